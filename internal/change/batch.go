@@ -1,0 +1,157 @@
+package change
+
+import (
+	"encoding/binary"
+	"strings"
+)
+
+// Op is what happened to a row.
+type Op uint8
+
+// The operations. Their numbers are stored.
+const (
+	Insert Op = iota
+	// Update holds the new row. If the row's identity changed, a Before row
+	// stands directly ahead of it; in a table without a key one always does.
+	Update
+	// Before and Delete hold at least the identity columns of the old row.
+	Before
+	Delete
+	// Truncate holds no cells.
+	Truncate
+)
+
+// State is what a cell holds.
+type State uint8
+
+// The states. Their numbers are stored.
+const (
+	Value State = iota
+	Null
+	// Absent is a cell that the source did not send, because it is unchanged
+	// or not needed.
+	Absent
+	// MixedInt, MixedFloat and MixedBytes mark values in a Mixed column that
+	// are spelled as Int, Float and Bytes. A plain Value there is text.
+	MixedInt
+	MixedFloat
+	MixedBytes
+
+	stateBits = 3
+)
+
+// Row is what a Batch knows of a row besides its cells.
+type Row struct {
+	// Commit is the place of the row's transaction in the source's log.
+	Commit uint64
+	// Seq orders the rows of one Bundle across its tables.
+	Seq uint32
+	Op  Op
+}
+
+// Batch is a run of rows of one table. All cells share one buffer, so a row
+// costs no allocation. Build a row by one Add per column, then End.
+type Batch struct {
+	Table *Table
+	Rows  []Row
+	cells []uint64 // each cell's end in data, shifted left over its State
+	data  []byte
+}
+
+// Add appends a cell, copying v.
+func (b *Batch) Add(s State, v []byte) {
+	b.data = append(b.data, v...)
+	b.cells = append(b.cells, uint64(len(b.data))<<stateBits|uint64(s))
+}
+
+// End closes the row whose cells were added.
+func (b *Batch) End(r Row) { b.Rows = append(b.Rows, r) }
+
+// EndEmpty appends a row in which every cell is absent.
+func (b *Batch) EndEmpty(r Row) {
+	for range b.Table.Columns {
+		b.Add(Absent, nil)
+	}
+	b.End(r)
+}
+
+// Cell returns a cell. The bytes belong to the batch, and are never nil for a
+// value.
+func (b *Batch) Cell(row, col int) (State, []byte) {
+	i := row*len(b.Table.Columns) + col
+	cell := b.cells[i]
+	s := State(cell & (1<<stateBits - 1))
+	if s == Null || s == Absent {
+		return s, nil
+	}
+	var start uint64
+	if i > 0 {
+		start = b.cells[i-1] >> stateBits
+	}
+	end := cell >> stateBits
+	if start == end {
+		return s, []byte{}
+	}
+	return s, b.data[start:end:end]
+}
+
+// Len is the number of rows.
+func (b *Batch) Len() int { return len(b.Rows) }
+
+// Size is about the memory that the rows take.
+func (b *Batch) Size() int { return len(b.data) + 8*len(b.cells) + 16*len(b.Rows) }
+
+// Reset empties the batch and keeps its buffers.
+func (b *Batch) Reset() {
+	b.Rows, b.cells, b.data = b.Rows[:0], b.cells[:0], b.data[:0]
+}
+
+// Copy appends a row of another batch of the same table.
+func (b *Batch) Copy(from *Batch, row int) {
+	for col := range b.Table.Columns {
+		b.Add(from.Cell(row, col))
+	}
+	b.End(from.Rows[row])
+}
+
+// Filter returns a batch of the rows for which keep is true.
+func (b *Batch) Filter(keep func(row int) bool) *Batch {
+	kept := &Batch{Table: b.Table}
+	for row := range b.Rows {
+		if keep(row) {
+			kept.Copy(b, row)
+		}
+	}
+	return kept
+}
+
+// AppendCells appends the given cells of a row to dst, in a form that is
+// equal only for equal cells. AddCells reads it.
+func (b *Batch) AppendCells(dst []byte, row int, cols []int) []byte {
+	for _, col := range cols {
+		s, v := b.Cell(row, col)
+		dst = binary.AppendUvarint(dst, uint64(len(v))<<stateBits|uint64(s))
+		dst = append(dst, v...)
+	}
+	return dst
+}
+
+// Describe names a row by its identity for a message: "id=7".
+func (b *Batch) Describe(row int) string {
+	const most = 60
+	var parts []string
+	for _, col := range b.Table.Identity() {
+		s, v := b.Cell(row, col)
+		text := string(v)
+		switch {
+		case s == Absent:
+			continue
+		case s == Null:
+			text = "NULL"
+		case len(v) > most:
+			text = string(v[:most]) + "…"
+		}
+		parts = append(parts, b.Table.Columns[col].Name+"="+strings.ToValidUTF8(text, "?"))
+	}
+	return strings.Join(parts, ", ")
+}

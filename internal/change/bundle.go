@@ -1,0 +1,49 @@
+package change
+
+// Position is a place in a source's log.
+type Position struct {
+	// Token identifies the log. Only the source reads it.
+	Token string `json:"token,omitempty"`
+	// Mark is the place: every transaction with a lower Row.Commit is before it.
+	Mark uint64 `json:"mark,omitempty"`
+}
+
+// Bundle is the unit that flows: source transactions, as one batch per table.
+type Bundle struct {
+	Batches []*Batch
+	// Position follows the last whole transaction.
+	Position Position
+	// Open means that the last transaction goes on in the next bundle, so
+	// this one must not be committed alone.
+	Open bool
+	// Suspects are tables whose definition may have changed. Their catalog
+	// entries must be judged before the bundle is applied.
+	Suspects []Name
+	// Release, if set, hands the buffers back once the bundle is applied.
+	Release func()
+}
+
+// Counts tallies what happened to a table.
+type Counts struct {
+	Copied   int64 `json:"copied"`
+	Inserted int64 `json:"inserted"`
+	Updated  int64 `json:"updated"`
+	Deleted  int64 `json:"deleted"`
+}
+
+// Add adds other counts to c.
+func (c *Counts) Add(o Counts) {
+	c.Copied += o.Copied
+	c.Inserted += o.Inserted
+	c.Updated += o.Updated
+	c.Deleted += o.Deleted
+}
+
+// Counts tallies the changes in a batch.
+func (b *Batch) Counts() Counts {
+	var n [Truncate + 1]int64
+	for _, r := range b.Rows {
+		n[r.Op]++
+	}
+	return Counts{Inserted: n[Insert], Updated: n[Update], Deleted: n[Delete]}
+}

@@ -1,0 +1,108 @@
+package change
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// batchVersion is the first byte of an encoded batch. The rest is uvarints:
+// the number of columns, then for each row its Op, Commit and Seq, and its
+// cells as AppendCells writes them.
+const batchVersion = 1
+
+var errDamaged = errors.New("stored rows are damaged")
+
+// Encode appends the batch to dst.
+func (b *Batch) Encode(dst []byte) []byte {
+	all := b.Table.All()
+	dst = append(dst, batchVersion)
+	dst = binary.AppendUvarint(dst, uint64(len(all)))
+	for i, r := range b.Rows {
+		dst = append(dst, byte(r.Op))
+		dst = binary.AppendUvarint(dst, r.Commit)
+		dst = binary.AppendUvarint(dst, uint64(r.Seq))
+		dst = b.AppendCells(dst, i, all)
+	}
+	return dst
+}
+
+// Decode reads a batch of table t that Encode wrote.
+func Decode(t *Table, src []byte) (*Batch, error) {
+	if len(src) == 0 {
+		return nil, errDamaged
+	}
+	if src[0] != batchVersion {
+		return nil, fmt.Errorf("stored rows have format %d, which needs a newer Millrace", src[0])
+	}
+	in := input{rest: src[1:]}
+	if in.uvarint() != uint64(len(t.Columns)) {
+		return nil, errDamaged
+	}
+	b := &Batch{Table: t}
+	before := false
+	for len(in.rest) > 0 && !in.bad {
+		op, commit, seq := in.uvarint(), in.uvarint(), in.uvarint()
+		if op > uint64(Truncate) || seq > math.MaxUint32 || before && Op(op) != Update {
+			return nil, errDamaged
+		}
+		before = Op(op) == Before
+		for range t.Columns {
+			b.Add(in.cell())
+		}
+		b.End(Row{Commit: commit, Seq: uint32(seq), Op: Op(op)})
+	}
+	if in.bad || before {
+		return nil, errDamaged
+	}
+	return b, nil
+}
+
+// AddCells appends a row from what AppendCells wrote for the same cols. The
+// other cells are absent.
+func (b *Batch) AddCells(src []byte, cols []int, r Row) error {
+	states := slices.Repeat([]State{Absent}, len(b.Table.Columns))
+	values := make([][]byte, len(states))
+	in := input{rest: src}
+	for _, col := range cols {
+		states[col], values[col] = in.cell()
+	}
+	if in.bad {
+		return errDamaged
+	}
+	for col, s := range states {
+		b.Add(s, values[col])
+	}
+	b.End(r)
+	return nil
+}
+
+// input reads encoded rows. After a fault, bad stays set and reads give zeros.
+type input struct {
+	rest []byte
+	bad  bool
+}
+
+func (in *input) uvarint() uint64 {
+	v, n := binary.Uvarint(in.rest)
+	if n <= 0 {
+		in.bad = true
+		return 0
+	}
+	in.rest = in.rest[n:]
+	return v
+}
+
+func (in *input) cell() (State, []byte) {
+	head := in.uvarint()
+	s, size := State(head&(1<<stateBits-1)), head>>stateBits
+	if s > MixedBytes || size > uint64(len(in.rest)) {
+		in.bad = true
+		return Null, nil
+	}
+	v := in.rest[:size]
+	in.rest = in.rest[size:]
+	return s, v
+}

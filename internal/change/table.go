@@ -1,0 +1,163 @@
+// Package change is the data model that flows between a source and a target:
+// tables, rows and the bundles that carry them.
+//
+// Every value is text, in one spelling per Kind. Text holds whatever a source
+// can hold, so no value needs a second route, and two servers of one engine
+// exchange values without anything parsing them on the way.
+package change
+
+import (
+	"encoding/json"
+	"slices"
+)
+
+// Name is a table's exact name.
+type Name struct {
+	Schema string `json:"schema"`
+	Table  string `json:"table"`
+}
+
+// String is for people; it is not unique when a part contains a dot.
+func (n Name) String() string { return n.Schema + "." + n.Table }
+
+// Kind is the family of a portable type. It fixes how values are spelled.
+type Kind string
+
+// The kinds, each with the spelling of its values.
+const (
+	Bool        Kind = "bool"        // t, f
+	Int         Kind = "int"         // -12
+	Float       Kind = "float"       // 0.1, 1e+300, NaN, Infinity, -Infinity
+	Decimal     Kind = "decimal"     // 12.50, NaN, Infinity, -Infinity
+	Text        Kind = "text"        // itself
+	Bytes       Kind = "bytes"       // \x00ff
+	Date        Kind = "date"        // 2024-02-29, 0044-03-15 BC, infinity, -infinity
+	Time        Kind = "time"        // 23:59:59.999999
+	Timestamp   Kind = "timestamp"   // 2024-02-29 23:59:59.5, with BC and infinities as Date
+	TimestampTZ Kind = "timestamptz" // 2024-02-29 23:59:59.5+00, always in UTC
+	UUID        Kind = "uuid"        // lower case, with hyphens
+	JSON        Kind = "json"        // itself
+	Mixed       Kind = "mixed"       // each cell's State tells whether it is text, a number or bytes
+	Other       Kind = "other"       // the source's own text
+)
+
+// Type is a column's portable type.
+type Type struct {
+	Kind Kind `json:"kind"`
+	// Size is bytes for Int and Float, digits for Decimal, characters for
+	// Text. Zero means no limit.
+	Size int `json:"size,omitempty"`
+	// Scale is the digits after the point, for a Decimal with a Size and for
+	// Time, Timestamp and TimestampTZ.
+	Scale int `json:"scale,omitempty"`
+}
+
+// Holds reports whether every value of u is a value of t.
+func (t Type) Holds(u Type) bool {
+	switch {
+	case t.Kind != u.Kind:
+		return false
+	case t.Size == 0:
+		return t.Kind == Decimal || t.Scale >= u.Scale
+	}
+	return u.Size != 0 && t.Scale >= u.Scale && t.Size-t.Scale >= u.Size-u.Scale
+}
+
+// Column describes one column of a table.
+type Column struct {
+	// ID survives a rename. It is zero where the source has no such number.
+	ID      int    `json:"id,omitempty"`
+	Name    string `json:"name"`
+	Type    Type   `json:"type"`
+	NotNull bool   `json:"not_null,omitempty"`
+	// Native, Collation and Default are SQL of the source's engine, and mean
+	// nothing to another.
+	Native    string `json:"native"`
+	Collation string `json:"collation,omitempty"`
+	Default   string `json:"default,omitempty"`
+	// Generated makes Default the expression that computes every value.
+	Generated bool `json:"generated,omitempty"`
+	// Identity marks a column that the engine numbers by itself.
+	Identity bool `json:"identity,omitempty"`
+	// Fill is the value of this column in rows older than the column.
+	Fill *string `json:"fill,omitempty"`
+}
+
+// Index is a secondary index, which only a target of the same engine builds.
+type Index struct {
+	Name   string `json:"name"`
+	Unique bool   `json:"unique,omitempty"`
+	// Constraint makes Body a table constraint, not what follows "ON table".
+	Constraint bool   `json:"constraint,omitempty"`
+	Body       string `json:"body"`
+}
+
+// Table is one version of a table's definition. It is never changed once it
+// is shared; a new version is a new Table.
+type Table struct {
+	Name   Name   `json:"name"`
+	Engine string `json:"engine"`
+	// ID tells this table from another that later takes its name.
+	ID            uint32   `json:"id,omitempty"`
+	DefaultSchema bool     `json:"default_schema,omitempty"`
+	Columns       []Column `json:"columns"`
+	// Key lists the indexes in Columns that identify a row; it may be empty.
+	Key     []int   `json:"key,omitempty"`
+	Indexes []Index `json:"indexes,omitempty"`
+	// Needs holds repeatable statements that create, in a target of the same
+	// engine, the types and sequences that the columns use.
+	Needs []string `json:"needs,omitempty"`
+	// Unlogged says why the source's log cannot serve this table; it is empty
+	// if the log can.
+	Unlogged string `json:"unlogged,omitempty"`
+	// Fingerprint is what the source needs to notice changes that its log omits.
+	Fingerprint json.RawMessage `json:"fingerprint,omitempty"`
+}
+
+// Identity lists the columns that identify a row: the key, or else all.
+func (t *Table) Identity() []int {
+	if len(t.Key) > 0 {
+		return t.Key
+	}
+	return t.All()
+}
+
+// All lists every column.
+func (t *Table) All() []int {
+	all := make([]int, len(t.Columns))
+	for i := range all {
+		all[i] = i
+	}
+	return all
+}
+
+// SameRows reports whether rows of t can stand for rows of u.
+func (t *Table) SameRows(u *Table) bool {
+	return t.ID == u.ID && slices.Equal(t.Key, u.Key) &&
+		slices.EqualFunc(t.Columns, u.Columns, func(a, b Column) bool {
+			return a.ID == b.ID && a.Name == b.Name && a.Type == b.Type &&
+				a.Native == b.Native && a.Generated == b.Generated
+		})
+}
+
+// SameShape reports whether t and u make the same table in a target.
+func (t *Table) SameShape(u *Table) bool {
+	return t.SameRows(u) && slices.Equal(t.Indexes, u.Indexes) &&
+		slices.EqualFunc(t.Columns, u.Columns, func(a, b Column) bool {
+			return a.NotNull == b.NotNull && a.Default == b.Default && a.Collation == b.Collation
+		})
+}
+
+// Column returns the index of the column with this name, or -1.
+func (t *Table) Column(name string) int {
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name })
+}
+
+// Counterpart returns the index in t of the column that c, a column of
+// another version of the table, became or was; or -1.
+func (t *Table) Counterpart(other *Table, c Column) int {
+	if c.ID == 0 || t.ID != other.ID {
+		return t.Column(c.Name)
+	}
+	return slices.IndexFunc(t.Columns, func(d Column) bool { return d.ID == c.ID })
+}

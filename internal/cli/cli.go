@@ -1,0 +1,85 @@
+// Package cli is the millrace command. It registers the connectors.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/duckdb"
+	"github.com/millrace/millrace/internal/connector/postgres"
+	"github.com/millrace/millrace/internal/connector/sqlite"
+)
+
+var drivers = connector.Registry{postgres.Driver, sqlite.Driver, duckdb.Driver}
+
+// The exit statuses.
+const (
+	exitDone = iota
+	exitDiffers
+	exitUsage
+	exitUnfinished
+)
+
+// errDiffers ends a command that has shown why its check failed.
+var errDiffers = errors.New("a check failed")
+
+// app is where commands write.
+type app struct {
+	stdout  io.Writer
+	console *console
+	// started means that the command line was understood.
+	started bool
+}
+
+// Main runs the command that the process was started with, and returns its
+// exit status. A first interrupt stops it cleanly, and a second at once.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	return Run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+}
+
+// Run runs a command line, and returns its exit status.
+func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	a := &app{stdout: stdout, console: newConsole(stderr)}
+	root := &cobra.Command{
+		Use:   "millrace",
+		Short: "Millrace copies databases and keeps the copies current",
+		Long: `Millrace copies databases and keeps the copies current.
+
+A SOURCE or TARGET is postgres://user@host/db, sqlite:PATH or duckdb:PATH.
+Exit status: 0 done, 1 a check failed, 2 wrong usage or configuration, 3 could not finish.`,
+		SilenceUsage: true, SilenceErrors: true,
+		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
+	}
+	root.AddCommand(a.demo(), a.check(), a.sync(), a.refresh(), a.parked(), a.drop())
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	command, err := root.ExecuteContextC(ctx)
+	a.console.close()
+	status := exitUnfinished
+	switch {
+	case err == nil:
+		return exitDone
+	case errors.Is(err, errDiffers):
+		return exitDiffers
+	case !a.started:
+		status, err = exitUsage, fmt.Errorf("%s. See %s --help", withoutSecrets(err.Error()), command.CommandPath())
+	case ctx.Err() != nil:
+		err = errors.New("interrupted. Run the same command to go on, or millrace drop to remove the sync")
+	case connector.Is(err, connector.Config):
+		status = exitUsage
+	}
+	_, _ = fmt.Fprintln(stderr, "millrace:", err)
+	return status
+}

@@ -1,0 +1,27 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/pump"
+)
+
+func (a *app) drop() *cobra.Command {
+	f := new(flags)
+	return a.pairCommand(f, "drop", "Remove a sync's slot, publication and state; keep the copied tables", func(c *cobra.Command, job pump.Job) error {
+		removed, err := pump.Drop(c.Context(), job)
+		if f.json {
+			return errors.Join(err, a.showJSON(map[string][]string{"removed": append([]string{}, removed...)}))
+		}
+		var lines []string
+		for _, thing := range removed {
+			lines = append(lines, "Removed "+thing+".")
+		}
+		if len(lines) == 0 && err == nil {
+			lines = append(lines, "There is no sync named "+job.Name+" between these locations.")
+		}
+		return errors.Join(err, a.show(lines...))
+	})
+}

@@ -1,0 +1,184 @@
+package conformance
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/testenv"
+)
+
+// rig is a target with one live table, t (id, v, w), that tests write to directly.
+type rig struct {
+	t       *testing.T
+	subject Subject
+	db      *testenv.DB
+	record  *connector.Record
+}
+
+func newRig(t *testing.T, subject Subject, key ...int) (*rig, connector.Target) {
+	t.Parallel()
+	text := change.Type{Kind: change.Text}
+	r := &rig{t: t, subject: subject, db: subject.New(t), record: &connector.Record{Phase: connector.Copying, Table: &change.Table{
+		Name: change.Name{Schema: "s", Table: "t"}, DefaultSchema: true, Key: key,
+		Columns: []change.Column{{Name: "id", Type: change.Type{Kind: change.Int, Size: 8}}, {Name: "v", Type: text}, {Name: "w", Type: text}},
+	}}}
+	target, def, ctx := r.claim("first"), r.record.Table, t.Context()
+	loader := target.Loader()
+	must(t, loader.Stage(ctx, def, []string{""}))
+	must(t, loader.Finish(ctx, def))
+	loader.Close()
+	must(t, target.Promote(ctx, []*connector.Record{r.record}, 0, connector.Fast))
+	r.record.Phase = connector.Live
+	must(t, target.Save(ctx, r.record))
+	must(t, target.Commit(ctx, change.Position{Token: "log", Mark: 1}))
+	return r, target
+}
+
+func (r *rig) open() connector.Target {
+	target, err := r.subject.locate(r.t, r.db).Target(r.t.Context(), connector.Options{Sync: "c", Timeout: time.Minute, Log: logger(r.t)})
+	must(r.t, err)
+	r.t.Cleanup(target.Close)
+	return target
+}
+
+func (r *rig) claim(owner string) connector.Target {
+	target := r.open()
+	_, err := target.Claim(r.t.Context(), owner, false)
+	must(r.t, err)
+	_, err = target.Survey(r.t.Context(), []*connector.Record{r.record})
+	must(r.t, err)
+	return target
+}
+
+// add appends a row; "?" is an absent cell.
+func add(b *change.Batch, op change.Op, commit uint64, cells ...string) {
+	for _, cell := range cells {
+		if cell == "?" {
+			b.Add(change.Absent, nil)
+		} else {
+			b.Add(change.Value, []byte(cell))
+		}
+	}
+	b.End(change.Row{Op: op, Commit: commit, Seq: uint32(b.Len())})
+}
+
+// insert offers a bundle of one transaction that inserts a row.
+func (r *rig) insert(target connector.Target, commit uint64, id string) error {
+	b := &change.Batch{Table: r.record.Table}
+	add(b, change.Insert, commit, id, "v", "w")
+	err := target.Apply(r.t.Context(), []*change.Batch{b}, connector.Fast)
+	if err == nil {
+		err = target.Commit(r.t.Context(), change.Position{Token: "log", Mark: commit + 1})
+	}
+	target.Rollback(r.t.Context())
+	target.Rest()
+	return err
+}
+
+func offeredTwice(t *testing.T, subject Subject) {
+	r, target := newRig(t, subject)
+	must(t, r.insert(target, 10, "1"))
+	must(t, r.insert(target, 10, "1"))
+	successor := r.claim("second")
+	must(t, r.insert(successor, 10, "1"))
+	must(t, r.insert(successor, 11, "2"))
+	r.db.Want("SELECT id FROM t ORDER BY id", "1 2")
+}
+
+func fencedWriter(t *testing.T, subject Subject) {
+	r, first := newRig(t, subject, 0)
+	ctx := t.Context()
+	second := r.claim("second")
+	// A server has ended the first writer's connection; a file has not.
+	if err := r.insert(first, 10, "1"); !connector.Is(err, connector.Fenced) && !connector.Is(err, connector.Transient) {
+		t.Fatalf("the fenced writer got %v", err)
+	}
+	loader := first.Loader()
+	err := loader.Stage(ctx, r.record.Table, []string{""})
+	if loader.Close(); !connector.Is(err, connector.Fenced) {
+		t.Fatalf("the fenced writer's loader got %v", err)
+	}
+	again := r.open()
+	if _, err := again.Claim(ctx, "first", true); !connector.Is(err, connector.Fenced) {
+		t.Fatalf("the fenced writer reconnected with %v", err)
+	}
+	again.Rest()
+	must(t, r.insert(second, 10, "2"))
+	r.db.Want("SELECT id FROM t", "2")
+}
+
+func rolledBack(t *testing.T, subject Subject) {
+	r, target := newRig(t, subject, 0)
+	must(t, r.insert(target, 10, "1"))
+	b := &change.Batch{Table: r.record.Table}
+	add(b, change.Delete, 20, "1", "?", "?")
+	must(t, target.Apply(t.Context(), []*change.Batch{b}, connector.Fast))
+	target.Rollback(t.Context())
+	state, err := target.State(t.Context())
+	if must(t, err); state.Position != (change.Position{Token: "log", Mark: 11}) {
+		t.Fatalf("the position is %+v", state.Position)
+	}
+	target.Rest()
+	r.db.Want("SELECT id FROM t", "1")
+}
+
+// pathsAgree applies seeded histories, with key changes, absent cells and
+// truncates, as sets and row by row, and compares each with a model.
+func pathsAgree(t *testing.T, subject Subject) {
+	r, target := newRig(t, subject, 0)
+	random, model := rand.New(rand.NewPCG(1, 2)), map[int][2]string{}
+	for round := range uint64(16) {
+		b, commit := &change.Batch{Table: r.record.Table}, 10*(round+1)
+		for range 60 {
+			id, other, v := random.IntN(12), random.IntN(12), strconv.Itoa(random.IntN(1000))
+			row, exists := model[id]
+			_, taken := model[other]
+			switch dice := random.IntN(100); {
+			case dice == 0:
+				clear(model)
+				b.EndEmpty(change.Row{Op: change.Truncate, Commit: commit, Seq: uint32(b.Len())})
+			case !exists:
+				model[id] = [2]string{v, v}
+				add(b, change.Insert, commit, strconv.Itoa(id), v, v)
+			case dice < 25:
+				delete(model, id)
+				add(b, change.Delete, commit, strconv.Itoa(id), "?", "?")
+			case dice < 45 && !taken:
+				w := row[1]
+				if round%4 == 0 {
+					w = "?"
+				}
+				delete(model, id)
+				model[other] = [2]string{v, row[1]}
+				add(b, change.Before, commit, strconv.Itoa(id), "?", "?")
+				add(b, change.Update, commit, strconv.Itoa(other), v, w)
+			case dice < 75:
+				model[id] = [2]string{v, row[1]}
+				add(b, change.Update, commit, strconv.Itoa(id), v, "?")
+			default:
+				model[id] = [2]string{row[0], v}
+				add(b, change.Update, commit, strconv.Itoa(id), "?", v)
+			}
+		}
+		care := connector.Fast
+		if round%5 == 4 {
+			care = connector.Ordered
+		}
+		must(t, target.Apply(t.Context(), []*change.Batch{b}, care))
+		must(t, target.Commit(t.Context(), change.Position{Token: "log", Mark: commit + 1}))
+		target.Rest()
+		var want []string
+		for _, id := range slices.Sorted(maps.Keys(model)) {
+			want = append(want, fmt.Sprintf("%d|%s|%s", id, model[id][0], model[id][1]))
+		}
+		r.db.Want("SELECT id, v, w FROM t ORDER BY id", strings.Join(want, " "))
+	}
+}

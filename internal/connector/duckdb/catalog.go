@@ -1,0 +1,94 @@
+package duckdb
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+// table is what the catalog says of a table or view.
+type table struct {
+	Schema, Name string
+	View         bool
+	Columns      []struct {
+		Name, Native, Default string
+		NotNull               bool
+	}
+	Constraints []struct {
+		Kind    string
+		Columns []string
+	}
+	Indexes []struct {
+		Name, Body string
+		Unique     bool
+	}
+	Referenced bool
+}
+
+const catalogQuery = `WITH
+	c AS (SELECT schema_name, table_name, table_oid,
+		list({name: column_name, native: data_type, "default": column_default, "notnull": NOT is_nullable} ORDER BY column_index) AS "columns"
+		FROM duckdb_columns() WHERE database_name = current_database() AND list_contains(string_split(lower($1), '/'), lower(replace(table_name, '/', ''))) GROUP BY ALL),
+	all_k AS MATERIALIZED (SELECT * FROM duckdb_constraints() WHERE database_name = current_database() AND constraint_type IN ('PRIMARY KEY', 'UNIQUE', 'FOREIGN KEY')),
+	k AS (SELECT table_oid, list({kind: constraint_type, "columns": constraint_column_names} ORDER BY constraint_index) AS "constraints" FROM all_k GROUP BY ALL),
+	i AS (SELECT table_oid, list({name: index_name, "unique": is_unique, body: sql} ORDER BY index_name) AS indexes
+		FROM duckdb_indexes() WHERE database_name = current_database() GROUP BY ALL)
+SELECT to_json({"schema": schema_name, name: table_name, "columns": "columns", "constraints": "constraints", indexes: indexes,
+	"view": table_oid IN (SELECT view_oid FROM duckdb_views()),
+	referenced: table_name IN (SELECT referenced_table FROM all_k WHERE referenced_table IS NOT NULL)})::VARCHAR
+FROM c LEFT JOIN k USING (table_oid) LEFT JOIN i USING (table_oid)`
+
+// tables looks names up as DuckDB does, without regard to the case of ASCII letters.
+func (c *conn) tables(ctx context.Context, names []change.Name) (map[change.Name]*table, error) {
+	wanted := map[change.Name][]change.Name{}
+	var list []string
+	for _, n := range names {
+		folded := change.Name{Schema: sqltarget.Fold(n.Schema), Table: sqltarget.Fold(n.Table)}
+		wanted[folded], list = append(wanted[folded], n), append(list, strings.ReplaceAll(n.Table, "/", ""))
+	}
+	rows, err := c.Query(ctx, catalogQuery, strings.Join(list, "/"))
+	found := map[change.Name]*table{}
+	for _, row := range rows {
+		t := new(table)
+		if err := json.Unmarshal([]byte(row[0]), t); err != nil {
+			return nil, err
+		}
+		for _, n := range wanted[change.Name{Schema: sqltarget.Fold(t.Schema), Table: sqltarget.Fold(t.Name)}] {
+			found[n] = t
+		}
+	}
+	return found, err
+}
+
+var portableTypes = map[string]change.Type{
+	"BOOLEAN": {Kind: change.Bool},
+	"TINYINT": {Kind: change.Int, Size: 1}, "SMALLINT": {Kind: change.Int, Size: 2},
+	"INTEGER": {Kind: change.Int, Size: 4}, "BIGINT": {Kind: change.Int, Size: 8},
+	"UTINYINT": {Kind: change.Int, Size: 2}, "USMALLINT": {Kind: change.Int, Size: 4}, "UINTEGER": {Kind: change.Int, Size: 8},
+	"UBIGINT": {Kind: change.Decimal, Size: 20}, "HUGEINT": {Kind: change.Decimal, Size: 39}, "UHUGEINT": {Kind: change.Decimal, Size: 39},
+	"FLOAT": {Kind: change.Float, Size: 4}, "DOUBLE": {Kind: change.Float, Size: 8},
+	"VARCHAR": {Kind: change.Text}, "BLOB": {Kind: change.Bytes}, "UUID": {Kind: change.UUID}, "JSON": {Kind: change.JSON},
+	"DATE": {Kind: change.Date}, "TIME": {Kind: change.Time, Scale: 6},
+	"TIMESTAMP_S": {Kind: change.Timestamp}, "TIMESTAMP_MS": {Kind: change.Timestamp, Scale: 3}, "TIMESTAMP": {Kind: change.Timestamp, Scale: 6},
+	"TIMESTAMP WITH TIME ZONE": {Kind: change.TimestampTZ, Scale: 6},
+}
+
+func portable(native string) change.Type {
+	t, ok := portableTypes[native]
+	if ok {
+		return t
+	}
+	if _, err := fmt.Sscanf(native+"$", "DECIMAL(%d,%d)$", &t.Size, &t.Scale); err == nil {
+		t.Kind = change.Decimal
+		return t
+	}
+	return change.Type{Kind: change.Other}
+}
+
+func quote(n change.Name) string {
+	return catalog + "." + sqltarget.Ident(n.Schema) + "." + sqltarget.Ident(n.Table)
+}

@@ -1,0 +1,210 @@
+package duckdb
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/dbfile"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+// dialect implements sqltarget.Dialect.
+type dialect struct {
+	location
+	dbfile.Presence
+	options connector.Options
+}
+
+func (dialect) Traits() sqltarget.Traits {
+	return sqltarget.Traits{Engine: engine, Begin: []string{"BEGIN"}, RowID: []string{"rowid"}, File: true, Exclusive: true}
+}
+
+func (d dialect) Connect(ctx context.Context, write bool) (sqltarget.Conn, error) {
+	c, err := d.open(ctx, d.options, write)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (dialect) Check(context.Context, sqltarget.Conn) ([]*connector.Problem, error) { return nil, nil }
+
+func (dialect) Vet(context.Context, sqltarget.Conn, []*change.Table) ([]*connector.Problem, error) {
+	return nil, nil
+}
+
+func (dialect) Prepare(ctx context.Context, c sqltarget.Conn, schemas []string, _ []*change.Table) error {
+	for _, schema := range schemas {
+		if _, err := c.Query(ctx, "CREATE SCHEMA IF NOT EXISTS "+catalog+"."+sqltarget.Ident(schema)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (dialect) Place(t *change.Table) change.Name {
+	if t.DefaultSchema {
+		return change.Name{Schema: "main", Table: t.Name.Table}
+	}
+	return t.Name
+}
+
+func (dialect) Own(name string) change.Name { return change.Name{Schema: "main", Table: "millrace_" + name} }
+func (dialect) Quote(n change.Name) string  { return quote(n) }
+
+func (dialect) Inspect(ctx context.Context, c sqltarget.Conn, names []change.Name) (map[change.Name]*sqltarget.Existing, error) {
+	tables, err := c.(*conn).tables(ctx, names)
+	found := make(map[change.Name]*sqltarget.Existing, len(tables))
+	for name, t := range tables {
+		e := &sqltarget.Existing{Bound: t.Referenced}
+		for _, col := range t.Columns {
+			e.Columns = append(e.Columns, sqltarget.Column{Name: col.Name, Native: col.Native, Type: portable(col.Native), NotNull: col.NotNull, Filled: col.Default != ""})
+		}
+		for _, k := range t.Constraints {
+			if k.Kind == "FOREIGN KEY" {
+				e.Bound = true
+			} else {
+				e.Uniques = append(e.Uniques, k.Columns)
+			}
+		}
+		for _, x := range t.Indexes {
+			if x.Unique {
+				e.Uniques = append(e.Uniques, nil)
+			}
+		}
+		if t.View {
+			e.Problems = append(e.Problems, connector.Problemf(connector.Config, "the target's %s is a view", name).
+				Fixf("rename it, or leave the source's table out with --exclude"))
+		}
+		if e.Bound {
+			// DuckDB checks a foreign key against rows that the same transaction has deleted.
+			e.Problems = append(e.Problems, connector.Problemf(connector.Config, "the target's %s has foreign keys, which DuckDB can neither suspend nor defer", name).
+				Fixf("create it without them, or let the sync create it"))
+		}
+		found[name] = e
+	}
+	return found, err
+}
+
+func (dialect) Map(t change.Type) (string, change.Type) {
+	native := "VARCHAR"
+	switch t.Kind {
+	case change.Bool:
+		native = "BOOLEAN"
+	case change.Int:
+		native = map[int]string{1: "TINYINT", 2: "SMALLINT", 4: "INTEGER", 8: "BIGINT"}[t.Size]
+	case change.Float:
+		native = map[int]string{4: "FLOAT", 8: "DOUBLE"}[t.Size]
+	case change.Decimal:
+		if 0 < t.Size && t.Size <= 38 && 0 <= t.Scale && t.Scale <= t.Size {
+			native = fmt.Sprintf("DECIMAL(%d,%d)", t.Size, t.Scale)
+		}
+	case change.Bytes:
+		native = "BLOB"
+	case change.Date, change.Time, change.Timestamp, change.UUID, change.JSON:
+		native = strings.ToUpper(string(t.Kind))
+	case change.TimestampTZ:
+		native = "TIMESTAMP WITH TIME ZONE"
+	default:
+	}
+	return native, portable(native)
+}
+
+func (dialect) Limit(to change.Type) sqltarget.Test {
+	why, misfit := "", func([]byte) bool { return false }
+	switch to.Kind {
+	case change.Text:
+		why, misfit = "is not valid UTF-8", func(v []byte) bool { return !utf8.Valid(v) }
+	case change.Decimal:
+		why, misfit = "is NaN, which a DECIMAL cannot be", func(v []byte) bool { return string(v) == "NaN" }
+	case change.Timestamp, change.TimestampTZ:
+		why, misfit = "is after the year 294246", func(v []byte) bool { return bytes.IndexByte(v, '-') == 6 && string(v) >= "294247" }
+	default:
+		return nil
+	}
+	return func(v []byte) string {
+		if misfit(v) {
+			return why
+		}
+		return ""
+	}
+}
+
+// cast turns the text of a cell into a value of its column.
+func cast(p sqltarget.Param, text string) string {
+	if p.To.Type.Kind == change.Bytes {
+		return "unhex(" + text + "[3:])"
+	}
+	return "CAST(" + text + " AS " + p.To.Native + ")"
+}
+
+// respell moves the era of a date to where DuckDB reads it.
+func respell(p *sqltarget.Param, v []byte) []byte {
+	if kind := p.To.Type.Kind; kind != change.Date && kind != change.Timestamp && kind != change.TimestampTZ || !bytes.HasSuffix(v, []byte(" BC")) {
+		return v
+	}
+	date, rest, _ := bytes.Cut(v, []byte(" "))
+	return bytes.TrimSpace(fmt.Appendf(nil, "%s (BC) %s", date, bytes.TrimSuffix(rest, []byte("BC"))))
+}
+
+func (dialect) Literal(p sqltarget.Param, v string) string {
+	if p.To.Type.Kind == change.Bytes {
+		var escaped strings.Builder
+		for i := 2; i+2 <= len(v); i += 2 {
+			escaped.WriteString(`\x` + v[i:i+2])
+		}
+		v = escaped.String()
+	}
+	return sqltarget.String(string(respell(&p, []byte(v))))
+}
+
+func (dialect) Input(params []sqltarget.Param, many bool) (from string, exprs []string) {
+	for i, p := range params {
+		text := "($" + strconv.Itoa(i+1) + "::VARCHAR)"
+		if many {
+			from, text = inputTable+" AS d", "d.c"+strconv.Itoa(i)
+		}
+		exprs = append(exprs, cast(p, text))
+	}
+	return from, exprs
+}
+
+func (dialect) RowText(exprs []string) string {
+	return "to_json([(" + strings.Join(exprs, ")::VARCHAR, (") + ")::VARCHAR])::VARCHAR"
+}
+
+func (d dialect) Index(_ context.Context, _ sqltarget.Conn, table change.Name, t *change.Table, key bool, indexes []change.Index) (stmts []string, _ error) {
+	if key {
+		// An index is built in memory, whatever the limit.
+		stmts = append(stmts, "RESET memory_limit", "ALTER TABLE "+quote(table)+" ADD PRIMARY KEY ("+sqltarget.KeyList(t)+")")
+	}
+	// A table with other indexes cannot be renamed.
+	for _, index := range indexes {
+		if table == d.Place(t) {
+			stmts = append(stmts, sqltarget.CreateIndex(index, index.Name, quote(table)))
+		}
+	}
+	return stmts, nil
+}
+
+// Placed takes index names from the kept copy of a table that was renamed.
+func (d dialect) Placed(t *change.Table) (stmts []string) {
+	for _, index := range t.Indexes {
+		stmts = append(stmts, d.dropIndex(t, index), sqltarget.CreateIndex(index, index.Name, quote(d.Place(t))))
+	}
+	return stmts
+}
+
+func (d dialect) dropIndex(t *change.Table, index change.Index) string {
+	return "DROP INDEX IF EXISTS " + quote(change.Name{Schema: d.Place(t).Schema, Table: index.Name})
+}
+
+func (d dialect) Unindex(_ context.Context, _ sqltarget.Conn, t *change.Table, index change.Index) ([]string, error) {
+	return []string{d.dropIndex(t, index)}, nil
+}

@@ -1,0 +1,211 @@
+// Package duckdb is DuckDB as a source and as a target.
+package duckdb
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/duckdb/duckdb-go/v2"
+
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/dbfile"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+const (
+	engine = "duckdb"
+	// catalog is the name that the file is attached by. DuckDB would name it
+	// after the file, and then confuse it with a schema of that name.
+	catalog = "millrace_file"
+)
+
+// Driver opens duckdb: URLs.
+var Driver = connector.Driver{Schemes: []string{engine}, Example: "duckdb:PATH", Parse: func(url string) (connector.Location, error) {
+	file, err := dbfile.Parse(url)
+	return location{file}, err
+}}
+
+type location struct{ dbfile.File }
+
+func (l location) Source(_ context.Context, o connector.Options) (connector.Source, error) {
+	return dbfile.Source{File: l.File, Open: func(ctx context.Context) (dbfile.Reader, error) {
+		c, err := l.open(ctx, o, false)
+		if err != nil {
+			return nil, err
+		}
+		if _, err := c.Query(ctx, "BEGIN"); err != nil {
+			c.Close()
+			return nil, err
+		}
+		return reader{c}, nil
+	}}, l.Usable(true)
+}
+
+func (l location) Target(_ context.Context, o connector.Options) (connector.Target, error) {
+	if err := l.Usable(false); err != nil {
+		return nil, err
+	}
+	return sqltarget.New(dialect{l, dbfile.NewPresence(l.File, o.Sync), o}, l.Identity(), o.Sync), nil
+}
+
+// handle is this process's one hold on a file. DuckDB locks a file against
+// other processes only, so a second hold would corrupt it.
+type handle struct {
+	db       *sql.DB
+	users    int
+	writable bool
+	// memory is the limit in megabytes. It starts low, to keep DuckDB from
+	// caching all that passes, and grows when an operation needs more.
+	memory int
+}
+
+var handles = struct {
+	sync.Mutex
+	byFile map[string]*handle
+}{byFile: map[string]*handle{}}
+
+var errBusy = errors.New("in use")
+
+// conn is one connection. It implements sqltarget.Conn.
+type conn struct {
+	location
+	handle *handle
+	sql    *sql.Conn
+}
+
+// open waits for a file that another process has open.
+func (l location) open(ctx context.Context, o connector.Options, write bool) (*conn, error) {
+	start, told := time.Now(), false
+	for {
+		c, err := l.tryOpen(ctx, write)
+		if !errors.Is(err, errBusy) {
+			return c, err
+		}
+		if !told && time.Since(start) > 3*time.Second {
+			told = true
+			o.Log.Info("waiting for another program to close " + l.Path)
+		}
+		if time.Since(start) > o.Timeout {
+			return nil, connector.Problemf(connector.Transient, "another program has had %s open for %s", l.Path, o.Timeout).Fixf("close it there")
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(25 * time.Millisecond):
+		}
+	}
+}
+
+func (l location) tryOpen(ctx context.Context, write bool) (*conn, error) {
+	handles.Lock()
+	defer handles.Unlock()
+	h := handles.byFile[l.Identity()]
+	if h == nil {
+		h = &handle{memory: 128}
+	}
+	c := &conn{location: l, handle: h}
+	if h.users == 0 {
+		if err := c.attach(ctx, write); err != nil {
+			return nil, err
+		}
+	} else if write && !h.writable {
+		return nil, errBusy
+	}
+	if l.Exists() {
+		handles.byFile[l.Identity()] = h
+	}
+	h.users++
+	var err error
+	if c.sql, err = h.db.Conn(ctx); err == nil {
+		_, err = c.sql.ExecContext(ctx, "USE "+catalog+"; SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
+	}
+	if err != nil {
+		c.release()
+		return nil, err
+	}
+	return c, nil
+}
+
+// attach opens the file. To a reader, a missing file is an empty database.
+func (c *conn) attach(ctx context.Context, write bool) error {
+	db, err := sql.Open(engine, fmt.Sprintf("?autoinstall_known_extensions=false&autoload_known_extensions=false&memory_limit=%dMB", c.handle.memory))
+	if err != nil {
+		return err
+	}
+	db.SetMaxIdleConns(0)
+	attach := "ATTACH " + sqltarget.String(c.Path) + " AS " + catalog + " (TYPE duckdb, READ_ONLY " + fmt.Sprint(!write) + ")"
+	if !write && !c.Exists() {
+		attach = "ATTACH ':memory:' AS " + catalog
+	}
+	if _, err = db.ExecContext(ctx, "SET temp_directory = "+sqltarget.String(c.Path+".tmp")+"; "+attach); err == nil {
+		c.handle.db, c.handle.writable = db, write
+		return nil
+	}
+	_ = db.Close()
+	switch text := err.Error(); {
+	case strings.Contains(text, "Conflicting lock") || strings.Contains(text, "Could not set lock") || strings.Contains(text, "Unique file handle conflict"):
+		return errBusy
+	case ctx.Err() != nil:
+		return ctx.Err()
+	default:
+		return connector.Problemf(connector.Config, "cannot open %s: %s", c.Address(), firstLine(text)).Fixf("check the path, its permissions, and the kind before it")
+	}
+}
+
+func (c *conn) Close() {
+	handles.Lock()
+	defer handles.Unlock()
+	c.release()
+}
+
+func (c *conn) release() {
+	if c.sql != nil {
+		_ = c.sql.Close()
+	}
+	if c.handle.users--; c.handle.users == 0 {
+		_ = c.handle.db.Close()
+	}
+}
+
+func (c *conn) Query(ctx context.Context, query string, args ...string) ([][]string, error) {
+	rows, err := dbfile.Query(ctx, c.sql, query, args...)
+	return rows, c.classify(err)
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
+}
+
+func (c *conn) classify(err error) error {
+	e, ok := errors.AsType[*duckdb.Error](err)
+	if !ok {
+		return err
+	}
+	cause := firstLine(e.Msg)
+	has := func(text string) bool { return strings.Contains(strings.ToLower(cause), text) }
+	p := connector.Problemf(connector.Failed, "%s: %s", c.Address(), cause)
+	switch {
+	case e.Type == duckdb.ErrorTypeOutOfMemory || has("failed to pin block") || has("could not allocate block") || has("failed to allocate data"):
+		handles.Lock()
+		defer handles.Unlock()
+		if c.handle.memory < 1<<20 {
+			c.handle.memory *= 4
+			p = connector.Problemf(connector.Transient, "DuckDB needs more memory for %s; raising its limit to %d MB", c.Path, c.handle.memory)
+		}
+	case has("duplicate key") || has("foreign key"):
+		p.Class, p.Cause, p.Fix = connector.Conflict, cause, "remove the other row or the constraint in the target, or run millrace refresh"
+	case e.Type == duckdb.ErrorTypeConstraint || e.Type == duckdb.ErrorTypeConversion || e.Type == duckdb.ErrorTypeOutOfRange || has("malformed json"):
+		p.Class, p.Cause, p.Fix = connector.Refused, cause, "change the target's table so that it takes the row, or use --on-error park"
+	case e.Type == duckdb.ErrorTypeIO || e.Type == duckdb.ErrorTypeFatal || has("no space left"):
+		p.Class, p.Fix = connector.Transient, "check the disk and its free space"
+	case e.Type == duckdb.ErrorTypeTransaction && has("conflict"):
+		p.Class = connector.Transient
+	}
+	return p
+}

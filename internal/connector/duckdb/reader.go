@@ -1,0 +1,156 @@
+package duckdb
+
+import (
+	"context"
+	"database/sql/driver"
+	"encoding/hex"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/dbfile"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+// reader implements dbfile.Reader.
+type reader struct{ *conn }
+
+func (r reader) Tables(ctx context.Context) ([]change.Name, error) {
+	rows, err := r.Query(ctx, `SELECT schema_name, table_name FROM duckdb_tables()
+		WHERE database_name = current_database() AND NOT starts_with(table_name, 'millrace_') ORDER BY ALL`)
+	names := make([]change.Name, len(rows))
+	for i, row := range rows {
+		names[i] = change.Name{Schema: row[0], Table: row[1]}
+	}
+	return names, err
+}
+
+var (
+	// The catalog shows a generated column's expression as its default, so only
+	// defaults that can name no column or sequence are carried over.
+	plainDefault = regexp.MustCompile(`(?i)^(-?[\d.]+|'([^']|'')*'|CAST\('([^']|'')*' AS \w+\)|current_\w+|(now|uuid|gen_random_uuid)\(\))$`)
+	indexBody    = regexp.MustCompile(`(?s)^(?:[^("]|"[^"]*")*(\(.*\));?$`)
+	// The text of these types does not tell which alternative a value is.
+	untagged = regexp.MustCompile(`\b(UNION\(|VARIANT\b)`)
+)
+
+func (r reader) Describe(ctx context.Context, names []change.Name) (map[change.Name]*change.Table, error) {
+	found, err := r.tables(ctx, names)
+	tables := map[change.Name]*change.Table{}
+	for name, raw := range found {
+		t := &change.Table{Name: name, Engine: engine, DefaultSchema: name.Schema == "main", Unlogged: dbfile.NoLog}
+		for _, c := range raw.Columns {
+			col := change.Column{Name: c.Name, Type: portable(c.Native), Native: c.Native, NotNull: c.NotNull}
+			if untagged.MatchString(c.Native) {
+				col.Type, col.Native = change.Type{Kind: change.Text}, "VARCHAR"
+			} else if plainDefault.MatchString(c.Default) {
+				col.Default = c.Default
+			}
+			t.Columns = append(t.Columns, col)
+		}
+		for _, k := range raw.Constraints {
+			var quoted []string
+			for _, c := range k.Columns {
+				if quoted = append(quoted, sqltarget.Ident(c)); k.Kind == "PRIMARY KEY" {
+					t.Key = append(t.Key, t.Column(c))
+				}
+			}
+			if k.Kind == "UNIQUE" {
+				t.Indexes = append(t.Indexes, change.Index{Name: name.Table + "_" + strings.Join(k.Columns, "_") + "_key", Unique: true, Body: "(" + strings.Join(quoted, ", ") + ")"})
+			}
+		}
+		for _, x := range raw.Indexes {
+			if m := indexBody.FindStringSubmatch(x.Body); m != nil {
+				t.Indexes = append(t.Indexes, change.Index{Name: x.Name, Unique: x.Unique, Body: m[1]})
+			}
+		}
+		tables[name] = t
+	}
+	return tables, err
+}
+
+func (r reader) Count(ctx context.Context, t *change.Table) (int64, error) {
+	rows, err := r.Query(ctx, "SELECT count(*) FROM "+quote(t.Name))
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseInt(rows[0][0], 10, 64)
+}
+
+// pageBytes is about how much one query of a scan returns. The driver holds a
+// whole result in memory, so a table is read in pages of row numbers.
+const pageBytes = 16 << 20
+
+func (r reader) Scan(ctx context.Context, b *connector.Batcher) error {
+	t := b.Table
+	terms := make([]string, len(t.Columns))
+	paged := true
+	for i, c := range t.Columns {
+		paged = paged && sqltarget.Fold(c.Name) != "rowid"
+		switch terms[i] = sqltarget.Ident(c.Name); c.Type.Kind {
+		case change.Float, change.Bool, change.Bytes:
+		default:
+			terms[i] += "::VARCHAR"
+		}
+	}
+	query := "SELECT " + strings.Join(terms, ", ") + " FROM " + quote(t.Name)
+	var cell []byte
+	var size int64
+	each := func(values []driver.Value) error {
+		for i, v := range values {
+			if v == nil {
+				b.Add(change.Null, nil)
+				continue
+			}
+			cell = spell(cell[:0], t.Columns[i].Type.Kind, v)
+			size += int64(len(cell))
+			b.Add(change.Value, cell)
+		}
+		return b.EndRow()
+	}
+	if !paged {
+		return dbfile.Each(ctx, r.sql, query, r.classify, each)
+	}
+	rows, err := r.Query(ctx, "SELECT coalesce(max(rowid), -1) FROM "+quote(t.Name))
+	if err != nil {
+		return err
+	}
+	last, err := strconv.ParseInt(rows[0][0], 10, 64)
+	for from, step := int64(0), int64(128); from <= last && err == nil; {
+		size = 16 * step * int64(len(t.Columns))
+		err = dbfile.Each(ctx, r.sql, query+" WHERE rowid >= "+strconv.FormatInt(from, 10)+" AND rowid < "+strconv.FormatInt(from+step, 10), r.classify, each)
+		from, step = from+step, min(4*step, max(1, step*pageBytes/size))
+	}
+	return err
+}
+
+func spell(dst []byte, kind change.Kind, value any) []byte {
+	switch v := value.(type) {
+	case string:
+		if kind == change.Date || kind == change.Timestamp || kind == change.TimestampTZ {
+			if date, clock, bc := strings.Cut(v, " (BC)"); bc {
+				v = date + clock + " BC"
+			}
+		} else if kind == change.Decimal {
+			// A decimal with no whole digits is printed without its zero.
+			if rest, bare := strings.CutPrefix(strings.TrimPrefix(v, "-"), "."); bare {
+				v = v[:len(v)-len(rest)-1] + "0." + rest
+			}
+		}
+		return append(dst, v...)
+	case []byte:
+		return hex.AppendEncode(append(dst, `\x`...), v)
+	case bool:
+		if v {
+			return append(dst, 't')
+		}
+		return append(dst, 'f')
+	case float32:
+		return dbfile.AppendFloat(dst, float64(v), 'g', 32)
+	case float64:
+		return dbfile.AppendFloat(dst, v, 'g', 64)
+	}
+	panic("a scan returned a type that it did not ask for")
+}

@@ -1,0 +1,168 @@
+package postgres
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+// access is what the user may do with a table.
+type access struct {
+	OID                            uint32
+	Usage, Select, Owner, Filtered bool
+}
+
+func (s *source) access(ctx context.Context, tables []*change.Table, each func(*change.Table, access)) error {
+	byOID := make(map[uint32]*change.Table, len(tables))
+	var oids []uint32
+	for _, t := range tables {
+		byOID[t.ID], oids = t, append(oids, t.ID)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	rows, err := queryAs[access](ctx, s.conn, `SELECT oid::int8, has_schema_privilege(relnamespace, 'USAGE') AS usage,
+		has_table_privilege(oid, 'SELECT') AS select, pg_has_role(relowner, 'USAGE') AS owner, row_security_active(oid) AS filtered
+		FROM pg_class WHERE oid = ANY ($1::oid[]) ORDER BY relname`, oidArray(oids))
+	for _, a := range rows {
+		each(byOID[a.OID], a)
+	}
+	return err
+}
+
+// findings gathers problems.
+type findings []*connector.Problem
+
+func (f *findings) add(class connector.Class, format string, args ...any) *connector.Problem {
+	p := connector.Problemf(class, format, args...)
+	*f = append(*f, p)
+	return p
+}
+
+func (s *source) Check(ctx context.Context, tables []*change.Table) ([]*connector.Problem, error) {
+	var found findings
+	user := sqltarget.Ident(s.conn.user)
+	err := s.access(ctx, tables, func(t *change.Table, a access) {
+		if !a.Usage {
+			found.add(connector.Config, "%s may not use the schema %s", s.conn.user, t.Name.Schema).In(t.Name).
+				Fixf("GRANT USAGE ON SCHEMA %s TO %s", sqltarget.Ident(t.Name.Schema), user)
+		}
+		if !a.Select {
+			found.add(connector.Config, "%s may not read %s", s.conn.user, t.Name).In(t.Name).Fixf("GRANT SELECT ON %s TO %s", quote(t.Name), user)
+		}
+		if a.Filtered {
+			found.add(connector.Config, "row-level security would hide rows of %s from the copy", t.Name).In(t.Name).Fixf("ALTER ROLE %s BYPASSRLS", user)
+		}
+	})
+	return found, err
+}
+
+func (s *source) CheckLog(ctx context.Context, tables []*change.Table, started bool) ([]*connector.Problem, error) {
+	found, hasSlot, err := s.checkServer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pub, err := s.publication(ctx)
+	if err != nil {
+		return nil, err
+	}
+	name := sqltarget.Ident(s.slot)
+	if peer, ours := strings.CutPrefix(pub.Comment, "Millrace sync to "); ours && hasSlot && !started && peer != s.Peer {
+		found.add(connector.Config, "a sync named %s already reads this source, for %s", s.Sync, peer).Fixf("choose another --name, or drop that sync")
+	}
+	if pub.Exists && !pub.Complete {
+		found.add(connector.Config, "the publication %s leaves out some kinds of change", s.slot).
+			Fixf("ALTER PUBLICATION %s SET (publish = 'insert, update, delete, truncate')", name)
+	}
+	var all []string
+	for _, t := range tables {
+		all = append(all, quote(t.Name))
+	}
+	delegate := "have a DBA run CREATE PUBLICATION " + name + " FOR TABLE " + strings.Join(all, ", ")
+	if rows, err := s.query(ctx, "SELECT has_database_privilege(current_database(), 'CREATE')"); err != nil {
+		return nil, err
+	} else if !pub.Exists && rows[0][0] != "t" {
+		found.add(connector.Config, "%s may not create a publication", s.conn.user).
+			Fixf("GRANT CREATE ON DATABASE %s TO %s; or %s", sqltarget.Ident(s.config.Database), sqltarget.Ident(s.conn.user), delegate)
+	}
+	err = s.access(ctx, tables, func(t *change.Table, a access) {
+		switch {
+		case slices.Contains(pub.Filtered, t.ID):
+			found.add(connector.Config, "the publication %s has only some rows or columns of %s", s.slot, t.Name).In(t.Name).
+				Fixf("ALTER PUBLICATION %s DROP TABLE %s; ALTER PUBLICATION %[1]s ADD TABLE %[2]s", name, quote(t.Name))
+		case printOf(t).Published != "":
+		case !pub.Managed:
+			found.add(connector.Config, "%s is not in the publication %s", t.Name, s.slot).In(t.Name).Fixf("ALTER PUBLICATION %s ADD TABLE %s", name, quote(t.Name))
+		case !a.Owner:
+			p := found.add(connector.Config, "%s does not own %s, so cannot publish it", s.conn.user, t.Name).In(t.Name).
+				Fixf("ALTER TABLE %s OWNER TO %s", quote(t.Name), sqltarget.Ident(s.conn.user))
+			if !pub.Exists && delegate != "" {
+				p.Fix, delegate = p.Fix+"; or "+delegate, ""
+			}
+		}
+	})
+	return found, err
+}
+
+// firstSafeMinor is, by major version, the first release in which a table
+// added to a publication during another transaction cannot lose changes.
+var firstSafeMinor = map[int]int{14: 18, 15: 13, 16: 9, 17: 5}
+
+func (s *source) checkServer(ctx context.Context) (found findings, hasSlot bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	rows, err := queryAs[struct {
+		Level, Retention            string
+		Standby, May, Mine, Foreign bool
+		Slots, Used, Senders        int
+	}](ctx, s.conn, `SELECT current_setting('wal_level') AS level, current_setting('max_slot_wal_keep_size') AS retention, pg_is_in_recovery() AS standby,
+		(SELECT rolsuper OR rolreplication FROM pg_roles WHERE rolname = current_user)
+			OR EXISTS (SELECT FROM pg_roles WHERE rolname = 'rds_replication' AND pg_has_role(oid, 'MEMBER')) AS may,
+		current_setting('max_replication_slots')::int AS slots, current_setting('max_wal_senders')::int AS senders,
+		count(*) FILTER (WHERE NOT temporary) AS used, bool_or(slot_name = $1) AS mine,
+		bool_or(slot_name = $1 AND database IS DISTINCT FROM current_database()) AS foreign FROM pg_replication_slots`, s.slot)
+	if err != nil {
+		return nil, false, err
+	}
+	r := rows[0]
+	if r.Level != "logical" {
+		found.add(connector.Config, "wal_level is %s on %s, so its log does not show changed rows", r.Level, s.Address()).
+			Fixf("ALTER SYSTEM SET wal_level = logical; and restart the server. Or use --capture hash, which needs no log")
+	}
+	if r.Standby {
+		found.add(connector.Config, "%s is a standby", s.Address()).Fixf("connect to the primary, or use --capture hash")
+	}
+	if !r.May {
+		found.add(connector.Config, "%s may not read the log of %s", s.conn.user, s.Address()).
+			Fixf("ALTER ROLE %s REPLICATION; or on RDS, GRANT rds_replication TO %[1]s", sqltarget.Ident(s.conn.user))
+	}
+	if r.Foreign {
+		found.add(connector.Config, "another database of this server has a replication slot named %s", s.slot).Fixf("choose another --name")
+	}
+	free, class := r.Slots-r.Used, connector.Warning
+	if !r.Mine {
+		free--
+	}
+	if free < 0 {
+		class = connector.Config
+	}
+	if free < 1 {
+		found.add(class, "%d of %d replication slots are in use; a sync keeps one, and borrows another to copy a table again", r.Used, r.Slots).
+			Fixf("ALTER SYSTEM SET max_replication_slots = %d; and restart the server", r.Slots+4)
+	}
+	if r.Senders < 2 {
+		found.add(connector.Config, "max_wal_senders is %d, and a sync needs two", r.Senders).Fixf("ALTER SYSTEM SET max_wal_senders = 10; and restart the server")
+	}
+	if r.Retention == "-1" {
+		found.add(connector.Warning, "the server keeps its log for a stopped sync without limit, which can fill its disk").
+			Fixf("ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf()")
+	}
+	if major, minor := s.conn.version/10000, s.conn.version%10000; minor < firstSafeMinor[major] {
+		found.add(connector.Warning, "PostgreSQL %d.%d can lose changes of a table that joins a running sync", major, minor).
+			Fixf("update the server to %d.%d or later", major, firstSafeMinor[major])
+	}
+	return found, r.Mine, nil
+}

@@ -1,0 +1,307 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+var errMessage = errors.New("the server sent a malformed replication message")
+
+// catalog is what the decoder asks of the server.
+type catalog interface {
+	// rootOf returns the table that a partition belongs to, or zero, once the
+	// given transaction is visible.
+	rootOf(ctx context.Context, oid, xid uint32) (uint32, error)
+}
+
+// rootOf waits first, as the log shows a commit before other sessions see it.
+func (s *source) rootOf(ctx context.Context, oid, xid uint32) (uint32, error) {
+	// The connection is shared, and an interrupted call would close it.
+	steady := context.WithoutCancel(ctx)
+	for {
+		rows, err := s.query(steady, "SELECT FROM pg_locks WHERE locktype = 'transactionid' AND granted AND transactionid = $1", strconv.FormatUint(uint64(xid), 10))
+		if err != nil {
+			return 0, err
+		} else if len(rows) == 0 {
+			break
+		} else if !sleep(ctx, 5*time.Millisecond) {
+			return 0, ctx.Err()
+		}
+	}
+	rows, err := s.query(steady, "SELECT pg_partition_root($1::oid)::oid", strconv.FormatUint(uint64(oid), 10))
+	if err != nil {
+		return 0, err
+	}
+	return parseOID(rows[0][0]), nil
+}
+
+// decoder turns the messages of pgoutput, version 1, into bundles.
+type decoder struct {
+	bundler
+	catalog catalog
+	// tables are the watched tables, by their own OID and by their partitions'.
+	tables      map[uint32]*watched
+	partitioned bool
+	relations   map[uint32]*relation
+
+	inside   bool
+	commit   uint64
+	xid      uint32
+	old, new []cell
+}
+
+type cell struct {
+	state change.State
+	value []byte
+}
+
+// newDecoder prefers the earlier of two tables that claim one OID.
+func newDecoder(c catalog, p change.Position, tables []connector.Watch) *decoder {
+	d := &decoder{bundler: newBundler(p), catalog: c, tables: map[uint32]*watched{}, relations: map[uint32]*relation{}}
+	for _, w := range tables {
+		t := newWatched(w)
+		d.partitioned = d.partitioned || t.print.Partitioned
+		for _, p := range t.print.Parts {
+			if d.tables[p.OID] == nil {
+				d.tables[p.OID] = t
+			}
+		}
+	}
+	return d
+}
+
+// reached notes that the server has sent all that commits before a mark.
+func (d *decoder) reached(ctx context.Context, mark uint64) error {
+	if d.inside || mark <= d.position.Mark {
+		return nil
+	}
+	d.hold()
+	d.position.Mark = mark
+	return d.offer(ctx, false)
+}
+
+func (d *decoder) message(ctx context.Context, data []byte) error {
+	in := reader{rest: data}
+	kind := in.byte()
+	if d.inside == (kind == 'B') {
+		return errMessage
+	}
+	var err error
+	switch kind {
+	case 'B':
+		d.commit = in.uint64()
+		in.take(8) // the commit's time
+		d.xid, d.inside = in.uint32(), true
+		d.hold()
+	case 'C':
+		in.take(9) // flags, and the commit's place again
+		end := in.uint64()
+		if in.bad {
+			return errMessage
+		}
+		d.position.Mark, d.inside = max(d.position.Mark, end), false
+		return d.offer(ctx, false)
+	case 'R':
+		err = d.relation(ctx, &in)
+	case 'I', 'U', 'D':
+		err = d.row(ctx, kind, &in)
+	case 'T':
+		err = d.truncate(ctx, &in)
+	case 'Y', 'O': // a type's name, a transaction's origin
+	default:
+		return fmt.Errorf("the server sent a replication message of the unknown kind %q", kind)
+	}
+	if in.bad {
+		return errMessage
+	}
+	if connector.Is(err, connector.Reshaped) {
+		// The pump is about to look at the catalog, which must show the change.
+		if _, err := d.catalog.rootOf(ctx, 0, d.xid); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (d *decoder) relation(ctx context.Context, in *reader) error {
+	oid := in.uint32()
+	in.text() // schema
+	in.text() // name
+	r := &relation{table: d.tables[oid], full: in.byte() == 'f'}
+	for n := in.uint16(); n > 0 && !in.bad; n-- {
+		r.columns = append(r.columns, relationColumn{identity: in.byte()&1 != 0, name: in.text(), typ: in.uint32(), mod: int(int32(in.uint32()))})
+	}
+	d.relations[oid] = r
+	switch {
+	case in.bad:
+	case r.table != nil && d.commit >= r.table.From:
+		d.bundle.Suspects = append(d.bundle.Suspects, r.table.Table.Name)
+	case r.table == nil && d.partitioned:
+		root, err := d.catalog.rootOf(ctx, oid, d.xid)
+		if t := d.tables[root]; t != nil {
+			return t.reshaped("it has a new partition")
+		}
+		return err
+	}
+	return nil
+}
+
+func (d *decoder) row(ctx context.Context, kind byte, in *reader) error {
+	size := len(in.rest)
+	r := d.relations[in.uint32()]
+	if r == nil {
+		return errMessage
+	}
+	if r.table == nil || d.commit < r.table.From || d.commit < d.position.Mark {
+		return nil
+	}
+	if err := r.resolve(d.commit); err != nil {
+		return err
+	}
+	if kind != 'I' && !r.identifies {
+		return connector.Problemf(connector.Stale, "its replica identity did not identify its rows for a while").In(r.table.Table.Name)
+	}
+	tag := in.byte()
+	var old []cell
+	if kind != 'I' && (tag == 'K' || tag == 'O') {
+		d.old = in.tuple(d.old[:0], len(r.columns))
+		old = d.old
+		for i := range old {
+			if tag == 'K' && !r.columns[i].identity {
+				old[i].state = change.Absent
+			}
+		}
+		if kind == 'U' {
+			tag = in.byte()
+		}
+	}
+	if kind != 'D' {
+		d.new = in.tuple(d.new[:0], len(r.columns))
+	}
+	if in.bad || kind != 'D' && tag != 'N' || old == nil && (kind == 'D' || kind == 'U' && len(r.table.Table.Key) == 0) {
+		return errMessage
+	}
+	batch := d.batch(r.table.Table)
+	row := change.Row{Commit: d.commit, Seq: d.seq, Op: change.Insert}
+	cells := d.new
+	switch kind {
+	case 'D':
+		row.Op, cells = change.Delete, old
+	case 'U':
+		if old != nil && d.complete(r) {
+			row.Op = change.Before
+			r.add(batch, old, row)
+		}
+		row.Op = change.Update
+	}
+	if kind != 'D' {
+		if err := r.checkLabels(cells); err != nil {
+			return err
+		}
+	}
+	r.add(batch, cells, row)
+	return d.grew(ctx, size+r.overhead)
+}
+
+// complete fills the new row's unchanged cells from the old row, and reports
+// whether the row's identity changed.
+func (d *decoder) complete(r *relation) (moved bool) {
+	for i := range d.new {
+		if d.new[i].state == change.Absent {
+			d.new[i] = d.old[i]
+		}
+	}
+	for _, col := range r.table.Table.Key {
+		if i := r.source[col]; !bytes.Equal(d.old[i].value, d.new[i].value) {
+			return true
+		}
+	}
+	return len(r.table.Table.Key) == 0
+}
+
+func (d *decoder) truncate(ctx context.Context, in *reader) error {
+	count := in.uint32()
+	in.byte() // CASCADE and RESTART IDENTITY; cascaded tables are listed
+	var tables []*watched
+	leaves := map[*watched]int{}
+	for ; count > 0 && !in.bad; count-- {
+		oid := in.uint32()
+		t := d.tables[oid]
+		if t == nil || d.commit < t.From || d.commit < d.position.Mark {
+			continue
+		}
+		if _, seen := leaves[t]; !seen {
+			tables = append(tables, t)
+		}
+		if leaves[t]++; oid == t.Table.ID {
+			leaves[t] = t.leaves
+		}
+	}
+	for _, t := range tables {
+		if leaves[t] < t.leaves {
+			return connector.Problemf(connector.Stale, "a partition was emptied").In(t.Table.Name)
+		}
+		d.batch(t.Table).EndEmpty(change.Row{Commit: d.commit, Seq: d.seq, Op: change.Truncate})
+	}
+	return d.grew(ctx, 1024*len(tables))
+}
+
+// reader reads a message. After a fault, bad stays set and reads give zeros.
+type reader struct {
+	rest []byte
+	bad  bool
+}
+
+var zeros [16]byte
+
+// take returns n bytes, which after a fault are at most len(zeros).
+func (r *reader) take(n int) []byte {
+	if n > len(r.rest) || n < 0 {
+		r.bad, r.rest = true, nil
+		return zeros[:]
+	}
+	taken := r.rest[:n]
+	r.rest = r.rest[n:]
+	return taken
+}
+
+func (r *reader) byte() byte     { return r.take(1)[0] }
+func (r *reader) uint16() uint16 { return binary.BigEndian.Uint16(r.take(2)) }
+func (r *reader) uint32() uint32 { return binary.BigEndian.Uint32(r.take(4)) }
+func (r *reader) uint64() uint64 { return binary.BigEndian.Uint64(r.take(8)) }
+
+func (r *reader) text() string {
+	text := string(r.take(bytes.IndexByte(r.rest, 0)))
+	r.byte()
+	return text
+}
+
+// tuple appends exactly the given number of cells to dst.
+func (r *reader) tuple(dst []cell, columns int) []cell {
+	if int(r.uint16()) != columns {
+		r.bad = true
+	}
+	for range columns {
+		var c cell
+		switch r.byte() {
+		case 't':
+			c.value = r.take(int(r.uint32()))
+		case 'n':
+			c.state = change.Null
+		case 'u':
+			c.state = change.Absent
+		default:
+			r.bad = true
+		}
+		dst = append(dst, c)
+	}
+	return dst
+}

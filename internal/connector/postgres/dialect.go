@@ -1,0 +1,271 @@
+package postgres
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+// dialect implements sqltarget.Dialect.
+type dialect struct {
+	server
+	// first is the connection that proved the location, until it is used.
+	first   *writer
+	replica bool
+	version int
+}
+
+const maxName = 63
+
+func (d *dialect) Traits() sqltarget.Traits {
+	return sqltarget.Traits{
+		Engine: engine, MaxName: maxName, Small: 32, Savepoints: true, Together: true,
+		Begin: []string{"BEGIN", "SET CONSTRAINTS ALL DEFERRED"}, Settle: []string{"SET CONSTRAINTS ALL IMMEDIATE"},
+		BeforeMerge: []string{"SET LOCAL enable_seqscan = on"}, AfterMerge: []string{"SET LOCAL enable_seqscan = off"},
+		RowID: []string{"tableoid", "ctid"}, Override: " OVERRIDING SYSTEM VALUE", Raw: portableBinary.MatchString,
+	}
+}
+
+func (d *dialect) open(ctx context.Context) (*writer, error) {
+	c, err := d.connect(ctx, writing)
+	if err != nil {
+		return nil, err
+	}
+	// Rows are found by their key, whatever the statistics of a table that was
+	// empty a moment ago suggest.
+	rows, err := c.run(ctx, `SET enable_seqscan = off;
+		DO 'BEGIN SET session_replication_role = replica; EXCEPTION WHEN insufficient_privilege THEN END';
+		SHOW session_replication_role`)
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return &writer{conn: c, replica: rows[0][0] == "replica", prepared: map[string]string{}}, nil
+}
+
+// pumpName is the application_name of connections that write for the sync.
+func (d *dialect) pumpName() string { return "millrace " + d.Sync }
+
+func (d *dialect) Connect(ctx context.Context, claimed bool) (sqltarget.Conn, error) {
+	if w := d.first; w != nil {
+		d.first = nil
+		return w, nil
+	}
+	w, err := d.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if claimed {
+		if _, err := w.Query(ctx, "SELECT set_config('application_name', $1, false)", d.pumpName()); err != nil {
+			w.Close()
+			return nil, err
+		}
+	}
+	return w, nil
+}
+
+const otherPumps = " FROM pg_stat_activity WHERE application_name = $1 AND datname = current_database() AND pid <> pg_backend_pid()"
+
+func (d *dialect) Enter(ctx context.Context, c sqltarget.Conn) error {
+	// Another role's connections cannot be ended, but the epoch still fences them.
+	if _, err := c.Query(ctx, "SELECT pg_terminate_backend(pid)"+otherPumps, d.pumpName()); err != nil && code(err) != "42501" {
+		return err
+	}
+	_, err := c.Query(ctx, "SELECT set_config('application_name', $1, false)", d.pumpName())
+	return err
+}
+
+func (d *dialect) Running(ctx context.Context, c sqltarget.Conn) (bool, error) {
+	rows, err := c.Query(ctx, "SELECT"+otherPumps, d.pumpName())
+	return len(rows) > 0, err
+}
+
+func (d *dialect) Leave() {
+	if d.first != nil {
+		d.first.Close()
+	}
+}
+
+func (d *dialect) Place(t *change.Table) change.Name {
+	if t.DefaultSchema {
+		return change.Name{Schema: "public", Table: t.Name.Table}
+	}
+	return t.Name
+}
+
+func (d *dialect) Own(name string) change.Name { return change.Name{Schema: "millrace", Table: name} }
+func (d *dialect) Quote(n change.Name) string  { return quote(n) }
+
+func (d *dialect) Prepare(ctx context.Context, c sqltarget.Conn, schemas []string, tables []*change.Table) error {
+	var stmts []string
+	for _, schema := range schemas {
+		stmts = append(stmts, needSchema(schema))
+	}
+	for _, t := range tables {
+		stmts = append(stmts, t.Needs...)
+	}
+	seen := map[string]bool{}
+	for _, sql := range stmts {
+		if !seen[sql] {
+			seen[sql] = true
+			if _, err := c.(*writer).run(ctx, sql); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (d *dialect) Map(t change.Type) (string, change.Type) {
+	switch t.Kind {
+	case change.Bool:
+		return "boolean", t
+	case change.Int:
+		t.Size = max(t.Size, 2)
+		return map[int]string{2: "smallint", 4: "integer", 8: "bigint"}[t.Size], t
+	case change.Float:
+		return map[int]string{4: "real", 8: "double precision"}[t.Size], t
+	case change.Decimal:
+		if t.Size == 0 || t.Size > 1000 {
+			return "numeric", change.Type{Kind: change.Decimal}
+		}
+		return fmt.Sprintf("numeric(%d,%d)", t.Size, t.Scale), t
+	case change.Bytes:
+		return "bytea", t
+	case change.Date, change.UUID, change.JSON:
+		// json keeps its text, where jsonb would reorder it and drop repeated keys.
+		return string(t.Kind), t
+	case change.Time, change.Timestamp:
+		return string(t.Kind) + " without time zone", change.Type{Kind: t.Kind, Scale: 6}
+	case change.TimestampTZ:
+		return "timestamp with time zone", change.Type{Kind: t.Kind, Scale: 6}
+	default:
+		return "text", change.Type{Kind: change.Text}
+	}
+}
+
+func (d *dialect) Limit(to change.Type) sqltarget.Test {
+	if to.Kind != change.Text {
+		return nil
+	}
+	return func(v []byte) string {
+		if bytes.IndexByte(v, 0) >= 0 {
+			return "has a NUL character, which PostgreSQL cannot store"
+		} else if !utf8.Valid(v) {
+			return "is not valid UTF-8"
+		}
+		return ""
+	}
+}
+
+func (d *dialect) Literal(_ sqltarget.Param, v string) string { return sqltarget.String(v) }
+
+func (d *dialect) Input(params []sqltarget.Param, many bool) (from string, exprs []string) {
+	var arrays, aliases []string
+	for i, p := range params {
+		value := "$" + strconv.Itoa(i+1)
+		if many {
+			arrays, aliases = append(arrays, value+"::text[]"), append(aliases, "c"+strconv.Itoa(i))
+			value = "d." + aliases[i]
+		}
+		exprs = append(exprs, value+"::"+cmp.Or(p.To.Cast, p.To.Native))
+	}
+	if many {
+		from = "unnest(" + strings.Join(arrays, ", ") + ") AS d (" + strings.Join(aliases, ", ") + ")"
+	}
+	return from, exprs
+}
+
+func (d *dialect) RowText(exprs []string) string {
+	return "(ROW(" + strings.Join(exprs, ", ") + `)::text COLLATE "C")`
+}
+
+// spareIndexName is the name of an index whose own is taken, or too long.
+func spareIndexName(table change.Name, name string) string {
+	return strings.ToValidUTF8(name[:min(len(name), maxName-9)], "") + "_" + sqltarget.Digest(table.Table, name)[:8]
+}
+
+func (d *dialect) Index(ctx context.Context, c sqltarget.Conn, table change.Name, t *change.Table, key bool, indexes []change.Index) ([]string, error) {
+	place := d.Place(t)
+	if key {
+		indexes = append([]change.Index{{Name: place.Table + "_pkey", Constraint: true, Body: "PRIMARY KEY (" + sqltarget.KeyList(t) + ")"}}, indexes...)
+	}
+	var stmts []string
+	used := map[string]bool{}
+	for _, index := range indexes {
+		// If both names are taken, as by the kept copy of a renamed table, the
+		// index is named after the staging table.
+		name := spareIndexName(table, index.Name)
+		for _, try := range []string{index.Name, spareIndexName(place, index.Name)} {
+			rows, err := c.Query(ctx, "SELECT FROM "+named, nameArrays([]change.Name{{Schema: table.Schema, Table: try}})...)
+			if err != nil {
+				return nil, err
+			}
+			if len(rows) == 0 && len(try) <= maxName && !used[try] {
+				name = try
+				break
+			}
+		}
+		if used[name] = true; index.Constraint {
+			stmts = append(stmts, "ALTER TABLE "+quote(table)+" ADD CONSTRAINT "+sqltarget.Ident(name)+" "+index.Body)
+		} else {
+			stmts = append(stmts, sqltarget.CreateIndex(index, name, quote(table)))
+		}
+	}
+	return stmts, nil
+}
+
+// Placed makes identity columns take the source's values too.
+func (d *dialect) Placed(t *change.Table) (stmts []string) {
+	for _, c := range t.Columns {
+		if c.Identity {
+			stmts = append(stmts, "ALTER TABLE "+quote(d.Place(t))+" ALTER "+sqltarget.Ident(c.Name)+" ADD GENERATED BY DEFAULT AS IDENTITY")
+		}
+	}
+	return stmts
+}
+
+func (d *dialect) Unindex(ctx context.Context, c sqltarget.Conn, t *change.Table, index change.Index) (stmts []string, err error) {
+	place := d.Place(t)
+	rows, err := c.Query(ctx, `SELECT CASE WHEN k.oid IS NULL THEN format('DROP INDEX %s', x.oid::regclass)
+			ELSE format('ALTER TABLE %s DROP CONSTRAINT %I', indrelid::regclass, k.conname) END
+		FROM pg_index JOIN pg_class x ON x.oid = indexrelid LEFT JOIN pg_constraint k ON k.conindid = x.oid AND k.conrelid = indrelid AND k.contype <> 'f'
+		WHERE indrelid = $1::regclass AND x.relname IN ($2, $3)`, quote(place), index.Name, spareIndexName(place, index.Name))
+	for _, row := range rows {
+		stmts = append(stmts, row[0])
+	}
+	return stmts, err
+}
+
+func (d *dialect) Check(ctx context.Context, c sqltarget.Conn) ([]*connector.Problem, error) {
+	rows, err := c.Query(ctx, `SELECT current_setting('transaction_read_only'), has_database_privilege(current_database(), 'TEMP'),
+		has_database_privilege(current_database(), 'CREATE'),
+		(SELECT has_schema_privilege(oid, 'USAGE') AND has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = 'millrace')`)
+	if err != nil {
+		return nil, err
+	}
+	var found findings
+	r, user := rows[0], c.(*writer).user
+	grant := "GRANT %s ON DATABASE " + strings.ReplaceAll(sqltarget.Ident(d.config.Database)+" TO "+sqltarget.Ident(user), "%", "%%")
+	if r[0] == "on" {
+		found.add(connector.Config, "%s is read-only", d.Address()).Fixf("connect to the primary, with default_transaction_read_only off")
+	}
+	if r[1] != "t" {
+		found.add(connector.Config, "%s may not create temporary tables in the target", user).Fixf(grant, "TEMP")
+	}
+	if r[3] == "" && r[2] != "t" {
+		found.add(connector.Config, "%s may not create the schema millrace in the target", user).Fixf(grant, "CREATE")
+	} else if r[3] == "f" {
+		found.add(connector.Config, "%s may not use the schema millrace in the target", user).
+			Fixf("GRANT ALL ON SCHEMA millrace TO %s; GRANT ALL ON ALL TABLES IN SCHEMA millrace TO %[1]s", sqltarget.Ident(user))
+	}
+	return found, nil
+}

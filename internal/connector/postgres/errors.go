@@ -1,0 +1,117 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// serverError is a classed error that keeps its SQLSTATE.
+type serverError struct {
+	*connector.Problem
+	code string
+}
+
+func (e serverError) Unwrap() error { return e.Problem }
+
+// code returns the SQLSTATE of an error, or "".
+func code(err error) string {
+	e, _ := errors.AsType[serverError](err)
+	return e.code
+}
+
+// answered reports whether an error came from a server, not from the network.
+func answered(err error) bool { return code(err) != "" }
+
+func (s server) connectError(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok {
+		cause := err.Error()
+		if op, ok := errors.AsType[*net.OpError](err); ok {
+			cause = op.Err.Error()
+		} else if at := strings.LastIndex(cause, "): "); at >= 0 {
+			cause = cause[at+3:]
+		}
+		return connector.Problemf(connector.Transient, "cannot reach %s: %s", s.Address(), cause).
+			Fixf("check the host, port and sslmode, and that the server is running")
+	}
+	p := connector.Problemf(connector.Config, "%s: %s", s.Address(), e.Message)
+	switch {
+	case e.Code == "28P01":
+		p.Fix = "give the right password in the URL, in PGPASSWORD or in ~/.pgpass"
+	case e.Code == "28000":
+		p.Fix = "check the user's name, and that pg_hba.conf admits it"
+	case e.Code == "3D000":
+		p.Fix = "check the database's name, or create it"
+	case transient(e) && e.Code[:2] != "42" && e.Code[:2] != "22":
+		p.Class = connector.Transient
+	}
+	return serverError{p, e.Code}
+}
+
+func transient(e *pgconn.PgError) bool {
+	switch e.Code[:2] {
+	case "08", "40", "57", "58": // connection, rollback, operator, system
+		return e.Code != "58P01" // a missing file does not come back
+	case "53": // resources
+		return e.Code != "53400"
+	}
+	// An object in use; a primary that has become a standby; a dying backend.
+	return e.Code == "55006" || e.Code == "25006" || e.SeverityUnlocalized == "FATAL" || e.SeverityUnlocalized == "PANIC"
+}
+
+func (c *conn) classify(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if _, ours := errors.AsType[*connector.Problem](err); ours {
+		return err
+	}
+	address := c.server.Address()
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok {
+		if c.wire.cut.Load() {
+			return connector.Problemf(connector.Transient, "%s has not answered for %s", address, c.server.Timeout)
+		}
+		return connector.Problemf(connector.Transient, "lost the connection to %s: %v", address, err)
+	}
+	p := connector.Problemf(connector.Failed, "%s: %s", address, e.Message)
+	p.Fix = e.Hint
+	switch class := e.Code[:2]; {
+	case transient(e):
+		p.Class = connector.Transient
+		if e.Code == "53100" {
+			p.Fix = "free some disk space on that server"
+		}
+	case e.Code == "42501":
+		p.Class = connector.Config
+		p.Fix = "millrace check lists the privileges that are missing"
+	case e.Code == "2BP01" || e.Code == "0A000":
+		p.Cause = strings.TrimSpace(p.Cause + " " + parenthesis(e.Detail))
+		p.Fix = ""
+	case c.purpose != writing:
+	case e.Code == "23505" || e.Code == "23503" || e.Code == "23P01" || e.Code == "23001":
+		p.Class, p.Cause = connector.Conflict, strings.TrimSpace(e.Message+" "+parenthesis(e.Detail))
+		p.Fix = "remove the other row or the constraint in the target, or run millrace refresh"
+	case class == "22" || class == "23" || class == "P0" || e.Code == "54000":
+		// The detail is left out, as it holds the whole row.
+		p.Class, p.Cause = connector.Refused, e.Message
+		p.Fix = "alter the target's table so that it takes the row, or use --on-error park"
+	}
+	return serverError{p, e.Code}
+}
+
+func parenthesis(text string) string {
+	if text == "" {
+		return ""
+	}
+	return "(" + strings.ReplaceAll(strings.TrimSuffix(text, "."), "\n", "; ") + ")"
+}

@@ -1,0 +1,123 @@
+// Package postgres is PostgreSQL 14 to 18 as a source and as a target.
+package postgres
+
+import (
+	"context"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+const (
+	engine  = "postgres"
+	example = "postgres://user@host/db"
+	// firstUserOID separates what initdb made from what users made.
+	firstUserOID = 16384
+)
+
+// Driver opens postgres: URLs.
+var Driver = connector.Driver{Schemes: []string{"postgres", "postgresql"}, Example: example, Parse: parse}
+
+type location struct{ config *pgconn.Config }
+
+func parse(url string) (connector.Location, error) {
+	// The parser's own errors quote the URL, and a password with a stray
+	// character would pass for part of the database's name.
+	bad := connector.Problemf(connector.Config, "the PostgreSQL URL cannot be read").
+		Fixf("write it as %s, with a numeric port and known options, and percent-encode any of @ / ? # %% in the password", example)
+	_, rest, found := strings.Cut(url, "://")
+	if !found {
+		return nil, bad
+	}
+	if at := strings.IndexAny(rest, "/?#"); at >= 0 {
+		path, _, _ := strings.Cut(rest[at+1:], "?")
+		if strings.Contains(path, "@") {
+			return nil, bad
+		}
+	}
+	config, err := pgconn.ParseConfig(url)
+	if err != nil {
+		return nil, bad
+	}
+	if config.Database == "" {
+		config.Database = config.User
+	}
+	return &location{config}, nil
+}
+
+func (l *location) Address() string {
+	return "postgres://" + net.JoinHostPort(l.config.Host, strconv.Itoa(int(l.config.Port))) + "/" + l.config.Database
+}
+
+func (l *location) Source(ctx context.Context, o connector.Options) (connector.Source, error) {
+	s := &source{server: server{l, o}, slot: slotName(o.Sync), known: map[uint32]described{}}
+	var err error
+	s.conn, err = s.connect(ctx, reading)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (l *location) Target(ctx context.Context, o connector.Options) (connector.Target, error) {
+	d := &dialect{server: server{l, o}}
+	first, err := d.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	d.first, d.replica, d.version = first, first.replica, first.version
+	return sqltarget.New(d, first.identity(), o.Sync), nil
+}
+
+// slotName names a sync's slot and publication, within what slots allow.
+func slotName(sync string) string {
+	plain := strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' {
+			return r
+		}
+		return '_'
+	}, strings.ToLower(sync))
+	if plain != sync {
+		plain += "_" + sqltarget.Digest(sync)[:4]
+	}
+	return "millrace_" + plain
+}
+
+func quote(n change.Name) string { return sqltarget.Ident(n.Schema) + "." + sqltarget.Ident(n.Table) }
+
+// textArray spells a text[] constant, to be passed as an argument.
+func textArray(items []string) string {
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+	quoted := make([]string, len(items))
+	for i, item := range items {
+		quoted[i] = `"` + escape.Replace(item) + `"`
+	}
+	return "{" + strings.Join(quoted, ",") + "}"
+}
+
+func oidArray(oids []uint32) string {
+	items := make([]string, len(oids))
+	for i, oid := range oids {
+		items[i] = strconv.FormatUint(uint64(oid), 10)
+	}
+	return "{" + strings.Join(items, ",") + "}"
+}
+
+// named joins $1 and $2, from nameArrays, to pg_class c and pg_namespace n.
+const named = `unnest($1::text[], $2::text[]) AS given (schema, name)
+	JOIN pg_namespace n ON n.nspname = given.schema::name
+	JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = given.name::name`
+
+func nameArrays(names []change.Name) []string {
+	schemas, tables := make([]string, len(names)), make([]string, len(names))
+	for i, n := range names {
+		schemas[i], tables[i] = n.Schema, n.Table
+	}
+	return []string{textArray(schemas), textArray(tables)}
+}

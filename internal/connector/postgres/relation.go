@@ -1,0 +1,164 @@
+package postgres
+
+import (
+	"math"
+	"slices"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// watched is a table that a stream reads.
+type watched struct {
+	connector.Watch
+	print  *fingerprint
+	leaves int
+	// labels are the known values of the enum columns, by column.
+	labels map[int]map[string]bool
+}
+
+func newWatched(w connector.Watch) *watched {
+	t := &watched{Watch: w, print: printOf(w.Table), labels: map[int]map[string]bool{}}
+	for _, p := range t.print.Parts {
+		if p.Leaf {
+			t.leaves++
+		}
+	}
+	for col, c := range t.print.Columns {
+		if len(c.Labels) > 0 {
+			t.labels[col] = map[string]bool{}
+		}
+		for _, l := range c.Labels {
+			t.labels[col][l.Name] = true
+		}
+	}
+	return t
+}
+
+func (t *watched) reshaped(why string) error {
+	return connector.Problemf(connector.Reshaped, "%s", why).In(t.Table.Name)
+}
+
+// relation is how the log spells the rows of one table or partition.
+type relation struct {
+	table   *watched // nil if it is not watched
+	full    bool
+	columns []relationColumn
+
+	// source gives, for each column of the definition, its place in columns, or
+	// -1. It holds for commits before validUntil.
+	source     []int
+	validUntil uint64
+	// identifies means that old rows come with the definition's identity.
+	identifies bool
+	// overhead is the bytes that a row takes in a batch besides its message.
+	overhead int
+}
+
+type relationColumn struct {
+	identity bool
+	name     string
+	typ      uint32
+	mod      int
+}
+
+// resolve matches the log's columns to the definition's, for a row committed
+// at the given mark.
+func (r *relation) resolve(commit uint64) error {
+	if commit < r.validUntil {
+		return nil
+	}
+	print, def := r.table.print, r.table.Table
+	namings := [][]columnPrint{print.Columns}
+	r.validUntil = math.MaxUint64
+	var past []columnPrint
+	if commit < print.Until {
+		past, r.validUntil = print.Past, print.Until
+		namings = [][]columnPrint{union(print.Columns, past), union(past, print.Columns)}
+	}
+	if !slices.ContainsFunc(namings, func(naming []columnPrint) bool { return r.match(naming, past) }) {
+		r.validUntil = 0
+		return r.table.reshaped("its columns changed in a way that the log does not explain")
+	}
+	r.identifies = r.full || len(def.Key) > 0 && !slices.ContainsFunc(def.Key, func(col int) bool { return !r.columns[r.source[col]].identity })
+	r.overhead = 16 + 8*len(def.Columns)
+	for col, at := range r.source {
+		if fill := def.Columns[col].Fill; at < 0 && fill != nil {
+			r.overhead += len(*fill)
+		}
+	}
+	return nil
+}
+
+// union returns the first columns, and those of the second that they lack.
+func union(first, second []columnPrint) []columnPrint {
+	all := slices.Clone(first)
+	for _, c := range second {
+		if findColumn(first, c.Num) == nil {
+			all = append(all, c)
+		}
+	}
+	return all
+}
+
+// match tries to read the log's column names as those of one naming. Columns
+// that are not in past may be missing, as they came later.
+func (r *relation) match(naming, past []columnPrint) bool {
+	print, def := r.table.print, r.table.Table
+	r.source = slices.Repeat([]int{-1}, len(print.Columns))
+	previous := 0
+	for i, c := range r.columns {
+		at := slices.IndexFunc(naming, func(n columnPrint) bool { return n.Name == c.name })
+		if at < 0 || naming[at].Num <= previous && !print.Partitioned {
+			return false
+		}
+		previous = naming[at].Num
+		col := slices.IndexFunc(print.Columns, func(n columnPrint) bool { return n.Num == previous })
+		if col < 0 {
+			continue // since dropped
+		}
+		now, was := print.Columns[col], findColumn(past, previous)
+		if r.source[col] >= 0 || (c.typ != now.Type || c.mod != now.Mod && past == nil) && (was == nil || c.typ != was.Type) {
+			return false
+		}
+		r.source[col] = i
+	}
+	for col, at := range r.source {
+		later := past != nil && findColumn(past, print.Columns[col].Num) == nil && !slices.Contains(def.Key, col)
+		if at < 0 && !later && !def.Columns[col].Generated {
+			return false
+		}
+	}
+	return true
+}
+
+// checkLabels notices a new enum label, of which the log gives no other sign.
+func (r *relation) checkLabels(cells []cell) error {
+	if len(r.table.labels) == 0 {
+		return nil
+	}
+	for col, known := range r.table.labels {
+		if at := r.source[col]; at >= 0 && cells[at].state == change.Value && !known[string(cells[at].value)] {
+			return r.table.reshaped("a label of its column " + r.table.Table.Columns[col].Name + " was renamed")
+		}
+	}
+	return nil
+}
+
+func (r *relation) add(b *change.Batch, cells []cell, row change.Row) {
+	for col, at := range r.source {
+		if at >= 0 {
+			b.Add(cells[at].state, cells[at].value)
+			continue
+		}
+		switch c := &b.Table.Columns[col]; {
+		case c.Generated:
+			b.Add(change.Absent, nil)
+		case c.Fill != nil:
+			b.Add(change.Value, []byte(*c.Fill))
+		default:
+			b.Add(change.Null, nil)
+		}
+	}
+	b.End(row)
+}

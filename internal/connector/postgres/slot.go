@@ -1,0 +1,324 @@
+package postgres
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+func formatLSN(lsn uint64) string { return fmt.Sprintf("%X/%X", lsn>>32, uint32(lsn)) }
+
+func parseLSN(text string) (uint64, error) {
+	var high, low uint64
+	if _, err := fmt.Sscanf(text, "%X/%X", &high, &low); err != nil {
+		return 0, fmt.Errorf("the server sent %q as a log position", text)
+	}
+	return high<<32 | low, nil
+}
+
+// comment marks a publication as made for one target.
+func (s *source) comment() string { return "Millrace sync to " + s.Peer }
+
+// publication is the state of the sync's publication.
+type publication struct {
+	Exists, Owned, Managed, Complete bool
+	Comment                          string
+	Tables                           []uint32
+	// Filtered are tables of which only some rows or columns are published.
+	Filtered []uint32
+}
+
+func (s *source) publication(ctx context.Context) (publication, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	rows, err := queryAs[publication](ctx, s.conn, `SELECT true AS exists, pg_has_role(pubowner, 'USAGE') AS owned,
+		pubinsert AND pubupdate AND pubdelete AND pubtruncate AS complete, obj_description(p.oid, 'pg_publication') AS comment,
+		ARRAY(SELECT prrelid::int8 FROM pg_publication_rel WHERE prpubid = p.oid) AS tables,
+		ARRAY(SELECT prrelid::int8 FROM pg_publication_rel r WHERE prpubid = p.oid
+			AND coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL) AS filtered
+		FROM pg_publication p WHERE pubname = $1`, s.slot)
+	if len(rows) == 0 {
+		return publication{Managed: true}, err
+	}
+	// One that a DBA made is used as it is.
+	rows[0].Managed = rows[0].Owned && strings.HasPrefix(rows[0].Comment, "Millrace sync to ")
+	return rows[0], nil
+}
+
+func (s *source) Subscribe(ctx context.Context, tables []*change.Table) error {
+	pub, err := s.publication(ctx)
+	if err != nil || !pub.Managed {
+		return err
+	}
+	name := sqltarget.Ident(s.slot)
+	var stmts, add []string
+	if !pub.Exists {
+		// Changes come under the partition's own name, so that the log also shows
+		// when a single partition is emptied.
+		stmts = append(stmts, "CREATE PUBLICATION "+name+"; COMMENT ON PUBLICATION "+name+" IS "+sqltarget.String(s.comment()))
+	}
+	extra := make(map[uint32]bool, len(pub.Tables))
+	for _, oid := range pub.Tables {
+		extra[oid] = true
+	}
+	for _, t := range tables {
+		if !extra[t.ID] {
+			add = append(add, "ONLY "+quote(t.Name))
+		}
+		delete(extra, t.ID)
+	}
+	var drop []uint32
+	for oid := range extra {
+		drop = append(drop, oid)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(drop) > 0 {
+		rows, err := s.conn.Query(ctx, "SELECT oid::regclass FROM pg_class WHERE oid = ANY ($1::oid[])", oidArray(drop))
+		if err != nil {
+			return err
+		}
+		for _, row := range rows {
+			stmts = append(stmts, "ALTER PUBLICATION "+name+" DROP TABLE ONLY "+row[0])
+		}
+	}
+	// Each table takes a lock, of which a transaction has only so many.
+	for some := range slices.Chunk(add, 200) {
+		stmts = append(stmts, "ALTER PUBLICATION "+name+" ADD TABLE "+strings.Join(some, ", "))
+	}
+	defer s.reportBlockers(ctx, s.conn, "changing the publication")()
+	for _, sql := range stmts {
+		if _, err := s.conn.run(ctx, sql); err != nil {
+			if c := code(err); c == "42P01" || c == "42704" || c == "42710" { // the catalog moved under us
+				connector.AsProblem(err).Class = connector.Transient
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+// reportBlockers logs who keeps a connection waiting, until stop is called.
+func (s server) reportBlockers(ctx context.Context, waiter *conn, doing string) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for wait := time.Second; sleep(ctx, wait); wait = min(4*wait, time.Minute) {
+			c, err := s.connect(ctx, reading)
+			if err != nil {
+				continue
+			}
+			rows, _ := c.Query(ctx, `SELECT b.pid, a.usename, a.application_name, date_trunc('second', now() - a.xact_start)
+				FROM unnest(pg_blocking_pids($1)) AS b (pid) LEFT JOIN pg_stat_activity a USING (pid)`, waiter.pid)
+			c.Close()
+			for _, r := range rows {
+				if r[0] == "0" {
+					s.Log.Warn(doing + " waits for a prepared transaction. Fix: finish the one that pg_prepared_xacts shows")
+					continue
+				}
+				s.Log.Warn(fmt.Sprintf("%s waits for the open transaction of process %s. Fix: let it finish, or SELECT pg_terminate_backend(%[2]s)", doing, r[0]),
+					"user", r[1], "application", r[2], "age", r[3])
+			}
+		}
+	}()
+	return func() {
+		cancel()
+		<-done
+	}
+}
+
+// sleep reports false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// token names a log: the format, the cluster, the database and the timeline.
+func token(ctx context.Context, c *conn) (string, error) {
+	rows, err := c.run(ctx, "IDENTIFY_SYSTEM")
+	if err != nil {
+		return "", err
+	}
+	return "pg1:" + c.system + ":" + c.database + ":" + rows[0][1], nil
+}
+
+// createSlot makes a slot and takes over the snapshot at which it begins.
+func (s *source) createSlot(ctx context.Context, names []change.Name, temporary bool) (p change.Position, snap connector.LogSnapshot, err error) {
+	c, err := s.connect(ctx, replicating)
+	if err != nil {
+		return p, nil, err
+	}
+	defer c.Close()
+	if p.Token, err = token(ctx, c); err != nil {
+		return p, nil, err
+	}
+	name, options := s.slot, " LOGICAL pgoutput EXPORT_SNAPSHOT"
+	if temporary {
+		name, options = s.spareName(), " TEMPORARY"+options
+	} else if c.version >= 170000 {
+		options = " LOGICAL pgoutput (SNAPSHOT 'export', FAILOVER)"
+	}
+	stop := s.reportBlockers(ctx, c, "creating the replication slot")
+	rows, err := c.run(ctx, "CREATE_REPLICATION_SLOT "+name+options)
+	stop()
+	if err != nil {
+		return p, nil, err
+	}
+	if p.Mark, err = parseLSN(rows[0][1]); err != nil {
+		return p, nil, err
+	}
+	snap, err = s.snapshot(ctx, names, rows[0][2], p.Mark)
+	if temporary {
+		// Closing the connection would drop it too, but only a moment later.
+		_, _ = c.run(ctx, "DROP_REPLICATION_SLOT "+name)
+	}
+	return p, snap, err
+}
+
+// spareName names a temporary slot.
+func (s *source) spareName() string { return s.slot + "_" + strings.ToLower(rand.Text()[:6]) }
+
+func (s *source) Start(ctx context.Context, names []change.Name) (change.Position, connector.LogSnapshot, error) {
+	if _, err := s.dropSlot(ctx); err != nil {
+		return change.Position{}, nil, err
+	}
+	return s.createSlot(ctx, names, false)
+}
+
+func (s *source) LogSnapshot(ctx context.Context, names []change.Name) (connector.LogSnapshot, error) {
+	_, snap, err := s.createSlot(ctx, names, true)
+	return snap, err
+}
+
+// evict ends whoever reads the slot, and waits until it is free.
+func (s *source) evict(ctx context.Context) error {
+	for waited := time.Duration(0); waited < s.Timeout; waited += 10 * time.Millisecond {
+		rows, err := s.query(ctx, `SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots
+			WHERE slot_name = $1 AND database = current_database() AND active_pid IS NOT NULL`, s.slot)
+		if code(err) == "42501" {
+			break
+		} else if len(rows) == 0 {
+			return err
+		}
+		sleep(ctx, 10*time.Millisecond)
+	}
+	return connector.Problemf(connector.Transient, "another process holds the replication slot %s on %s", s.slot, s.Address()).
+		Fixf("stop it, or SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = '%s'", s.slot)
+}
+
+func (s *source) dropSlot(ctx context.Context) (bool, error) {
+	for {
+		if err := s.evict(ctx); err != nil {
+			return false, err
+		}
+		rows, err := s.query(ctx, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1 AND database = current_database()", s.slot)
+		if code(err) != "55006" {
+			return len(rows) > 0, err
+		}
+	}
+}
+
+func (s *source) Drop(ctx context.Context) (removed []string, err error) {
+	pub, err := s.publication(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if dropped, err := s.dropSlot(ctx); err != nil {
+		return nil, err
+	} else if dropped {
+		removed = append(removed, "replication slot "+s.slot)
+	}
+	if pub.Exists && pub.Managed {
+		if _, err := s.query(ctx, "DROP PUBLICATION "+sqltarget.Ident(s.slot)); err != nil {
+			return removed, err
+		}
+		removed = append(removed, "publication "+s.slot)
+	}
+	return removed, nil
+}
+
+func (s *source) End(ctx context.Context) (uint64, error) {
+	// Commits may be in the log and not yet flushed, and only what is flushed is
+	// sent. A commit of our own flushes them.
+	rows, err := s.query(ctx, "SELECT pg_current_wal_insert_lsn() = pg_current_wal_flush_lsn(), pg_current_wal_flush_lsn()")
+	if err == nil && rows[0][0] != "t" {
+		s.mu.Lock()
+		rows, err = s.conn.run(ctx, `BEGIN READ WRITE; SET LOCAL synchronous_commit = local; SELECT pg_logical_emit_message(true, 'millrace', ''); COMMIT;
+			SELECT true, pg_current_wal_flush_lsn()`)
+		s.mu.Unlock()
+	}
+	if err != nil {
+		return 0, err
+	}
+	return parseLSN(rows[0][1])
+}
+
+func (s *source) Verify(ctx context.Context, p change.Position) error {
+	gap := func(format string, args ...any) error {
+		return connector.Problemf(connector.Gap, "changes may be missing: "+format, args...)
+	}
+	was := strings.Split(p.Token, ":")
+	if len(was) != 4 || was[0] != "pg1" || was[1] != s.conn.system || was[2] != s.conn.database {
+		return gap("%s is not the database that this sync read before", s.Address())
+	}
+	rows, err := s.query(ctx, `SELECT confirmed_flush_lsn > $2, wal_status = 'lost' OR coalesce(to_jsonb(s) ->> 'conflicting', '') = 'true'
+			OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL, pg_current_wal_flush_lsn() < $2,
+			EXISTS (SELECT FROM pg_publication WHERE pubname = $1), ('x' || left(pg_walfile_name(pg_current_wal_insert_lsn()), 8))::bit(32)::int8
+		FROM pg_replication_slots s WHERE slot_name = $1 AND database = current_database()`, s.slot, formatLSN(p.Mark))
+	switch {
+	case err != nil:
+		return err
+	case len(rows) == 0:
+		return gap("the replication slot %s was dropped", s.slot)
+	case rows[0][1] == "t":
+		return gap("the server invalidated the replication slot %s, and has removed its log", s.slot)
+	case rows[0][0] == "t":
+		return gap("the replication slot %s is ahead of the target: it was recreated or advanced, or the target was restored from a backup", s.slot)
+	case rows[0][2] == "t":
+		return gap("the target is ahead of %s, which must have been restored from a backup", s.Address())
+	case rows[0][3] != "t":
+		return gap("the publication %s was dropped", s.slot)
+	case rows[0][4] == was[3]:
+		return nil
+	}
+	if left, err := s.leftTimeline(ctx, was[3], rows[0][4]); err != nil || left >= p.Mark {
+		return err
+	}
+	return gap("%s took over from a server whose last changes it does not have, and the target has them", s.Address())
+}
+
+// leftTimeline returns where the server's history leaves a timeline, or zero
+// if it never was on it.
+func (s *source) leftTimeline(ctx context.Context, old, current string) (uint64, error) {
+	if n, _ := strconv.Atoi(current); n < 2 {
+		return 0, nil
+	}
+	c, err := s.connect(ctx, replicating)
+	if err != nil {
+		return 0, err
+	}
+	defer c.Close()
+	rows, err := c.run(ctx, "TIMELINE_HISTORY "+current)
+	if err != nil {
+		return 0, err
+	}
+	for line := range strings.Lines(rows[0][1]) {
+		if fields := strings.Fields(line); len(fields) >= 2 && fields[0] == old {
+			return parseLSN(fields[1])
+		}
+	}
+	return 0, nil
+}

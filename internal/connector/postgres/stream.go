@@ -1,0 +1,230 @@
+package postgres
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// stream reads the slot over the replication protocol. One goroutine decodes;
+// another reports progress, so that a slow target does not look like a dead one.
+type stream struct {
+	source  *source
+	conn    *conn
+	socket  net.Conn
+	decoder *decoder
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	err     error
+
+	confirmed atomic.Uint64
+	wake      chan struct{}
+}
+
+func (s *source) Read(ctx context.Context, p change.Position, tables []connector.Watch) (connector.Stream, error) {
+	if err := s.evict(ctx); err != nil {
+		return nil, err
+	}
+	// Asked to start before the slot's position, a server starts at that without
+	// a word.
+	if err := s.Verify(ctx, p); err != nil {
+		return nil, err
+	}
+	c, err := s.connect(ctx, replicating)
+	if err != nil {
+		return nil, err
+	}
+	if p.Token, err = token(ctx, c); err == nil {
+		_, err = c.run(ctx, fmt.Sprintf("SET wal_sender_timeout = %d", s.Timeout.Milliseconds()))
+	}
+	if err == nil {
+		err = c.call(ctx, func() error { return c.pg.SyncConn(ctx) })
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	// From here on messages are framed by hand, in place in one buffer.
+	close(c.done)
+	hijacked, err := c.pg.Hijack()
+	if err != nil {
+		return nil, err
+	}
+	st := &stream{source: s, conn: c, socket: hijacked.Conn, decoder: newDecoder(s, p, tables), wake: make(chan struct{}, 1)}
+	st.confirmed.Store(p.Mark)
+	ctx, st.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	st.running.Go(func() {
+		defer close(st.decoder.out)
+		st.err = st.run(ctx, p.Mark)
+	})
+	return st, nil
+}
+
+func (st *stream) Bundles() <-chan *change.Bundle { return st.decoder.out }
+func (st *stream) Err() error                     { return st.err }
+
+func (st *stream) Confirm(mark uint64) { st.confirmed.Store(mark) }
+
+func (st *stream) Close() {
+	st.cancel()
+	done := time.AfterFunc(time.Second, func() { _ = st.socket.Close() })
+	st.running.Wait()
+	done.Stop()
+	_ = st.socket.Close()
+}
+
+func (st *stream) run(ctx context.Context, from uint64) error {
+	start, _ := (&pgproto3.Query{String: fmt.Sprintf("START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', publication_names '%[1]s')",
+		st.source.slot, formatLSN(from))}).Encode(nil)
+	if _, err := st.socket.Write(start); err != nil {
+		return st.conn.classify(ctx, err)
+	}
+	in := frames{in: bufio.NewReaderSize(timed{st.socket, st.source.Timeout}, 1<<20)}
+	for {
+		kind, body, err := in.next()
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			st.conn.wire.cut.Store(true)
+		}
+		if err != nil {
+			return st.conn.classify(ctx, err)
+		}
+		switch kind {
+		case 'W': // copying has begun
+			st.running.Go(func() { st.report(ctx) })
+		case 'E':
+			return st.logError(ctx, body)
+		case 'c', 'C':
+			return connector.Problemf(connector.Transient, "%s is shutting down", st.source.Address())
+		case 'd':
+			// After Close the rest is read and dropped, until the server has taken
+			// the last report and hung up.
+			if ctx.Err() == nil {
+				err = st.receive(ctx, body)
+			}
+			if err != nil && ctx.Err() == nil {
+				return err
+			}
+		}
+	}
+}
+
+func (st *stream) receive(ctx context.Context, body []byte) error {
+	const dataHeader, keepaliveSize = 25, 18
+	switch {
+	case len(body) > dataHeader && body[0] == 'w':
+		return st.decoder.message(ctx, body[dataHeader:])
+	case len(body) == keepaliveSize && body[0] == 'k':
+		if body[keepaliveSize-1] != 0 {
+			select {
+			case st.wake <- struct{}{}:
+			default:
+			}
+		}
+		return st.decoder.reached(ctx, binary.BigEndian.Uint64(body[1:]))
+	}
+	return errMessage
+}
+
+func (st *stream) logError(ctx context.Context, body []byte) error {
+	var response pgproto3.ErrorResponse
+	if err := response.Decode(body); err != nil {
+		return err
+	}
+	err := st.conn.classify(ctx, pgconn.ErrorResponseToPgError(&response))
+	// A slot or publication that is gone is for the next Verify to explain.
+	if c := code(err); c == "42704" || c == "55000" || c == "58P01" {
+		connector.AsProblem(err).Class = connector.Gap
+	}
+	return err
+}
+
+// report tells the server what is durable, and asks it to answer so that
+// silence means a dead connection.
+func (st *stream) report(ctx context.Context) {
+	tick := time.NewTicker(min(time.Second, st.source.Timeout/8))
+	defer tick.Stop()
+	for {
+		reply := byte(0)
+		select {
+		case <-ctx.Done():
+		case <-st.wake:
+			// A server that is shutting down asks again as fast as it is answered.
+			sleep(ctx, 5*time.Millisecond)
+		case <-tick.C:
+			reply = 1
+		}
+		last := ctx.Err() != nil
+		message := []byte{'d', 0, 0, 0, 38, 'r'}
+		for range 3 { // written, flushed, applied
+			message = binary.BigEndian.AppendUint64(message, st.confirmed.Load())
+		}
+		message = append(binary.BigEndian.AppendUint64(message, uint64(time.Now().UnixMicro()-postgresEpoch)), reply)
+		if last {
+			message = append(message, 'X', 0, 0, 0, 4)
+		}
+		if _, err := st.socket.Write(message); err != nil || last {
+			return
+		}
+	}
+}
+
+// postgresEpoch is the year 2000 in Unix microseconds.
+const postgresEpoch = 946_684_800_000_000
+
+// timed gives each read a deadline.
+type timed struct {
+	conn    net.Conn
+	timeout time.Duration
+}
+
+func (t timed) Read(p []byte) (int, error) {
+	if err := t.conn.SetReadDeadline(time.Now().Add(t.timeout)); err != nil {
+		return 0, err
+	}
+	return t.conn.Read(p)
+}
+
+// frames cuts the server's bytes into messages.
+type frames struct {
+	in   *bufio.Reader
+	held int
+}
+
+// next returns a message, which holds until the following call.
+func (f *frames) next() (kind byte, body []byte, err error) {
+	_, _ = f.in.Discard(f.held)
+	f.held = 0
+	head, err := f.in.Peek(5)
+	if err != nil {
+		return 0, nil, err
+	}
+	kind, size := head[0], int(binary.BigEndian.Uint32(head[1:]))+1
+	if size < 5 || size > 1<<30+5 {
+		return 0, nil, errMessage
+	}
+	if size <= f.in.Size() {
+		body, err = f.in.Peek(size)
+		f.held = size
+	} else {
+		body = make([]byte, size)
+		_, err = io.ReadFull(f.in, body)
+	}
+	if err != nil {
+		return 0, nil, err
+	}
+	return kind, body[5:], nil
+}

@@ -1,0 +1,90 @@
+package connector
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// Class says what can be done about a Problem.
+type Class int
+
+// The classes.
+const (
+	// Failed needs a person. Errors that are no Problem count as this.
+	Failed Class = iota
+	// Config is a mistake in what the user typed or set up.
+	Config
+	// Warning does not stop a sync.
+	Warning
+	// Transient may pass: connect and try again.
+	Transient
+	// Fenced means that another pump has taken over.
+	Fenced
+	// Gap means that the log no longer holds all changes since the position.
+	Gap
+	// Refused means that the target will not take a row.
+	Refused
+	// Conflict is a refusal because of other rows, which another order of
+	// changes might have avoided.
+	Conflict
+	// Reshaped means that the log shows a table with another definition.
+	Reshaped
+	// Stale means that a table must be copied again.
+	Stale
+)
+
+// Problem is an error that names its cause and the next step.
+type Problem struct {
+	Class Class
+	// Table is the source's name of the table concerned, if there is one.
+	Table change.Name
+	// Key describes the row concerned, if it is known.
+	Key   string
+	Cause string
+	Fix   string
+}
+
+// Problemf makes a Problem of the given class.
+func Problemf(class Class, format string, args ...any) *Problem {
+	return &Problem{Class: class, Cause: fmt.Sprintf(format, args...)}
+}
+
+// Fixf sets the next step.
+func (p *Problem) Fixf(format string, args ...any) *Problem {
+	p.Fix = fmt.Sprintf(format, args...)
+	return p
+}
+
+// In sets the table.
+func (p *Problem) In(table change.Name) *Problem {
+	p.Table = table
+	return p
+}
+
+func (p *Problem) Error() string {
+	text := p.Cause
+	if p.Class == Refused || p.Class == Conflict {
+		text = strings.TrimSpace("the target refused "+p.Table.String()+" "+p.Key) + ": " +
+			strings.TrimSuffix(text, ".") + ". Nothing was skipped"
+	}
+	if p.Fix != "" {
+		text = strings.TrimSuffix(text, ".") + ". Fix: " + p.Fix
+	}
+	return text
+}
+
+// AsProblem returns the Problem in err, or one of class Failed with its text.
+func AsProblem(err error) *Problem {
+	if p, ok := errors.AsType[*Problem](err); ok {
+		return p
+	}
+	return &Problem{Cause: err.Error()}
+}
+
+// Is reports whether err is a Problem of the given class.
+func Is(err error, class Class) bool {
+	return err != nil && AsProblem(err).Class == class
+}

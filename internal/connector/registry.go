@@ -1,0 +1,59 @@
+package connector
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Options is what every end is opened with.
+type Options struct {
+	// Sync is the sync's name.
+	Sync string
+	// Peer is the Address of the other end.
+	Peer string
+	// Timeout is how long a server may be silent before it counts as lost.
+	Timeout time.Duration
+	Log     *slog.Logger
+}
+
+// Location is a parsed URL.
+type Location interface {
+	// Address names the place. It holds no user name or secret, so it can be
+	// shown, and stays the same when those change.
+	Address() string
+	Source(ctx context.Context, o Options) (Source, error)
+	Target(ctx context.Context, o Options) (Target, error)
+}
+
+// Driver is a kind of location.
+type Driver struct {
+	Schemes []string
+	// Example shows the form of a URL.
+	Example string
+	// Parse must not quote a secret in its errors.
+	Parse func(url string) (Location, error)
+}
+
+// Registry is the kinds of location that a program knows.
+type Registry []Driver
+
+// Parse finds the driver for a URL.
+func (r Registry) Parse(url string) (Location, error) {
+	scheme, _, found := strings.Cut(url, ":")
+	var examples []string
+	for _, d := range r {
+		if found && slices.Contains(d.Schemes, strings.ToLower(scheme)) {
+			return d.Parse(strings.ToLower(scheme) + url[len(scheme):])
+		}
+		examples = append(examples, d.Example)
+	}
+	// Text that is no URL may be a connection string with a password in it.
+	p := Problemf(Config, "not a location URL")
+	if found && strings.Trim(strings.ToLower(scheme), "abcdefghijklmnopqrstuvwxyz0123456789+") == "" {
+		p = Problemf(Config, "unknown kind of location %q", scheme+":")
+	}
+	return nil, p.Fixf("write it as %s", strings.Join(examples, " or "))
+}

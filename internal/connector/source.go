@@ -1,0 +1,137 @@
+// Package connector names the abilities that the two ends of a pump offer,
+// the classes of their errors, and the registry that opens them by URL.
+package connector
+
+import (
+	"context"
+	"io"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// Source is a catalog of tables that can be scanned. Its methods, and those
+// of its Log, may be called from several goroutines.
+type Source interface {
+	// Identity is equal for two ends only if they are the same database.
+	Identity() string
+	// DefaultSchema is the schema that an unqualified name means.
+	DefaultSchema() string
+	// Tables lists the user's tables, without Millrace's own.
+	Tables(ctx context.Context) ([]change.Name, error)
+	// Describe returns the current definitions of those tables that exist.
+	Describe(ctx context.Context, names []change.Name) (map[change.Name]*change.Table, error)
+	// Check finds what would keep these tables from being copied. It changes
+	// nothing.
+	Check(ctx context.Context, tables []*change.Table) ([]*Problem, error)
+	// Snapshot fixes the present state of the given tables.
+	Snapshot(ctx context.Context, names []change.Name) (Snapshot, error)
+	Close()
+}
+
+// Snapshot is one committed state of a source. Scans may run in parallel.
+type Snapshot interface {
+	// Table returns a definition as of the snapshot, or nil.
+	Table(name change.Name) *change.Table
+	// Mark is the snapshot's place in the log, if it came from a Log.
+	Mark() uint64
+	// Split divides a table into ranges that can be scanned apart, and
+	// estimates its rows. The empty range is always the whole table.
+	Split(ctx context.Context, t *change.Table) (ranges []string, rows int64, err error)
+	// Scan calls emit with the rows of a range, in batches of bounded size
+	// that it may reuse after the call. It fails with class Stale if the
+	// table no longer is what the snapshot, or the range, knew.
+	Scan(ctx context.Context, t *change.Table, part string, emit func(*change.Batch) error) error
+	Close()
+}
+
+// LogSnapshot is a snapshot at a known place in the log.
+//
+// Ranges from an earlier LogSnapshot can be scanned in a later one. Together,
+// the two sets of ranges miss or repeat only rows whose keys the log mentions
+// between the two marks.
+type LogSnapshot interface {
+	Snapshot
+	// Fetch emits the rows that have the keys in the given batch.
+	Fetch(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error
+}
+
+// RawScanner is a Snapshot that can hand over a range in its engine's own
+// bulk format, for a RawLoader of that engine.
+type RawScanner interface {
+	// ScanRaw writes the given columns to w, calling count as rows pass.
+	ScanRaw(ctx context.Context, t *change.Table, cols []int, part string, w io.Writer, count func(rows int) error) error
+}
+
+// Log is a Source that keeps a log of its changes. It keeps it, from the last
+// confirmed position on, for the sync that it was opened for.
+type Log interface {
+	// CheckLog finds what would keep the log of these tables from being read.
+	// It changes nothing.
+	CheckLog(ctx context.Context, tables []*change.Table, started bool) ([]*Problem, error)
+	// Subscribe makes the log carry these tables, and where it can no others.
+	Subscribe(ctx context.Context, tables []*change.Table) error
+	// Start begins to keep the log, forgetting an earlier start, and returns
+	// the state at which it begins. It follows Subscribe.
+	Start(ctx context.Context, names []change.Name) (change.Position, LogSnapshot, error)
+	// Verify proves that the log goes on from p without a hole, or fails with
+	// class Gap. It changes nothing.
+	Verify(ctx context.Context, p change.Position) error
+	// End returns a mark that follows every commit so far, and that a Stream
+	// will reach even if nothing more is written.
+	End(ctx context.Context) (uint64, error)
+	// LogSnapshot fixes the present state of the given tables.
+	LogSnapshot(ctx context.Context, names []change.Name) (LogSnapshot, error)
+	// Judge compares the definition that changes are read with to the current
+	// one. The target has all before applied; end was taken after now was read.
+	Judge(was, now *change.Table, applied, end uint64) Verdict
+	// Read streams the changes after p. It ends any other reader of this
+	// sync's log, and verifies p.
+	Read(ctx context.Context, p change.Position, tables []Watch) (Stream, error)
+	// Drop removes all that Subscribe and Start made, and lists it.
+	Drop(ctx context.Context) ([]string, error)
+}
+
+// Watch is a table that a Stream reads.
+type Watch struct {
+	Table *change.Table
+	// From is the mark before which the table's changes are skipped.
+	From uint64
+}
+
+// Ruling says what a change of definition means for a copy.
+type Ruling int
+
+// The rulings, mildest first.
+const (
+	// Unchanged: at most the fingerprint needs saving.
+	Unchanged Ruling = iota
+	// Follow: the copy can be altered in place, and a new Stream reads on.
+	Follow
+	// Recopy: rows changed in a way that the log does not show.
+	Recopy
+	// Lost: the log stopped carrying the table for a while.
+	Lost
+)
+
+// Verdict is the result of Judge.
+type Verdict struct {
+	Ruling Ruling
+	// Table is the definition to go on with, for Unchanged and Follow.
+	Table *change.Table
+	Why   string
+}
+
+// Stream is an open reader of a log.
+type Stream interface {
+	// Bundles delivers the changes in commit order, and empty bundles as the
+	// position moves. It is closed when the stream fails.
+	Bundles() <-chan *change.Bundle
+	// Err tells why Bundles was closed. With class Reshaped or Stale it names
+	// a table whose rows do not fit its definition.
+	Err() error
+	// Confirm lets the source forget the log before a mark that the target
+	// has made durable. It does not wait.
+	Confirm(mark uint64)
+	// Close sends the last confirmation and frees the log for another reader.
+	Close()
+}

@@ -1,0 +1,255 @@
+package sqlite
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/dbfile"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+// dialect implements sqltarget.Dialect.
+type dialect struct {
+	location
+	dbfile.Presence
+}
+
+func (dialect) Traits() sqltarget.Traits {
+	return sqltarget.Traits{
+		Engine: engine, Begin: []string{"BEGIN IMMEDIATE"}, RowID: []string{"_rowid_"},
+		File: true, OneWriter: true, InlineKey: true, Savepoints: true,
+	}
+}
+
+func (d dialect) Connect(ctx context.Context, create bool) (sqltarget.Conn, error) {
+	// The legacy rename leaves views alone, which may name a table that is being
+	// replaced.
+	mode, setup := "rw", []string{"PRAGMA synchronous = FULL", "PRAGMA cache_size = -16000", "PRAGMA legacy_alter_table = ON"}
+	if !d.Exists() {
+		// With a write-ahead log, readers and the sync do not wait for each other.
+		if mode, setup = "rwc", append(setup, "PRAGMA journal_mode = WAL"); !create {
+			mode = "memory"
+		}
+	}
+	c, err := d.open(ctx, mode, setup...)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (dialect) Check(context.Context, sqltarget.Conn) ([]*connector.Problem, error) { return nil, nil }
+
+func (d dialect) Vet(_ context.Context, _ sqltarget.Conn, tables []*change.Table) (problems []*connector.Problem, _ error) {
+	for _, t := range tables {
+		if strings.HasPrefix(strings.ToLower(d.Place(t).Table), "sqlite_") {
+			problems = append(problems, connector.Problemf(connector.Config, "SQLite reserves the name of %s", t.Name).In(t.Name).Fixf("leave it out with --exclude"))
+		}
+	}
+	return problems, nil
+}
+
+func (dialect) Prepare(context.Context, sqltarget.Conn, []string, []*change.Table) error { return nil }
+
+// Place puts the schema into the name, as SQLite has no schemas.
+func (dialect) Place(t *change.Table) change.Name {
+	if t.DefaultSchema {
+		return change.Name{Schema: "main", Table: t.Name.Table}
+	}
+	return change.Name{Schema: "main", Table: t.Name.String()}
+}
+
+func (dialect) Own(name string) change.Name { return change.Name{Schema: "main", Table: "millrace_" + name} }
+func (dialect) Quote(n change.Name) string  { return sqltarget.Ident(n.Table) }
+
+func (dialect) Inspect(ctx context.Context, target sqltarget.Conn, names []change.Name) (map[change.Name]*sqltarget.Existing, error) {
+	c, found := target.(*conn), map[change.Name]*sqltarget.Existing{}
+	views, err := c.Query(ctx, "SELECT name FROM sqlite_schema WHERE type = 'view'")
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		columns, err := c.columns(ctx, name.Table)
+		if err != nil {
+			return nil, err
+		} else if len(columns) == 0 {
+			continue
+		}
+		e := &sqltarget.Existing{}
+		var key []string
+		for _, col := range columns {
+			e.Columns = append(e.Columns, sqltarget.Column{
+				Name: col.name, Native: col.decl, Type: holds(col.decl), NotNull: col.notNull,
+				Filled: col.dflt != "" || col.generated || col.key > 0, Generated: col.generated,
+			})
+			if col.key > 0 {
+				key = append(key, col.name)
+			}
+		}
+		if key != nil {
+			e.Uniques = append(e.Uniques, key)
+		}
+		indexes, err := c.indexes(ctx, name.Table)
+		if err != nil {
+			return nil, err
+		}
+		for _, x := range indexes {
+			if x.unique {
+				e.Uniques = append(e.Uniques, x.columns)
+			}
+		}
+		for _, view := range views {
+			if strings.EqualFold(view[0], name.Table) {
+				e.Problems = append(e.Problems, connector.Problemf(connector.Config, "the target's %s is a view", name.Table).
+					Fixf("rename it, or leave the source's table out with --exclude"))
+			}
+		}
+		found[name] = e
+	}
+	return found, nil
+}
+
+// holds returns what a column keeps unchanged. A column that is not text
+// stores a decimal as a float.
+func holds(decl string) change.Type {
+	t := declared(decl)
+	if t.Kind == change.Decimal && (t.Size == 0 || t.Size > exactDigits) || t.Kind == change.Other {
+		return change.Type{Kind: change.Float, Size: 8}
+	}
+	return t
+}
+
+func (dialect) Map(t change.Type) (string, change.Type) {
+	native := "TEXT"
+	switch t.Kind {
+	case change.Bool:
+		native = "BOOLEAN"
+	case change.Int:
+		native = "INTEGER"
+	case change.Float:
+		native = "REAL"
+	case change.Decimal:
+		if 0 < t.Size && t.Size <= exactDigits && 0 <= t.Scale && t.Scale <= t.Size {
+			native = fmt.Sprintf("NUMERIC(%d,%d)", t.Size, t.Scale)
+		}
+	case change.Bytes:
+		native = "BLOB"
+	case change.Date:
+		native = "DATE"
+	case change.Timestamp, change.TimestampTZ:
+		native = "DATETIME"
+	default:
+	}
+	return native, holds(native)
+}
+
+func (dialect) Limit(change.Type) sqltarget.Test { return nil }
+
+func (dialect) Literal(p sqltarget.Param, text string) string {
+	switch v := bind(&p, change.Value, append([]byte{}, text...)).(type) {
+	case string:
+		return sqltarget.String(v)
+	case []byte:
+		return "x'" + hex.EncodeToString(v) + "'"
+	case float64:
+		if math.IsInf(v, 0) {
+			return strings.Replace(text, "Infinity", "9e999", 1)
+		}
+		return strconv.FormatFloat(v, 'e', -1, 64)
+	default:
+		return fmt.Sprint(v)
+	}
+}
+
+// Input runs a statement once for each row, which costs little in process.
+func (dialect) Input(params []sqltarget.Param, _ bool) (from string, exprs []string) {
+	for i := range params {
+		exprs = append(exprs, "?"+strconv.Itoa(i+1))
+	}
+	return "", exprs
+}
+
+// RowText spells text in hexadecimal, as quote stops at a NUL.
+func (dialect) RowText(exprs []string) string {
+	terms := make([]string, len(exprs))
+	for i, e := range exprs {
+		terms[i] = fmt.Sprintf("iif(typeof(%s) = 'text', 't' || hex(%[1]s), quote(%[1]s))", e)
+	}
+	return "concat_ws(',', " + strings.Join(terms, ", ") + ")"
+}
+
+func (dialect) Index(_ context.Context, _ sqltarget.Conn, table change.Name, t *change.Table, _ bool, indexes []change.Index) (stmts []string, _ error) {
+	if table.Table != t.Name.Table {
+		return nil, nil // the table that staging replaces still has the names
+	}
+	for _, index := range indexes {
+		stmts = append(stmts, sqltarget.CreateIndex(index, index.Name, sqltarget.Ident(table.Table)))
+	}
+	return stmts, nil
+}
+
+// Placed takes index names from the kept copy of a table that was renamed.
+func (dialect) Placed(t *change.Table) (stmts []string) {
+	for _, index := range t.Indexes {
+		stmts = append(stmts, "DROP INDEX IF EXISTS "+sqltarget.Ident(index.Name), sqltarget.CreateIndex(index, index.Name, sqltarget.Ident(t.Name.Table)))
+	}
+	return stmts
+}
+
+func (dialect) Unindex(_ context.Context, _ sqltarget.Conn, _ *change.Table, index change.Index) ([]string, error) {
+	return []string{"DROP INDEX IF EXISTS " + sqltarget.Ident(index.Name)}, nil
+}
+
+func (c *conn) Exec(ctx context.Context, stmts []sqltarget.Stmt) (counts []int64, err error) {
+	for i := range stmts {
+		var n int64
+		if s := &stmts[i]; s.Template != nil {
+			n, err = c.execRows(ctx, s)
+		} else if result, failed := c.sql.ExecContext(ctx, s.SQL, dbfile.Arguments(s.Args)...); failed != nil {
+			err = failed
+		} else {
+			n, err = result.RowsAffected()
+		}
+		if err != nil {
+			return counts, c.classify(err)
+		}
+		counts = append(counts, n)
+	}
+	return counts, nil
+}
+
+func (c *conn) execRows(ctx context.Context, s *sqltarget.Stmt) (count int64, err error) {
+	stmt := c.prepared[s.Template.SQL]
+	if stmt == nil {
+		if len(c.prepared) > 500 {
+			c.unprepare()
+		}
+		if stmt, err = c.sql.PrepareContext(ctx, s.Template.SQL); err != nil {
+			return 0, err
+		}
+		c.prepared[s.Template.SQL] = stmt
+	}
+	// The driver starts a goroutine for each call whose context can end.
+	steady := context.WithoutCancel(ctx)
+	args := make([]any, len(s.Template.Params))
+	for _, row := range s.Rows {
+		for i := range args {
+			p := &s.Template.Params[i]
+			state, v := s.Cell(row, p)
+			args[i] = bind(p, state, v)
+		}
+		result, err := stmt.ExecContext(steady, args...)
+		if err != nil {
+			return 0, err
+		}
+		n, _ := result.RowsAffected()
+		count += n
+	}
+	return count, ctx.Err()
+}

@@ -1,0 +1,111 @@
+// Package sqlite is SQLite as a source and as a target.
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"net/url"
+	"strings"
+
+	"modernc.org/sqlite"
+	lib "modernc.org/sqlite/lib"
+
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/dbfile"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+const engine = "sqlite"
+
+// Driver opens sqlite: URLs.
+var Driver = connector.Driver{Schemes: []string{engine}, Example: "sqlite:PATH", Parse: func(url string) (connector.Location, error) {
+	file, err := dbfile.Parse(url)
+	return location{file}, err
+}}
+
+type location struct{ dbfile.File }
+
+func (l location) Source(context.Context, connector.Options) (connector.Source, error) {
+	return dbfile.Source{File: l.File, Open: func(ctx context.Context) (dbfile.Reader, error) {
+		c, err := l.open(ctx, "ro", "BEGIN")
+		return reader{c}, err
+	}}, l.Usable(true)
+}
+
+func (l location) Target(_ context.Context, o connector.Options) (connector.Target, error) {
+	if err := l.Usable(false); err != nil {
+		return nil, err
+	}
+	return sqltarget.New(dialect{l, dbfile.NewPresence(l.File, o.Sync)}, l.Identity(), o.Sync), nil
+}
+
+// conn is one connection. It implements sqltarget.Conn.
+type conn struct {
+	location
+	db       *sql.DB
+	sql      *sql.Conn
+	prepared map[string]*sql.Stmt
+}
+
+func (l location) open(ctx context.Context, mode string, setup ...string) (*conn, error) {
+	uri := url.URL{Scheme: "file", OmitHost: true, Path: l.Path, RawQuery: "mode=" + mode + "&_pragma=busy_timeout(10000)"}
+	db, err := sql.Open(engine, uri.String())
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{location: l, db: db, prepared: map[string]*sql.Stmt{}}
+	if c.sql, err = db.Conn(ctx); err != nil {
+		return nil, errors.Join(c.classify(err), db.Close())
+	}
+	for _, stmt := range setup {
+		if _, err := c.Query(ctx, stmt); err != nil {
+			c.Close()
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (c *conn) Query(ctx context.Context, query string, args ...string) ([][]string, error) {
+	rows, err := dbfile.Query(ctx, c.sql, query, args...)
+	return rows, c.classify(err)
+}
+
+func (c *conn) Close() {
+	c.unprepare()
+	_ = c.sql.Close()
+	_ = c.db.Close()
+}
+
+func (c *conn) unprepare() {
+	for _, stmt := range c.prepared {
+		_ = stmt.Close()
+	}
+	clear(c.prepared)
+}
+
+func (c *conn) classify(err error) error {
+	e, ok := errors.AsType[*sqlite.Error](err)
+	if !ok {
+		return err
+	}
+	p := connector.Problemf(connector.Failed, "%s: %v", c.Address(), e)
+	switch e.Code() & 0xff {
+	case lib.SQLITE_BUSY, lib.SQLITE_LOCKED:
+		p.Class, p.Fix = connector.Transient, "end the other program's transaction"
+	case lib.SQLITE_FULL, lib.SQLITE_IOERR:
+		p.Class, p.Fix = connector.Transient, "check the disk and its free space"
+	case lib.SQLITE_NOTADB:
+		p = connector.Problemf(connector.Config, "%s is not a SQLite database", c.Path).Fixf("check the path, and the kind before it")
+	case lib.SQLITE_CANTOPEN, lib.SQLITE_READONLY, lib.SQLITE_PERM:
+		p.Class, p.Fix = connector.Config, "check the permissions of the file and its folder"
+	case lib.SQLITE_CONSTRAINT, lib.SQLITE_MISMATCH, lib.SQLITE_TOOBIG:
+		p.Class, p.Cause = connector.Refused, strings.TrimPrefix(e.Error(), "constraint failed: ")
+		p.Fix = "change the target's table so that it takes the row, or use --on-error park"
+		if e.Code() == lib.SQLITE_CONSTRAINT_UNIQUE || e.Code() == lib.SQLITE_CONSTRAINT_PRIMARYKEY {
+			p.Class, p.Fix = connector.Conflict, "remove the other row or the constraint in the target, or run millrace refresh"
+		}
+	}
+	return p
+}

@@ -1,0 +1,170 @@
+package sqltarget
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Alter implements connector.Applier.
+func (t *Target) Alter(ctx context.Context, was, now *change.Table) error {
+	if was.SameShape(now) {
+		return nil
+	}
+	if err := t.write(ctx); err != nil {
+		return err
+	}
+	rebuild := connector.Problemf(connector.Stale, "the target cannot follow its new columns in place").In(now.Name)
+	for _, c := range now.Columns {
+		at := was.Counterpart(now, c)
+		if t.traits.File && at >= 0 && t.kept(now, c) == nil {
+			return rebuild
+		}
+		if test := t.dialect.Limit(t.want(now, c).Type); at < 0 && c.Fill != nil && test != nil && !t.native(now) && test([]byte(*c.Fill)) != "" {
+			return rebuild
+		}
+	}
+	_, err := t.alter(ctx, was, now, false)
+	if t.traits.File && connector.Is(err, connector.Failed) {
+		return rebuild
+	}
+	return err
+}
+
+// reshape prepares a live table for a new copy. It returns the statements to
+// run once the rows are in.
+func (t *Target) reshape(ctx context.Context, was, now *change.Table) ([]string, error) {
+	if was == nil || was.SameShape(now) {
+		return nil, nil
+	}
+	return t.alter(ctx, was, now, true)
+}
+
+// alter changes the live table from one definition to another. With refill,
+// all values are about to be replaced, so they need not be kept.
+func (t *Target) alter(ctx context.Context, was, now *change.Table, refill bool) (after []string, err error) {
+	place := t.dialect.Place(now)
+	alter := "ALTER TABLE " + t.dialect.Quote(place) + " "
+	site := (*t.sites.Load())[now.Name]
+	if err := t.ready(ctx); err != nil {
+		return nil, err
+	}
+	var stmts []string
+	var added []change.Index
+	if t.native(now) {
+		for _, index := range was.Indexes {
+			if !slices.ContainsFunc(now.Indexes, func(i change.Index) bool { return i == index || !refill && i.Name == index.Name }) {
+				drop, err := t.dialect.Unindex(ctx, t.conn, now, index)
+				if err != nil {
+					return nil, err
+				}
+				stmts = append(stmts, drop...)
+			}
+		}
+		added = slices.DeleteFunc(slices.Clone(now.Indexes), func(i change.Index) bool { return slices.Contains(was.Indexes, i) })
+	}
+	rekey := !slices.EqualFunc(was.Key, now.Key, func(a, b int) bool { return was.Counterpart(now, now.Columns[b]) == a })
+	retype := slices.ContainsFunc(now.Columns, func(c change.Column) bool { return was.Counterpart(now, c) >= 0 && t.kept(now, c) == nil })
+	if refill && (rekey || retype) {
+		if t.traits.File {
+			return nil, connector.Problemf(connector.Failed, "the key or a column type of %s changed, and the target's table has columns of its own, which rebuilding it would lose", now.Name).
+				Fixf("drop or rename %s in the target, and sync again", t.dialect.Quote(place))
+		}
+		if site.Bound && t.traits.Together {
+			return nil, connector.Problemf(connector.Failed, "the key or a column type of %s changed, and the target's table has foreign keys that cannot be suspended", now.Name).
+				Fixf("drop those foreign keys for now, and sync again")
+		}
+		stmts = slices.Concat(stmts, site.Mute, []string{"DELETE FROM " + t.dialect.Quote(place)}, site.Unmute)
+	}
+	if rekey && site.KeyName != "" {
+		stmts = append(stmts, alter+"DROP CONSTRAINT "+Ident(site.KeyName))
+	}
+
+	// Computed columns go first, as they stand on others. Renames pass through a
+	// spare name, as two columns may have swapped theirs.
+	remade := func(a, b change.Column) bool { return t.regenerated(now, a, b) || t.want(now, b).Generated && retype }
+	var drops, renames []string
+	for i, c := range was.Columns {
+		if at := now.Counterpart(was, c); at < 0 || remade(c, now.Columns[at]) {
+			if drop := alter + "DROP COLUMN " + Ident(c.Name); c.Generated {
+				stmts = append(stmts, drop)
+			} else {
+				drops = append(drops, drop)
+			}
+		} else if name := now.Columns[at].Name; name != c.Name {
+			spare := "millrace_" + strconv.Itoa(i)
+			drops = append(drops, alter+"RENAME COLUMN "+Ident(c.Name)+" TO "+spare)
+			renames = append(renames, alter+"RENAME COLUMN "+spare+" TO "+Ident(name))
+		}
+	}
+	var computed []string
+	stmts = slices.Concat(stmts, drops, renames)
+	for _, c := range now.Columns {
+		want, column := t.want(now, c), alter+"ALTER COLUMN "+Ident(c.Name)+" "
+		old := change.Column{}
+		setDefault := func() {
+			if t.native(now) && !t.traits.File && c.Default != "" && !c.Generated {
+				stmts = append(stmts, column+"SET DEFAULT ("+c.Default+")")
+			}
+		}
+		switch at := was.Counterpart(now, c); {
+		case (at < 0 || remade(was.Columns[at], c)) && want.Generated:
+			computed = append(computed, alter+"ADD COLUMN "+t.declare(now, c, want))
+		case at < 0 || remade(was.Columns[at], c):
+			bare := c
+			bare.Default = ""
+			add := alter + "ADD COLUMN " + t.declare(now, bare, want)
+			if c.Fill == nil || refill {
+				stmts = append(stmts, add)
+			} else if stmts = append(stmts, add+" DEFAULT "+t.dialect.Literal(Param{From: c.Type, To: &want}, *c.Fill)); !t.traits.File {
+				stmts = append(stmts, column+"DROP DEFAULT")
+			}
+			setDefault()
+		default:
+			old = was.Columns[at]
+			retyped := t.kept(now, c) == nil
+			redefault := t.native(now) && !t.traits.File && !c.Generated && !c.Identity && !old.Identity && (retyped || old.Default != c.Default)
+			if redefault {
+				stmts = append(stmts, column+"DROP DEFAULT")
+			}
+			if retyped || t.native(now) && old.Collation != c.Collation {
+				sql := column + "TYPE " + want.Native
+				if t.native(now) {
+					sql += clause("COLLATE", c.Collation)
+				}
+				if retyped && refill {
+					sql += " USING NULL"
+				}
+				stmts = append(stmts, sql)
+			}
+			if redefault {
+				setDefault()
+			}
+			if old.NotNull && !c.NotNull {
+				if old.Identity && t.native(now) {
+					stmts = append(stmts, column+"DROP IDENTITY IF EXISTS")
+				}
+				stmts = append(stmts, column+"DROP NOT NULL")
+			}
+		}
+		if refill && c.NotNull && !old.NotNull && !t.traits.File {
+			after = append(after, column+"SET NOT NULL")
+		}
+	}
+	t.run(append(stmts, computed...)...)
+	if err := t.flush(ctx); err != nil {
+		if p := connector.AsProblem(err); p.Class == connector.Failed || p.Class == connector.Config {
+			return nil, connector.Problemf(connector.Failed, "the target's %s cannot follow the source's new definition: %s", place, p.Cause).
+				Fixf("remove what stands in the way, and sync again")
+		}
+		return nil, err
+	}
+	if !refill {
+		return nil, nil
+	}
+	index, err := t.dialect.Index(ctx, t.conn, place, now, rekey && len(now.Key) > 0, added)
+	return append(after, index...), err
+}

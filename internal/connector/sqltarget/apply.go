@@ -1,0 +1,276 @@
+package sqltarget
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Apply implements connector.Applier.
+func (t *Target) Apply(ctx context.Context, batches []*change.Batch, care connector.Care) error {
+	fresh := slices.Clone(batches)
+	for i, b := range fresh {
+		seen := func(row int) bool { return b.Rows[row].Commit != 0 && b.Rows[row].Commit < t.position.Mark }
+		if b.Len() > 0 && seen(0) {
+			fresh[i] = b.Filter(func(row int) bool { return !seen(row) })
+		}
+	}
+	return t.apply(ctx, fresh, care)
+}
+
+func (t *Target) apply(ctx context.Context, batches []*change.Batch, care connector.Care) error {
+	if err := t.writeRows(ctx); err != nil {
+		return err
+	}
+	if care == connector.Parking {
+		return t.applyParking(ctx, batches)
+	}
+	batches, err := t.divert(ctx, batches)
+	if err != nil {
+		return err
+	}
+	rows := 0
+	for _, b := range batches {
+		rows += b.Len()
+	}
+	var ordered []*change.Batch
+	for _, b := range batches {
+		tb, err := t.layout(b.Table)
+		if err != nil {
+			return err
+		}
+		done := false
+		if small := rows <= t.traits.Small && len(b.Table.Key) > 0; care == connector.Fast && !small && !tb.bound {
+			if done, err = t.applyNet(ctx, tb, b); err != nil {
+				return err
+			}
+		}
+		if !done {
+			ordered = append(ordered, b)
+		}
+	}
+	if err := t.applyInOrder(ctx, ordered); err != nil {
+		return err
+	}
+	return t.flush(ctx)
+}
+
+// layout returns how to write to the live table of def.
+func (t *Target) layout(def *change.Table) (*table, error) {
+	if tb := t.layouts[def]; tb != nil {
+		return tb, nil
+	}
+	s := (*t.sites.Load())[def.Name]
+	if s == nil {
+		return nil, connector.Problemf(connector.Stale, "it is missing in the target").In(def.Name)
+	}
+	tb, err := t.newTable(def, t.dialect.Place(def), s.Existing)
+	if err == nil {
+		t.layouts[def] = tb
+	}
+	return tb, err
+}
+
+// send queues a template for some rows, once their values are known to fit.
+// With exact, each row must change one row of the table.
+func (s *session) send(tb *table, tmpl *Template, b *change.Batch, rows []int32, exact bool) error {
+	st := step{table: tb, want: -1}
+	if exact {
+		if row, p := tb.misfit(b, rows); p != nil {
+			return s.blame(p, tb, b, row)
+		}
+		st.want = int64(len(rows))
+	}
+	if len(rows) > 0 {
+		s.push(Stmt{Template: tmpl, Batch: b, Rows: rows}, st)
+	}
+	return nil
+}
+
+// empty queues the removal of all rows. TRUNCATE would be quicker, but it
+// shows an empty table to readers whose snapshot is older.
+func (s *session) empty(tables ...*table) {
+	stmts := make([]string, len(tables))
+	for i, tb := range tables {
+		stmts[i] = "DELETE FROM " + tb.quoted
+	}
+	s.together(tables[0], stmts)
+}
+
+// together queues statements so that foreign keys are checked only after the
+// last, where the engine can.
+func (s *session) together(tb *table, stmts []string) {
+	if tb.bound && s.traits.Together {
+		for i := range stmts {
+			stmts[i] = fmt.Sprintf("millrace_%d AS (%s)", i, stmts[i])
+		}
+		stmts = []string{"WITH " + strings.Join(stmts, ", ") + " SELECT"}
+	}
+	for _, sql := range stmts {
+		s.push(Stmt{SQL: sql}, step{table: tb, want: -1})
+	}
+}
+
+// applyNet applies a batch as a few set statements, if that is safe.
+func (t *Target) applyNet(ctx context.Context, tb *table, b *change.Batch) (bool, error) {
+	net := t.reducer.Reduce(b)
+	if net == nil {
+		return false, nil
+	}
+	b = net.Batch
+	deletes, inserts := slices.Clone(net.Deletes), slices.Clone(net.Inserts)
+	type group struct {
+		cols []int
+		rows []int32
+	}
+	var groups []*group
+	var cols []int
+	for _, row := range net.Updates {
+		var whole bool
+		cols, whole = tb.present(cols[:0], b, int(row), false)
+		if tb.crowded || tb.fixed {
+			// Replacing rows cannot collide, but it resets the target's own columns.
+			if !whole || tb.extras {
+				return false, nil
+			}
+			deletes, inserts = append(deletes, row), append(inserts, row)
+			continue
+		}
+		at := slices.IndexFunc(groups, func(g *group) bool { return slices.Equal(g.cols, cols) })
+		if at < 0 {
+			if at = len(groups); at == 64 {
+				return false, nil
+			}
+			groups = append(groups, &group{cols: slices.Clone(cols)})
+		}
+		groups[at].rows = append(groups[at].rows, row)
+	}
+	// The reducer's own batch is reused before the queue is sent.
+	b = new(*b)
+
+	if net.Truncate {
+		t.empty(tb)
+	}
+	if len(tb.def.Key) > 0 {
+		_ = t.send(tb, tb.remove(true), b, deletes, false)
+	} else if len(deletes) > 0 {
+		t.removeMatching(tb, b, deletes, true)
+	}
+	for _, g := range groups {
+		if err := t.send(tb, tb.update(g.cols, false, true), b, g.rows, true); err != nil {
+			return false, err
+		}
+	}
+	return true, t.send(tb, tb.insert(true), b, inserts, true)
+}
+
+// removeMatching queues the removal of rows by their identity in one pass over
+// a table that has no index on it. With counted, each given row removes one.
+func (s *session) removeMatching(tb *table, b *change.Batch, rows []int32, counted bool) {
+	const given = "millrace_given"
+	s.run("CREATE TEMP TABLE " + given + " AS SELECT " + strings.Join(tb.names("", tb.identity), ", ") + " FROM " + tb.quoted + " WHERE 1 = 0")
+	_ = s.send(tb, tb.insertInto(given, tb.identity, true), b, rows, false)
+	text := s.dialect.RowText(tb.names("t.", tb.identity))
+	matching := tb.quoted + " AS t WHERE " + text + " IN (SELECT " + text + " FROM " + given + " AS t)"
+	sql := "DELETE FROM " + matching
+	if counted {
+		var inner, outer []string
+		for i, name := range s.traits.RowID {
+			inner = append(inner, fmt.Sprintf("t.%s AS r%d", name, i))
+			outer = append(outer, fmt.Sprintf("a.r%d", i))
+		}
+		sql = fmt.Sprintf(`DELETE FROM %s WHERE (%s) IN (SELECT %s
+			FROM (SELECT %s, %s AS x, row_number() OVER (PARTITION BY %[5]s) AS n FROM %s) AS a
+			JOIN (SELECT %[5]s AS x, count(*) AS n FROM %[7]s AS t GROUP BY 1) AS g ON a.x = g.x AND a.n <= g.n)`,
+			tb.quoted, strings.Join(s.traits.RowID, ", "), strings.Join(outer, ", "), strings.Join(inner, ", "), text, matching, given)
+	}
+	s.run(s.traits.BeforeMerge...)
+	s.push(Stmt{SQL: sql}, step{table: tb, want: -1})
+	s.run(s.traits.AfterMerge...)
+	s.run("DROP TABLE " + given)
+}
+
+// move is one change among those of several batches. For an update it is the
+// row with the new values.
+type move struct {
+	batch *change.Batch
+	row   int32
+}
+
+func (m move) op() change.Op { return m.batch.Rows[m.row].Op }
+
+func (m move) moved() bool { return m.row > 0 && m.batch.Rows[m.row-1].Op == change.Before }
+
+// interleave lists the changes in the order in which the source made them.
+func interleave(batches []*change.Batch) []move {
+	var moves []move
+	for _, b := range batches {
+		for row, r := range b.Rows {
+			if r.Op != change.Before {
+				moves = append(moves, move{b, int32(row)})
+			}
+		}
+	}
+	slices.SortStableFunc(moves, func(a, b move) int { return cmp.Compare(a.batch.Rows[a.row].Seq, b.batch.Rows[b.row].Seq) })
+	return moves
+}
+
+// applyInOrder queues a statement for each change.
+func (t *Target) applyInOrder(ctx context.Context, batches []*change.Batch) error {
+	var cols []int
+	var emptied []*table
+	moves := interleave(batches)
+	for i, m := range moves {
+		tb, err := t.layout(m.batch.Table)
+		if err != nil {
+			return err
+		}
+		b, row := m.batch, []int32{m.row}
+		switch m.op() {
+		case change.Truncate:
+			if !tb.bound {
+				t.empty(tb)
+			} else if !slices.Contains(emptied, tb) {
+				emptied = append(emptied, tb)
+			}
+			if len(emptied) > 0 && (i+1 == len(moves) || moves[i+1].op() != change.Truncate) {
+				t.empty(emptied...)
+				emptied = nil
+			}
+		case change.Insert:
+			err = t.send(tb, tb.insert(false), b, row, true)
+		case change.Delete:
+			err = t.send(tb, tb.remove(false), b, row, false)
+		default:
+			var whole bool
+			cols, whole = tb.present(cols[:0], b, int(m.row), m.moved())
+			if len(tb.def.Key) > 0 && !slices.ContainsFunc(cols, func(col int) bool { return tb.to[col].Fixed }) {
+				err = t.send(tb, tb.update(cols, m.moved(), false), b, row, true)
+				break
+			}
+			if !whole || tb.bound && len(tb.def.Key) > 0 {
+				return connector.Problemf(connector.Stale, "a row cannot be updated in the target, which numbers a column by itself").In(tb.def.Name)
+			}
+			old := row
+			if m.moved() {
+				old = []int32{m.row - 1}
+			}
+			// The old row must be there: under a cascading foreign key the target
+			// may have changed it already, and would then hold the row twice.
+			t.push(Stmt{Template: tb.remove(false), Batch: b, Rows: old}, step{table: tb, want: 1})
+			err = t.send(tb, tb.insert(false), b, row, true)
+		}
+		if err == nil && len(t.queue) >= maxQueue {
+			err = t.flush(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

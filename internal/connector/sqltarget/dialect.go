@@ -1,0 +1,208 @@
+// Package sqltarget is what SQL targets share: their state tables, staging,
+// and the application of changes. An engine joins through a Dialect.
+package sqltarget
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Dialect is what differs between engines. Its methods may be called from
+// several goroutines.
+type Dialect interface {
+	Traits() Traits
+	// Connect opens a connection. Without write, a missing file reads as an
+	// empty database and stays missing.
+	Connect(ctx context.Context, write bool) (Conn, error)
+	// Check finds what would keep any table from being written.
+	Check(ctx context.Context, c Conn) ([]*connector.Problem, error)
+	// Enter announces this process as the sync's pump, and ends what it can of
+	// an earlier pump's connections.
+	Enter(ctx context.Context, c Conn) error
+	// Running reports whether another process has entered and is alive.
+	Running(ctx context.Context, c Conn) (bool, error)
+	// Leave undoes Enter.
+	Leave()
+
+	// Place names the table that a source table is copied to.
+	Place(t *change.Table) change.Name
+	// Own names one of Millrace's state tables.
+	Own(name string) change.Name
+	// Quote spells a table's name.
+	Quote(n change.Name) string
+	// Inspect describes those of the tables that exist.
+	Inspect(ctx context.Context, c Conn, names []change.Name) (map[change.Name]*Existing, error)
+	// Vet finds what would keep these tables from being created.
+	Vet(ctx context.Context, c Conn, tables []*change.Table) ([]*connector.Problem, error)
+	// Prepare creates the schemas, and what else the tables need.
+	Prepare(ctx context.Context, c Conn, schemas []string, tables []*change.Table) error
+
+	// Map chooses the column for values from another engine.
+	Map(t change.Type) (native string, holds change.Type)
+	// Limit returns a test for values from another engine that no column of
+	// this type can hold, or nil if there are none.
+	Limit(to change.Type) Test
+	// Literal spells a constant for a column.
+	Literal(p Param, v string) string
+	// Input spells the parameters of a Template as expressions, which may read
+	// from a relation. With many, the statement is given several rows at once.
+	Input(params []Param, many bool) (from string, exprs []string)
+	// RowText joins expressions into one text that is equal only for equal values.
+	RowText(exprs []string) string
+	// Index returns the statements that give a staging table its key and
+	// indexes, as far as they survive a rename.
+	Index(ctx context.Context, c Conn, stage change.Name, t *change.Table, key bool, indexes []change.Index) ([]string, error)
+	// Placed returns the statements that complete a table just renamed into place.
+	Placed(t *change.Table) []string
+	// Unindex returns the statements that drop a table's index, if it has it.
+	Unindex(ctx context.Context, c Conn, t *change.Table, index change.Index) ([]string, error)
+}
+
+// Traits are an engine's fixed properties.
+type Traits struct {
+	Engine string
+	// Begin opens a transaction; Settle runs its deferred checks.
+	Begin, Settle []string
+	// BeforeMerge and AfterMerge surround statements that read whole tables.
+	BeforeMerge, AfterMerge []string
+	// RowID are the pseudo-columns that address a row.
+	RowID []string
+	// Override stands before the SELECT of an INSERT.
+	Override string
+	// MaxName is the longest name in bytes, or zero.
+	MaxName int
+	// Small is the number of rows up to which a bundle is applied row by row.
+	Small int
+	// File databases live in this process. They cannot retype a column or
+	// change a key in place, and they fold the case of names.
+	File bool
+	// Exclusive files shut out other processes while they are open.
+	Exclusive bool
+	// OneWriter allows one transaction at a time.
+	OneWriter bool
+	// InlineKey means that a key can only be declared with its table.
+	InlineKey bool
+	// Savepoints can undo a failed statement.
+	Savepoints bool
+	// Together can run several writing statements as one, in WITH.
+	Together bool
+	// Raw reports whether a type has a bulk format that a RawConn takes from
+	// another server of the engine. It is nil if none has.
+	Raw func(native string) bool
+}
+
+// Conn is one connection. Its errors are classed Problems.
+type Conn interface {
+	// Exec runs statements in order, in as few round trips as it can, and
+	// returns the rows that each changed. On an error, the statement after
+	// those counted is the one that failed.
+	Exec(ctx context.Context, stmts []Stmt) ([]int64, error)
+	// Query returns rows as text, with NULL as the empty string.
+	Query(ctx context.Context, sql string, args ...string) ([][]string, error)
+	Close()
+}
+
+// Stmt is either SQL with arguments $1, $2, …, or a Template with rows.
+type Stmt struct {
+	SQL  string
+	Args []string
+
+	Template *Template
+	Batch    *change.Batch
+	Rows     []int32
+}
+
+// Cell returns the value of a parameter in one of the statement's rows.
+func (s *Stmt) Cell(row int32, p *Param) (change.State, []byte) {
+	if p.Before {
+		row--
+	}
+	return s.Batch.Cell(int(row), p.Col)
+}
+
+// Template is a statement whose parameters are cells.
+type Template struct {
+	SQL    string
+	Params []Param
+	// Many is what Dialect.Input was told.
+	Many bool
+	// Into is "table (columns)" if the statement only inserts its parameters,
+	// so that a bulk load can stand in for it.
+	Into string
+}
+
+// Param is one parameter of a Template.
+type Param struct {
+	// Col is the source's column; Before takes it from the preceding row.
+	Col    int
+	Before bool
+	From   change.Type
+	To     *Column
+}
+
+// Column is a column of a target's table.
+type Column struct {
+	Name   string
+	Native string
+	Type   change.Type
+	// Cast is Native without a length, if the engine's casts would cut values.
+	Cast string
+	// Equals is the operator that compares values, if not "=".
+	Equals  string
+	NotNull bool
+	// Filled columns get a value when an insert names none.
+	Filled bool
+	// Generated columns cannot be written; Fixed ones cannot be updated.
+	Generated, Fixed bool
+}
+
+// Existing is a table that a target has.
+type Existing struct {
+	Columns []Column
+	// Uniques lists the columns of each index that rows can collide in. An
+	// index on more than plain columns has none.
+	Uniques [][]string
+	// KeyName is the name of the primary key, where it can be dropped.
+	KeyName string
+	// Bound means that foreign keys from or to the table stay in force.
+	Bound bool
+	// Mute and Unmute switch the table's triggers off and on within a
+	// transaction, where the session cannot suspend them.
+	Mute, Unmute []string
+	Problems     []*connector.Problem
+}
+
+// Ident quotes one name.
+func Ident(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+
+// String quotes one text constant.
+func String(text string) string { return `'` + strings.ReplaceAll(text, `'`, `''`) + `'` }
+
+// Digest is a short name for something that has a long or awkward one.
+func Digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:8])
+}
+
+// KeyList spells a table's key columns for DDL.
+func KeyList(t *change.Table) string {
+	names := make([]string, len(t.Key))
+	for i, col := range t.Key {
+		names[i] = Ident(t.Columns[col].Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+// CreateIndex spells an index that is no constraint.
+func CreateIndex(index change.Index, name, table string) string {
+	kind := "INDEX "
+	if index.Unique {
+		kind = "UNIQUE INDEX "
+	}
+	return "CREATE " + kind + Ident(name) + " ON " + table + " " + index.Body
+}

@@ -1,0 +1,118 @@
+package sqltarget
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"math/big"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// Test returns why a column cannot hold a value, or "" if it can. Engines
+// round and cut without a word, so values are tested before they are sent.
+type Test func(v []byte) string
+
+var (
+	numbers = []change.Kind{change.Int, change.Decimal, change.Float}
+	moments = []change.Kind{change.Timestamp, change.TimestampTZ}
+)
+
+// convertible reports whether values of one type can be stored in a column of
+// another, given that each passes the Test from fit.
+func convertible(from, to change.Type, sameEngine bool) bool {
+	switch {
+	case to.Kind == change.Text || to.Kind == change.Mixed:
+		return true
+	case to.Kind == change.Other || to.Kind == change.JSON || to.Kind == change.UUID:
+		// The user chose a type, such as an enum, whose parser decides.
+		return from.Kind == change.Text || from.Kind == to.Kind && (to.Kind != change.Other || !sameEngine)
+	case slices.Contains(numbers, to.Kind):
+		return slices.Contains(numbers, from.Kind)
+	case slices.Contains(moments, to.Kind):
+		return slices.Contains(moments, from.Kind) || from.Kind == change.Date
+	case to.Kind == change.Bool:
+		return from.Kind == change.Bool || from.Kind == change.Int
+	}
+	return from.Kind == to.Kind
+}
+
+// fit returns the test for values of a convertible type, or nil if all fit.
+func fit(from, to change.Type) Test {
+	if to.Holds(from) {
+		return nil
+	}
+	switch to.Kind {
+	case change.Text:
+		if to.Size == 0 {
+			return nil
+		}
+		return func(v []byte) string {
+			if len(v) > to.Size && utf8.RuneCount(v) > to.Size {
+				return fmt.Sprintf("has %d characters, the column holds %d", utf8.RuneCount(v), to.Size)
+			}
+			return ""
+		}
+	case change.Bool:
+		return unless("is neither 0 nor 1", func(v []byte) bool { return string(v) == "0" || string(v) == "1" })
+	case change.Int:
+		return unless(fmt.Sprintf("is no integer of %d bytes", to.Size), func(v []byte) bool {
+			_, err := strconv.ParseInt(string(v), 10, 8*to.Size)
+			return err == nil
+		})
+	case change.Decimal:
+		if to.Size == 0 {
+			return nil
+		}
+		return unless(fmt.Sprintf("needs more than %d digits with %d after the point", to.Size, to.Scale),
+			func(v []byte) bool { return fitsDecimal(v, to) })
+	case change.Float:
+		return unless("would be rounded as a floating-point number", func(v []byte) bool { return fitsFloat(v, 8*to.Size) })
+	case change.Time, change.Timestamp, change.TimestampTZ:
+		return unless(fmt.Sprintf("has more than %d digits of a second", to.Scale), func(v []byte) bool {
+			_, fraction, _ := bytes.Cut(v, []byte("."))
+			fraction = fraction[:len(fraction)-len(bytes.TrimLeft(fraction, "0123456789"))]
+			return len(bytes.TrimRight(fraction, "0")) <= to.Scale
+		})
+	default:
+		return nil
+	}
+}
+
+func unless(reason string, ok func([]byte) bool) Test {
+	return func(v []byte) string {
+		if ok(v) {
+			return ""
+		}
+		return reason
+	}
+}
+
+func fitsDecimal(v []byte, to change.Type) bool {
+	if string(v) == "NaN" {
+		return true // Dialect.Limit knows the engines that have none.
+	}
+	if bytes.ContainsAny(v, "eE") {
+		f, _ := strconv.ParseFloat(string(v), 64)
+		v = strconv.AppendFloat(nil, f, 'f', -1, 64)
+	}
+	if bytes.Contains(v, []byte("Inf")) {
+		return false
+	}
+	whole, fraction, _ := bytes.Cut(bytes.TrimPrefix(v, []byte("-")), []byte("."))
+	return len(bytes.TrimLeft(whole, "0")) <= to.Size-to.Scale && len(bytes.TrimRight(fraction, "0")) <= to.Scale
+}
+
+// fitsFloat reports whether the nearest float prints as the same number.
+func fitsFloat(v []byte, bits int) bool {
+	f, err := strconv.ParseFloat(string(v), bits)
+	if err != nil || math.IsNaN(f) || math.IsInf(f, 0) {
+		return err == nil
+	}
+	exact, ok := new(big.Rat).SetString(string(v))
+	printed, _ := new(big.Rat).SetString(strconv.FormatFloat(f, 'g', -1, bits))
+	return ok && exact.Cmp(printed) == 0
+}

@@ -1,0 +1,291 @@
+package sqltarget
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// RawConn is a Conn that loads its engine's own bulk format.
+type RawConn interface {
+	LoadRaw(ctx context.Context, into string, r io.Reader) error
+}
+
+// indexed is the row in the ranges table that says the key and indexes are built.
+const indexed = "(indexes)"
+
+type loader struct{ session }
+
+// Loader implements connector.Target.
+func (t *Target) Loader() connector.Loader {
+	return &loader{session{shared: t.shared}}
+}
+
+func (l *loader) Close() { l.disconnect() }
+
+// staged describes the staging table of def. Where a live table keeps a
+// column, staging has that column's type, so that values are tested and
+// compared as the live table holds them.
+func (s *shared) staged(def *change.Table) *Existing {
+	e := &Existing{Columns: make([]Column, len(def.Columns))}
+	for i, c := range def.Columns {
+		e.Columns[i] = s.want(def, c)
+		if kept := s.kept(def, c); kept != nil {
+			e.Columns[i].Native, e.Columns[i].Type, e.Columns[i].Cast = kept.Native, kept.Type, kept.Cast
+			e.Columns[i].Generated = e.Columns[i].Generated && kept.Generated
+		}
+	}
+	return e
+}
+
+// kept returns the live column that will hold c with its type unchanged, or nil.
+func (s *shared) kept(def *change.Table, c change.Column) *Column {
+	site := (*s.sites.Load())[def.Name]
+	if site == nil {
+		return nil
+	}
+	if site.built == nil {
+		return s.column(site.Existing, c.Name)
+	}
+	at := site.built.Counterpart(def, c)
+	if at < 0 {
+		return nil
+	}
+	was := site.built.Columns[at]
+	if s.want(site.built, was).Native != s.want(def, c).Native || s.regenerated(def, was, c) {
+		return nil
+	}
+	return s.column(site.Existing, was.Name)
+}
+
+// regenerated reports whether the target has to compute a column in a new way.
+func (s *shared) regenerated(def *change.Table, was, now change.Column) bool {
+	return s.native(def) && (was.Generated != now.Generated || now.Generated && was.Default != now.Default)
+}
+
+// declare spells a column for CREATE TABLE or ADD COLUMN, without NOT NULL.
+func (s *shared) declare(def *change.Table, c change.Column, to Column) string {
+	sql := Ident(c.Name) + " " + to.Native
+	switch {
+	case !s.native(def) || to.Native != c.Native:
+		return sql
+	case to.Generated:
+		return sql + clause("COLLATE", c.Collation) + " GENERATED ALWAYS AS (" + c.Default + ") STORED"
+	case c.Generated || c.Default == "":
+		return sql + clause("COLLATE", c.Collation)
+	}
+	return sql + clause("COLLATE", c.Collation) + " DEFAULT (" + c.Default + ")"
+}
+
+// columns identifies the staging table's layout, which follows the live table's.
+func (s *shared) columns(def *change.Table) string {
+	e := s.staged(def)
+	parts := make([]string, len(def.Columns))
+	for i, c := range def.Columns {
+		if !c.Generated && !s.replaces(def) {
+			c.Default = ""
+		}
+		if parts[i] = s.declare(def, c, e.Columns[i]); c.NotNull {
+			parts[i] += " NOT NULL"
+		}
+	}
+	if s.traits.InlineKey && len(def.Key) > 0 {
+		parts = append(parts, "PRIMARY KEY ("+KeyList(def)+")")
+	}
+	return strings.Join(parts, ", ")
+}
+
+// layoutRow is the row in the ranges table that pins the staging table's columns.
+func (s *shared) layoutRow(def *change.Table) string { return "(columns " + Digest(s.columns(def)) + ")" }
+
+// mark queues the note that a part is done. It changes no row if the claim is
+// lost or another connection has done the part.
+func (l *loader) mark(def *change.Table, part string) {
+	l.fence("UPDATE "+l.ranges+" SET done = 1 WHERE sync = $1 AND source = $2 AND part = $3 AND done = 0"+
+		" AND EXISTS (SELECT 1 FROM "+l.syncs+" WHERE name = $1 AND epoch = $4)", l.sync, id(def.Name), part, l.epoch)
+}
+
+func (s *session) parts(ctx context.Context, def *change.Table) (map[string]bool, error) {
+	rows, err := s.query(ctx, "SELECT part, done FROM "+s.ranges+" WHERE sync = $1 AND source = $2", s.sync, id(def.Name))
+	parts := make(map[string]bool, len(rows))
+	for _, row := range rows {
+		parts[row[0]] = row[1] == "1"
+	}
+	return parts, err
+}
+
+func (l *loader) Pending(ctx context.Context, def *change.Table) (pending []string, loaded int, err error) {
+	parts, err := l.parts(ctx, def)
+	if !parts[l.layoutRow(def)] {
+		return nil, 0, err
+	}
+	if rows, err := l.dialect.Inspect(ctx, l.conn, []change.Name{l.stage(def)}); len(rows) == 0 {
+		return nil, 0, err
+	}
+	for part, done := range parts {
+		switch {
+		case strings.HasPrefix(part, "("):
+		case done:
+			loaded++
+		default:
+			pending = append(pending, part)
+		}
+	}
+	slices.Sort(pending)
+	return pending, loaded, nil
+}
+
+func (s *session) dropStage(def *change.Table) {
+	s.run("DROP TABLE IF EXISTS " + s.dialect.Quote(s.stage(def)))
+	s.exec("DELETE FROM "+s.ranges+" WHERE sync = $1 AND source = $2", s.sync, id(def.Name))
+}
+
+func (l *loader) Stage(ctx context.Context, def *change.Table, ranges []string) error {
+	return l.atomically(ctx, func() error {
+		l.dropStage(def)
+		l.run("CREATE TABLE " + l.dialect.Quote(l.stage(def)) + " (" + l.columns(def) + ")")
+		for _, part := range append([]string{l.layoutRow(def), indexed}, ranges...) {
+			l.exec("INSERT INTO "+l.ranges+" VALUES ($1, $2, $3, 0)", l.sync, id(def.Name), part)
+		}
+		l.mark(def, l.layoutRow(def))
+		return nil
+	})
+}
+
+// fill inserts what scan emits into a staging table.
+func (l *loader) fill(ctx context.Context, tb *table, scan func(emit func(*change.Batch) error) error) error {
+	var rows []int32
+	return scan(func(b *change.Batch) error {
+		for len(rows) < b.Len() {
+			rows = append(rows, int32(len(rows)))
+		}
+		if err := l.send(tb, tb.insert(true), b, rows[:b.Len()], true); err != nil {
+			return err
+		}
+		err := l.flush(ctx)
+		if connector.Is(err, connector.Refused) && connector.AsProblem(err).Key == "" {
+			return l.findRefused(ctx, tb, b, rows[:b.Len()], err)
+		}
+		return err
+	})
+}
+
+// findRefused narrows a refusal of many rows down to one, by halving.
+func (l *loader) findRefused(ctx context.Context, tb *table, b *change.Batch, rows []int32, refusal error) error {
+	try := func(rows []int32) error {
+		l.rollback(ctx)
+		if _, err := l.begin(ctx); err != nil {
+			return err
+		}
+		l.push(Stmt{Template: tb.insert(true), Batch: b, Rows: rows}, step{table: tb, want: -1})
+		return l.flush(ctx)
+	}
+	for len(rows) > 1 {
+		if half := len(rows) / 2; try(rows[:half]) != nil {
+			rows = rows[:half]
+		} else {
+			rows = rows[half:]
+		}
+	}
+	if err := try(rows); connector.Is(err, connector.Refused) {
+		return err
+	}
+	return refusal
+}
+
+func (l *loader) Load(ctx context.Context, def *change.Table, part string, scan func(emit func(*change.Batch) error) error) error {
+	tb, err := l.newTable(def, l.stage(def), l.staged(def))
+	if err != nil {
+		return err
+	}
+	return l.atomically(ctx, func() error {
+		err := l.fill(ctx, tb, scan)
+		l.mark(def, part)
+		return err
+	})
+}
+
+func (l *loader) RawColumns(def *change.Table) []int {
+	if l.traits.Raw == nil || !l.native(def) {
+		return nil
+	}
+	var cols []int
+	for i, to := range l.staged(def).Columns {
+		if to.Generated {
+			continue
+		}
+		if to.Native != def.Columns[i].Native || !l.traits.Raw(to.Native) {
+			return nil
+		}
+		cols = append(cols, i)
+	}
+	return cols
+}
+
+func (l *loader) LoadRaw(ctx context.Context, def *change.Table, part string, r io.Reader) error {
+	tb, err := l.newTable(def, l.stage(def), l.staged(def))
+	if err != nil {
+		return err
+	}
+	return l.atomically(ctx, func() error {
+		if err := l.ready(ctx); err != nil {
+			return err
+		}
+		if err := l.conn.(RawConn).LoadRaw(ctx, tb.insert(true).Into, r); err != nil {
+			return l.blame(connector.AsProblem(err), tb, nil, -1)
+		}
+		l.mark(def, part)
+		return nil
+	})
+}
+
+func (l *loader) Mend(ctx context.Context, keys *change.Batch, fetch func(emit func(*change.Batch) error) error) error {
+	def := keys.Table
+	tb, err := l.newTable(def, l.stage(def), l.staged(def))
+	if err != nil {
+		return err
+	}
+	// A key that staging cannot hold is not there to be removed.
+	var rows []int32
+	for row := range int32(keys.Len()) {
+		if _, p := tb.misfit(keys, []int32{row}); p == nil {
+			rows = append(rows, row)
+		}
+	}
+	return l.atomically(ctx, func() error {
+		l.removeMatching(tb, keys, rows, false)
+		err := l.fill(ctx, tb, fetch)
+		l.fence("UPDATE "+l.ranges+" SET done = done WHERE sync = $1 AND source = $2 AND part = $3"+
+			" AND EXISTS (SELECT 1 FROM "+l.syncs+" WHERE name = $1 AND epoch = $4)", l.sync, id(def.Name), indexed, l.epoch)
+		return err
+	})
+}
+
+func (l *loader) Finish(ctx context.Context, def *change.Table) error {
+	if !l.replaces(def) {
+		return nil
+	}
+	parts, err := l.parts(ctx, def)
+	if err != nil || parts[indexed] {
+		return err
+	}
+	var indexes []change.Index
+	if l.native(def) {
+		indexes = def.Indexes
+	}
+	return l.atomically(ctx, func() error {
+		if err := l.ready(ctx); err != nil {
+			return err
+		}
+		stmts, err := l.dialect.Index(ctx, l.conn, l.stage(def), def, len(def.Key) > 0 && !l.traits.InlineKey, indexes)
+		for _, sql := range stmts {
+			l.push(Stmt{SQL: sql}, step{table: &table{def: def}, want: -1})
+		}
+		l.mark(def, indexed)
+		return err
+	})
+}

@@ -1,0 +1,248 @@
+package sqltarget
+
+import (
+	"context"
+	"encoding/base64"
+	"slices"
+	"strconv"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// maxParked bounds the memory that parked keys take.
+const maxParked = 100_000
+
+// lot is what is known of parked changes.
+type lot struct {
+	// keys holds, by table, the rows that have parked changes. It is nil
+	// until read, and again after a rollback.
+	keys  map[string]map[string]bool
+	count int
+	// refused holds the causes of the changes to park when next met, by changeID.
+	refused map[string]string
+}
+
+func (t *Target) loadLot(ctx context.Context) error {
+	if t.lot.keys != nil {
+		return nil
+	}
+	rows, err := t.query(ctx, "SELECT DISTINCT source, old_id, new_id FROM "+t.parked+" WHERE sync = $1", t.sync)
+	if err != nil {
+		return err
+	}
+	t.lot.keys, t.lot.count = map[string]map[string]bool{}, 0
+	for _, row := range rows {
+		t.lot.add(row[0], row[1], row[2])
+	}
+	return nil
+}
+
+func (l *lot) add(source string, ids ...string) {
+	if l.keys[source] == nil {
+		l.keys[source] = map[string]bool{}
+	}
+	for _, id := range ids {
+		if !l.keys[source][id] {
+			l.keys[source][id] = true
+			l.count++
+		}
+	}
+}
+
+func (l *lot) refuse(change, cause string) {
+	if l.refused == nil {
+		l.refused = map[string]string{}
+	}
+	l.refused[change] = cause
+}
+
+// clearLot queues the removal of a table's parked changes.
+func (t *Target) clearLot(def *change.Table) {
+	t.exec("DELETE FROM "+t.parked+" WHERE sync = $1 AND source = $2", t.sync, id(def.Name))
+	t.lot.count -= len(t.lot.keys[id(def.Name)])
+	delete(t.lot.keys, id(def.Name))
+}
+
+// shapeID changes when stored rows of a table can no longer be read.
+func shapeID(def *change.Table) string {
+	var parts []string
+	for _, c := range def.Columns {
+		parts = append(parts, strconv.Itoa(c.ID), string(c.Type.Kind))
+	}
+	return Digest(parts...)
+}
+
+// divert parks the refused changes and those of rows that have parked changes,
+// and returns the rest.
+func (t *Target) divert(ctx context.Context, batches []*change.Batch) ([]*change.Batch, error) {
+	if err := t.loadLot(ctx); err != nil || t.lot.count+len(t.lot.refused) == 0 {
+		return batches, err
+	}
+	rest := slices.Clone(batches)
+	for i, b := range batches {
+		source := id(b.Table.Name)
+		if len(t.lot.keys[source])+len(t.lot.refused) == 0 {
+			continue
+		}
+		rest[i] = &change.Batch{Table: b.Table}
+		rowID := func(row int32) string { return Digest(string(b.AppendCells(nil, int(row), b.Table.Identity()))) }
+		for _, m := range interleave(batches[i : i+1]) {
+			oldID, newID := rowID(m.row), rowID(m.row)
+			if m.moved() {
+				oldID = rowID(m.row - 1)
+			}
+			cause := t.lot.refused[changeID(b, int(m.row))]
+			if cause == "" && m.moved() {
+				cause = t.lot.refused[changeID(b, int(m.row-1))]
+			}
+			if m.op() == change.Truncate {
+				t.clearLot(b.Table)
+			} else if cause == "" && (t.lot.keys[source][oldID] || t.lot.keys[source][newID]) {
+				cause = "an earlier change of this row is parked"
+			}
+			if cause == "" {
+				m.copyTo(rest[i])
+				continue
+			}
+			if t.lot.add(source, oldID, newID); t.lot.count > maxParked {
+				return nil, connector.Problemf(connector.Failed, "more than %d rows have parked changes", maxParked).
+					Fixf("remove the cause that millrace parked list shows, then run millrace parked retry")
+			}
+			one := &change.Batch{Table: b.Table}
+			m.copyTo(one)
+			t.serial++
+			t.exec("INSERT INTO "+t.parked+" VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+				t.sync, source, strconv.FormatInt(t.serial, 10), b.Table.Name.String(), printable(b.Describe(int(m.row))),
+				opNames[m.op()], printable(cause), oldID, newID, shapeID(b.Table), encode(one))
+		}
+	}
+	return rest, nil
+}
+
+var opNames = map[change.Op]string{change.Insert: "insert", change.Update: "update", change.Delete: "delete"}
+
+// printable makes text safe for a text column.
+func printable(text string) string {
+	return string(slices.DeleteFunc([]rune(text), func(r rune) bool { return r == 0 }))
+}
+
+func (m move) copyTo(b *change.Batch) {
+	if m.moved() {
+		b.Copy(m.batch, int(m.row-1))
+	}
+	b.Copy(m.batch, int(m.row))
+}
+
+// applyParking applies changes in order, a few at a time, going back to a
+// savepoint to park each one that is refused. Without savepoints it returns
+// the refusal, and parks the change when it is offered again.
+func (t *Target) applyParking(ctx context.Context, batches []*change.Batch) error {
+	for moves := range slices.Chunk(interleave(batches), 64) {
+		var window []*change.Batch
+		for _, m := range moves {
+			at := slices.IndexFunc(window, func(b *change.Batch) bool { return b.Table == m.batch.Table })
+			if at < 0 {
+				at, window = len(window), append(window, &change.Batch{Table: m.batch.Table})
+			}
+			m.copyTo(window[at])
+			// What is known not to fit is parked without a failed attempt.
+			if tb, err := t.layout(m.batch.Table); err == nil && m.op() != change.Delete {
+				if row, p := tb.misfit(m.batch, []int32{m.row}); p != nil {
+					t.lot.refuse(changeID(m.batch, row), p.Cause)
+				}
+			}
+		}
+		for {
+			if t.traits.Savepoints {
+				t.run("SAVEPOINT millrace")
+			}
+			if err := t.flush(ctx); err != nil {
+				return err
+			}
+			t.culprit = ""
+			err := t.apply(ctx, window, connector.Ordered)
+			if err == nil {
+				break
+			} else if t.culprit == "" {
+				return err
+			}
+			t.lot.refuse(t.culprit, connector.AsProblem(err).Cause)
+			if !t.traits.Savepoints {
+				return err
+			}
+			t.clear()
+			t.run("ROLLBACK TO millrace", "RELEASE millrace")
+			t.lot.keys = nil
+		}
+		if t.traits.Savepoints {
+			t.run("RELEASE millrace")
+			t.lot.refused = nil
+		}
+	}
+	return t.flush(ctx)
+}
+
+// Unpark implements connector.Applier.
+func (t *Target) Unpark(ctx context.Context, def *change.Table) error {
+	if err := t.writeRows(ctx); err != nil {
+		return err
+	}
+	if err := t.loadLot(ctx); err != nil {
+		return err
+	}
+	source, last := id(def.Name), strconv.FormatInt(t.serial, 10)
+	// The old entries move aside, so that only what is parked anew holds rows back.
+	aside := source + " retried"
+	t.exec("UPDATE "+t.parked+" SET source = $1 WHERE sync = $2 AND source = $3", aside, t.sync, source)
+	t.clearLot(def)
+	for after := "0"; ; {
+		rows, err := t.query(ctx, "SELECT n, shape, data FROM "+t.parked+" WHERE sync = $1 AND source = $2 AND n > $3 AND n <= $4 ORDER BY n LIMIT 64", t.sync, aside, after, last)
+		if err != nil {
+			return err
+		}
+		if len(rows) == 0 {
+			t.exec("DELETE FROM "+t.parked+" WHERE sync = $1 AND source = $2", t.sync, aside)
+			t.lot.keys = nil
+			return t.flush(ctx)
+		}
+		all := &change.Batch{Table: def}
+		for _, row := range rows {
+			if row[1] != shapeID(def) {
+				return connector.Problemf(connector.Stale, "its columns changed after changes were parked").In(def.Name)
+			}
+			b, err := decode(def, row[2])
+			if err != nil {
+				return err
+			}
+			for i := range b.Rows {
+				b.Rows[i].Seq = 0
+				all.Copy(b, i)
+			}
+			after = row[0]
+		}
+		if err := t.applyParking(ctx, []*change.Batch{all}); err != nil {
+			return err
+		}
+	}
+}
+
+// Parked implements connector.Target.
+func (t *Target) Parked(ctx context.Context) ([]connector.Parked, error) {
+	rows, err := t.query(ctx, "SELECT table_name, row_key, op, cause FROM "+t.parked+" WHERE sync = $1 ORDER BY n", t.sync)
+	parked := make([]connector.Parked, len(rows))
+	for i, row := range rows {
+		parked[i] = connector.Parked{Table: row[0], Key: row[1], Op: row[2], Cause: row[3]}
+	}
+	return parked, err
+}
+
+func encode(b *change.Batch) string { return base64.StdEncoding.EncodeToString(b.Encode(nil)) }
+
+func decode(def *change.Table, text string) (*change.Batch, error) {
+	data, err := base64.StdEncoding.DecodeString(text)
+	if err != nil {
+		return nil, err
+	}
+	return change.Decode(def, data)
+}

@@ -1,0 +1,203 @@
+package sqltarget
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// session is a connection with its transaction, and the statements that wait
+// to be sent in one round trip.
+type session struct {
+	*shared
+	conn  Conn
+	open  bool
+	queue []Stmt
+	steps []step
+	// culprit is the change last refused, if the refusal named one.
+	culprit string
+}
+
+// step is what is expected of a queued statement.
+type step struct {
+	table *table
+	// want is the number of rows that must change, or -1.
+	want  int64
+	fence bool
+}
+
+// maxQueue bounds the memory of statements that wait.
+const maxQueue = 2000
+
+func (s *session) connect(ctx context.Context) (err error) {
+	if s.conn == nil {
+		s.conn, err = s.dialect.Connect(ctx, s.writing)
+	}
+	return err
+}
+
+func (s *session) disconnect() {
+	if s.conn != nil {
+		s.conn.Close()
+		s.conn = nil
+	}
+	s.end()
+}
+
+// begin opens a transaction unless one is open, and reports whether it did.
+func (s *session) begin(ctx context.Context) (bool, error) {
+	if s.open {
+		return false, nil
+	}
+	if s.traits.OneWriter {
+		select {
+		case s.writer <- struct{}{}:
+		case <-ctx.Done():
+			return false, ctx.Err()
+		}
+	}
+	s.open = true
+	s.run(s.traits.Begin...)
+	return true, nil
+}
+
+func (s *session) end() {
+	if s.open && s.traits.OneWriter {
+		<-s.writer
+	}
+	s.open = false
+	s.clear()
+}
+
+func (s *session) clear() {
+	clear(s.queue)
+	s.queue, s.steps = s.queue[:0], s.steps[:0]
+}
+
+func (s *session) push(stmt Stmt, st step) {
+	s.queue, s.steps = append(s.queue, stmt), append(s.steps, st)
+}
+
+// run queues statements without arguments.
+func (s *session) run(sqls ...string) {
+	for _, sql := range sqls {
+		s.exec(sql)
+	}
+}
+
+func (s *session) exec(sql string, args ...string) {
+	s.push(Stmt{SQL: sql, Args: args}, step{want: -1})
+}
+
+// fence queues a statement that changes one row only while the claim holds.
+func (s *session) fence(sql string, args ...string) {
+	s.push(Stmt{SQL: sql, Args: args}, step{want: 1, fence: true})
+}
+
+// flush sends the queue and checks the results.
+func (s *session) flush(ctx context.Context) error {
+	if len(s.queue) == 0 {
+		return nil
+	}
+	defer s.clear()
+	if err := s.connect(ctx); err != nil {
+		return err
+	}
+	counts, err := s.conn.Exec(ctx, s.queue)
+	for i, n := range counts {
+		switch st := s.steps[i]; {
+		case st.want < 0 || n == st.want:
+		case st.fence:
+			return s.fenced()
+		default:
+			return connector.Problemf(connector.Stale, "%d of its rows were to change in the target, and %d did", st.want, n).In(st.table.def.Name)
+		}
+	}
+	if err != nil && len(counts) < len(s.queue) {
+		if t := s.steps[len(counts)].table; t != nil {
+			stmt, row := s.queue[len(counts)], -1
+			if len(stmt.Rows) == 1 {
+				row = int(stmt.Rows[0])
+			}
+			return s.blame(connector.AsProblem(err), t, stmt.Batch, row)
+		}
+	}
+	return err
+}
+
+// blame names the table in a problem, and for a refusal the row if it is known.
+func (s *session) blame(p *connector.Problem, t *table, b *change.Batch, row int) error {
+	p.Table = t.def.Name
+	switch {
+	case p.Class == connector.Failed || p.Class == connector.Config:
+		p.Cause = "writing " + t.def.Name.String() + ": " + p.Cause
+	case row >= 0 && (p.Class == connector.Refused || p.Class == connector.Conflict):
+		p.Key = b.Describe(row)
+		s.culprit = changeID(b, row)
+	}
+	return p
+}
+
+// changeID tells a change from others, also after the log is read again.
+func changeID(b *change.Batch, row int) string {
+	return Digest(b.Table.Name.Schema, b.Table.Name.Table, strconv.FormatUint(b.Rows[row].Commit, 10),
+		string(b.AppendCells([]byte{byte(b.Rows[row].Op)}, row, b.Table.All())))
+}
+
+// query flushes the queue, then reads.
+func (s *session) query(ctx context.Context, sql string, args ...string) ([][]string, error) {
+	if err := s.ready(ctx); err != nil {
+		return nil, err
+	}
+	return s.conn.Query(ctx, sql, args...)
+}
+
+// ready leaves the connection open and the queue empty, for direct use.
+func (s *session) ready(ctx context.Context) error {
+	if err := s.flush(ctx); err != nil {
+		return err
+	}
+	return s.connect(ctx)
+}
+
+// commit ends the transaction. COMMIT goes out only after every count that
+// matters has been checked.
+func (s *session) commit(ctx context.Context) error {
+	for _, st := range s.steps {
+		if st.want >= 0 {
+			if err := s.flush(ctx); err != nil {
+				return err
+			}
+			break
+		}
+	}
+	s.run("COMMIT")
+	if err := s.flush(ctx); err != nil {
+		return err
+	}
+	s.end()
+	return nil
+}
+
+func (s *session) rollback(ctx context.Context) {
+	if s.open && s.conn != nil {
+		// This fails if the transaction has ended already, or if the connection
+		// is lost, which the next call finds.
+		_, _ = s.conn.Exec(ctx, []Stmt{{SQL: "ROLLBACK"}})
+	}
+	s.end()
+}
+
+// atomically runs do in a transaction of its own.
+func (s *session) atomically(ctx context.Context, do func() error) error {
+	defer s.rollback(ctx)
+	if _, err := s.begin(ctx); err != nil {
+		return err
+	}
+	if err := do(); err != nil {
+		return err
+	}
+	return s.commit(ctx)
+}

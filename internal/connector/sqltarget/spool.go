@@ -1,0 +1,78 @@
+package sqltarget
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// Spool implements connector.Applier. The batches of one call share a number.
+func (t *Target) Spool(ctx context.Context, batches []*change.Batch) error {
+	if err := t.write(ctx); err != nil {
+		return err
+	}
+	t.serial++
+	for _, b := range batches {
+		t.exec("INSERT INTO "+t.spool+" VALUES ($1, $2, $3, $4)", t.sync, id(b.Table.Name), strconv.FormatInt(t.serial, 10), encode(b))
+	}
+	return t.flush(ctx)
+}
+
+// Discard implements connector.Applier.
+func (t *Target) Discard(ctx context.Context, def *change.Table) error {
+	if err := t.write(ctx); err != nil {
+		return err
+	}
+	t.dropStage(def)
+	t.exec("DELETE FROM "+t.spool+" WHERE sync = $1 AND source = $2", t.sync, id(def.Name))
+	return nil
+}
+
+func (l *loader) Spooled(ctx context.Context, def *change.Table, each func(*change.Batch) error) error {
+	return l.readSpool(ctx, []*change.Table{def}, func(batches []*change.Batch) error { return each(batches[0]) })
+}
+
+// readSpool calls each with every spooled bundle, cut down to the given tables.
+func (s *session) readSpool(ctx context.Context, defs []*change.Table, each func([]*change.Batch) error) error {
+	type entry struct {
+		n   int64
+		def *change.Table
+	}
+	var entries []entry
+	for _, def := range defs {
+		rows, err := s.query(ctx, "SELECT n FROM "+s.spool+" WHERE sync = $1 AND source = $2", s.sync, id(def.Name))
+		if err != nil {
+			return err
+		}
+		for _, row := range rows {
+			n, err := strconv.ParseInt(row[0], 10, 64)
+			if err != nil {
+				return err
+			}
+			entries = append(entries, entry{n, def})
+		}
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return int(a.n - b.n) })
+	var batches []*change.Batch
+	for i, e := range entries {
+		rows, err := s.query(ctx, "SELECT data FROM "+s.spool+" WHERE sync = $1 AND source = $2 AND n = $3", s.sync, id(e.def.Name), strconv.FormatInt(e.n, 10))
+		if err != nil {
+			return err
+		} else if len(rows) == 0 {
+			return s.fenced()
+		}
+		b, err := decode(e.def, rows[0][0])
+		if err != nil {
+			return err
+		}
+		if batches = append(batches, b); i+1 == len(entries) || entries[i+1].n != e.n {
+			if err := each(batches); err != nil {
+				return err
+			}
+			batches = nil
+		}
+	}
+	return nil
+}

@@ -1,0 +1,224 @@
+package sqltarget
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// stateVersion covers the state tables and the JSON of the records in them.
+const stateVersion = "1"
+
+func (t *Target) stateTables() []string {
+	const create = "CREATE TABLE IF NOT EXISTS "
+	return []string{
+		create + t.tables + " (sync TEXT NOT NULL, source TEXT NOT NULL, place TEXT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (sync, source), UNIQUE (place))",
+		create + t.ranges + " (sync TEXT NOT NULL, source TEXT NOT NULL, part TEXT NOT NULL, done INTEGER NOT NULL, PRIMARY KEY (sync, source, part))",
+		create + t.spool + " (sync TEXT NOT NULL, source TEXT NOT NULL, n BIGINT NOT NULL, data TEXT NOT NULL, PRIMARY KEY (sync, source, n))",
+		create + t.requests + " (sync TEXT NOT NULL, id TEXT NOT NULL, kind TEXT NOT NULL, source_schema TEXT NOT NULL, source_table TEXT NOT NULL)",
+		create + t.parked + " (sync TEXT NOT NULL, source TEXT NOT NULL, n BIGINT NOT NULL, table_name TEXT NOT NULL, row_key TEXT NOT NULL, op TEXT NOT NULL, cause TEXT NOT NULL, old_id TEXT NOT NULL, new_id TEXT NOT NULL, shape TEXT NOT NULL, data TEXT NOT NULL, PRIMARY KEY (sync, source, n))",
+		create + t.syncs + " (name TEXT PRIMARY KEY, version INTEGER NOT NULL, epoch BIGINT NOT NULL, owner TEXT NOT NULL, token TEXT NOT NULL, mark TEXT NOT NULL)",
+	}
+}
+
+func (t *Target) hasState(ctx context.Context) (bool, error) {
+	if err := t.ready(ctx); err != nil {
+		return false, err
+	}
+	found, err := t.dialect.Inspect(ctx, t.conn, []change.Name{t.dialect.Own("syncs")})
+	return len(found) > 0, err
+}
+
+// State implements connector.Target.
+func (t *Target) State(ctx context.Context) (connector.State, error) {
+	state := connector.State{Records: map[change.Name]*connector.Record{}}
+	if has, err := t.hasState(ctx); !has {
+		return state, err
+	}
+	rows, err := t.query(ctx, "SELECT version, token, mark FROM "+t.syncs+" WHERE name = $1", t.sync)
+	if len(rows) == 0 {
+		return state, err
+	}
+	if rows[0][0] != stateVersion {
+		return state, connector.Problemf(connector.Config, "the target holds this sync's state in format %s", rows[0][0]).
+			Fixf("use the newer Millrace that wrote it")
+	}
+	state.Exists, state.Position.Token = true, rows[0][1]
+	if state.Position.Mark, err = strconv.ParseUint(rows[0][2], 10, 64); err != nil {
+		return state, fmt.Errorf("the position in %s is damaged: %w", t.syncs, err)
+	}
+	if rows, err = t.query(ctx, "SELECT source, record FROM "+t.tables+" WHERE sync = $1", t.sync); err != nil {
+		return state, err
+	}
+	for _, row := range rows {
+		r := new(connector.Record)
+		if err := json.Unmarshal([]byte(row[1]), r); err != nil || r.Table == nil {
+			return state, fmt.Errorf("the record of %s in %s is damaged", row[0], t.tables)
+		}
+		state.Records[r.Table.Name] = r
+	}
+	return state, nil
+}
+
+// reopenForWriting ends the time in which a file is only looked at.
+func (t *Target) reopenForWriting() {
+	if !t.writing && t.traits.File {
+		t.disconnect()
+	}
+	t.writing = true
+}
+
+// Claim implements connector.Target.
+func (t *Target) Claim(ctx context.Context, owner string, again bool) (connector.State, error) {
+	var none connector.State
+	t.reopenForWriting()
+	has, err := t.hasState(ctx)
+	if err != nil {
+		return none, err
+	}
+	if again {
+		// A pump that has lost the claim must not end its successor's connections.
+		if !has {
+			return none, t.fenced()
+		}
+		rows, err := t.query(ctx, "SELECT 1 FROM "+t.syncs+" WHERE name = $1 AND owner = $2", t.sync, owner)
+		if err != nil {
+			return none, err
+		} else if len(rows) == 0 {
+			return none, t.fenced()
+		}
+	}
+	if err := t.dialect.Enter(ctx, t.conn); err != nil {
+		return none, err
+	}
+	if !has {
+		if err := t.dialect.Prepare(ctx, t.conn, []string{t.dialect.Own("").Schema}, nil); err != nil {
+			return none, err
+		}
+	}
+	var state connector.State
+	err = t.atomically(ctx, func() error {
+		if !has {
+			t.run(t.stateTables()...)
+		}
+		if again {
+			t.fence("UPDATE "+t.syncs+" SET epoch = epoch + 1 WHERE name = $1 AND owner = $2", t.sync, owner)
+		} else {
+			// The first epoch is random, so that a pump whose sync was dropped and
+			// made again does not find its own epoch there.
+			first, _ := strconv.ParseInt(Digest(owner)[:12], 16, 64)
+			t.exec("INSERT INTO "+t.syncs+" VALUES ($1, "+stateVersion+", $2, '', '', '0') ON CONFLICT DO NOTHING", t.sync, strconv.FormatInt(first, 10))
+			t.exec("UPDATE "+t.syncs+" SET epoch = epoch + 1, owner = $1 WHERE name = $2", owner, t.sync)
+		}
+		rows, err := t.query(ctx, "SELECT epoch, (SELECT coalesce(max(n), 0) FROM (SELECT n FROM "+t.spool+
+			" WHERE sync = $1 UNION ALL SELECT n FROM "+t.parked+" WHERE sync = $1) used) FROM "+t.syncs+" WHERE name = $1", t.sync)
+		if err != nil {
+			return err
+		}
+		t.epoch = rows[0][0]
+		if t.serial, err = strconv.ParseInt(rows[0][1], 10, 64); err != nil {
+			return err
+		}
+		state, err = t.State(ctx)
+		return err
+	})
+	t.position = state.Position
+	return state, err
+}
+
+// Save implements connector.Applier.
+func (t *Target) Save(ctx context.Context, r *connector.Record) error {
+	text, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	if err := t.write(ctx); err != nil {
+		return err
+	}
+	source, place := id(r.Table.Name), t.placeID(r.Table)
+	if r.Shape() == nil {
+		t.exec("UPDATE "+t.syncs+" SET epoch = epoch + 1, owner = '' WHERE name IN (SELECT sync FROM "+t.tables+" WHERE place = $1 AND sync <> $2)", place, t.sync)
+		t.exec("DELETE FROM "+t.tables+" WHERE place = $1", place)
+	}
+	t.exec("INSERT INTO "+t.tables+" VALUES ($1, $2, $3, $4) ON CONFLICT (sync, source) DO UPDATE SET record = excluded.record", t.sync, source, place, string(text))
+	return t.flush(ctx)
+}
+
+// Forget implements connector.Target.
+func (t *Target) Forget(ctx context.Context) error {
+	state, err := t.State(ctx)
+	if err != nil {
+		return err
+	}
+	for _, r := range state.Records {
+		if r.Phase == connector.Copying {
+			t.run("DROP TABLE IF EXISTS " + t.dialect.Quote(t.stage(r.Table)))
+			if err := t.flush(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	last := false
+	err = t.atomically(ctx, func() error {
+		own := []string{t.tables, t.ranges, t.spool, t.requests, t.parked}
+		for _, table := range own {
+			t.exec("DELETE FROM "+table+" WHERE sync = $1", t.sync)
+		}
+		t.fence("DELETE FROM "+t.syncs+" WHERE name = $1 AND epoch = $2", t.sync, t.epoch)
+		others, err := t.query(ctx, "SELECT 1 FROM "+t.syncs+" LIMIT 1")
+		if last = err == nil && len(others) == 0; last {
+			for _, table := range append(own, t.syncs) {
+				t.run("DROP TABLE " + table)
+			}
+		}
+		return err
+	})
+	if err == nil && last && !t.traits.File {
+		// This fails, rightly, if the user keeps something in the schema.
+		_, _ = t.conn.Exec(ctx, []Stmt{{SQL: "DROP SCHEMA " + Ident(t.dialect.Own("").Schema)}})
+	}
+	return err
+}
+
+// Ask implements connector.Target.
+func (t *Target) Ask(ctx context.Context, requests []connector.Request) error {
+	t.reopenForWriting()
+	return t.atomically(ctx, func() error {
+		for _, r := range requests {
+			t.exec("INSERT INTO "+t.requests+" VALUES ($1, $2, $3, $4, $5)", t.sync, r.ID, string(r.Kind), r.Table.Schema, r.Table.Table)
+		}
+		return nil
+	})
+}
+
+// Requests implements connector.Target.
+func (t *Target) Requests(ctx context.Context) ([]connector.Request, error) {
+	rows, err := t.query(ctx, "SELECT s.epoch, r.id, r.kind, r.source_schema, r.source_table FROM "+t.syncs+
+		" s LEFT JOIN "+t.requests+" r ON r.sync = s.name WHERE s.name = $1", t.sync)
+	if err != nil {
+		return nil, err
+	}
+	if t.epoch != "" && (len(rows) == 0 || rows[0][0] != t.epoch) {
+		return nil, t.fenced()
+	}
+	var requests []connector.Request
+	for _, r := range rows {
+		if r[1] != "" {
+			requests = append(requests, connector.Request{ID: r[1], Kind: connector.RequestKind(r[2]), Table: change.Name{Schema: r[3], Table: r[4]}})
+		}
+	}
+	return requests, nil
+}
+
+// Done implements connector.Applier.
+func (t *Target) Done(ctx context.Context, r connector.Request) error {
+	if err := t.write(ctx); err != nil {
+		return err
+	}
+	t.exec("DELETE FROM "+t.requests+" WHERE sync = $1 AND id = $2", t.sync, r.ID)
+	return nil
+}

@@ -1,0 +1,240 @@
+package sqltarget
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// site is the table at a source table's place, and the definition that this
+// sync last gave it.
+type site struct {
+	*Existing
+	built *change.Table
+}
+
+// fold returns a name as the engine compares it.
+func (s *shared) fold(name string) string {
+	if !s.traits.File {
+		return name
+	}
+	return Fold(name)
+}
+
+// Fold lowers the ASCII letters of a name.
+func Fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r + 'a' - 'A'
+		}
+		return r
+	}, name)
+}
+
+func (s *shared) placeID(def *change.Table) string { return s.fold(id(s.dialect.Place(def))) }
+
+// column finds a column of an existing table by name.
+func (s *shared) column(e *Existing, name string) *Column {
+	for i := range e.Columns {
+		if s.fold(e.Columns[i].Name) == s.fold(name) {
+			return &e.Columns[i]
+		}
+	}
+	return nil
+}
+
+// inspect renews what is known of the places of some records.
+func (t *Target) inspect(ctx context.Context, records []*connector.Record) error {
+	names := make([]change.Name, len(records))
+	for i, r := range records {
+		names[i] = t.dialect.Place(r.Table)
+	}
+	if err := t.ready(ctx); err != nil {
+		return err
+	}
+	found, err := t.dialect.Inspect(ctx, t.conn, names)
+	if err != nil {
+		return err
+	}
+	sites := maps.Clone(*t.sites.Load())
+	for i, r := range records {
+		delete(sites, r.Table.Name)
+		if e := found[names[i]]; e != nil {
+			sites[r.Table.Name] = &site{Existing: e, built: r.Shape()}
+		}
+	}
+	t.sites.Store(&sites)
+	clear(t.layouts)
+	t.restoreTriggers()
+	t.mute, t.unmute = nil, nil
+	for _, s := range sites {
+		t.mute, t.unmute = append(t.mute, s.Mute...), append(t.unmute, s.Unmute...)
+	}
+	return nil
+}
+
+// Survey implements connector.Target.
+func (t *Target) Survey(ctx context.Context, records []*connector.Record) (map[change.Name]connector.Site, error) {
+	if err := t.inspect(ctx, records); err != nil {
+		return nil, err
+	}
+	owners, err := t.owners(ctx)
+	if err != nil {
+		return nil, err
+	}
+	result := make(map[change.Name]connector.Site, len(records))
+	taken := map[string]change.Name{}
+	var missing []*change.Table
+	for _, r := range records {
+		def := r.Table
+		out := connector.Site{Computes: t.native(def), Problems: t.vetNames(def)}
+		if other, clash := taken[t.placeID(def)]; clash {
+			out.Problems = append(out.Problems, connector.Problemf(connector.Config,
+				"%s and %s would be one table in the target", other, def.Name).Fixf("leave one out with --exclude"))
+		}
+		taken[t.placeID(def)] = def.Name
+		if r.Shape() == nil {
+			out.Owner = owners[t.placeID(def)]
+		}
+		if s := (*t.sites.Load())[def.Name]; s == nil {
+			missing = append(missing, def)
+		} else {
+			out.Exists, out.Bound = true, s.Bound
+			out.Problems = append(out.Problems, s.Problems...)
+			for _, c := range def.Columns {
+				if have := t.column(s.Existing, c.Name); c.Generated && have != nil && !have.Generated {
+					out.Computes = false
+				}
+			}
+			if s.built != nil {
+				out.Problems = append(out.Problems, t.vetColumns(s.built, s.Existing)...)
+			} else if len(s.Problems) == 0 {
+				out.Problems = append(out.Problems, t.vetColumns(def, s.Existing)...)
+				rows, err := t.query(ctx, "SELECT 1 FROM "+t.dialect.Quote(t.dialect.Place(def))+" LIMIT 1")
+				if err != nil {
+					return nil, err
+				}
+				out.HasRows = len(rows) > 0
+			}
+		}
+		result[def.Name] = out
+	}
+	if len(missing) > 0 {
+		problems, err := t.dialect.Vet(ctx, t.conn, missing)
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range problems {
+			out := result[p.Table]
+			out.Problems = append(out.Problems, p)
+			result[p.Table] = out
+		}
+	}
+	return result, nil
+}
+
+// owners maps the places that other syncs write to those syncs.
+func (t *Target) owners(ctx context.Context) (map[string]string, error) {
+	if has, err := t.hasState(ctx); !has {
+		return nil, err
+	}
+	rows, err := t.query(ctx, "SELECT place, sync FROM "+t.tables+" WHERE sync <> $1", t.sync)
+	owners := make(map[string]string, len(rows))
+	for _, row := range rows {
+		owners[row[0]] = row[1]
+	}
+	return owners, err
+}
+
+// vetNames finds names that the engine would cut or confuse.
+func (s *shared) vetNames(def *change.Table) []*connector.Problem {
+	var problems []*connector.Problem
+	report := func(format string, args ...any) {
+		problems = append(problems, connector.Problemf(connector.Config, "%s: "+format, append([]any{def.Name}, args...)...).
+			Fixf("rename it at the source, or leave the table out with --exclude"))
+	}
+	if len(def.Columns) == 0 {
+		problems = append(problems, connector.Problemf(connector.Config, "%s has no columns", def.Name).Fixf("leave it out with --exclude"))
+	}
+	place := s.dialect.Place(def)
+	names := []string{place.Schema, place.Table}
+	seen := map[string]string{}
+	for _, c := range def.Columns {
+		names = append(names, c.Name)
+		if other, clash := seen[s.fold(c.Name)]; clash {
+			report("the target cannot tell column %s from %s", Ident(c.Name), Ident(other))
+		}
+		seen[s.fold(c.Name)] = c.Name
+		if len(def.Key) == 0 && slices.Contains(s.traits.RowID, s.fold(c.Name)) {
+			report("the table has no key, and its column %s hides the target's own row number", Ident(c.Name))
+		}
+	}
+	for _, name := range names {
+		if s.traits.MaxName > 0 && len(name) > s.traits.MaxName {
+			report("the name %s is longer than the target's limit of %d bytes", Ident(name), s.traits.MaxName)
+		}
+	}
+	return problems
+}
+
+// vetColumns finds what keeps an existing table from holding rows of def.
+func (s *shared) vetColumns(def *change.Table, e *Existing) []*connector.Problem {
+	var problems []*connector.Problem
+	place := s.dialect.Place(def)
+	alter := "ALTER TABLE " + s.dialect.Quote(place)
+	used := map[*Column]bool{}
+	for _, c := range def.Columns {
+		want, have := s.want(def, c), s.column(e, c.Name)
+		used[have] = true
+		switch {
+		case have == nil:
+			problems = append(problems, connector.Problemf(connector.Config, "the target's %s has no column %s", place, Ident(c.Name)).
+				Fixf("%s ADD COLUMN %s %s", alter, Ident(c.Name), want.Native))
+		case have.Generated && !c.Generated:
+			problems = append(problems, connector.Problemf(connector.Config, "the target's %s computes column %s, and the source does not", place, Ident(c.Name)).
+				Fixf("make it a plain column"))
+		case !s.asWanted(def, c, have) && !convertible(c.Type, have.Type, s.native(def)):
+			problems = append(problems, connector.Problemf(connector.Config, "column %s of the target's %s is %s, which cannot hold the source's %s exactly",
+				Ident(c.Name), place, have.Native, c.Native).Fixf("%s ALTER COLUMN %s TYPE %s", alter, Ident(c.Name), want.Native))
+		}
+	}
+	for i := range e.Columns {
+		if c := &e.Columns[i]; !used[c] && c.NotNull && !c.Filled {
+			problems = append(problems, connector.Problemf(connector.Config, "column %s of the target's %s is NOT NULL, has no default, and is not in the source", Ident(c.Name), place).
+				Fixf("%s ALTER COLUMN %s DROP NOT NULL", alter, Ident(c.Name)))
+		}
+	}
+	if len(def.Key) > 0 && !slices.ContainsFunc(e.Uniques, func(u []string) bool { return s.isKey(def, u) }) {
+		problems = append(problems, connector.Problemf(connector.Warning, "the target's %s has no unique index on the key, so changes may be slow", place).
+			Fixf("%s ADD PRIMARY KEY (%s)", alter, KeyList(def)))
+	}
+	return problems
+}
+
+// isKey reports whether the named columns are exactly the table's key.
+func (s *shared) isKey(def *change.Table, names []string) bool {
+	return len(names) > 0 && len(names) == len(def.Key) && !slices.ContainsFunc(def.Key, func(col int) bool {
+		return !slices.ContainsFunc(names, func(name string) bool { return s.fold(name) == s.fold(def.Columns[col].Name) })
+	})
+}
+
+// asWanted reports whether a column has the type that this target would give
+// it. On a server, a name can stand for a type that the user defined otherwise.
+func (s *shared) asWanted(def *change.Table, c change.Column, have *Column) bool {
+	want := s.want(def, c)
+	return have.Native == want.Native && (s.traits.File || have.Type == want.Type)
+}
+
+// want is the column that this target would create for a source's column.
+func (s *shared) want(def *change.Table, c change.Column) Column {
+	want := Column{Name: c.Name, Native: c.Native, Type: c.Type, NotNull: c.NotNull, Generated: c.Generated}
+	if !s.native(def) {
+		want.Native, want.Type = s.dialect.Map(c.Type)
+		want.Generated = false
+	}
+	return want
+}

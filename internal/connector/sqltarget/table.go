@@ -1,0 +1,228 @@
+package sqltarget
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// table is how the rows of a source table are written to one target table.
+type table struct {
+	*shared
+	def    *change.Table
+	quoted string
+	// to and tests are indexed like def.Columns.
+	to    []*Column
+	tests [][]Test
+	// written are the source's columns that the target does not compute, and
+	// identity those of them that find a row.
+	written, identity []int
+	// bound tables are written in source order, together.
+	bound bool
+	// crowded tables have a second unique index, in which a set of updates
+	// can collide on its way.
+	crowded bool
+	// extras means that the target has columns of its own.
+	extras bool
+	// fixed means that some column cannot be updated.
+	fixed     bool
+	templates map[string]*Template
+}
+
+func (s *shared) newTable(def *change.Table, name change.Name, e *Existing) (*table, error) {
+	t := &table{
+		shared: s, def: def, quoted: s.dialect.Quote(name), templates: map[string]*Template{},
+		to: make([]*Column, len(def.Columns)), tests: make([][]Test, len(def.Columns)),
+		bound: e.Bound, extras: len(e.Columns) > len(def.Columns),
+		crowded: slices.ContainsFunc(e.Uniques, func(u []string) bool { return !s.isKey(def, u) }),
+	}
+	for i, c := range def.Columns {
+		to := s.column(e, c.Name)
+		if to == nil {
+			return nil, fmt.Errorf("the target's %s has no column %s", name, Ident(c.Name))
+		}
+		if t.to[i] = to; to.Generated {
+			continue
+		}
+		t.written = append(t.written, i)
+		t.fixed = t.fixed || to.Fixed
+		if test := fit(c.Type, to.Type); test != nil && !s.asWanted(def, c, to) {
+			t.tests[i] = append(t.tests[i], test)
+		}
+		if test := s.dialect.Limit(to.Type); test != nil && !s.native(def) {
+			t.tests[i] = append(t.tests[i], test)
+		}
+	}
+	if t.identity = def.Key; len(def.Key) == 0 {
+		t.identity = t.written
+	}
+	return t, nil
+}
+
+// misfit returns the first of the rows with a value that the table cannot hold.
+func (t *table) misfit(b *change.Batch, rows []int32) (int, *connector.Problem) {
+	for col, tests := range t.tests {
+		for _, test := range tests {
+			for _, row := range rows {
+				_, v := b.Cell(int(row), col)
+				if v == nil {
+					continue
+				}
+				if why := test(v); why != "" {
+					return int(row), t.refuse(col, why)
+				}
+			}
+		}
+	}
+	return -1, nil
+}
+
+func (t *table) refuse(col int, why string) *connector.Problem {
+	c := t.def.Columns[col]
+	p := connector.Problemf(connector.Refused, "column %s %s", c.Name, why)
+	wider := t.want(t.def, c).Native
+	if wider == t.to[col].Native {
+		wider, _ = t.dialect.Map(change.Type{Kind: change.Text})
+	}
+	place := t.dialect.Quote(t.dialect.Place(t.def))
+	switch {
+	case wider == t.to[col].Native:
+		return p.Fixf("change the value at the source and run millrace refresh, or leave the table out with --exclude")
+	case (*t.sites.Load())[t.def.Name] == nil:
+		return p.Fixf("create the table %s in the target yourself, with %s as %s, and sync again", place, Ident(c.Name), wider)
+	}
+	return p.Fixf("ALTER TABLE %s ALTER COLUMN %s TYPE %s", place, Ident(c.Name), wider)
+}
+
+func (t *table) params(cols []int, before bool) []Param {
+	params := make([]Param, len(cols))
+	for i, col := range cols {
+		params[i] = Param{Col: col, Before: before, From: t.def.Columns[col].Type, To: t.to[col]}
+	}
+	return params
+}
+
+// names spells columns, each with a prefix such as "t.".
+func (t *table) names(prefix string, cols []int) []string {
+	names := make([]string, len(cols))
+	for i, col := range cols {
+		names[i] = prefix + Ident(t.to[col].Name)
+	}
+	return names
+}
+
+// match is the condition that row t has the given values as its key.
+func (t *table) match(values []string) string {
+	terms := t.names("t.", t.def.Key)
+	for i, col := range t.def.Key {
+		equals := t.to[col].Equals
+		if equals == "" {
+			equals = "="
+		}
+		terms[i] += " " + equals + " " + values[i]
+	}
+	return strings.Join(terms, " AND ")
+}
+
+func (t *table) assign(cols []int, values []string) string {
+	terms := t.names("", cols)
+	for i := range terms {
+		terms[i] += " = " + values[i]
+	}
+	return strings.Join(terms, ", ")
+}
+
+func clause(word, text string) string {
+	if text == "" {
+		return ""
+	}
+	return " " + word + " " + text
+}
+
+func (t *table) template(key string, many bool, params func() []Param, sql func(from string, exprs []string) string) *Template {
+	if many {
+		key = "*" + key
+	}
+	if found := t.templates[key]; found != nil {
+		return found
+	}
+	made := &Template{Params: params(), Many: many}
+	made.SQL = sql(t.dialect.Input(made.Params, many))
+	// Each pattern of absent cells has a template, and a wide table has many.
+	if len(t.templates) > 200 {
+		clear(t.templates)
+	}
+	t.templates[key] = made
+	return made
+}
+
+func (t *table) insert(many bool) *Template { return t.insertInto(t.quoted, t.written, many) }
+
+func (t *table) insertInto(table string, cols []int, many bool) *Template {
+	var into string
+	made := t.template(table, many, func() []Param { return t.params(cols, false) }, func(from string, exprs []string) string {
+		into = table + " (" + strings.Join(t.names("", cols), ", ") + ")"
+		return "INSERT INTO " + into + t.traits.Override + " SELECT " + strings.Join(exprs, ", ") + clause("FROM", from)
+	})
+	if into != "" {
+		made.Into = into
+	}
+	return made
+}
+
+// update sets the given columns. With moved, the preceding row has the old key.
+func (t *table) update(cols []int, moved, many bool) *Template {
+	key := []byte{'u', 0}
+	if moved {
+		key[1] = 1
+	}
+	for _, col := range cols {
+		key = append(key, byte(col>>8), byte(col))
+	}
+	return t.template(string(key), many, func() []Param {
+		return append(t.params(cols, false), t.params(t.def.Key, moved)...)
+	}, func(from string, exprs []string) string {
+		return "UPDATE " + t.quoted + " AS t SET " + t.assign(cols, exprs) + clause("FROM", from) + " WHERE " + t.match(exprs[len(cols):])
+	})
+}
+
+// remove deletes by key or, without one, a single row that has all the values.
+func (t *table) remove(many bool) *Template {
+	return t.template("d", many, func() []Param { return t.params(t.identity, false) }, func(from string, exprs []string) string {
+		if len(t.def.Key) > 0 {
+			return "DELETE FROM " + t.quoted + " AS t" + clause("USING", from) + " WHERE " + t.match(exprs)
+		}
+		var quick string
+		for i, col := range t.identity {
+			if c := t.def.Columns[col]; c.NotNull && c.Type.Kind == change.Int {
+				quick += "t." + Ident(t.to[col].Name) + " = " + exprs[i] + " AND "
+			}
+			if !t.traits.File {
+				exprs[i] = "CAST(" + exprs[i] + " AS " + t.to[col].Native + ")"
+			}
+		}
+		rowID := strings.Join(t.traits.RowID, ", ")
+		return "DELETE FROM " + t.quoted + " WHERE (" + rowID + ") IN (SELECT " + rowID + " FROM " + t.quoted + " AS t WHERE " +
+			quick + t.dialect.RowText(t.names("t.", t.identity)) + " = " + t.dialect.RowText(exprs) + " LIMIT 1)"
+	})
+}
+
+// present appends to dst the columns that an update of this row has to set.
+// An update that would set nothing sets the key, to prove that the row is there.
+func (t *table) present(dst []int, b *change.Batch, row int, moved bool) (cols []int, whole bool) {
+	whole = true
+	for _, col := range t.written {
+		if s, _ := b.Cell(row, col); s == change.Absent {
+			whole = false
+		} else if moved || !slices.Contains(t.def.Key, col) {
+			dst = append(dst, col)
+		}
+	}
+	if len(dst) == 0 {
+		dst = append(dst, t.def.Key...)
+	}
+	return dst, whole
+}

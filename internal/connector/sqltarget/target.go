@@ -1,0 +1,176 @@
+package sqltarget
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// shared is what a Target has in common with its loaders.
+type shared struct {
+	dialect Dialect
+	traits  Traits
+	sync    string
+	// epoch is empty before the claim, and constant while loaders exist.
+	epoch    string
+	writing bool
+	writer   chan struct{}
+	// The state tables, quoted.
+	syncs, tables, ranges, spool, requests, parked string
+	// sites is what the last survey found, by source name. The map is replaced,
+	// never changed.
+	sites atomic.Pointer[map[change.Name]*site]
+}
+
+// Target is a connector.Target over a Dialect.
+type Target struct {
+	session
+	identity string
+	position change.Position
+	layouts  map[*change.Table]*table
+	// mute and unmute switch the triggers of all tables; muted says that the
+	// open transaction has run mute.
+	mute, unmute []string
+	muted        bool
+	// serial numbers spooled bundles and parked changes.
+	serial  int64
+	reducer change.Reducer
+	lot     lot
+}
+
+// New returns the target of a sync.
+func New(d Dialect, identity, sync string) *Target {
+	own := func(name string) string { return d.Quote(d.Own(name)) }
+	s := &shared{
+		dialect: d, traits: d.Traits(), sync: sync, writer: make(chan struct{}, 1),
+		syncs: own("syncs"), tables: own("tables"), ranges: own("ranges"),
+		spool: own("spool"), requests: own("requests"), parked: own("parked"),
+	}
+	s.sites.Store(&map[change.Name]*site{})
+	return &Target{session: session{shared: s}, identity: identity, layouts: map[*change.Table]*table{}}
+}
+
+// Identity implements connector.Target.
+func (t *Target) Identity() string { return t.identity }
+
+// Check implements connector.Target.
+func (t *Target) Check(ctx context.Context) ([]*connector.Problem, error) {
+	if err := t.ready(ctx); err != nil {
+		return nil, err
+	}
+	return t.dialect.Check(ctx, t.conn)
+}
+
+// Running implements connector.Target.
+func (t *Target) Running(ctx context.Context) (bool, error) {
+	if err := t.ready(ctx); err != nil {
+		return false, err
+	}
+	return t.dialect.Running(ctx, t.conn)
+}
+
+// Prepare implements connector.Target.
+func (t *Target) Prepare(ctx context.Context, tables []*change.Table) error {
+	var schemas []string
+	var native []*change.Table
+	seen := map[string]bool{}
+	for _, def := range tables {
+		if schema := t.dialect.Place(def).Schema; !seen[schema] {
+			seen[schema] = true
+			schemas = append(schemas, schema)
+		}
+		// A table that the user made has what it needs.
+		if s := (*t.sites.Load())[def.Name]; t.native(def) && (s == nil || s.built != nil) {
+			native = append(native, def)
+		}
+	}
+	if err := t.ready(ctx); err != nil {
+		return err
+	}
+	return t.dialect.Prepare(ctx, t.conn, schemas, native)
+}
+
+// Rest implements connector.Target.
+func (t *Target) Rest() bool {
+	held := t.traits.Exclusive && !t.open && t.conn != nil
+	if held {
+		t.disconnect()
+	}
+	return held
+}
+
+// Close implements connector.Target.
+func (t *Target) Close() {
+	t.disconnect()
+	t.dialect.Leave()
+}
+
+// write joins the open transaction, or opens one that holds the sync's row.
+// From then on no other pump can claim before it ends.
+func (t *Target) write(ctx context.Context) error {
+	opened, err := t.begin(ctx)
+	if opened {
+		t.muted = false
+		t.fence("UPDATE "+t.syncs+" SET version = version WHERE name = $1 AND epoch = $2", t.sync, t.epoch)
+	}
+	return err
+}
+
+// writeRows is write for a transaction that changes the user's rows.
+func (t *Target) writeRows(ctx context.Context) error {
+	err := t.write(ctx)
+	if err == nil && !t.muted {
+		t.muted = true
+		t.run(t.mute...)
+	}
+	return err
+}
+
+// restoreTriggers undoes writeRows.
+func (t *Target) restoreTriggers() {
+	if t.muted && len(t.unmute) > 0 {
+		t.run(t.traits.Settle...)
+		t.run(t.unmute...)
+	}
+	t.muted = false
+}
+
+// Commit implements connector.Applier.
+func (t *Target) Commit(ctx context.Context, p change.Position) error {
+	if err := t.write(ctx); err != nil {
+		return err
+	}
+	t.restoreTriggers()
+	t.exec("UPDATE "+t.syncs+" SET token = $1, mark = $2 WHERE name = $3", p.Token, strconv.FormatUint(p.Mark, 10), t.sync)
+	if err := t.commit(ctx); err != nil {
+		return err
+	}
+	t.position, t.lot.refused = p, nil
+	return nil
+}
+
+// Rollback implements connector.Applier.
+func (t *Target) Rollback(ctx context.Context) {
+	t.rollback(ctx)
+	t.lot.keys = nil
+}
+
+func (s *shared) native(def *change.Table) bool { return def.Engine == s.traits.Engine }
+
+// id is the key of a table in the state tables.
+func id(n change.Name) string { return Ident(n.Schema) + "." + Ident(n.Table) }
+
+func (s *shared) stage(def *change.Table) change.Name {
+	return change.Name{Schema: s.dialect.Place(def).Schema, Table: "millrace_stage_" + Digest(s.sync, id(def.Name))}
+}
+
+func (s *shared) fenced() error {
+	return &connector.Problem{
+		Class: connector.Fenced,
+		Cause: fmt.Sprintf("another Millrace process has taken over the sync %s, so this one stops", s.sync),
+	}
+}

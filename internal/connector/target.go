@@ -1,0 +1,208 @@
+package connector
+
+import (
+	"context"
+	"io"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// Phase is where a table stands in a sync.
+type Phase string
+
+// The phases.
+const (
+	// Copying tables are being loaded into staging; their changes are spooled.
+	Copying Phase = "copying"
+	// Live tables take changes.
+	Live Phase = "live"
+	// Idle tables have a copy that has missed changes.
+	Idle Phase = "idle"
+	// Gone tables were dropped at the source. They take the changes made before.
+	Gone Phase = "gone"
+)
+
+// Record is what a target remembers of one table.
+type Record struct {
+	Phase Phase `json:"phase"`
+	// Table is the definition that rows are read with.
+	Table *change.Table `json:"table"`
+	// Built is, while Copying or Idle, the definition that the target's table
+	// was last given. It is nil before the first copy is in place.
+	Built *change.Table `json:"built,omitempty"`
+	// Polled tables are kept current by hashing, not from the log.
+	Polled bool `json:"polled,omitempty"`
+	// From is the mark at which the table's changes begin to matter.
+	From uint64 `json:"from,omitempty"`
+	// Hashes names the generation of row hashes that matches the copy.
+	Hashes string `json:"hashes,omitempty"`
+	// Copied is the number of rows that the last copy read, for a process that
+	// asked for it.
+	Copied int64 `json:"copied,omitempty"`
+}
+
+// Shape returns the definition that the target's table has, or nil if this
+// sync has not yet put rows there.
+func (r *Record) Shape() *change.Table {
+	if r.Phase == Copying || r.Phase == Idle {
+		return r.Built
+	}
+	return r.Table
+}
+
+// State is what a target remembers of a sync.
+type State struct {
+	// Exists is false until the sync first claims the target.
+	Exists   bool
+	Position change.Position
+	Records  map[change.Name]*Record
+}
+
+// Site is what a target finds at the place of a table.
+type Site struct {
+	Exists bool
+	// HasRows and Owner, the name of another sync that writes the table, are
+	// looked up only for tables that have no Shape.
+	HasRows bool
+	Owner   string
+	// Bound tables have foreign keys that stay in force, so they can only be
+	// copied and put in place together.
+	Bound bool
+	// Computes means that the target derives the generated columns by itself.
+	Computes bool
+	Problems []*Problem
+}
+
+// Request is work that another process asks of the running pump.
+type Request struct {
+	ID    string
+	Kind  RequestKind
+	Table change.Name
+}
+
+// RequestKind is what a Request asks for.
+type RequestKind string
+
+// The requests.
+const (
+	Refresh RequestKind = "refresh"
+	Retry   RequestKind = "retry"
+)
+
+// Parked is a change that the target refused, or a later one of that key.
+type Parked struct {
+	Table string `json:"table"`
+	Key   string `json:"key"`
+	Op    string `json:"op"`
+	Cause string `json:"cause"`
+}
+
+// Care is how warily changes are applied.
+type Care int
+
+// The degrees of care.
+const (
+	// Fast applies sets of rows. A refusal may not name its row.
+	Fast Care = iota
+	// Ordered applies row by row, and names a refused row.
+	Ordered
+	// Parking is Ordered, but keeps refused changes aside and goes on.
+	Parking
+)
+
+// Target is a database that holds copies, and the state of the sync that it
+// was opened for. Only Loader may be called from another goroutine.
+type Target interface {
+	Applier
+	// Identity is equal for two ends only if they are the same database.
+	Identity() string
+	// State reads the sync's state. It changes nothing.
+	State(ctx context.Context) (State, error)
+	// Check finds what would keep any table from being written.
+	Check(ctx context.Context) ([]*Problem, error)
+	// Survey looks at the places of tables. It changes nothing, and must
+	// precede any other use of a Record.
+	Survey(ctx context.Context, records []*Record) (map[change.Name]Site, error)
+	// Claim makes owner the only writer, by raising the epoch. With again set
+	// it fails with class Fenced if another has claimed since owner last did.
+	Claim(ctx context.Context, owner string, again bool) (State, error)
+	// Prepare creates the schemas and types that the tables need. It is called
+	// outside a transaction, and can be repeated.
+	Prepare(ctx context.Context, tables []*change.Table) error
+	// Loader returns a loader, which connects when it is first used.
+	Loader() Loader
+
+	// Running reports whether another process is pumping this sync.
+	Running(ctx context.Context) (bool, error)
+	// Ask stores requests; it needs no claim.
+	Ask(ctx context.Context, requests []Request) error
+	// Requests lists what is asked and not done. After a Claim it fails with
+	// class Fenced if the claim is lost.
+	Requests(ctx context.Context) ([]Request, error)
+	// Parked lists the parked changes, oldest first.
+	Parked(ctx context.Context) ([]Parked, error)
+	// Forget removes the sync's state and staging tables. It follows Claim.
+	Forget(ctx context.Context) error
+	// Rest lets other processes use a file that allows only one. It is called
+	// outside a transaction; the next call takes the file back. It reports
+	// whether it let go of anything.
+	Rest() bool
+	Close()
+}
+
+// Applier writes to a target. Every call joins one transaction, which the
+// first call opens. Nothing is visible or durable before Commit, and after an
+// error only Rollback is allowed. Once the claim is lost, calls fail with
+// class Fenced.
+type Applier interface {
+	// Apply applies changes to live tables. Rows whose Commit is not zero and
+	// lies before the committed position are skipped.
+	Apply(ctx context.Context, batches []*change.Batch, care Care) error
+	// Spool keeps changes of tables that are being copied.
+	Spool(ctx context.Context, batches []*change.Batch) error
+	// Save stores a record, and takes its table from any other sync.
+	Save(ctx context.Context, r *Record) error
+	// Alter makes a live table follow a harmless change of definition. It
+	// fails with class Stale if the table has to be rebuilt.
+	Alter(ctx context.Context, was, now *change.Table) error
+	// Discard drops a table's staging table, progress and spool.
+	Discard(ctx context.Context, t *change.Table) error
+	// Promote puts finished copies in place, then applies their spooled
+	// changes from the given mark on.
+	Promote(ctx context.Context, records []*Record, from uint64, care Care) error
+	// Unpark applies a table's parked changes, parking again what is refused.
+	Unpark(ctx context.Context, t *change.Table) error
+	// Done removes a request.
+	Done(ctx context.Context, r Request) error
+	// Commit stores p and makes all durable.
+	Commit(ctx context.Context, p change.Position) error
+	Rollback(ctx context.Context)
+}
+
+// Loader fills staging tables. Each call is atomic and durable, and fails
+// with class Fenced once the claim is lost.
+type Loader interface {
+	// Pending returns the ranges of a staged copy that are not loaded, and
+	// how many are.
+	Pending(ctx context.Context, t *change.Table) (pending []string, loaded int, err error)
+	// Stage makes a new, empty staging table that expects these ranges.
+	Stage(ctx context.Context, t *change.Table, ranges []string) error
+	// Load adds the rows that scan emits as one range.
+	Load(ctx context.Context, t *change.Table, part string, scan func(emit func(*change.Batch) error) error) error
+	// Spooled calls each with the table's committed spooled changes, oldest first.
+	Spooled(ctx context.Context, t *change.Table, each func(*change.Batch) error) error
+	// Mend replaces the staged rows that have the given keys by those that
+	// fetch emits.
+	Mend(ctx context.Context, keys *change.Batch, fetch func(emit func(*change.Batch) error) error) error
+	// Finish builds the key and indexes. It can be repeated.
+	Finish(ctx context.Context, t *change.Table) error
+	Close()
+}
+
+// RawLoader is a Loader that can take a range from a RawScanner.
+type RawLoader interface {
+	// RawColumns returns the columns to ask for, or nil if the staged table
+	// cannot take the source's bytes as they are.
+	RawColumns(t *change.Table) []int
+	LoadRaw(ctx context.Context, t *change.Table, part string, r io.Reader) error
+}

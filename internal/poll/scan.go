@@ -1,0 +1,153 @@
+package poll
+
+import (
+	"errors"
+	"io/fs"
+
+	"github.com/dchest/siphash"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Scan emits every row of a table.
+type Scan func(emit func(*change.Batch) error) error
+
+// hash is the SipHash-2-4 of a row's cells.
+type hash [16]byte
+
+// hasher writes a new generation from the rows of a scan.
+type hasher struct {
+	store         *Store
+	out           *writer
+	k0, k1        uint64
+	all, identity []int
+	cells, key    []byte
+}
+
+func (s *Store) newHasher(t *change.Table) (*hasher, error) {
+	out, err := s.create(newName(t.Name))
+	h := &hasher{store: s, out: out, all: t.All(), identity: t.Identity()}
+	h.k0, h.k1 = s.hashKey()
+	return h, err
+}
+
+// add records a row and returns its hash. It leaves the row in cells and its
+// identity in key.
+func (h *hasher) add(b *change.Batch, row int) (sum hash) {
+	h.cells, h.key = b.AppendCells(h.cells[:0], row, h.all), b.AppendCells(h.key[:0], row, h.identity)
+	low, high := siphash.Hash128(h.k0, h.k1, h.cells)
+	order.PutUint64(sum[:8], low)
+	order.PutUint64(sum[8:], high)
+	h.out.add(sum[:], h.key)
+	return sum
+}
+
+func (h *hasher) finish() error {
+	if err := h.out.finish(true); err != nil {
+		return err
+	}
+	return h.store.syncFolder()
+}
+
+// Record runs the scan that copies a table, and returns the generation of its
+// hashes.
+func (s *Store) Record(t *change.Table, scan Scan, emit func(*change.Batch) error) (generation string, err error) {
+	h, err := s.newHasher(t)
+	if err != nil {
+		return "", err
+	}
+	err = scan(func(b *change.Batch) error {
+		for row := range b.Rows {
+			h.add(b, row)
+		}
+		return emit(b)
+	})
+	if err == nil {
+		err = h.finish()
+	}
+	if err != nil {
+		h.out.discard()
+		return "", err
+	}
+	return h.out.name, nil
+}
+
+// Delta is the difference between two generations of a table.
+type Delta struct {
+	Table *change.Table
+	// Generation is the new generation.
+	Generation string
+	store      *Store
+	changes    string
+}
+
+// Diff scans a table and compares it with a generation. It returns nil if
+// nothing changed, and fails with class Stale if the generation is lost.
+func (s *Store) Diff(t *change.Table, generation string, scan Scan) (delta *Delta, err error) {
+	defer func() {
+		if errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) {
+			err = connector.Problemf(connector.Stale, "its row hashes in %s are missing or damaged", s.dir).In(t.Name)
+		}
+	}()
+	old, err := s.open(generation)
+	if err != nil {
+		return nil, err
+	}
+	defer old.close()
+	h, err := s.newHasher(t)
+	if err != nil {
+		return nil, err
+	}
+	m := newMatcher(s, t, old)
+	defer func() {
+		if m.discard(); delta == nil {
+			h.out.discard()
+		}
+	}()
+	err = scan(func(b *change.Batch) error {
+		for row := range b.Rows {
+			m.add(h.add(b, row), h.key, h.cells)
+		}
+		return errors.Join(old.err, m.err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	changes, err := m.finish()
+	if err != nil || changes == "" {
+		return nil, err
+	}
+	if err := h.finish(); err != nil {
+		s.Remove(changes)
+		return nil, err
+	}
+	return &Delta{Table: t, Generation: h.out.name, store: s, changes: changes}, nil
+}
+
+// Changes emits the changes, deletes first.
+func (d *Delta) Changes(emit func(*change.Batch) error) error {
+	b := connector.NewBatcher(d.Table, emit)
+	all, identity := d.Table.All(), d.Table.Identity()
+	for _, deletes := range []bool{true, false} {
+		err := d.store.drain(d.changes, func(record []byte) error {
+			op, cols := change.Op(record[0]), all
+			if (op == change.Delete) != deletes {
+				return nil
+			} else if deletes {
+				cols = identity
+			}
+			if err := b.AddCells(record[1:], cols, change.Row{Op: op}); err != nil {
+				return err
+			}
+			return b.FlushIfFull()
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return b.Flush()
+}
+
+// Close removes the changes. It leaves the generation.
+func (d *Delta) Close() { d.store.Remove(d.changes) }

@@ -1,0 +1,168 @@
+package pump
+
+import (
+	"context"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/poll"
+)
+
+// Drop removes all that a sync made but the copied tables, and lists it. It
+// goes as far as it can with an end that cannot be opened.
+func Drop(ctx context.Context, job Job) (removed []string, err error) {
+	p := newPump(job)
+	// The claim comes first, as it stops a running pump.
+	target, targetErr := job.Target.Target(ctx, p.options(job.Source))
+	var state connector.State
+	if targetErr == nil {
+		defer target.Close()
+		if state, targetErr = target.State(ctx); state.Exists && targetErr == nil {
+			_, targetErr = target.Claim(ctx, p.owner, false)
+		}
+	}
+	source, err := job.Source.Source(ctx, p.options(job.Target))
+	if err == nil {
+		defer source.Close()
+		if log, ok := source.(connector.Log); ok {
+			removed, err = log.Drop(ctx)
+		}
+	}
+	if state.Exists && targetErr == nil {
+		if targetErr = target.Forget(ctx); targetErr == nil {
+			removed = append(removed, "the sync's state in "+job.Target.Address())
+		}
+	}
+	if poll.Destroy(job.StateDir) {
+		removed = append(removed, "row hashes in "+job.StateDir)
+	}
+	if err == nil {
+		err = targetErr
+	}
+	return removed, err
+}
+
+// open opens the target of a sync that exists.
+func (p *pump) open(ctx context.Context) (connector.Target, connector.State, error) {
+	target, err := p.Target.Target(ctx, p.options(p.Source))
+	if err != nil {
+		return nil, connector.State{}, err
+	}
+	state, err := target.State(ctx)
+	if err == nil && len(state.Records) == 0 {
+		err = connector.Problemf(connector.Config, "%s has no sync named %s", p.Target.Address(), p.Name).
+			Fixf("run millrace sync first, or give the same locations and --name as it had")
+	}
+	if err != nil {
+		target.Close()
+		return nil, state, err
+	}
+	return target, state, nil
+}
+
+// Parked lists the changes that wait in the target.
+func Parked(ctx context.Context, job Job) ([]connector.Parked, error) {
+	target, _, err := newPump(job).open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer target.Close()
+	return target.Parked(ctx)
+}
+
+// Ask has a request carried out for each of the sync's tables that the job
+// selects: by the running pump if there is one, and otherwise by one of its own.
+func Ask(ctx context.Context, job Job, kind connector.RequestKind) (Result, error) {
+	p := newPump(job)
+	target, state, err := p.open(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	requests, all, err := p.requestsFor(state, kind)
+	if err == nil {
+		err = target.Ask(ctx, requests)
+	}
+	done := false
+	if err == nil {
+		done, err = p.await(ctx, target, requests)
+	}
+	target.Close()
+	if done || err != nil {
+		return p.result(), err
+	}
+	job.keep, job.Follow = true, false
+	job.RefreshOnGap = job.RefreshOnGap || all && kind == connector.Refresh
+	return Run(ctx, job)
+}
+
+// requestsFor also reports whether the requests cover every table.
+func (p *pump) requestsFor(state connector.State, kind connector.RequestKind) (requests []connector.Request, all bool, err error) {
+	var known []change.Name
+	defaultSchema := ""
+	for _, r := range sorted(state.Records) {
+		if r.Phase == connector.Live || r.Phase == connector.Copying {
+			known = append(known, r.Table.Name)
+		}
+		if r.Table.DefaultSchema {
+			defaultSchema = r.Table.Name.Schema
+		}
+	}
+	if problems := p.Tables.check(known, defaultSchema, true); len(problems) > 0 {
+		return nil, false, problems[0]
+	}
+	for _, name := range known {
+		if p.Tables.has(name, defaultSchema) {
+			requests = append(requests, connector.Request{ID: rand.Text(), Kind: kind, Table: name})
+		}
+	}
+	return requests, len(requests) == len(known), nil
+}
+
+// await waits for a running pump to carry out requests. It reports false as
+// soon as there is no such pump.
+func (p *pump) await(ctx context.Context, target connector.Target, requests []connector.Request) (bool, error) {
+	asked := map[string]change.Name{}
+	for _, r := range requests {
+		asked[r.ID] = r.Table
+	}
+	for first := true; ; first = false {
+		running, err := target.Running(ctx)
+		if err != nil {
+			return false, err
+		}
+		open, err := target.Requests(ctx)
+		if err != nil {
+			return false, err
+		}
+		if !slices.ContainsFunc(open, func(r connector.Request) bool { _, ours := asked[r.ID]; return ours }) {
+			break
+		} else if !running {
+			return false, nil
+		}
+		if first {
+			p.Log.Info("waiting for the running sync to do this")
+		}
+		if target.Rest(); !sleep(ctx, 500*time.Millisecond) {
+			return false, ctx.Err()
+		}
+	}
+	state, err := target.State(ctx)
+	if err != nil {
+		return false, err
+	}
+	p.records = map[change.Name]*connector.Record{}
+	for name := range maps.Values(asked) {
+		if r := state.Records[name]; r != nil {
+			if p.records[name] = r; requests[0].Kind == connector.Refresh {
+				p.count(name, change.Counts{Copied: r.Copied})
+			}
+		}
+	}
+	parked, err := target.Parked(ctx)
+	p.parked = len(parked)
+	return true, err
+}

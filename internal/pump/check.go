@@ -1,0 +1,179 @@
+package pump
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Check finds all that would keep a job from running. It changes nothing.
+func Check(ctx context.Context, job Job) ([]*connector.Problem, error) {
+	s, err := newPump(job).connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	problems, err := s.preflight(ctx, true)
+	seen := map[string]bool{}
+	return slices.DeleteFunc(problems, func(p *connector.Problem) bool {
+		repeated := seen[p.Error()]
+		seen[p.Error()] = true
+		return repeated
+	}), err
+}
+
+// preflight looks for problems before anything is written. Unless thorough,
+// it leaves out the warnings that an earlier run gave.
+func (s *session) preflight(ctx context.Context, thorough bool) ([]*connector.Problem, error) {
+	problems, err := s.target.Check(ctx)
+	if err != nil {
+		return nil, err
+	}
+	state, err := s.target.State(ctx)
+	if connector.Is(err, connector.Config) && len(problems) > 0 {
+		return problems, nil
+	} else if err == nil {
+		err = s.adopt(ctx, state)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !s.keep {
+		names, err := s.source.Tables(ctx)
+		if err != nil {
+			return nil, err
+		}
+		names = slices.AppendSeq(names, maps.Keys(s.records))
+		problems = append(problems, s.Tables.check(names, s.source.DefaultSchema(), len(s.records) == 0)...)
+	}
+	if !thorough && s.position.Token != "" {
+		// The tables are looked at once the log is known to be the right one.
+		return problems, nil
+	}
+	if s.position.Token != "" && s.log != nil {
+		if err := s.log.Verify(ctx, s.position); connector.Is(err, connector.Gap) {
+			problems = append(problems, withGapFix(connector.AsProblem(err)))
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	decisions, err := s.assess(ctx)
+	if connector.Is(err, connector.Failed) {
+		return append(problems, connector.AsProblem(err)), nil
+	} else if err != nil {
+		return nil, err
+	}
+	found, err := s.vet(ctx, decisions, thorough)
+	return append(problems, found...), err
+}
+
+// after returns the records as they will be once the decisions are carried out.
+func (s *session) after(decisions []*decision) []*connector.Record {
+	records := maps.Clone(s.records)
+	for _, d := range decisions {
+		records[d.next.Table.Name] = d.next
+	}
+	return slices.DeleteFunc(sorted(records), func(r *connector.Record) bool { return r.Phase == connector.Idle })
+}
+
+// vet completes the records of new copies from what the target holds, and
+// finds their problems, or with all those of every table.
+func (s *session) vet(ctx context.Context, decisions []*decision, all bool) (problems []*connector.Problem, err error) {
+	copied := map[change.Name]bool{}
+	for _, d := range decisions {
+		if d.action == recopy {
+			copied[d.next.Table.Name] = true
+		}
+	}
+	records := s.after(decisions)
+	if len(copied) > 0 {
+		if err := s.survey(ctx, records); err != nil {
+			return nil, err
+		}
+	}
+	var defs, logged []*change.Table
+	for _, r := range records {
+		name := r.Table.Name
+		if copied[name] {
+			if r.Polled = s.polls(r.Table); !s.sites[name].Exists {
+				r.Built = nil
+			}
+		}
+		if r.Phase == connector.Gone {
+			continue
+		}
+		for _, p := range s.sites[name].Problems {
+			if p.Class != connector.Warning || all || copied[name] {
+				problems = append(problems, p.In(name))
+			}
+		}
+		if p := s.occupied(r); p != nil {
+			problems = append(problems, p)
+		}
+		if !all && !copied[name] {
+			continue
+		}
+		if defs = append(defs, r.Table); !r.Polled {
+			logged = append(logged, r.Table)
+		} else if why := s.unlogged(r.Table); s.Capture == Log {
+			problems = append(problems, connector.Problemf(connector.Config, "the log cannot serve %s: %s", name, why).In(name).Fixf("use --capture auto"))
+		} else if s.log != nil && s.Capture == Auto && why != "" {
+			problems = append(problems, connector.Problemf(connector.Warning, "%s is kept current by reading it whole and hashing: %s", name, why))
+		}
+	}
+	if len(defs) == 0 {
+		return problems, nil
+	}
+	found, err := s.source.Check(ctx, defs)
+	if problems = append(problems, found...); err == nil && len(logged) > 0 {
+		found, err = s.log.CheckLog(ctx, logged, s.position.Token != "")
+		problems = append(problems, found...)
+	}
+	return problems, err
+}
+
+// occupied guards rows that this sync did not put there.
+func (s *session) occupied(r *connector.Record) *connector.Problem {
+	name := r.Table.Name
+	switch site := s.sites[name]; {
+	case s.Overwrite || r.Shape() != nil:
+		return nil
+	case site.Owner != "" && site.Exists:
+		return connector.Problemf(connector.Config, "the target's table for %s belongs to the sync %s", name, site.Owner).In(name).
+			Fixf("if that is this sync under another address, add --name %s; or use --overwrite to replace its rows", site.Owner)
+	case site.HasRows:
+		return connector.Problemf(connector.Config, "the target's table for %s has rows that this sync did not put there", name).In(name).
+			Fixf("use --overwrite to replace them, or --exclude to leave the table alone")
+	}
+	return nil
+}
+
+// admit logs the warnings among problems, unless others stop the sync. Those
+// it returns as one error.
+func (s *session) admit(problems []*connector.Problem) error {
+	var lines []string
+	for _, p := range problems {
+		if p.Class != connector.Warning && !slices.Contains(lines, p.Error()) {
+			lines = append(lines, p.Error())
+		}
+	}
+	const most = 10
+	if len(lines) > most {
+		lines = append(lines[:most], "and more, which millrace check lists")
+	}
+	if len(lines) > 0 {
+		class := connector.Config
+		if slices.ContainsFunc(problems, func(p *connector.Problem) bool { return p.Class == connector.Failed }) {
+			class = connector.Failed
+		}
+		return connector.Problemf(class, "%s", strings.Join(lines, "\n"))
+	}
+	for _, p := range problems {
+		s.warn(p.Error())
+	}
+	return nil
+}

@@ -1,0 +1,303 @@
+package pump
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/poll"
+)
+
+// copier fills staging tables from one snapshot. Of the pump it reads only
+// what never changes.
+type copier struct {
+	pump   *pump
+	source connector.Source
+	log    connector.Log
+	target connector.Target
+	store  *poll.Store
+
+	tables []*tableCopy
+	snap   connector.Snapshot
+	mark   uint64
+}
+
+// tableCopy is the copy of one table.
+type tableCopy struct {
+	record   *connector.Record
+	ranges   []string
+	estimate int64
+	// resumed means that staging has ranges from an older snapshot.
+	resumed bool
+	hashes  string
+	left    atomic.Int32
+	// kept counts the rows of committed ranges.
+	kept atomic.Int64
+	// stale is why the copy has to start over.
+	stale atomic.Pointer[string]
+}
+
+func (c *copier) release() {
+	if c.snap != nil {
+		c.snap.Close()
+		c.snap = nil
+	}
+}
+
+// task is a piece of work on a table.
+type task struct {
+	*tableCopy
+	run func(context.Context, connector.Loader, *tableCopy) error
+}
+
+// work runs tasks in order on the job's workers, each with its own loader. A
+// stale table is no reason to stop the others.
+func (c *copier) work(ctx context.Context, loaders []connector.Loader, tasks []task) error {
+	g, ctx := errgroup.WithContext(ctx)
+	var next atomic.Int64
+	for _, loader := range loaders {
+		g.Go(func() error {
+			for i := next.Add(1) - 1; i < int64(len(tasks)); i = next.Add(1) - 1 {
+				t := tasks[i]
+				if t.stale.Load() != nil {
+					continue
+				}
+				// Rows of two snapshots can conflict where those of one do not.
+				if err := t.run(ctx, loader, t.tableCopy); connector.Is(err, connector.Stale) || t.resumed && connector.Is(err, connector.Conflict) {
+					t.stale.Store(&connector.AsProblem(err).Cause)
+				} else if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return g.Wait()
+}
+
+func (c *copier) loaders() (loaders []connector.Loader, closeAll func()) {
+	for range c.pump.Workers {
+		loaders = append(loaders, c.target.Loader())
+	}
+	return loaders, func() {
+		for _, l := range loaders {
+			l.Close()
+		}
+	}
+}
+
+func (c *copier) takeSnapshot(ctx context.Context) (err error) {
+	var all []change.Name
+	polled := true
+	for _, t := range c.tables {
+		all, polled = append(all, t.record.Table.Name), polled && t.record.Polled
+	}
+	if polled {
+		c.snap, err = c.source.Snapshot(ctx, all)
+		return err
+	}
+	snap, err := c.log.LogSnapshot(ctx, all)
+	if err == nil {
+		c.snap = snap
+	}
+	return err
+}
+
+// load stages the tables and loads their ranges, the largest table first.
+func (c *copier) load(ctx context.Context) error {
+	if c.snap == nil {
+		if err := c.takeSnapshot(ctx); err != nil {
+			return err
+		}
+	}
+	c.mark = c.snap.Mark()
+	loaders, closeAll := c.loaders()
+	defer closeAll()
+	var tasks []task
+	for _, t := range c.tables {
+		tasks = append(tasks, task{t, c.stage})
+	}
+	if err := c.work(ctx, loaders, tasks); err != nil {
+		return err
+	}
+	tasks = nil
+	for _, t := range slices.SortedStableFunc(slices.Values(c.tables), func(a, b *tableCopy) int {
+		return cmp.Or(cmp.Compare(len(b.ranges), len(a.ranges)), cmp.Compare(b.estimate, a.estimate))
+	}) {
+		t.left.Store(int32(len(t.ranges)))
+		for i, part := range t.ranges {
+			tasks = append(tasks, task{t, func(ctx context.Context, l connector.Loader, t *tableCopy) error {
+				if i == 0 {
+					c.pump.Progress.Copying(t.record.Table.Name, t.estimate)
+				}
+				return c.loadRange(ctx, l, t, part)
+			}})
+		}
+	}
+	return c.work(ctx, loaders, tasks)
+}
+
+func (c *copier) stage(ctx context.Context, l connector.Loader, t *tableCopy) error {
+	def, polled := t.record.Table, t.record.Polled
+	if now := c.snap.Table(def.Name); now == nil || polled && outgrown(def, now) || !polled && c.log.Judge(def, now, 0, 0).Ruling != connector.Unchanged {
+		return connector.Problemf(connector.Stale, "it was altered as its copy began")
+	}
+	var err error
+	if t.ranges, t.estimate, err = c.snap.Split(ctx, def); err != nil {
+		return err
+	}
+	if polled {
+		// The hashes are kept in the order of one scan.
+		t.ranges = []string{""}
+	} else if len(def.Key) > 0 {
+		pending, loaded, err := l.Pending(ctx, def)
+		if err != nil || loaded > 0 {
+			t.ranges, t.resumed, t.estimate = pending, true, t.estimate*int64(len(pending))/int64(max(1, len(pending)+loaded))
+			return err
+		}
+	}
+	return l.Stage(ctx, def, t.ranges)
+}
+
+// loadRange copies one range, and after the last builds the indexes.
+func (c *copier) loadRange(ctx context.Context, l connector.Loader, t *tableCopy, part string) (err error) {
+	def := t.record.Table
+	var rows int64
+	count := func(n int) error {
+		rows += int64(n)
+		c.pump.Progress.Copied(def.Name, int64(n))
+		return c.pump.pace(ctx, n)
+	}
+	scan := func(emit func(*change.Batch) error) error {
+		return c.snap.Scan(ctx, def, part, func(b *change.Batch) error {
+			if err := count(b.Len()); err != nil {
+				return err
+			}
+			return emit(b)
+		})
+	}
+	from, _ := c.snap.(connector.RawScanner)
+	to, _ := l.(connector.RawLoader)
+	switch {
+	case t.record.Polled:
+		err = l.Load(ctx, def, part, func(emit func(*change.Batch) error) (err error) {
+			t.hashes, err = c.store.Record(def, scan, emit)
+			return err
+		})
+	case from != nil && to != nil && to.RawColumns(def) != nil:
+		err = pipe(ctx,
+			func(ctx context.Context, w io.Writer) error { return from.ScanRaw(ctx, def, to.RawColumns(def), part, w, count) },
+			func(r io.Reader) error { return to.LoadRaw(ctx, def, part, r) })
+	default:
+		err = l.Load(ctx, def, part, scan)
+	}
+	if err != nil {
+		return err
+	}
+	if t.kept.Add(rows); t.left.Add(-1) > 0 || t.resumed {
+		return nil
+	}
+	return c.finish(ctx, l, t)
+}
+
+func (c *copier) finish(ctx context.Context, l connector.Loader, t *tableCopy) error {
+	err := l.Finish(ctx, t.record.Table)
+	c.pump.Progress.Loaded(t.record.Table.Name, err == nil)
+	return err
+}
+
+// pipe joins a writer to a reader, and returns the error that came first.
+func pipe(ctx context.Context, write func(context.Context, io.Writer) error, read func(io.Reader) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	r, w := io.Pipe()
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		buffered := bufio.NewWriterSize(w, 256<<10)
+		err := write(ctx, buffered)
+		if err == nil {
+			err = buffered.Flush()
+		}
+		if err != nil {
+			cancel(err)
+		}
+		_ = w.CloseWithError(err)
+	}()
+	err := read(r)
+	if err != nil {
+		cancel(err)
+		err = context.Cause(ctx)
+	}
+	_ = r.Close()
+	<-written
+	return err
+}
+
+// mend brings resumed tables to the snapshot: every key that the log mentions
+// before it is read again.
+func (c *copier) mend(ctx context.Context) error {
+	loaders, closeAll := c.loaders()
+	defer closeAll()
+	var tasks []task
+	for _, t := range c.tables {
+		if t.resumed {
+			tasks = append(tasks, task{t, c.mendTable})
+		}
+	}
+	return c.work(ctx, loaders, tasks)
+}
+
+// mendSize bounds the keys mended at once, each time by a pass over staging.
+const mendSize = 8 << 20
+
+func (c *copier) mendTable(ctx context.Context, l connector.Loader, t *tableCopy) error {
+	def := t.record.Table
+	keys, seen := &change.Batch{Table: def}, map[string]bool{}
+	flush := func() error {
+		if keys.Len() == 0 {
+			return nil
+		}
+		defer keys.Reset()
+		clear(seen)
+		return l.Mend(ctx, keys, func(emit func(*change.Batch) error) error {
+			return c.snap.(connector.LogSnapshot).Fetch(ctx, keys, emit)
+		})
+	}
+	errPast := errors.New("past the snapshot")
+	var key []byte
+	err := l.Spooled(ctx, def, func(b *change.Batch) error {
+		for i, row := range b.Rows {
+			if row.Commit >= c.mark {
+				return errPast
+			} else if row.Op == change.Truncate {
+				return connector.Problemf(connector.Stale, "it was emptied since its copy began")
+			}
+			if key = b.AppendCells(key[:0], i, def.Key); !seen[string(key)] {
+				seen[string(key)] = true
+				if err := keys.AddCells(key, def.Key, change.Row{}); err != nil {
+					return err
+				}
+			}
+		}
+		if keys.Size() < mendSize {
+			return nil
+		}
+		return flush()
+	})
+	if err == nil || errors.Is(err, errPast) {
+		err = flush()
+	}
+	if err != nil {
+		return err
+	}
+	return c.finish(ctx, l, t)
+}

@@ -1,0 +1,204 @@
+package pump
+
+import (
+	"context"
+	"slices"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// copyGroup is some tables being copied in one snapshot, beside the stream.
+//
+// The tables are loaded into staging. One whose earlier ranges came from an
+// older snapshot is then mended, once the spool holds its changes up to this
+// snapshot. Now all are exactly as of the snapshot, and are put in place with
+// the spooled changes that follow it.
+type copyGroup struct {
+	copier
+	// first means that the snapshot is the one at which the log begins.
+	first   bool
+	mending bool
+	cancel  context.CancelFunc
+	// done is closed when the step under way ends, and nil while none is.
+	done chan struct{}
+	err  error
+}
+
+func (g *copyGroup) has(name change.Name) bool {
+	return slices.ContainsFunc(g.tables, func(t *tableCopy) bool { return t.record.Table.Name == name })
+}
+
+func (g *copyGroup) running() <-chan struct{} {
+	if g == nil {
+		return nil
+	}
+	return g.done
+}
+
+func (g *copyGroup) start(ctx context.Context, step func(context.Context) error) {
+	ctx, g.cancel = context.WithCancel(ctx)
+	done := make(chan struct{})
+	g.done = done
+	go func() {
+		defer close(done)
+		g.err = step(ctx)
+	}()
+}
+
+// settle ends a step.
+func (g *copyGroup) settle() error {
+	g.cancel()
+	if g.done != nil {
+		<-g.done
+		g.done = nil
+	}
+	return g.err
+}
+
+// startCopy begins to copy tables, in a snapshot of its own unless given the first.
+func (s *session) startCopy(ctx context.Context, records []*connector.Record, first connector.LogSnapshot) {
+	s.stopCopy()
+	g := &copyGroup{first: first != nil, copier: copier{pump: s.pump, source: s.source, log: s.log, target: s.target, store: s.store}}
+	if first != nil {
+		g.snap = first
+	}
+	for _, r := range records {
+		g.tables = append(g.tables, &tableCopy{record: r})
+	}
+	s.copy = g
+	g.start(ctx, g.load)
+}
+
+func (s *session) stopCopy() {
+	if s.copy == nil {
+		return
+	}
+	_ = s.copy.settle()
+	s.copy.release()
+	for _, t := range s.copy.tables {
+		name := t.record.Table.Name
+		s.count(name, change.Counts{Copied: t.kept.Load()})
+		s.progressed = s.progressed || t.kept.Load() > 0
+		s.Progress.Loaded(name, false)
+	}
+	s.copy = nil
+}
+
+// advanceCopy starts the next step of copying, if the last has ended.
+func (f *flow) advanceCopy(ctx context.Context) error {
+	g := f.copy
+	switch {
+	case g == nil && !f.copiesKnown:
+		if f.copiesKnown = true; len(f.copying()) > 0 {
+			f.startCopy(ctx, f.copying(), nil)
+		}
+		return nil
+	case g == nil || g.done != nil || f.seen.Mark < g.mark:
+		return nil
+	}
+	if !g.mending && slices.ContainsFunc(g.tables, func(t *tableCopy) bool { return t.resumed }) {
+		g.mending = true
+		g.start(ctx, g.mend)
+		return nil
+	}
+	g.release()
+	var all []change.Name
+	for _, t := range g.tables {
+		if why := t.stale.Load(); why != nil {
+			f.stale[t.record.Table.Name] = *why
+		} else if !t.record.Polled {
+			all = append(all, t.record.Table.Name)
+		}
+	}
+	// An ALTER during the copy shows only in the catalog.
+	decisions, err := f.assessSome(ctx, all)
+	if err != nil {
+		return err
+	}
+	if err := f.promote(ctx, decisions); err != nil {
+		f.stopCopy()
+		return err
+	}
+	f.stopCopy()
+	f.busy, f.copiesKnown = true, false
+	if len(f.stale) > 0 || disruptive(decisions) {
+		return errReplan
+	}
+	return f.advanceCopy(ctx)
+}
+
+// promote puts in place the copies that no decision calls into question.
+func (f *flow) promote(ctx context.Context, decisions []*decision) error {
+	g := f.copy
+	spoilt := map[change.Name]bool{}
+	for _, d := range decisions {
+		spoilt[d.next.Table.Name] = d.action == recopy
+	}
+	copies := map[change.Name]*tableCopy{}
+	var records []*connector.Record
+	for _, t := range g.tables {
+		name := t.record.Table.Name
+		copies[name], records = t, append(records, f.records[name])
+	}
+	if err := f.survey(ctx, records); err != nil {
+		return err
+	}
+	var free, bound []*connector.Record
+	allBound := true
+	for _, r := range records {
+		name := r.Table.Name
+		if p := f.occupied(r); p != nil {
+			return p
+		}
+		switch {
+		case spoilt[name] || f.stale[name] != "":
+			allBound = allBound && !f.sites[name].Bound
+		case f.sites[name].Bound:
+			bound = append(bound, r)
+		default:
+			free = append(free, r)
+		}
+	}
+	if allBound {
+		// They go with the first of the others, in one commit.
+		free = append(bound, free...)
+	} else {
+		bound = nil
+	}
+	for len(free) > 0 {
+		some := free[:min(len(free), max(enactAtOnce, len(bound)))]
+		free, bound = free[len(some):], nil
+		err := f.insist(ctx, connector.Fast, false, func(care connector.Care) error {
+			if err := f.target.Promote(ctx, some, g.mark, care); err != nil {
+				return err
+			}
+			live := make([]*connector.Record, len(some))
+			for i, r := range some {
+				t := copies[r.Table.Name]
+				live[i] = &connector.Record{Phase: connector.Live, Table: r.Table, Polled: r.Polled, From: r.From, Hashes: t.hashes, Copied: t.kept.Load()}
+			}
+			for _, request := range f.requests {
+				if request.Kind == connector.Refresh && slices.Contains(names(some), request.Table) {
+					if err := f.target.Done(ctx, request); err != nil {
+						return err
+					}
+				}
+			}
+			return f.save(ctx, live)
+		})
+		if err != nil {
+			return err
+		}
+		f.newborn = false
+		for _, r := range some {
+			site := f.sites[r.Table.Name]
+			site.Exists = true
+			f.sites[r.Table.Name] = site
+		}
+		f.requests = slices.DeleteFunc(f.requests, func(r connector.Request) bool {
+			return r.Kind == connector.Refresh && slices.Contains(names(some), r.Table)
+		})
+	}
+	return nil
+}

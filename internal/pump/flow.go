@@ -1,0 +1,289 @@
+package pump
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+const (
+	// A look at the catalog and the requests is repeated after lookFactor times
+	// the least that it has taken, so that an idle pump stays idle, within these bounds.
+	soonestLook, latestLook = time.Second, 10 * time.Second
+	lookFactor              = 100
+	// idleCommit is how often the position is stored while only other tables
+	// change, which lets the source forget its log.
+	idleCommit = 3 * time.Second
+	// A file that one process at a time can open is let go after restAfter of
+	// quiet, and for restFor in each restEvery without any.
+	restAfter, restEvery, restFor = 200 * time.Millisecond, 5 * time.Second, 100 * time.Millisecond
+)
+
+// flow is a session while its records stand.
+type flow struct {
+	*session
+	stream connector.Stream
+	// open means that the target's transaction holds a part of one of the source's.
+	open    bool
+	pending map[change.Name]change.Counts
+
+	nextLook, restedAt time.Time
+	lookCost time.Duration
+	// busy means that the target was used since it last rested.
+	busy bool
+	// copiesKnown means that no table waits for a copy to start.
+	copiesKnown bool
+}
+
+// flow applies changes until the job is done, which is its only nil result.
+func (s *session) flow(ctx context.Context) error {
+	f := &flow{session: s, pending: map[change.Name]change.Counts{}, nextLook: time.Now().Add(soonestLook), restedAt: time.Now()}
+	defer func() {
+		if f.stream != nil {
+			f.stream.Confirm(s.position.Mark)
+			f.stream.Close()
+		}
+	}()
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		var bundles <-chan *change.Bundle
+		var copied, polled <-chan struct{}
+		var alarm <-chan time.Time
+		if !f.open {
+			if done, err := f.between(ctx); done || err != nil {
+				return err
+			}
+			copied, polled, alarm = s.copy.running(), s.poll.running(), timer.C
+			timer.Reset(f.untilAlarm())
+		}
+		if f.stream != nil {
+			f.stream.Confirm(s.position.Mark)
+			bundles = f.stream.Bundles()
+		}
+		var err error
+		select {
+		case <-ctx.Done():
+			err = ctx.Err()
+		case b, ok := <-bundles:
+			if !ok {
+				return f.streamError(ctx)
+			}
+			err = f.take(ctx, b)
+		case <-copied:
+			err = s.copy.settle()
+		case <-polled:
+			f.busy, err = true, s.finishPoll(ctx)
+		case <-alarm:
+			s.target.Rest()
+			f.busy, f.restedAt = false, time.Now()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (f *flow) untilAlarm() time.Duration {
+	wait := time.Until(f.nextLook)
+	if f.busy {
+		wait = min(wait, restAfter)
+	}
+	if f.seen != f.position {
+		wait = min(wait, time.Until(f.committedAt.Add(idleCommit)))
+	}
+	if f.Follow && f.poll == nil && !f.nextPoll.IsZero() {
+		wait = min(wait, time.Until(f.nextPoll))
+	}
+	return wait
+}
+
+// between does all that may only happen between the source's transactions.
+func (f *flow) between(ctx context.Context) (done bool, err error) {
+	if err := f.advanceCopy(ctx); err != nil {
+		return false, err
+	}
+	// The first copy begins where the log does, so its changes can wait there.
+	first := f.copy != nil && f.copy.first
+	if f.stream == nil && f.position.Token != "" && !first && (f.Follow || f.copy != nil || f.seen.Mark < f.goal) {
+		var watches []connector.Watch
+		for _, phase := range []connector.Phase{connector.Live, connector.Copying, connector.Gone} {
+			for _, r := range logged(f.active()) {
+				if r.Phase == phase {
+					watches = append(watches, connector.Watch{Table: r.Table, From: r.From})
+				}
+			}
+		}
+		if f.stream, err = f.log.Read(ctx, f.position, watches); err != nil {
+			return false, err
+		}
+	}
+	if f.poll == nil && (f.nextPoll.IsZero() || f.Follow && time.Now().After(f.nextPoll)) {
+		f.startPoll(ctx)
+	}
+	arrived := !f.caughtUp && f.copy == nil && !f.nextPoll.IsZero() && f.seen.Mark >= f.goal
+	if f.seen != f.position && (arrived || time.Since(f.committedAt) >= idleCommit) {
+		if f.busy, err = true, f.commit(ctx); err != nil {
+			return false, err
+		}
+	}
+	if arrived || time.Now().After(f.nextLook) {
+		if err := f.look(ctx); err != nil {
+			return false, err
+		}
+	}
+	if arrived {
+		f.caughtUp, f.progressed = true, true
+		f.Progress.CaughtUp()
+	}
+	if f.Follow && f.busy && time.Since(f.restedAt) > restEvery {
+		if f.target.Rest() {
+			sleep(ctx, restFor)
+		}
+		f.restedAt = time.Now()
+	}
+	return arrived && !f.Follow, nil
+}
+
+// look reads the requests and judges every table's definition.
+func (f *flow) look(ctx context.Context) (err error) {
+	start := time.Now()
+	f.busy = true
+	if f.requests, err = f.target.Requests(ctx); err != nil {
+		return err
+	}
+	if err := f.serve(ctx); err != nil {
+		return err
+	}
+	decisions, err := f.assess(ctx)
+	if err != nil {
+		return err
+	} else if disruptive(decisions) {
+		return errReplan
+	}
+	if took := time.Since(start); f.lookCost == 0 || took < f.lookCost {
+		f.lookCost = took
+	}
+	f.nextLook = time.Now().Add(min(max(lookFactor*f.lookCost, soonestLook), latestLook))
+	if len(decisions) == 0 {
+		return nil
+	}
+	records := make([]*connector.Record, len(decisions))
+	for i, d := range decisions {
+		records[i] = d.next
+	}
+	return f.save(ctx, records)
+}
+
+// serve carries out the requests that need no copy.
+func (f *flow) serve(ctx context.Context) error {
+	for _, request := range f.requests {
+		r := f.records[request.Table]
+		if request.Kind == connector.Refresh && r != nil && (r.Phase == connector.Live || r.Phase == connector.Copying) {
+			continue
+		}
+		err := f.insist(ctx, connector.Parking, false, func(connector.Care) error {
+			if request.Kind == connector.Retry && r != nil && r.Phase == connector.Live {
+				if err := f.target.Unpark(ctx, r.Table); err != nil {
+					return err
+				}
+			}
+			if err := f.target.Done(ctx, request); err != nil {
+				return err
+			}
+			return f.commit(ctx)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// take applies a bundle, and commits it unless it ends inside a transaction.
+func (f *flow) take(ctx context.Context, b *change.Bundle) error {
+	if len(b.Suspects) > 0 {
+		suspects := slices.DeleteFunc(b.Suspects, func(n change.Name) bool { return f.records[n].Phase == connector.Gone })
+		if decisions, err := f.assessSome(ctx, suspects); err != nil {
+			return err
+		} else if disruptive(decisions) {
+			return errReplan
+		}
+	}
+	if len(b.Batches) == 0 && !f.open && !b.Open {
+		f.seen = b.Position
+		return nil
+	}
+	var live, spooled []*change.Batch
+	var last uint64
+	rows := 0
+	for _, batch := range b.Batches {
+		name := batch.Table.Name
+		if f.records[name].Phase == connector.Copying {
+			spooled = append(spooled, batch)
+		} else {
+			live = append(live, batch)
+		}
+		counts := f.pending[name]
+		counts.Add(batch.Counts())
+		f.pending[name], rows, last = counts, rows+batch.Len(), max(last, batch.Rows[batch.Len()-1].Commit)
+	}
+	if f.position.Mark >= f.careUntil {
+		f.care = connector.Fast
+	}
+	f.open, f.busy = b.Open, true
+	err := f.pace(ctx, rows)
+	if err == nil && len(live) > 0 {
+		err = f.target.Apply(ctx, live, f.care)
+	}
+	if err == nil && len(spooled) > 0 {
+		err = f.target.Spool(ctx, spooled)
+	}
+	if err == nil && !b.Open {
+		f.seen = b.Position
+		err = f.commit(ctx)
+	}
+	if err != nil {
+		// The log is read again from the position, this time with more care.
+		if f.care, err = f.warier(err, f.care, true); err == nil {
+			f.careUntil, err = max(f.careUntil, last+1, b.Position.Mark), errReplan
+		}
+		return err
+	}
+	if b.Release != nil {
+		b.Release()
+	}
+	if !b.Open {
+		f.report(f.pending)
+		clear(f.pending)
+	}
+	return nil
+}
+
+// report counts committed changes.
+func (s *session) report(counts map[change.Name]change.Counts) {
+	var sum change.Counts
+	for name, c := range counts {
+		s.count(name, c)
+		sum.Add(c)
+	}
+	s.progressed = true
+	s.Progress.Applied(sum)
+}
+
+func (f *flow) streamError(ctx context.Context) error {
+	err := f.stream.Err()
+	if connector.Is(err, connector.Gap) {
+		// A successor drops the slot when it starts over.
+		if _, fenced := f.target.Requests(ctx); fenced != nil {
+			return fenced
+		}
+		if why := f.log.Verify(ctx, f.position); why != nil {
+			return why
+		}
+	}
+	return err
+}

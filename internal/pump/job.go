@@ -1,0 +1,221 @@
+// Package pump moves tables from a source to a target: it copies those that
+// the target lacks, then applies their changes. It knows the abilities of the
+// two ends, and never a driver.
+package pump
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Capture is a way of finding a table's changes.
+type Capture string
+
+// The ways.
+const (
+	// Auto uses the log where it can, and hashes elsewhere.
+	Auto Capture = "auto"
+	Log  Capture = "log"
+	Hash Capture = "hash"
+)
+
+// Job is one sync.
+type Job struct {
+	Source, Target connector.Location
+	Name           string
+	Tables         Selection
+	Capture        Capture
+	// StateDir holds this sync's row hashes.
+	StateDir string
+
+	Follow             bool
+	Overwrite          bool
+	StopOnSchemaChange bool
+	RefreshOnGap       bool
+	Park               bool
+
+	// Workers is the number of ranges copied at once.
+	Workers int
+	// MaxRate limits the rows read each second, unless it is zero.
+	MaxRate int
+	Timeout time.Duration
+
+	Log      *slog.Logger
+	Progress Progress
+
+	// keep makes the sync go on with the tables and captures that it has,
+	// whatever Tables and Capture say.
+	keep bool
+}
+
+// Progress is told what a pump does, from several goroutines.
+type Progress interface {
+	// Copying announces a copy, with an estimate of its rows that may be zero.
+	Copying(table change.Name, estimate int64)
+	Copied(table change.Name, rows int64)
+	// Loaded ends a copy, which is whole or given up.
+	Loaded(table change.Name, whole bool)
+	// Applied reports committed changes.
+	Applied(counts change.Counts)
+	// CaughtUp says that the target has all that the source had at the start.
+	CaughtUp()
+}
+
+// TableResult is what a run did to one table.
+type TableResult struct {
+	Name    string  `json:"name"`
+	Capture Capture `json:"capture"`
+	change.Counts
+	// Dropped tables are gone from the source; their copy is kept.
+	Dropped bool `json:"dropped,omitempty"`
+}
+
+// Result is what a run did.
+type Result struct {
+	Name   string        `json:"name"`
+	Tables []TableResult `json:"tables"`
+	// Parked is the number of changes that wait in the target.
+	Parked int `json:"parked,omitempty"`
+}
+
+// pump is what outlasts a connection.
+type pump struct {
+	Job
+	owner   string
+	claimed bool
+	// newborn means that this run made the sync, and no table is live yet.
+	newborn bool
+	// progressed is set by each commit, and ends a series of failures.
+	progressed bool
+	caughtUp   bool
+	limiter    *rate.Limiter
+	records    map[change.Name]*connector.Record
+	counts     map[change.Name]change.Counts
+	parked     int
+	warned     map[string]bool
+}
+
+func newPump(job Job) *pump {
+	p := &pump{Job: job, owner: rand.Text(), counts: map[change.Name]change.Counts{}, warned: map[string]bool{}}
+	if job.MaxRate > 0 {
+		p.limiter = rate.NewLimiter(rate.Limit(job.MaxRate), max(1, job.MaxRate/10))
+	}
+	return p
+}
+
+// The pauses between attempts, and how many fail before a single run gives up.
+const (
+	firstPause  = 200 * time.Millisecond
+	longPause   = 15 * time.Second
+	maxAttempts = 8
+)
+
+// Run copies and catches up, and with Follow goes on until ctx ends. The
+// result is valid with an error too.
+func Run(ctx context.Context, job Job) (Result, error) {
+	p := newPump(job)
+	for failures := 0; ; failures++ {
+		err := p.attempt(ctx)
+		if p.progressed {
+			failures, p.progressed = 0, false
+		}
+		// A first connection that fails is more likely a mistake than an outage.
+		if ctx.Err() != nil && err != nil {
+			return p.result(), ctx.Err()
+		} else if !connector.Is(err, connector.Transient) || !p.claimed || !p.Follow && failures == maxAttempts {
+			return p.result(), p.giveUp(ctx, err)
+		}
+		pause := min(firstPause<<min(failures, 10), longPause)
+		p.Log.Warn(err.Error(), "retry_in", pause)
+		if !sleep(ctx, pause) {
+			return p.result(), ctx.Err()
+		}
+	}
+}
+
+func (p *pump) attempt(ctx context.Context) error {
+	s, err := p.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	return s.run(ctx)
+}
+
+// giveUp removes a sync that this run made and that cannot work as it is, so
+// that no slot is left to fill the source's disk.
+func (p *pump) giveUp(ctx context.Context, err error) error {
+	if err == nil || !p.newborn || connector.Is(err, connector.Transient) || connector.Is(err, connector.Fenced) {
+		return err
+	}
+	p.records = nil
+	if _, failed := Drop(ctx, p.Job); failed != nil {
+		p.Log.Warn("could not remove what this run made: " + failed.Error() + ". Run millrace drop")
+	}
+	return err
+}
+
+func (p *pump) result() Result {
+	result := Result{Name: p.Name, Tables: []TableResult{}, Parked: p.parked}
+	for _, r := range sorted(p.records) {
+		if r.Phase != connector.Idle {
+			t := TableResult{Name: r.Table.Name.String(), Capture: Log, Counts: p.counts[r.Table.Name], Dropped: r.Phase == connector.Gone}
+			if r.Polled {
+				t.Capture = Hash
+			}
+			result.Tables = append(result.Tables, t)
+		}
+	}
+	return result
+}
+
+func (p *pump) count(table change.Name, counts change.Counts) {
+	sum := p.counts[table]
+	sum.Add(counts)
+	p.counts[table] = sum
+}
+
+// warn logs a message once.
+func (p *pump) warn(message string) {
+	if !p.warned[message] {
+		p.warned[message] = true
+		p.Log.Warn(message)
+	}
+}
+
+// pace waits until some more rows may be read.
+func (p *pump) pace(ctx context.Context, rows int) error {
+	for ; p.limiter != nil && rows > 0; rows -= p.limiter.Burst() {
+		if err := p.limiter.WaitN(ctx, min(rows, p.limiter.Burst())); err != nil {
+			return errors.Join(ctx.Err(), err)
+		}
+	}
+	return nil
+}
+
+func sorted(records map[change.Name]*connector.Record) []*connector.Record {
+	return slices.SortedFunc(maps.Values(records), func(a, b *connector.Record) int {
+		return cmp.Or(cmp.Compare(a.Table.Name.Schema, b.Table.Name.Schema), cmp.Compare(a.Table.Name.Table, b.Table.Name.Table))
+	})
+}
+
+// sleep reports false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

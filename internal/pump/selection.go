@@ -1,0 +1,79 @@
+package pump
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Selection picks tables by patterns. In a pattern * is any text and ? any
+// character. It matches "schema.table", or the name of a table in the default
+// schema; * alone matches all.
+type Selection struct{ include, exclude []pattern }
+
+type pattern struct {
+	text string
+	*regexp.Regexp
+}
+
+// Select makes a Selection. Without include it starts from all tables.
+func Select(include, exclude []string) Selection {
+	compile := func(texts []string) (patterns []pattern) {
+		wildcards := strings.NewReplacer(`\*`, ".*", `\?`, ".")
+		for _, text := range texts {
+			text = strings.ToValidUTF8(strings.TrimSpace(text), "?")
+			patterns = append(patterns, pattern{text, regexp.MustCompile("(?s)^" + wildcards.Replace(regexp.QuoteMeta(text)) + "$")})
+		}
+		return patterns
+	}
+	return Selection{compile(include), compile(exclude)}
+}
+
+func (p pattern) matches(n change.Name, defaultSchema string) bool {
+	return p.text == "*" || n.Schema == defaultSchema && p.MatchString(n.Table) || strings.Contains(p.text, ".") && p.MatchString(n.String())
+}
+
+func (s Selection) has(n change.Name, defaultSchema string) bool {
+	matches := func(p pattern) bool { return p.matches(n, defaultSchema) }
+	return (len(s.include) == 0 || slices.ContainsFunc(s.include, matches)) && !slices.ContainsFunc(s.exclude, matches)
+}
+
+// check finds patterns that match nothing, which are most likely mistyped. An
+// exclusion may outlive its table, so it is held to this only at first.
+func (s Selection) check(names []change.Name, defaultSchema string, first bool) (problems []*connector.Problem) {
+	for i, p := range slices.Concat(s.include, s.exclude) {
+		if i >= len(s.include) && !first || slices.ContainsFunc(names, func(n change.Name) bool { return p.matches(n, defaultSchema) }) {
+			continue
+		}
+		problem := connector.Problemf(connector.Config, "the pattern %q matches no table", p.text).Fixf("the source has %s", sample(names))
+		for _, n := range names {
+			if strings.EqualFold(p.text, n.Table) || strings.EqualFold(p.text, n.String()) {
+				problem.Fix = "write " + n.String()
+			}
+		}
+		problems = append(problems, problem)
+	}
+	if len(problems) == 0 && !slices.ContainsFunc(names, func(n change.Name) bool { return s.has(n, defaultSchema) }) {
+		problems = append(problems, connector.Problemf(connector.Config, "there is no table to copy").Fixf("check the database's name and the patterns; the source has %s", sample(names)))
+	}
+	return problems
+}
+
+// sample lists a few names.
+func sample(names []change.Name) string {
+	const most = 6
+	if len(names) == 0 {
+		return "no tables"
+	}
+	var texts []string
+	for _, n := range names[:min(len(names), most)] {
+		texts = append(texts, n.String())
+	}
+	if len(names) > most {
+		texts = append(texts, "…")
+	}
+	return strings.Join(texts, ", ")
+}

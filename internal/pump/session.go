@@ -1,0 +1,269 @@
+package pump
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/poll"
+)
+
+// session is a pump while it is connected. Only its own goroutine uses it;
+// copies and polls run beside it on what they were handed.
+type session struct {
+	*pump
+	source connector.Source
+	log    connector.Log // nil if the source has none
+	target connector.Target
+	store  *poll.Store
+
+	// position is what the target has committed, and seen what it could commit.
+	position, seen change.Position
+	// goal is the mark at which the target has caught up.
+	goal        uint64
+	committedAt time.Time
+	sites       map[change.Name]connector.Site
+	requests    []connector.Request
+
+	// stale holds the tables to copy again, each with the reason.
+	stale map[change.Name]string
+	// reshaped holds the tables whose rows did not fit their definition. Unless
+	// the catalog explains that, they are stale.
+	reshaped map[change.Name]string
+	// skipped holds the new tables that cannot be copied, with when that was found.
+	skipped map[change.Name]time.Time
+
+	copy *copyGroup
+	poll *pollRound
+	// nextPoll is zero until the first round is in.
+	nextPoll time.Time
+
+	// care holds for the log's changes before careUntil.
+	care      connector.Care
+	careUntil uint64
+}
+
+func (p *pump) options(peer connector.Location) connector.Options {
+	return connector.Options{Sync: p.Name, Peer: peer.Address(), Timeout: p.Timeout, Log: p.Log}
+}
+
+func (p *pump) connect(ctx context.Context) (*session, error) {
+	s := &session{
+		pump: p, sites: map[change.Name]connector.Site{}, skipped: map[change.Name]time.Time{},
+		stale: map[change.Name]string{}, reshaped: map[change.Name]string{},
+	}
+	// The two ends are opened at once, as each takes several round trips.
+	opened := make(chan error, 1)
+	go func() {
+		var err error
+		s.target, err = p.Target.Target(ctx, p.options(p.Source))
+		opened <- err
+	}()
+	source, err := p.Source.Source(ctx, p.options(p.Target))
+	if err == nil {
+		s.source = source
+		s.log, _ = source.(connector.Log)
+	}
+	if targetErr := <-opened; err == nil {
+		err = targetErr
+	}
+	if err == nil && s.source.Identity() == s.target.Identity() {
+		err = connector.Problemf(connector.Config, "the source and the target are the same database").Fixf("name another target")
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *session) close() {
+	s.stopPoll()
+	s.stopCopy()
+	if s.source != nil {
+		s.source.Close()
+	}
+	if s.target != nil {
+		s.target.Close()
+	}
+}
+
+// adopt takes over the target's state.
+func (s *session) adopt(ctx context.Context, state connector.State) (err error) {
+	s.records, s.position, s.seen = state.Records, state.Position, state.Position
+	if state.Exists {
+		if s.requests, err = s.target.Requests(ctx); err != nil {
+			return err
+		}
+	}
+	return s.survey(ctx, s.active())
+}
+
+// active lists the records that the sync reads changes for.
+func (s *session) active() []*connector.Record {
+	return slices.DeleteFunc(sorted(s.records), func(r *connector.Record) bool { return r.Phase == connector.Idle })
+}
+
+func (s *session) survey(ctx context.Context, records []*connector.Record) error {
+	if len(records) == 0 {
+		return nil
+	}
+	sites, err := s.target.Survey(ctx, records)
+	maps.Copy(s.sites, sites)
+	return err
+}
+
+// errReplan ends a flow, so that the tables are looked at again.
+var errReplan = errors.New("the tables need a new plan")
+
+func (s *session) run(ctx context.Context) error {
+	if !s.claimed {
+		problems, err := s.preflight(ctx, false)
+		if err == nil {
+			err = s.admit(problems)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	state, err := s.target.Claim(ctx, s.owner, s.claimed)
+	if err != nil {
+		return err
+	}
+	if !s.claimed {
+		s.claimed, s.newborn = true, len(state.Records) == 0
+	}
+	if err := s.adopt(ctx, state); err != nil {
+		return err
+	}
+	inUse := map[string]bool{}
+	for _, r := range s.records {
+		inUse[r.Hashes] = true
+	}
+	poll.Prune(s.StateDir, inUse)
+	if s.position.Token != "" && s.log != nil {
+		if err = s.log.Verify(ctx, s.position); err == nil {
+			s.goal, err = s.log.End(ctx)
+		}
+	}
+	for {
+		if err := s.recover(ctx, err); err != nil {
+			return err
+		}
+		if err = s.plan(ctx); err == nil {
+			err = s.flow(ctx)
+		}
+		if err == nil {
+			parked, err := s.target.Parked(ctx)
+			s.parked = len(parked)
+			return err
+		}
+	}
+}
+
+// recover turns an error into work for the next plan, or returns it.
+func (s *session) recover(ctx context.Context, err error) error {
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	s.stopPoll()
+	s.target.Rollback(ctx)
+	s.seen = s.position
+	switch p := connector.AsProblem(err); {
+	case errors.Is(err, errReplan):
+	case p.Class == connector.Stale:
+		s.stale[p.Table] = p.Cause
+	case p.Class == connector.Reshaped:
+		s.reshaped[p.Table] = p.Cause
+	case p.Class == connector.Gap && s.RefreshOnGap && s.position.Token != "":
+		s.Log.Warn(p.Cause + "; copying every table again")
+		s.position, s.seen, s.goal, s.careUntil = change.Position{}, change.Position{}, 0, 0
+	case p.Class == connector.Gap:
+		return withGapFix(p)
+	default:
+		return err
+	}
+	return s.survey(ctx, s.active())
+}
+
+func withGapFix(p *connector.Problem) *connector.Problem {
+	return p.Fixf("run millrace refresh, or sync with --on-gap refresh, to copy again what is affected")
+}
+
+// commit makes the open transaction durable, at the position seen.
+func (s *session) commit(ctx context.Context) error {
+	if err := s.target.Commit(ctx, s.seen); err != nil {
+		return err
+	}
+	s.position, s.committedAt = s.seen, time.Now()
+	return nil
+}
+
+// save commits some records with the open transaction, and adopts them.
+func (s *session) save(ctx context.Context, records []*connector.Record) error {
+	for _, r := range records {
+		if err := s.target.Save(ctx, r); err != nil {
+			return err
+		}
+	}
+	if err := s.commit(ctx); err != nil {
+		return err
+	}
+	for _, r := range records {
+		if old := s.records[r.Table.Name]; old != nil && old.Hashes != r.Hashes && s.store != nil {
+			s.store.Remove(old.Hashes)
+		}
+		s.records[r.Table.Name] = r
+	}
+	return nil
+}
+
+// warier decides what follows a refusal: another attempt with more care, a
+// new copy, or the end.
+func (s *session) warier(err error, care connector.Care, mayRecopy bool) (connector.Care, error) {
+	p := connector.AsProblem(err)
+	if p.Class != connector.Refused && p.Class != connector.Conflict {
+		return care, err
+	}
+	// A polled table's changes have no order, and foreign keys in force check each
+	// row alone. A copy needs neither.
+	unordered := p.Table
+	for name, site := range s.sites {
+		if p.Table == (change.Name{}) && site.Bound {
+			unordered = name // a deferred check fails at the commit, for no one table
+		}
+	}
+	r := s.records[unordered]
+	switch {
+	case care == connector.Fast:
+		return connector.Ordered, nil
+	case mayRecopy && p.Class == connector.Conflict && r != nil && (r.Polled || s.sites[unordered].Bound && !s.Park):
+		return care, connector.Problemf(connector.Stale, "its changes conflict in the target: %s", p.Cause).In(unordered)
+	case (s.Park || care == connector.Parking) && p.Key != "":
+		s.warn(fmt.Sprintf("parking changes that the target refuses, beginning with %s %s: %s", p.Table, p.Key, p.Cause))
+		return connector.Parking, nil
+	}
+	return care, err
+}
+
+// insist runs a transaction that can be repeated, with as much care as it needs.
+func (s *session) insist(ctx context.Context, care connector.Care, mayRecopy bool, write func(connector.Care) error) error {
+	for {
+		err := write(care)
+		if err == nil {
+			return nil
+		}
+		s.target.Rollback(ctx)
+		if care, err = s.warier(err, care, mayRecopy); err != nil {
+			return err
+		}
+		if err := s.survey(ctx, s.active()); err != nil {
+			return err
+		}
+	}
+}

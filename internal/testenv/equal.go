@@ -1,0 +1,130 @@
+package testenv
+
+import (
+	"fmt"
+	"math/big"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Column is a column to compare. Its Type is a PostgreSQL type's name; across
+// engines it decides which spellings of a value are the same.
+type Column struct{ Name, Type string }
+
+// Quote quotes a name.
+func Quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+
+// Table spells a table as the engine names its copy. The schema public is the default one.
+func (db *DB) Table(schema, name string) string {
+	switch {
+	case schema == "public":
+		return Quote(name)
+	case db.Engine == "sqlite":
+		return Quote(schema + "." + name)
+	}
+	return Quote(schema) + "." + Quote(name)
+}
+
+func (db *DB) expression(c Column) string {
+	name := Quote(c.Name)
+	switch {
+	case db.Engine == "postgres" || db.Engine == "duckdb" && strings.HasPrefix(c.Type, "float"):
+		return name
+	case c.Type == "bytea":
+		return `CASE WHEN ` + name + ` IS NOT NULL THEN '\x' || lower(hex(` + name + `)) END`
+	case db.Engine == "sqlite":
+		return "+" + name
+	}
+	return name + "::VARCHAR"
+}
+
+// canonical removes the differences of spelling between engines.
+func canonical(c Column, v string) string {
+	switch {
+	case v == Null:
+	case c.Type == "bool":
+		return strconv.FormatBool(v == "t" || v == "1" || v == "true")
+	case c.Type == "float4" || c.Type == "float8":
+		bits := map[string]int{"float4": 32, "float8": 64}[c.Type]
+		if f, err := strconv.ParseFloat(v, bits); err == nil {
+			if f == 0 {
+				return "0" // SQLite has no negative zero
+			}
+			return strconv.FormatFloat(f, 'g', -1, bits)
+		}
+	case c.Type == "numeric":
+		if r, ok := new(big.Rat).SetString(v); ok {
+			return r.String()
+		}
+	case c.Type == "date" || strings.HasPrefix(c.Type, "timestamp"):
+		if strings.Contains(v, " (BC)") {
+			v = strings.Replace(v, " (BC)", "", 1) + " BC"
+		}
+		return strings.Replace(v, "+00:00", "+00", 1)
+	}
+	return v
+}
+
+func (db *DB) dump(table string, columns []Column, exact bool) ([]string, error) {
+	terms := make([]string, len(columns))
+	for i, c := range columns {
+		terms[i] = db.expression(c)
+	}
+	rows, err := db.Try("SELECT " + strings.Join(terms, ", ") + " FROM " + table)
+	lines := make([]string, len(rows))
+	for i, row := range rows {
+		for j := range row {
+			if !exact {
+				row[j] = canonical(columns[j], row[j])
+			}
+		}
+		lines[i] = fmt.Sprintf("%q", row)
+	}
+	slices.Sort(lines)
+	return lines, err
+}
+
+// SameTable compares a table's rows in two databases, and returns how many there are.
+func SameTable(source, target *DB, schema, name string, columns []Column) (int, error) {
+	exact, from := source.Engine == target.Engine, source.Table(schema, name)
+	if source.Engine == "postgres" && source.Text("SELECT relkind FROM pg_class WHERE oid = $x$"+from+"$x$::regclass") == "r" {
+		from = "ONLY " + from
+	}
+	want, err := source.dump(from, columns, exact)
+	if err != nil {
+		return 0, err
+	}
+	got, err := target.dump(target.Table(schema, name), columns, exact)
+	if err != nil {
+		return 0, fmt.Errorf("%s.%s: %w", schema, name, err)
+	}
+	for i := range max(len(want), len(got)) {
+		if i >= len(want) || i >= len(got) || want[i] != got[i] {
+			return 0, fmt.Errorf("%s.%s has %d rows at the source and %d in the target; the first to differ:\nsource %.600s\ntarget %.600s",
+				schema, name, len(want), len(got), want[i:min(i+1, len(want))], got[i:min(i+1, len(got))])
+		}
+	}
+	return len(want), nil
+}
+
+// Same compares every table of a PostgreSQL database with its copy.
+func Same(source, target *DB) error {
+	rows := source.Query(`SELECT n.nspname, c.relname, a.attname, coalesce(b.typname, t.typname) FROM pg_class c
+		JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_attribute a ON a.attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+		JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_type b ON b.oid = t.typbasetype
+		WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.oid >= 16384 AND n.nspname <> 'millrace' ORDER BY 1, 2, attnum`)
+	if len(rows) == 0 {
+		return fmt.Errorf("the source has no table to compare")
+	}
+	var columns []Column
+	for i, row := range rows {
+		if columns = append(columns, Column{row[2], row[3]}); i+1 == len(rows) || !slices.Equal(rows[i+1][:2], row[:2]) {
+			if _, err := SameTable(source, target, row[0], row[1], columns); err != nil {
+				return err
+			}
+			columns = nil
+		}
+	}
+	return nil
+}
