@@ -194,7 +194,9 @@ func (c *copier) loadRange(ctx context.Context, l connector.Loader, t *tableCopy
 		})
 	case from != nil && to != nil && to.RawColumns(def) != nil:
 		err = pipe(ctx,
-			func(ctx context.Context, w io.Writer) error { return from.ScanRaw(ctx, def, to.RawColumns(def), part, w, count) },
+			func(ctx context.Context, w io.Writer) error {
+				return from.ScanRaw(ctx, def, to.RawColumns(def), part, w, count)
+			},
 			func(r io.Reader) error { return to.LoadRaw(ctx, def, part, r) })
 	default:
 		err = l.Load(ctx, def, part, scan)

@@ -31,7 +31,7 @@ type flow struct {
 	pending map[change.Name]change.Counts
 
 	nextLook, restedAt time.Time
-	lookCost time.Duration
+	lookCost           time.Duration
 	// busy means that the target was used since it last rested.
 	busy bool
 	// copiesKnown means that no table waits for a copy to start.

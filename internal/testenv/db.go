@@ -28,6 +28,8 @@ type DB struct {
 
 	t    testing.TB
 	conn *pgconn.PgConn
+	// handle is a file's engine, which holds the file only during a call.
+	handle *sql.DB
 }
 
 // Via returns the database as reached by another URL, over its own connection.
@@ -47,6 +49,9 @@ func (db *DB) close() {
 	if db.conn != nil {
 		_ = db.conn.Close(context.Background())
 		db.conn = nil
+	}
+	if db.handle != nil {
+		_ = db.handle.Close()
 	}
 }
 
@@ -157,21 +162,26 @@ func (db *DB) tryPostgres(sql string) (rows [][]string, err error) {
 	return rows, nil
 }
 
-// tryFile holds the file only for the call.
 func (db *DB) tryFile(query string) (out [][]string, err error) {
-	dsn, setup := "", "ATTACH '"+db.Name+"' AS f; USE f; SET TimeZone = 'UTC'"
+	dsn, setup, leave := "", "ATTACH '"+db.Name+"' AS f; USE f; SET TimeZone = 'UTC'", "USE memory; DETACH f"
 	if db.Engine == "sqlite" {
-		dsn, setup = (&url.URL{Scheme: "file", OmitHost: true, Path: db.Name}).String(), "PRAGMA busy_timeout = 60000"
+		dsn, setup, leave = (&url.URL{Scheme: "file", OmitHost: true, Path: db.Name}).String(), "PRAGMA busy_timeout = 60000", "SELECT 1"
 	}
-	handle, err := sql.Open(db.Engine, dsn)
-	if err != nil {
-		return nil, err
+	if db.handle == nil {
+		if db.handle, err = sql.Open(db.Engine, dsn); err != nil {
+			return nil, err
+		}
+		db.handle.SetMaxOpenConns(1)
+		db.t.Cleanup(db.close)
 	}
-	defer func() { err = errors.Join(err, handle.Close()) }()
-	handle.SetMaxOpenConns(1)
+	handle := db.handle
 	if _, err := handle.Exec(setup); err != nil {
 		return nil, err
 	}
+	defer func() {
+		_, failed := handle.Exec(leave)
+		err = errors.Join(err, failed)
+	}()
 	if !strings.HasPrefix(query, "SELECT") {
 		_, err := handle.Exec(query)
 		return nil, err

@@ -31,6 +31,8 @@ func (db *DB) expression(c Column) string {
 	switch {
 	case db.Engine == "postgres" || db.Engine == "duckdb" && strings.HasPrefix(c.Type, "float"):
 		return name
+	case c.Type == "timestamptz" && db.Engine == "duckdb":
+		return "if(isfinite(" + name + "), make_timestamp(epoch_us(" + name + "))::VARCHAR || '+00', " + name + "::VARCHAR)"
 	case c.Type == "bytea":
 		return `CASE WHEN ` + name + ` IS NOT NULL THEN '\x' || lower(hex(` + name + `)) END`
 	case db.Engine == "sqlite":

@@ -81,7 +81,7 @@ var scenarios = []scenario{
 	},
 	{
 		name: "many rows", before: 3000, after: 5000, counts: &change.Counts{Inserted: 3000, Updated: 1000, Deleted: 1000},
-		setup: "CREATE TABLE t (id INTEGER PRIMARY KEY, v TEXT); INSERT INTO t " + numbers + " i, 'v' || i FROM n",
+		setup:   "CREATE TABLE t (id INTEGER PRIMARY KEY, v TEXT); INSERT INTO t " + numbers + " i, 'v' || i FROM n",
 		changes: "UPDATE t SET v = NULL WHERE id % 3 = 0; DELETE FROM t WHERE id % 3 = 1; INSERT INTO t " + numbers + ` -i, 'a\	b' FROM n`,
 	},
 	{

@@ -49,7 +49,8 @@ func (f File) Identity() string {
 	if real, err := filepath.EvalSymlinks(f.Path); err == nil {
 		return "file:" + real
 	}
-	return "file:" + f.Path
+	dir, _ := filepath.EvalSymlinks(filepath.Dir(f.Path))
+	return "file:" + filepath.Join(dir, filepath.Base(f.Path))
 }
 
 // Exists reports whether the file is there.

@@ -55,8 +55,10 @@ func (dialect) Place(t *change.Table) change.Name {
 	return t.Name
 }
 
-func (dialect) Own(name string) change.Name { return change.Name{Schema: "main", Table: "millrace_" + name} }
-func (dialect) Quote(n change.Name) string  { return quote(n) }
+func (dialect) Own(name string) change.Name {
+	return change.Name{Schema: "main", Table: "millrace_" + name}
+}
+func (dialect) Quote(n change.Name) string { return quote(n) }
 
 func (dialect) Inspect(ctx context.Context, c sqltarget.Conn, names []change.Name) (map[change.Name]*sqltarget.Existing, error) {
 	tables, err := c.(*conn).tables(ctx, names)
@@ -75,6 +77,10 @@ func (dialect) Inspect(ctx context.Context, c sqltarget.Conn, names []change.Nam
 		}
 		for _, x := range t.Indexes {
 			if x.Unique {
+				// DuckDB loads such an index at the first insert. Until then it misses
+				// deletes, and takes a row that is put back for a duplicate.
+				first := sqltarget.Ident(t.Columns[0].Name)
+				e.Mute = []string{"INSERT INTO " + quote(name) + " (" + first + ") SELECT " + first + " FROM " + quote(name) + " WHERE false"}
 				e.Uniques = append(e.Uniques, nil)
 			}
 		}

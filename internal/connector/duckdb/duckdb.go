@@ -107,6 +107,7 @@ func (l location) tryOpen(ctx context.Context, write bool) (*conn, error) {
 	h := handles.byFile[l.Identity()]
 	if h == nil {
 		h = &handle{memory: 128}
+		handles.byFile[l.Identity()] = h
 	}
 	c := &conn{location: l, handle: h}
 	if h.users == 0 {
@@ -115,9 +116,6 @@ func (l location) tryOpen(ctx context.Context, write bool) (*conn, error) {
 		}
 	} else if write && !h.writable {
 		return nil, errBusy
-	}
-	if l.Exists() {
-		handles.byFile[l.Identity()] = h
 	}
 	h.users++
 	var err error
@@ -132,26 +130,28 @@ func (l location) tryOpen(ctx context.Context, write bool) (*conn, error) {
 }
 
 // attach opens the file. To a reader, a missing file is an empty database.
-func (c *conn) attach(ctx context.Context, write bool) error {
-	db, err := sql.Open(engine, fmt.Sprintf("?autoinstall_known_extensions=false&autoload_known_extensions=false&memory_limit=%dMB", c.handle.memory))
-	if err != nil {
-		return err
+func (c *conn) attach(ctx context.Context, write bool) (err error) {
+	h := c.handle
+	if h.db == nil {
+		if h.db, err = sql.Open(engine, "?autoinstall_known_extensions=false&autoload_known_extensions=false"); err != nil {
+			return err
+		}
+		h.db.SetMaxIdleConns(0)
+		if _, err := h.db.ExecContext(ctx, "SET temp_directory = "+sqltarget.String(c.Path+".tmp")); err != nil {
+			return err
+		}
 	}
-	db.SetMaxIdleConns(0)
 	attach := "ATTACH " + sqltarget.String(c.Path) + " AS " + catalog + " (TYPE duckdb, READ_ONLY " + fmt.Sprint(!write) + ")"
 	if !write && !c.Exists() {
 		attach = "ATTACH ':memory:' AS " + catalog
 	}
-	if _, err = db.ExecContext(ctx, "SET temp_directory = "+sqltarget.String(c.Path+".tmp")+"; "+attach); err == nil {
-		c.handle.db, c.handle.writable = db, write
+	if _, err = h.db.ExecContext(context.WithoutCancel(ctx), fmt.Sprintf("SET memory_limit = '%dMB'; %s", h.memory, attach)); err == nil {
+		h.writable = write
 		return nil
 	}
-	_ = db.Close()
 	switch text := err.Error(); {
 	case strings.Contains(text, "Conflicting lock") || strings.Contains(text, "Could not set lock") || strings.Contains(text, "Unique file handle conflict"):
 		return errBusy
-	case ctx.Err() != nil:
-		return ctx.Err()
 	default:
 		return connector.Problemf(connector.Config, "cannot open %s: %s", c.Address(), firstLine(text)).Fixf("check the path, its permissions, and the kind before it")
 	}
@@ -167,9 +167,15 @@ func (c *conn) release() {
 	if c.sql != nil {
 		_ = c.sql.Close()
 	}
-	if c.handle.users--; c.handle.users == 0 {
-		_ = c.handle.db.Close()
+	// The engine stays, as it takes far longer to start than a file to attach.
+	// One that cannot detach has failed for good.
+	if h := c.handle; h.users == 1 {
+		if _, err := h.db.Exec("DETACH " + catalog); err != nil {
+			_ = h.db.Close()
+			h.db = nil
+		}
 	}
+	c.handle.users--
 }
 
 func (c *conn) Query(ctx context.Context, query string, args ...string) ([][]string, error) {

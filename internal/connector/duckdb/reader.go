@@ -91,6 +91,9 @@ func (r reader) Scan(ctx context.Context, b *connector.Batcher) error {
 		paged = paged && sqltarget.Fold(c.Name) != "rowid"
 		switch terms[i] = sqltarget.Ident(c.Name); c.Type.Kind {
 		case change.Float, change.Bool, change.Bytes:
+		case change.TimestampTZ:
+			// Printing in a time zone passes through a float, which is off in far years.
+			terms[i] = strings.ReplaceAll("if(isfinite(@), make_timestamp(epoch_us(@))::VARCHAR || '+00', @::VARCHAR)", "@", terms[i])
 		default:
 			terms[i] += "::VARCHAR"
 		}

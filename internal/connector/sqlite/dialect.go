@@ -65,8 +65,10 @@ func (dialect) Place(t *change.Table) change.Name {
 	return change.Name{Schema: "main", Table: t.Name.String()}
 }
 
-func (dialect) Own(name string) change.Name { return change.Name{Schema: "main", Table: "millrace_" + name} }
-func (dialect) Quote(n change.Name) string  { return sqltarget.Ident(n.Table) }
+func (dialect) Own(name string) change.Name {
+	return change.Name{Schema: "main", Table: "millrace_" + name}
+}
+func (dialect) Quote(n change.Name) string { return sqltarget.Ident(n.Table) }
 
 func (dialect) Inspect(ctx context.Context, target sqltarget.Conn, names []change.Name) (map[change.Name]*sqltarget.Existing, error) {
 	c, found := target.(*conn), map[change.Name]*sqltarget.Existing{}

@@ -171,8 +171,8 @@ type Existing struct {
 	KeyName string
 	// Bound means that foreign keys from or to the table stay in force.
 	Bound bool
-	// Mute and Unmute switch the table's triggers off and on within a
-	// transaction, where the session cannot suspend them.
+	// Mute runs before a transaction first writes rows, and Unmute before it
+	// ends: to switch off triggers that the session cannot suspend, for one.
 	Mute, Unmute []string
 	Problems     []*connector.Problem
 }

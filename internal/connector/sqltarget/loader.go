@@ -100,7 +100,9 @@ func (s *shared) columns(def *change.Table) string {
 }
 
 // layoutRow is the row in the ranges table that pins the staging table's columns.
-func (s *shared) layoutRow(def *change.Table) string { return "(columns " + Digest(s.columns(def)) + ")" }
+func (s *shared) layoutRow(def *change.Table) string {
+	return "(columns " + Digest(s.columns(def)) + ")"
+}
 
 // mark queues the note that a part is done. It changes no row if the claim is
 // lost or another connection has done the part.

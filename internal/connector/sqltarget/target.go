@@ -16,9 +16,9 @@ type shared struct {
 	traits  Traits
 	sync    string
 	// epoch is empty before the claim, and constant while loaders exist.
-	epoch    string
+	epoch   string
 	writing bool
-	writer   chan struct{}
+	writer  chan struct{}
 	// The state tables, quoted.
 	syncs, tables, ranges, spool, requests, parked string
 	// sites is what the last survey found, by source name. The map is replaced,
