@@ -92,6 +92,8 @@ func (f *flags) addPumping(c *cobra.Command) {
 	addChoice(c, &f.onError, "on-error", "what to do with a change that the target refuses", "stop", "park")
 	c.Flags().IntVar(&f.job.Workers, "workers", defaultWorkers, "how many parts of tables are copied at once")
 	c.Flags().IntVar(&f.job.MaxRate, "max-rate", 0, "the most `rows` read from the source in a second (default: no limit)")
+	c.Flags().IntVar(&f.job.BundleSize, "bundle-size", 0, "the most `bytes` of changes applied at once")
+	_ = c.Flags().MarkHidden("bundle-size")
 }
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$`)

@@ -16,7 +16,9 @@ type Options struct {
 	Peer string
 	// Timeout is how long a server may be silent before it counts as lost.
 	Timeout time.Duration
-	Log     *slog.Logger
+	// BundleSize bounds a bundle in bytes. Zero leaves that to the source.
+	BundleSize int
+	Log        *slog.Logger
 }
 
 // Location is a parsed URL.

@@ -91,7 +91,9 @@ func (s *session) vet(ctx context.Context, decisions []*decision, all bool) (pro
 	}
 	records := s.after(decisions)
 	if len(copied) > 0 {
-		if err := s.survey(ctx, records); err != nil {
+		// A table that is about to be altered still has its old columns.
+		copies := slices.DeleteFunc(slices.Clone(decisions), func(d *decision) bool { return d.action == alter })
+		if err := s.survey(ctx, s.after(copies)); err != nil {
 			return nil, err
 		}
 	}

@@ -50,6 +50,8 @@ type Job struct {
 	// MaxRate limits the rows read each second, unless it is zero.
 	MaxRate int
 	Timeout time.Duration
+	// BundleSize bounds the bytes applied at once. Zero leaves that to the source.
+	BundleSize int
 
 	Log      *slog.Logger
 	Progress Progress
@@ -150,7 +152,16 @@ func (p *pump) attempt(ctx context.Context) error {
 		return err
 	}
 	defer s.close()
-	return s.run(ctx)
+	err = s.run(ctx)
+	if err != nil && p.claimed && ctx.Err() == nil && !connector.Is(err, connector.Transient) {
+		// What a successor removes makes this pump fail in any number of ways.
+		s.stopCopy()
+		s.target.Rollback(ctx)
+		if _, why := s.target.Requests(ctx); connector.Is(why, connector.Fenced) {
+			return why
+		}
+	}
+	return err
 }
 
 // giveUp removes a sync that this run made and that cannot work as it is, so

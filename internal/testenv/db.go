@@ -7,13 +7,20 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
-	"testing"
 	"time"
 
 	_ "github.com/duckdb/duckdb-go/v2" // the duckdb driver
 	"github.com/jackc/pgx/v5/pgconn"
 	_ "modernc.org/sqlite" // the sqlite driver
 )
+
+// T is a test or a benchmark. Fatal and Fatalf do not return.
+type T interface {
+	Helper()
+	Cleanup(func())
+	Fatal(args ...any)
+	Fatalf(format string, args ...any)
+}
 
 // Null is how Query shows a NULL.
 const Null = "<null>"
@@ -26,7 +33,7 @@ type DB struct {
 	Name   string
 	Server *Server
 
-	t    testing.TB
+	t    T
 	conn *pgconn.PgConn
 	// handle is a file's engine, which holds the file only during a call.
 	handle *sql.DB
@@ -131,7 +138,7 @@ func (db *DB) Try(sql string) ([][]string, error) {
 // printing makes values print alike, whatever a test sets for the database.
 const printing = `SET DateStyle = ISO; SET IntervalStyle = postgres; SET TimeZone = UTC; SET extra_float_digits = 3; SET bytea_output = hex;
 	SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET idle_session_timeout = 0;
-	SET search_path = public; SET client_encoding = UTF8; SET standard_conforming_strings = on`
+	SET search_path = public; SET quote_all_identifiers = off; SET client_encoding = UTF8; SET standard_conforming_strings = on`
 
 func (db *DB) tryPostgres(sql string) (rows [][]string, err error) {
 	ctx := context.Background()

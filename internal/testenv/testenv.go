@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -65,7 +66,7 @@ func Own(t testing.TB, version int, settings ...string) *Server {
 }
 
 // Database creates an empty database.
-func (s *Server) Database(t testing.TB) *DB {
+func (s *Server) Database(t T) *DB {
 	t.Helper()
 	name := fmt.Sprintf("db%d", serial.Add(1))
 	admin := &DB{t: t, Engine: "postgres", URL: s.URL("postgres"), Server: s}
@@ -89,14 +90,18 @@ func New(t testing.TB, engine string) *DB {
 	if engine == "postgres" {
 		return Shared(t, 0).Database(t)
 	}
-	path := filepath.Join(t.TempDir(), "a file?."+engine)
+	return File(t, engine, filepath.Join(t.TempDir(), "a file?."+engine))
+}
+
+// File returns the SQLite or DuckDB database at a path.
+func File(t T, engine, path string) *DB {
 	return &DB{t: t, Engine: engine, URL: engine + ":" + path, Name: path}
 }
 
 // Eventually tries until a check passes, and fails the test if it never does.
-func Eventually(t testing.TB, check func() error) {
+func Eventually(t T, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(90 * time.Second)
+	deadline := time.Now().Add(time.Minute)
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 400*time.Millisecond) {
 		err := check()
 		if err == nil {
@@ -117,4 +122,16 @@ func Sample(t testing.TB, name string) string {
 		t.Skip("the sample databases are not beside the checkout")
 	}
 	return path
+}
+
+// PeakMemory returns the most bytes that a running process has had in memory.
+func PeakMemory(pid int) (int64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return 0, err
+	}
+	var kilobytes int64
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscan(rest, &kilobytes)
+	return kilobytes << 10, err
 }

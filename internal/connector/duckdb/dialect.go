@@ -22,7 +22,7 @@ type dialect struct {
 }
 
 func (dialect) Traits() sqltarget.Traits {
-	return sqltarget.Traits{Engine: engine, Begin: []string{"BEGIN"}, RowID: []string{"rowid"}, File: true, Exclusive: true}
+	return sqltarget.Traits{Engine: engine, Begin: []string{"BEGIN"}, RowID: []string{"rowid"}, File: true, Exclusive: true, Replace: true}
 }
 
 func (d dialect) Connect(ctx context.Context, write bool) (sqltarget.Conn, error) {

@@ -150,6 +150,9 @@ func (c *conn) attach(ctx context.Context, write bool) (err error) {
 		return nil
 	}
 	switch text := err.Error(); {
+	case !write && strings.Contains(text, "Failure while replaying WAL"):
+		// Some of what a killed writer leaves can only be recovered by a writer.
+		return c.attach(ctx, true)
 	case strings.Contains(text, "Conflicting lock") || strings.Contains(text, "Could not set lock") || strings.Contains(text, "Unique file handle conflict"):
 		return errBusy
 	default:
@@ -208,7 +211,7 @@ func (c *conn) classify(err error) error {
 		p.Class, p.Cause, p.Fix = connector.Conflict, cause, "remove the other row or the constraint in the target, or run millrace refresh"
 	case e.Type == duckdb.ErrorTypeConstraint || e.Type == duckdb.ErrorTypeConversion || e.Type == duckdb.ErrorTypeOutOfRange || has("malformed json"):
 		p.Class, p.Cause, p.Fix = connector.Refused, cause, "change the target's table so that it takes the row, or use --on-error park"
-	case e.Type == duckdb.ErrorTypeIO || e.Type == duckdb.ErrorTypeFatal || has("no space left"):
+	case e.Type == duckdb.ErrorTypeIO || e.Type == duckdb.ErrorTypeFatal || has("could not write file"):
 		p.Class, p.Fix = connector.Transient, "check the disk and its free space"
 	case e.Type == duckdb.ErrorTypeTransaction && has("conflict"):
 		p.Class = connector.Transient

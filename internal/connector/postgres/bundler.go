@@ -1,12 +1,13 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/millrace/millrace/internal/change"
 )
 
-// bundleSize bounds a bundle in bytes. Three may exist at once: one being
+// bundleSize is the usual bound on a bundle, in bytes. Three may exist at once: one being
 // applied, one waiting and one being filled.
 const bundleSize = 8 << 20
 
@@ -17,6 +18,7 @@ type bundler struct {
 	out      chan *change.Bundle
 	spare    chan *change.Bundle
 	position change.Position
+	limit    int
 
 	bundle *change.Bundle
 	// offered means that bundle has been put out, and may have been taken.
@@ -27,9 +29,9 @@ type bundler struct {
 	seq     uint32
 }
 
-func newBundler(p change.Position) bundler {
+func newBundler(p change.Position, limit int) bundler {
 	return bundler{
-		out: make(chan *change.Bundle, 1), spare: make(chan *change.Bundle, 1), position: p,
+		out: make(chan *change.Bundle, 1), spare: make(chan *change.Bundle, 1), position: p, limit: cmp.Or(limit, bundleSize),
 		batches: map[*change.Table]*change.Batch{}, reuse: map[*change.Table]*change.Batch{},
 	}
 }
@@ -39,7 +41,7 @@ func (b *bundler) hold() {
 	if b.offered {
 		b.offered = false
 		// Small transactions do not start in a bundle that they might overflow.
-		if b.size < bundleSize*7/8 {
+		if b.size < b.limit*7/8 {
 			select {
 			case <-b.out:
 				return
@@ -103,7 +105,7 @@ func (b *bundler) offer(ctx context.Context, open bool) error {
 // grew notes added bytes, and cuts the bundle inside a transaction if it is full.
 func (b *bundler) grew(ctx context.Context, bytes int) error {
 	b.seq++
-	if b.size += bytes; b.size < bundleSize {
+	if b.size += bytes; b.size < b.limit {
 		return nil
 	}
 	if err := b.offer(ctx, true); err != nil {

@@ -64,8 +64,8 @@ type cell struct {
 }
 
 // newDecoder prefers the earlier of two tables that claim one OID.
-func newDecoder(c catalog, p change.Position, tables []connector.Watch) *decoder {
-	d := &decoder{bundler: newBundler(p), catalog: c, tables: map[uint32]*watched{}, relations: map[uint32]*relation{}}
+func newDecoder(c catalog, p change.Position, tables []connector.Watch, limit int) *decoder {
+	d := &decoder{bundler: newBundler(p, limit), catalog: c, tables: map[uint32]*watched{}, relations: map[uint32]*relation{}}
 	for _, w := range tables {
 		t := newWatched(w)
 		d.partitioned = d.partitioned || t.print.Partitioned

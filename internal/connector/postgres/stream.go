@@ -64,7 +64,7 @@ func (s *source) Read(ctx context.Context, p change.Position, tables []connector
 	if err != nil {
 		return nil, err
 	}
-	st := &stream{source: s, conn: c, socket: hijacked.Conn, decoder: newDecoder(s, p, tables), wake: make(chan struct{}, 1)}
+	st := &stream{source: s, conn: c, socket: hijacked.Conn, decoder: newDecoder(s, p, tables, s.BundleSize), wake: make(chan struct{}, 1)}
 	st.confirmed.Store(p.Mark)
 	ctx, st.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	st.running.Go(func() {

@@ -133,13 +133,12 @@ func (t *Target) applyNet(ctx context.Context, tb *table, b *change.Batch) (bool
 	for _, row := range net.Updates {
 		var whole bool
 		cols, whole = tb.present(cols[:0], b, int(row), false)
-		if tb.crowded || tb.fixed {
-			// Replacing rows cannot collide, but it resets the target's own columns.
-			if !whole || tb.extras {
-				return false, nil
-			}
+		// Replacing rows cannot collide, but it resets the target's own columns.
+		if must := tb.crowded || tb.fixed; (must || t.traits.Replace) && whole && !tb.extras {
 			deletes, inserts = append(deletes, row), append(inserts, row)
 			continue
+		} else if must {
+			return false, nil
 		}
 		at := slices.IndexFunc(groups, func(g *group) bool { return slices.Equal(g.cols, cols) })
 		if at < 0 {

@@ -87,6 +87,8 @@ type Traits struct {
 	OneWriter bool
 	// InlineKey means that a key can only be declared with its table.
 	InlineKey bool
+	// Replace means that deleting and inserting a row costs less than updating it.
+	Replace bool
 	// Savepoints can undo a failed statement.
 	Savepoints bool
 	// Together can run several writing statements as one, in WITH.

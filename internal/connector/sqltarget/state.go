@@ -199,6 +199,11 @@ func (t *Target) Ask(ctx context.Context, requests []connector.Request) error {
 func (t *Target) Requests(ctx context.Context) ([]connector.Request, error) {
 	rows, err := t.query(ctx, "SELECT s.epoch, r.id, r.kind, r.source_schema, r.source_table FROM "+t.syncs+
 		" s LEFT JOIN "+t.requests+" r ON r.sync = s.name WHERE s.name = $1", t.sync)
+	if connector.Is(err, connector.Failed) {
+		if has, failed := t.hasState(ctx); !has && failed == nil {
+			return nil, t.fenced()
+		}
+	}
 	if err != nil {
 		return nil, err
 	}

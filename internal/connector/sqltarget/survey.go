@@ -1,6 +1,7 @@
 package sqltarget
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -110,10 +111,8 @@ func (t *Target) Survey(ctx context.Context, records []*connector.Record) (map[c
 					out.Computes = false
 				}
 			}
-			if s.built != nil {
-				out.Problems = append(out.Problems, t.vetColumns(s.built, s.Existing)...)
-			} else if len(s.Problems) == 0 {
-				out.Problems = append(out.Problems, t.vetColumns(def, s.Existing)...)
+			out.Problems = append(out.Problems, t.vetColumns(cmp.Or(s.built, def), s.Existing)...)
+			if s.built == nil && !slices.ContainsFunc(s.Problems, func(p *connector.Problem) bool { return p.Class != connector.Warning }) {
 				rows, err := t.query(ctx, "SELECT 1 FROM "+t.dialect.Quote(t.dialect.Place(def))+" LIMIT 1")
 				if err != nil {
 					return nil, err
@@ -199,7 +198,7 @@ func (s *shared) vetColumns(def *change.Table, e *Existing) []*connector.Problem
 				Fixf("make it a plain column"))
 		case !s.asWanted(def, c, have) && !convertible(c.Type, have.Type, s.native(def)):
 			problems = append(problems, connector.Problemf(connector.Config, "column %s of the target's %s is %s, which cannot hold the source's %s exactly",
-				Ident(c.Name), place, have.Native, c.Native).Fixf("%s ALTER COLUMN %s TYPE %s", alter, Ident(c.Name), want.Native))
+				Ident(c.Name), place, have.Native, c.Native).Fixf("%s", s.retype(def, c, want.Native)))
 		}
 	}
 	for i := range e.Columns {

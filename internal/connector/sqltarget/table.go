@@ -87,14 +87,23 @@ func (t *table) refuse(col int, why string) *connector.Problem {
 	if wider == t.to[col].Native {
 		wider, _ = t.dialect.Map(change.Type{Kind: change.Text})
 	}
-	place := t.dialect.Quote(t.dialect.Place(t.def))
+	place := t.dialect.Place(t.def)
 	switch {
 	case wider == t.to[col].Native:
 		return p.Fixf("change the value at the source and run millrace refresh, or leave the table out with --exclude")
 	case (*t.sites.Load())[t.def.Name] == nil:
 		return p.Fixf("create the table %s in the target yourself, with %s as %s, and sync again", place, Ident(c.Name), wider)
 	}
-	return p.Fixf("ALTER TABLE %s ALTER COLUMN %s TYPE %s", place, Ident(c.Name), wider)
+	return p.Fixf("%s", t.retype(t.def, c, wider))
+}
+
+// retype tells a user how to give a column of the target another type.
+func (s *shared) retype(def *change.Table, c change.Column, native string) string {
+	place := s.dialect.Quote(s.dialect.Place(def))
+	if s.traits.File {
+		return fmt.Sprintf("give the column %s of the target's %s the type %s", Ident(c.Name), s.dialect.Place(def), native)
+	}
+	return fmt.Sprintf("ALTER TABLE %s ALTER COLUMN %s TYPE %s USING %[2]s::text::%[3]s", place, Ident(c.Name), native)
 }
 
 func (t *table) params(cols []int, before bool) []Param {

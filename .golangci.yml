@@ -1,0 +1,39 @@
+version: "2"
+linters:
+  default: standard
+  enable: [depguard, errorlint, misspell, nolintlint, unconvert, unparam, wastedassign]
+  settings:
+    # A package imports only those of lower layers. Tests may import any.
+    depguard:
+      rules:
+        foundations:
+          files: ["**/internal/change/**", "**/internal/testenv/**", "!$test"]
+          deny:
+            - {pkg: github.com/millrace/millrace, desc: "the lowest layer imports no other"}
+        connectors:
+          files: ["**/internal/connector/**", "!**/conformance/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/millrace/millrace/internal/change
+            - github.com/millrace/millrace/internal/connector
+          deny:
+            - {pkg: github.com/millrace/millrace, desc: "a connector knows only the data model"}
+        poll:
+          files: ["**/internal/poll/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/millrace/millrace/internal/change
+            - github.com/millrace/millrace/internal/connector$
+          deny:
+            - {pkg: github.com/millrace/millrace, desc: "poll knows abilities, never a driver"}
+        pump:
+          files: ["**/internal/pump/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/millrace/millrace/internal/change
+            - github.com/millrace/millrace/internal/connector$
+            - github.com/millrace/millrace/internal/poll
+          deny:
+            - {pkg: github.com/millrace/millrace, desc: "the pump knows abilities, never a driver"}
+formatters:
+  enable: [gofmt]

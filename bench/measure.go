@@ -1,0 +1,147 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/millrace/millrace/internal/testenv"
+)
+
+// sample is one run of one contender.
+type sample struct {
+	// value is in the unit of the workload.
+	value float64
+	// machine is the CPU seconds of all processes, and own those of Millrace.
+	machine, own float64
+	megabytes    float64
+}
+
+type results struct {
+	workload, unit string
+	names          []string
+	samples        map[string][]sample
+}
+
+func (r *results) add(name, unit string, s sample) {
+	if r.samples == nil {
+		r.samples, r.unit = map[string][]sample{}, unit
+	}
+	if r.samples[name] == nil {
+		r.names = append(r.names, name)
+	}
+	r.samples[name] = append(r.samples[name], s)
+	log.Printf("%s, %s: %.2f %s", r.workload, name, s.value, unit)
+}
+
+func (r *results) median(name string, field func(sample) float64) float64 {
+	var values []float64
+	for _, s := range r.samples[name] {
+		values = append(values, field(s))
+	}
+	slices.Sort(values)
+	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
+}
+
+// print shows medians, each with its ratio to that of the first contender.
+func (r *results) print(out io.Writer) error {
+	w := tabwriter.NewWriter(out, 14, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintf(w, "\n%s\tmedian, %s\tratio\tall CPU, s\town CPU, s\tpeak, MB\trounds\n", r.workload, r.unit)
+	value := func(s sample) float64 { return s.value }
+	for _, name := range r.names {
+		own, peak, each := "", 0.0, ""
+		for _, s := range r.samples[name] {
+			peak, each = max(peak, s.megabytes), each+fmt.Sprintf("%.2f ", s.value)
+		}
+		if own = "\t"; peak > 0 {
+			own = fmt.Sprintf("%.2f\t%.0f", r.median(name, func(s sample) float64 { return s.own }), peak)
+		}
+		_, _ = fmt.Fprintf(w, "%s\t%.2f\t%.2f\t%.1f\t%s\t%s\n", name, r.median(name, value), r.median(name, value)/r.median(r.names[0], value),
+			r.median(name, func(s sample) float64 { return s.machine }), own, each)
+	}
+	return w.Flush()
+}
+
+// ticks adds up some fields of a file in /proc, as seconds.
+func (b *bench) ticks(file string, fields ...int) (seconds float64) {
+	text, err := os.ReadFile(file)
+	b.must(err)
+	for _, i := range fields {
+		var n float64
+		_, err := fmt.Sscan(strings.Fields(string(text))[i], &n)
+		b.must(err)
+		seconds += n / 100
+	}
+	return seconds
+}
+
+// timed measures work on servers that have nothing left to write.
+func (b *bench) timed(work func() sample) sample {
+	for _, s := range []*testenv.Server{b.source, b.target} {
+		b.run(s.Command("psql", "-c", "CHECKPOINT", s.URL("postgres")))
+	}
+	busy := func() float64 { return b.ticks("/proc/stat", 1, 2, 3, 6, 7) }
+	before, start := busy(), time.Now()
+	s := work()
+	s.value, s.machine = time.Since(start).Seconds(), busy()-before
+	return s
+}
+
+// watch starts a command. The function that it returns waits for its end.
+func (b *bench) watch(c *exec.Cmd) (wait func() sample) {
+	var out bytes.Buffer
+	c.Stdout, c.Stderr = &out, &out
+	b.must(c.Start())
+	b.Cleanup(func() { _ = c.Process.Kill() })
+	exited, measured := make(chan error), make(chan int64)
+	go func() { exited <- c.Wait() }()
+	var err error
+	go func() {
+		// The peak in a child's resource usage would include that of this process.
+		var peak int64
+		for {
+			select {
+			case err = <-exited:
+				measured <- peak
+				return
+			case <-time.After(20 * time.Millisecond):
+				now, _ := testenv.PeakMemory(c.Process.Pid)
+				peak = max(peak, now)
+			}
+		}
+	}()
+	return func() sample {
+		peak := <-measured
+		if err != nil {
+			b.Fatalf("%v\n%s", err, &out)
+		}
+		return sample{own: (c.ProcessState.UserTime() + c.ProcessState.SystemTime()).Seconds(), megabytes: float64(peak) / 1e6}
+	}
+}
+
+// checker returns a function that ends the benchmark unless a target holds
+// the rows that the source has now.
+func (b *bench) checker(source *testenv.DB) func(target *testenv.DB) {
+	tables := source.Query(`SELECT table_name, string_agg(format('%I, CASE WHEN %1$I IS NULL THEN 0 END', column_name), ', ' ORDER BY ordinal_position)
+		FROM information_schema.columns WHERE table_schema = 'public' GROUP BY 1 ORDER BY 1`)
+	sums := func(db *testenv.DB) (all []string) {
+		number := map[string]string{"postgres": "('x' || left(md5(%s), 8))::bit(32)::int8", "duckdb": "('0x' || left(md5(%s), 8))::int8"}[db.Engine]
+		for _, t := range tables {
+			all = append(all, t[0]+" "+db.Text("SELECT count(*), sum("+fmt.Sprintf(number, "concat_ws('|', "+t[1]+")")+")::text FROM "+t[0]))
+		}
+		return all
+	}
+	want := sums(source)
+	return func(target *testenv.DB) {
+		if got := sums(target); !slices.Equal(got, want) {
+			b.Fatalf("the copy is wrong\nsource: %.500s\ntarget: %.500s", fmt.Sprint(want), fmt.Sprint(got))
+		}
+	}
+}

@@ -1,0 +1,167 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/millrace/millrace/internal/testenv"
+)
+
+const (
+	createEvents = `CREATE TABLE events (id bigint PRIMARY KEY, account int, kind text, amount numeric(12,2), "at" timestamptz, ref uuid, body jsonb, note text);
+		CREATE INDEX ON events (account);`
+	insertEvents = `INSERT INTO events SELECT i, (random() * 100000)::int, (ARRAY['click', 'view', 'order', 'refund'])[1 + i %% 4], (random() * 10000)::numeric(12,2),
+		now() - i * interval '1.001 s', gen_random_uuid(), jsonb_build_object('page', i %% 1000, 'tag', left(md5(i::text), 12)), md5(i::text) || md5((-i)::text)
+		FROM generate_series(1, %d) i;`
+	// moveMarker ends each backlog.
+	moveMarker = "UPDATE marker SET n = n + 1"
+)
+
+func (b *bench) database() *testenv.DB {
+	source := b.source.Database(b)
+	source.Exec("CREATE TABLE marker (n int PRIMARY KEY); INSERT INTO marker VALUES (0)")
+	return source
+}
+
+func (b *bench) pgbench(db *testenv.DB, args ...string) {
+	c := b.source.Command("pgbench", append(args, db.URL)...)
+	c.Env = append(c.Env, "PGOPTIONS=-c synchronous_commit=off")
+	b.run(c)
+}
+
+func (b *bench) accounts(db *testenv.DB, size int) {
+	b.pgbench(db, "-i", "-q", "-s", strconv.Itoa(size))
+	db.Exec("ALTER TABLE pgbench_history REPLICA IDENTITY FULL")
+}
+
+// copies times each contender's first copy of a source.
+func (b *bench) copies(source *testenv.DB, contenders []contender) {
+	source.Exec("VACUUM ANALYZE")
+	check := b.checker(source)
+	for range *rounds {
+		for _, c := range contenders {
+			b.scope(func() {
+				r := c.new(b, source)
+				b.results.add(c.name, "s", b.timed(r.sync))
+				check(r.target)
+			})
+		}
+	}
+}
+
+func firstCopy(b *bench) {
+	source := b.database()
+	b.accounts(source, scaled(30))
+	source.Exec(createEvents + fmt.Sprintf(insertEvents, scaled(1_000_000)))
+	b.copies(source, entered(millrace, pgcopydb, pgDump, toDuckDB))
+}
+
+func manyTables(b *bench) {
+	source := b.database()
+	for i := range scaled(2000) {
+		source.Exec(fmt.Sprintf("CREATE TABLE t%d (id int PRIMARY KEY, v text); INSERT INTO t%[1]d SELECT i, 'row' FROM generate_series(1, 10) i", i))
+	}
+	b.copies(source, entered(millrace, pgDump))
+}
+
+// catchUp times each contender on one and the same backlog.
+func (b *bench) catchUp(setup, backlog func(source *testenv.DB)) {
+	contenders := entered(millrace, native, distant, toDuckDB)
+	for range *rounds {
+		b.scope(func() {
+			source := b.database()
+			setup(source)
+			var replicas []replica
+			for _, c := range contenders {
+				r := c.new(b, source)
+				r.sync()
+				if replicas = append(replicas, r); r.target.Server != nil {
+					r.target.Exec("VACUUM ANALYZE")
+				}
+			}
+			backlog(source)
+			source.Exec(moveMarker)
+			source.Exec("VACUUM ANALYZE")
+			check := b.checker(source)
+			for i, r := range replicas {
+				b.results.add(contenders[i].name, "s", b.timed(r.sync))
+				if check(r.target); r.target.Server != nil {
+					r.target.Exec("VACUUM ANALYZE") // or autovacuum would, in the next one's time
+				}
+			}
+		})
+	}
+}
+
+func smallTransactions(b *bench) {
+	b.catchUp(func(source *testenv.DB) { b.accounts(source, 10) }, func(source *testenv.DB) {
+		b.pgbench(source, "-n", "-M", "prepared", "-c", "4", "-t", strconv.Itoa(scaled(25_000)))
+	})
+}
+
+func largeTransactions(b *bench) {
+	b.catchUp(func(source *testenv.DB) { source.Exec(createEvents) }, func(source *testenv.DB) {
+		source.Exec(fmt.Sprintf(insertEvents, scaled(600_000)))
+		source.Exec("UPDATE events SET amount = amount + 1, kind = 'changed' WHERE id % 2 = 0")
+		source.Exec("DELETE FROM events WHERE id % 6 = 1")
+	})
+}
+
+// latency measures from an insert at the source to its write in the target,
+// at 1,000 transactions a second, in a table that has some rows already.
+func latency(b *bench, rows int) {
+	script := filepath.Join(b.folder(), "insert.sql")
+	b.must(os.WriteFile(script, []byte("INSERT INTO pings (sent) VALUES (clock_timestamp());"), 0o600))
+	for range *rounds {
+		for _, c := range entered(millrace, native) {
+			b.scope(func() {
+				source := b.database()
+				source.Exec(fmt.Sprintf("CREATE TABLE pings (id bigserial PRIMARY KEY, sent timestamptz); INSERT INTO pings (sent) SELECT NULL FROM generate_series(1, %d)", rows))
+				r := c.new(b, source)
+				r.sync()
+				r.target.Exec("ALTER TABLE pings ADD arrived timestamptz; ALTER TABLE pings ALTER arrived SET DEFAULT clock_timestamp()")
+				source.Exec("VACUUM ANALYZE")
+				r.target.Exec("VACUUM ANALYZE")
+				s := b.timed(func() sample {
+					stop := r.follow()
+					source.Exec(moveMarker)
+					b.awaitMarker(source, r.target)
+					b.run(b.source.Command("pgbench", "-n", "-M", "prepared", "-c", "4", "-R", "1000", "-T", "10", "-f", script, source.URL))
+					source.Exec(moveMarker)
+					b.awaitMarker(source, r.target)
+					return stop()
+				})
+				b.checker(source)(r.target)
+				_, err := fmt.Sscan(r.target.Text("SELECT 1000 * extract(epoch FROM percentile_disc(0.99) WITHIN GROUP (ORDER BY arrived - sent)) FROM pings"), &s.value)
+				b.must(err)
+				b.results.add(c.name, "ms", s)
+			})
+		}
+	}
+}
+
+// idle measures the share of a core that following takes while nothing
+// changes. The figure includes starting and stopping.
+func idle(b *bench) {
+	const span = 20 * time.Second
+	source := b.database()
+	b.accounts(source, 1)
+	for range *rounds {
+		for _, c := range entered(millrace, toDuckDB) {
+			b.scope(func() {
+				r := c.new(b, source)
+				r.sync()
+				s := b.timed(func() sample {
+					stop := r.follow()
+					time.Sleep(span)
+					return stop()
+				})
+				s.value = 100 * s.own / s.value
+				b.results.add(c.name, "%", s)
+			})
+		}
+	}
+}

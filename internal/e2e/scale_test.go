@@ -1,0 +1,36 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/millrace/millrace/internal/testenv"
+)
+
+func (r *process) staysSmall() {
+	r.t.Helper()
+	peak, err := testenv.PeakMemory(r.cmd.Process.Pid)
+	if r.t.Logf("peak memory: %d MB", peak>>20); err != nil || peak > 300e6 {
+		r.t.Fatalf("peak memory of %d MB (%v)", peak>>20, err)
+	}
+}
+
+func TestMemoryOfOneLargeTransaction(t *testing.T) {
+	p := own(t, "CREATE TABLE t (id int PRIMARY KEY, v text)")
+	p.sync()
+	p.source.Exec("INSERT INTO t SELECT i, 'row ' || i FROM generate_series(1, 3000000) i")
+	p.follow().staysSmall()
+	const sum = "SELECT count(*), sum(hashtext(t::text)) FROM t"
+	p.target.Want(sum, p.source.Text(sum))
+}
+
+func TestMemoryOfLargeValues(t *testing.T) {
+	eachEngine(t, func(t *testing.T, engine string) {
+		// Half a gigabyte, by copy and again by log.
+		p := shared(t, engine, "CREATE TABLE t (id int PRIMARY KEY, v text COMPRESSION lz4); INSERT INTO t SELECT i, repeat(md5(i::text), 3200) FROM generate_series(1, 4000) i")
+		follower := p.follow()
+		p.source.Exec("UPDATE t SET v = repeat(md5(id || 'x'), 3200)")
+		const last = "SELECT count(*), min(substr(v, 102369)) FROM t WHERE id % 100 = 0"
+		p.target.Await(last, p.source.Text(last))
+		follower.staysSmall()
+	})
+}
