@@ -129,7 +129,7 @@ func (b *bench) watch(c *exec.Cmd) (wait func() sample) {
 // checker returns a function that ends the benchmark unless a target holds
 // the rows that the source has now.
 func (b *bench) checker(source *testenv.DB) func(target *testenv.DB) {
-	tables := source.Query(`SELECT table_name, string_agg(format('%I, CASE WHEN %1$I IS NULL THEN 0 END', column_name), ', ' ORDER BY ordinal_position)
+	tables := source.Query(`SELECT table_name, string_agg(format('"%s", CASE WHEN "%1$s" IS NULL THEN 0 END', column_name), ', ' ORDER BY ordinal_position)
 		FROM information_schema.columns WHERE table_schema = 'public' GROUP BY 1 ORDER BY 1`)
 	sums := func(db *testenv.DB) (all []string) {
 		number := map[string]string{"postgres": "('x' || left(md5(%s), 8))::bit(32)::int8", "duckdb": "('0x' || left(md5(%s), 8))::int8"}[db.Engine]

@@ -85,8 +85,9 @@ type Log interface {
 	// one. The target has all before applied; end was taken after now was read.
 	Judge(was, now *change.Table, applied, end uint64) Verdict
 	// Read streams the changes after p. It ends any other reader of this
-	// sync's log, and verifies p.
-	Read(ctx context.Context, p change.Position, tables []Watch) (Stream, error)
+	// sync's log, and verifies p. The changes before the mark backlog, which
+	// came from End, may be held back to fill bundles.
+	Read(ctx context.Context, p change.Position, backlog uint64, tables []Watch) (Stream, error)
 	// Drop removes all that Subscribe and Start made, and lists it.
 	Drop(ctx context.Context) ([]string, error)
 }

@@ -117,7 +117,7 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 				}
 			}
 		}
-		if f.stream, err = f.log.Read(ctx, f.position, watches); err != nil {
+		if f.stream, err = f.log.Read(ctx, f.position, f.goal, watches); err != nil {
 			return false, err
 		}
 	}

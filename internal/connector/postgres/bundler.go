@@ -18,7 +18,9 @@ type bundler struct {
 	out      chan *change.Bundle
 	spare    chan *change.Bundle
 	position change.Position
-	limit    int
+	// backlog is the mark before which no reader waits for a single transaction.
+	backlog uint64
+	limit   int
 
 	bundle *change.Bundle
 	// offered means that bundle has been put out, and may have been taken.
@@ -29,9 +31,9 @@ type bundler struct {
 	seq     uint32
 }
 
-func newBundler(p change.Position, limit int) bundler {
+func newBundler(p change.Position, backlog uint64, limit int) bundler {
 	return bundler{
-		out: make(chan *change.Bundle, 1), spare: make(chan *change.Bundle, 1), position: p, limit: cmp.Or(limit, bundleSize),
+		out: make(chan *change.Bundle, 1), spare: make(chan *change.Bundle, 1), position: p, backlog: backlog, limit: cmp.Or(limit, bundleSize),
 		batches: map[*change.Table]*change.Batch{}, reuse: map[*change.Table]*change.Batch{},
 	}
 }
@@ -84,6 +86,15 @@ func (b *bundler) batch(t *change.Table) *change.Batch {
 		b.batches[t], b.bundle.Batches = batch, append(b.bundle.Batches, batch)
 	}
 	return batch
+}
+
+// pass moves the position to a mark between transactions.
+func (b *bundler) pass(ctx context.Context, mark uint64) error {
+	b.position.Mark = max(b.position.Mark, mark)
+	if b.position.Mark < b.backlog && 0 < b.size && b.size < b.limit/4 {
+		return nil
+	}
+	return b.offer(ctx, false)
 }
 
 // offer puts the held bundle out.

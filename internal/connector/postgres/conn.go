@@ -59,37 +59,6 @@ type conn struct {
 	version                              int
 }
 
-// wire counts the traffic of a network connection.
-type wire struct {
-	net.Conn
-	waiting atomic.Int32
-	moves   atomic.Uint64
-	cut     atomic.Bool
-}
-
-func (w *wire) Read(p []byte) (int, error) {
-	w.waiting.Add(1)
-	defer w.moved()
-	return w.Conn.Read(p)
-}
-
-func (w *wire) Write(p []byte) (n int, err error) {
-	// A large write is made in pieces, so that a slow link shows progress.
-	for n < len(p) && err == nil {
-		var wrote int
-		w.waiting.Add(1)
-		wrote, err = w.Conn.Write(p[n:min(len(p), n+1<<20)])
-		w.moved()
-		n += wrote
-	}
-	return n, err
-}
-
-func (w *wire) moved() {
-	w.waiting.Add(-1)
-	w.moves.Add(1)
-}
-
 func (s server) dial(ctx context.Context, p purpose) (*conn, error) {
 	c := &conn{server: s, purpose: p, done: make(chan struct{})}
 	config := s.config.Copy()

@@ -64,8 +64,8 @@ type cell struct {
 }
 
 // newDecoder prefers the earlier of two tables that claim one OID.
-func newDecoder(c catalog, p change.Position, tables []connector.Watch, limit int) *decoder {
-	d := &decoder{bundler: newBundler(p, limit), catalog: c, tables: map[uint32]*watched{}, relations: map[uint32]*relation{}}
+func newDecoder(c catalog, b bundler, tables []connector.Watch) *decoder {
+	d := &decoder{bundler: b, catalog: c, tables: map[uint32]*watched{}, relations: map[uint32]*relation{}}
 	for _, w := range tables {
 		t := newWatched(w)
 		d.partitioned = d.partitioned || t.print.Partitioned
@@ -84,8 +84,7 @@ func (d *decoder) reached(ctx context.Context, mark uint64) error {
 		return nil
 	}
 	d.hold()
-	d.position.Mark = mark
-	return d.offer(ctx, false)
+	return d.pass(ctx, mark)
 }
 
 func (d *decoder) message(ctx context.Context, data []byte) error {
@@ -107,8 +106,8 @@ func (d *decoder) message(ctx context.Context, data []byte) error {
 		if in.bad {
 			return errMessage
 		}
-		d.position.Mark, d.inside = max(d.position.Mark, end), false
-		return d.offer(ctx, false)
+		d.inside = false
+		return d.pass(ctx, end)
 	case 'R':
 		err = d.relation(ctx, &in)
 	case 'I', 'U', 'D':

@@ -35,12 +35,16 @@ type stream struct {
 	wake      chan struct{}
 }
 
-func (s *source) Read(ctx context.Context, p change.Position, tables []connector.Watch) (connector.Stream, error) {
+// decodingMemory lets the server keep larger transactions in memory, as it takes
+// several times longer over one that it has to put on disk. It asks for a quarter
+// of shared_buffers, up to 256 MB, unless the setting was chosen by someone.
+const decodingMemory = `SELECT set_config(name, greatest(setting::int8, least(256 * 1024, pg_size_bytes(current_setting('shared_buffers')) / 4096))::text, false)
+	FROM pg_settings WHERE name = 'logical_decoding_work_mem' AND source = 'default'`
+
+func (s *source) Read(ctx context.Context, p change.Position, backlog uint64, tables []connector.Watch) (connector.Stream, error) {
 	if err := s.evict(ctx); err != nil {
 		return nil, err
 	}
-	// Asked to start before the slot's position, a server starts at that without
-	// a word.
 	if err := s.Verify(ctx, p); err != nil {
 		return nil, err
 	}
@@ -49,7 +53,7 @@ func (s *source) Read(ctx context.Context, p change.Position, tables []connector
 		return nil, err
 	}
 	if p.Token, err = token(ctx, c); err == nil {
-		_, err = c.run(ctx, fmt.Sprintf("SET wal_sender_timeout = %d", s.Timeout.Milliseconds()))
+		_, err = c.run(ctx, fmt.Sprintf("SET wal_sender_timeout = %d; %s", s.Timeout.Milliseconds(), decodingMemory))
 	}
 	if err == nil {
 		err = c.call(ctx, func() error { return c.pg.SyncConn(ctx) })
@@ -64,12 +68,12 @@ func (s *source) Read(ctx context.Context, p change.Position, tables []connector
 	if err != nil {
 		return nil, err
 	}
-	st := &stream{source: s, conn: c, socket: hijacked.Conn, decoder: newDecoder(s, p, tables, s.BundleSize), wake: make(chan struct{}, 1)}
+	st := &stream{source: s, conn: c, socket: hijacked.Conn, decoder: newDecoder(s, newBundler(p, backlog, s.BundleSize), tables), wake: make(chan struct{}, 1)}
 	st.confirmed.Store(p.Mark)
 	ctx, st.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	st.running.Go(func() {
 		defer close(st.decoder.out)
-		st.err = st.run(ctx, p.Mark)
+		st.err = st.run(ctx)
 	})
 	return st, nil
 }
@@ -87,9 +91,19 @@ func (st *stream) Close() {
 	_ = st.socket.Close()
 }
 
-func (st *stream) run(ctx context.Context, from uint64) error {
+func (st *stream) run(ctx context.Context) error {
+	// Even after Close the stream is started, to carry the last confirmation.
+	err := st.fetchBacklog(ctx)
+	if ctx.Err() == nil && err == nil {
+		// Asked to start before the slot's position, a server starts at that
+		// without a word.
+		err = st.source.Verify(context.WithoutCancel(ctx), st.decoder.position)
+	}
+	if err != nil && ctx.Err() == nil {
+		return err
+	}
 	start, _ := (&pgproto3.Query{String: fmt.Sprintf("START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', publication_names '%[1]s')",
-		st.source.slot, formatLSN(from))}).Encode(nil)
+		st.source.slot, formatLSN(st.decoder.position.Mark))}).Encode(nil)
 	if _, err := st.socket.Write(start); err != nil {
 		return st.conn.classify(ctx, err)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -152,17 +153,22 @@ func (t *Target) applyNet(ctx context.Context, tb *table, b *change.Batch) (bool
 	// The reducer's own batch is reused before the queue is sent.
 	b = new(*b)
 
+	slice := cmp.Or(t.traits.Slice, math.MaxInt32)
 	if net.Truncate {
 		t.empty(tb)
 	}
 	if len(tb.def.Key) > 0 {
-		_ = t.send(tb, tb.remove(true), b, deletes, false)
+		for rows := range slices.Chunk(deletes, slice) {
+			_ = t.send(tb, tb.remove(true), b, rows, false)
+		}
 	} else if len(deletes) > 0 {
 		t.removeMatching(tb, b, deletes, true)
 	}
 	for _, g := range groups {
-		if err := t.send(tb, tb.update(g.cols, false, true), b, g.rows, true); err != nil {
-			return false, err
+		for rows := range slices.Chunk(g.rows, slice) {
+			if err := t.send(tb, tb.update(g.cols, false, true), b, rows, true); err != nil {
+				return false, err
+			}
 		}
 	}
 	return true, t.send(tb, tb.insert(true), b, inserts, true)

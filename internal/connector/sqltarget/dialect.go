@@ -78,6 +78,9 @@ type Traits struct {
 	MaxName int
 	// Small is the number of rows up to which a bundle is applied row by row.
 	Small int
+	// Slice is the most rows that one UPDATE or DELETE should get, or zero. A
+	// server works on one slice while the next is encoded and sent.
+	Slice int
 	// File databases live in this process. They cannot retype a column or
 	// change a key in place, and they fold the case of names.
 	File bool
