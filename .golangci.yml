@@ -1,8 +1,12 @@
 version: "2"
 linters:
   default: standard
-  enable: [depguard, errorlint, misspell, nolintlint, unconvert, unparam, wastedassign]
+  enable: [depguard, errorlint, nolintlint, unconvert, unparam, wastedassign]
   settings:
+    errcheck:
+      exclude-functions:
+        # It returns its receiver, for chaining.
+        - (*github.com/millrace/millrace/internal/connector.Problem).Fixf
     # A package imports only those of lower layers. Tests may import any.
     depguard:
       rules:

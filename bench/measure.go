@@ -56,11 +56,11 @@ func (r *results) print(out io.Writer) error {
 	_, _ = fmt.Fprintf(w, "\n%s\tmedian, %s\tratio\tall CPU, s\town CPU, s\tpeak, MB\trounds\n", r.workload, r.unit)
 	value := func(s sample) float64 { return s.value }
 	for _, name := range r.names {
-		own, peak, each := "", 0.0, ""
+		own, peak, each := "\t", 0.0, ""
 		for _, s := range r.samples[name] {
 			peak, each = max(peak, s.megabytes), each+fmt.Sprintf("%.2f ", s.value)
 		}
-		if own = "\t"; peak > 0 {
+		if peak > 0 {
 			own = fmt.Sprintf("%.2f\t%.0f", r.median(name, func(s sample) float64 { return s.own }), peak)
 		}
 		_, _ = fmt.Fprintf(w, "%s\t%.2f\t%.2f\t%.1f\t%s\t%s\n", name, r.median(name, value), r.median(name, value)/r.median(r.names[0], value),

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -124,4 +125,41 @@ func TestTwoPumps(t *testing.T) {
 		second.eventually(p.compare)
 		second.interrupt().exits(0)
 	})
+}
+
+// A small bundle size makes a backlog of many slices out of little.
+func TestBacklog(t *testing.T) {
+	t.Parallel()
+	for name, settings := range map[string][]string{
+		"by SQL":            nil,
+		"no slot to spare":  {"max_replication_slots = 2"},
+		"no temporary file": {"work_mem = 64kB", "temp_file_limit = 0"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := own(t, threeRows+"CREATE TABLE history (n int); ALTER TABLE history REPLICA IDENTITY FULL", append(settings, "log_statement = all")...)
+			p.sync()
+			// One transaction stays open across all the slices.
+			long := p.source.Via(p.source.URL)
+			long.Exec("BEGIN; INSERT INTO history VALUES (-1)")
+			backlog := "DO 'BEGIN FOR i IN 1..10000 LOOP INSERT INTO history VALUES (i); UPDATE t SET v = i WHERE id = 1 + i % 3; COMMIT; END LOOP; END';"
+			p.source.Script(backlog + "ALTER TABLE t ADD w int DEFAULT 7;" + backlog)
+			long.Exec("COMMIT")
+			const flags = "--bundle-size 100000"
+			for _, rows := range []string{"1000", "9000"} {
+				r := p.start("sync --max-rate 20000 " + flags)
+				p.target.Await("SELECT count(*) > "+rows+" FROM history", "t")
+				r.kill()
+			}
+			if r := p.sync(flags).String(); strings.Contains(r, "copied") {
+				t.Fatal(r)
+			}
+			p.did("sync", "")
+			log, err := os.ReadFile(filepath.Join(p.source.Server.Dir, "log"))
+			must(t, err)
+			if tried := bytes.Contains(log, []byte("pg_logical_slot_get_binary_changes")); tried == (name == "no slot to spare") {
+				t.Fatalf("the backlog was read by SQL: %v", tried)
+			}
+			p.source.Await("SELECT count(*) FROM pg_replication_slots", "1")
+		})
+	}
 }

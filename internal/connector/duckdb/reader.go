@@ -132,11 +132,12 @@ func (r reader) Scan(ctx context.Context, b *connector.Batcher) error {
 func spell(dst []byte, kind change.Kind, value any) []byte {
 	switch v := value.(type) {
 	case string:
-		if kind == change.Date || kind == change.Timestamp || kind == change.TimestampTZ {
+		switch kind {
+		case change.Date, change.Timestamp, change.TimestampTZ:
 			if date, clock, bc := strings.Cut(v, " (BC)"); bc {
 				v = date + clock + " BC"
 			}
-		} else if kind == change.Decimal {
+		case change.Decimal:
 			// A decimal with no whole digits is printed without its zero.
 			if rest, bare := strings.CutPrefix(strings.TrimPrefix(v, "-"), "."); bare {
 				v = v[:len(v)-len(rest)-1] + "0." + rest

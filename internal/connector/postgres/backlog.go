@@ -1,19 +1,24 @@
 package postgres
 
-import "context"
+import (
+	"context"
+	"strconv"
+)
 
 // A server makes a system call for each message that it streams, which for small
 // transactions costs several times more than decoding them. So a backlog of
 // those is fetched by SQL, from a temporary copy of the slot.
 //
-// Each call decodes again from a little before its start, and holds its result
-// on the server. Slices therefore begin small, to give the target work, and grow
-// to a bound. They are measured in bundle sizes of log.
-const (
-	firstSlice, largestSlice = 2, 64
-	// fewTransactions in a slice mean that they are large, and better streamed.
-	fewTransactions = 100
-)
+// Each call holds its result on the server until it is whole. Slices therefore
+// begin small, to give the target work, and grow to a bound. Each call also
+// decodes again from the slot's restart point, which a long transaction holds
+// back; where that is too far, the rest is streamed. Slices are lengths of log,
+// in bundle sizes.
+const firstSlice, largestSlice, longestRestart = 2, 64, 1 << 30
+
+// fewTransactions in a slice mean that they are large. Streaming is quicker for
+// those, as the target can begin sooner.
+const fewTransactions = 100
 
 // borrowSlot copies the slot, if that leaves one free for a table's copy. The
 // copy would not wait for standbys, so it is not made where the slot has to.
@@ -25,7 +30,7 @@ const borrowSlot = `SELECT pg_copy_logical_replication_slot($1, $2, true)
 func (st *stream) fetchBacklog(ctx context.Context) error {
 	d := st.decoder
 	size := uint64(firstSlice * d.limit)
-	if d.position.Mark+size > d.backlog {
+	if d.position.Mark+size > d.backlog || st.conn.outdated() {
 		return nil
 	}
 	c, err := st.source.connect(ctx, reading)
@@ -39,19 +44,27 @@ func (st *stream) fetchBacklog(ctx context.Context) error {
 		return err
 	}
 	spare := st.source.spareName()
-	var made [][]string
+	var slot [][]string
 	if _, err = c.run(ctx, decodingMemory); err == nil {
 		err = release()
 	}
 	if err == nil {
-		made, err = c.Query(ctx, borrowSlot, st.source.slot, spare)
+		slot, err = c.Query(ctx, borrowSlot, st.source.slot, spare)
 	}
-	for more := len(made) > 0; more && err == nil; size = min(4*size, uint64(largestSlice*d.limit)) {
+	for largest := uint64(largestSlice * d.limit); len(slot) > 0 && err == nil; {
+		slot, err = c.Query(ctx, "SELECT FROM pg_replication_slots WHERE slot_name = $1 AND $2::pg_lsn - restart_lsn <= $3",
+			spare, formatLSN(d.position.Mark), strconv.Itoa(longestRestart))
+		if len(slot) == 0 || err != nil {
+			break
+		}
 		var transactions int
 		transactions, err = st.fetchSlice(ctx, c, spare, min(d.position.Mark+size, d.backlog))
-		more = transactions >= fewTransactions && d.position.Mark < d.backlog
-		if err == nil && (!more || size == uint64(largestSlice*d.limit)) {
+		last := d.position.Mark >= d.backlog || transactions < fewTransactions
+		if err == nil && (last || size == largest) {
 			err = release()
+		}
+		if size = min(4*size, largest); last {
+			break
 		}
 	}
 	// What the server refuses here, as for a limit on temporary files, it may yet stream.

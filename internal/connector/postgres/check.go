@@ -107,9 +107,12 @@ func (s *source) CheckLog(ctx context.Context, tables []*change.Table, started b
 	return found, err
 }
 
-// firstSafeMinor is, by major version, the first release in which a table
-// added to a publication during another transaction cannot lose changes.
+// firstSafeMinor is, by major version, the release of May 2025. Before it, a table
+// added to a publication during another transaction could lose changes, and
+// advancing a slot could let catalog rows go that decoding still needs.
 var firstSafeMinor = map[int]int{14: 18, 15: 13, 16: 9, 17: 5}
+
+func (c *conn) outdated() bool { return c.version%10000 < firstSafeMinor[c.version/10000] }
 
 func (s *source) checkServer(ctx context.Context) (found findings, hasSlot bool, err error) {
 	s.mu.Lock()
@@ -160,7 +163,7 @@ func (s *source) checkServer(ctx context.Context) (found findings, hasSlot bool,
 		found.add(connector.Warning, "the server keeps its log for a stopped sync without limit, which can fill its disk").
 			Fixf("ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf()")
 	}
-	if major, minor := s.conn.version/10000, s.conn.version%10000; minor < firstSafeMinor[major] {
+	if major, minor := s.conn.version/10000, s.conn.version%10000; s.conn.outdated() {
 		found.add(connector.Warning, "PostgreSQL %d.%d can lose changes of a table that joins a running sync", major, minor).
 			Fixf("update the server to %d.%d or later", major, firstSafeMinor[major])
 	}

@@ -2,11 +2,7 @@ package postgres
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
-	"io"
-
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector/sqltarget"
@@ -79,44 +75,5 @@ func appendCopyRow(dst []byte, stmt *sqltarget.Stmt, row int32) []byte {
 		dst = append(append(dst, v[start:]...), '\t')
 	}
 	dst[len(dst)-1] = '\n'
-	return dst
-}
-
-// copyReader encodes rows as the server takes them, so that both work at once.
-type copyReader struct {
-	stmt *sqltarget.Stmt
-	next int
-	buf  []byte
-	sent int
-}
-
-func (r *copyReader) Read(p []byte) (int, error) {
-	if r.sent == len(r.buf) {
-		r.buf, r.sent = r.buf[:0], 0
-		for ; r.next < len(r.stmt.Rows) && len(r.buf) < 60<<10; r.next++ {
-			r.buf = appendCopyRow(r.buf, r.stmt, r.stmt.Rows[r.next])
-		}
-		if len(r.buf) == 0 {
-			return 0, io.EOF
-		}
-	}
-	n := copy(p, r.buf[r.sent:])
-	r.sent += n
-	return n, nil
-}
-
-// appendArray appends one parameter of all a statement's rows as a binary text[].
-func appendArray(dst []byte, stmt *sqltarget.Stmt, p *sqltarget.Param) []byte {
-	// Dimensions, may have NULLs, element type, length, lower bound.
-	for _, n := range [...]uint32{1, 1, pgtype.TextOID, uint32(len(stmt.Rows)), 1} {
-		dst = binary.BigEndian.AppendUint32(dst, n)
-	}
-	for _, row := range stmt.Rows {
-		if _, v := stmt.Cell(row, p); v == nil {
-			dst = binary.BigEndian.AppendUint32(dst, ^uint32(0))
-		} else {
-			dst = append(binary.BigEndian.AppendUint32(dst, uint32(len(v))), v...)
-		}
-	}
 	return dst
 }

@@ -3,7 +3,6 @@ package postgres
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"strconv"
@@ -273,9 +272,9 @@ func (r *reader) take(n int) []byte {
 }
 
 func (r *reader) byte() byte     { return r.take(1)[0] }
-func (r *reader) uint16() uint16 { return binary.BigEndian.Uint16(r.take(2)) }
-func (r *reader) uint32() uint32 { return binary.BigEndian.Uint32(r.take(4)) }
-func (r *reader) uint64() uint64 { return binary.BigEndian.Uint64(r.take(8)) }
+func (r *reader) uint16() uint16 { return order.Uint16(r.take(2)) }
+func (r *reader) uint32() uint32 { return order.Uint32(r.take(4)) }
+func (r *reader) uint64() uint64 { return order.Uint64(r.take(8)) }
 
 func (r *reader) text() string {
 	text := string(r.take(bytes.IndexByte(r.rest, 0)))

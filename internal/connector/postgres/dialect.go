@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -173,13 +172,18 @@ func (d *dialect) Input(params []sqltarget.Param, many bool) (from string, exprs
 	for i, p := range params {
 		value := "$" + strconv.Itoa(i+1)
 		if many {
-			arrays, aliases = append(arrays, value+"::text[]"), append(aliases, "c"+strconv.Itoa(i))
+			element := "text"
+			if _, ok := codecOf(p.To); ok {
+				element = castOf(p.To)
+			}
+			arrays, aliases = append(arrays, "unnest("+value+"::"+element+"[])"), append(aliases, "c"+strconv.Itoa(i))
 			value = "d." + aliases[i]
 		}
-		exprs = append(exprs, value+"::"+cmp.Or(p.To.Cast, p.To.Native))
+		exprs = append(exprs, value+"::"+castOf(p.To))
 	}
 	if many {
-		from = "unnest(" + strings.Join(arrays, ", ") + ") AS d (" + strings.Join(aliases, ", ") + ")"
+		// In a select list, unlike in FROM, the elements are not stored on their way.
+		from = "(SELECT " + strings.Join(arrays, ", ") + ") AS d (" + strings.Join(aliases, ", ") + ")"
 	}
 	return from, exprs
 }

@@ -91,12 +91,15 @@ func slotName(sync string) string {
 
 func quote(n change.Name) string { return sqltarget.Ident(n.Schema) + "." + sqltarget.Ident(n.Table) }
 
+var arrayEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+func arrayElement(item string) string { return `"` + arrayEscapes.Replace(item) + `"` }
+
 // textArray spells a text[] constant, to be passed as an argument.
 func textArray(items []string) string {
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 	quoted := make([]string, len(items))
 	for i, item := range items {
-		quoted[i] = `"` + escape.Replace(item) + `"`
+		quoted[i] = arrayElement(item)
 	}
 	return "{" + strings.Join(quoted, ",") + "}"
 }

@@ -246,7 +246,8 @@ func (s *snapshot) Fetch(ctx context.Context, keys *change.Batch, emit func(*cha
 	var arrays [][]byte
 	var params, aliases, terms []string
 	for i, col := range t.Key {
-		arrays = append(arrays, appendArray(nil, &stmt, &sqltarget.Param{Col: col}))
+		array, _ := appendArray(nil, &stmt, &sqltarget.Param{Col: col}, textCodec)
+		arrays = append(arrays, array)
 		alias, equals := "k"+strconv.Itoa(i), print.Columns[col].Equals
 		if equals == "" {
 			equals = "="

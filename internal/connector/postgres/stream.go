@@ -3,7 +3,6 @@ package postgres
 import (
 	"bufio"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -148,7 +147,7 @@ func (st *stream) receive(ctx context.Context, body []byte) error {
 			default:
 			}
 		}
-		return st.decoder.reached(ctx, binary.BigEndian.Uint64(body[1:]))
+		return st.decoder.reached(ctx, order.Uint64(body[1:]))
 	}
 	return errMessage
 }
@@ -184,9 +183,9 @@ func (st *stream) report(ctx context.Context) {
 		last := ctx.Err() != nil
 		message := []byte{'d', 0, 0, 0, 38, 'r'}
 		for range 3 { // written, flushed, applied
-			message = binary.BigEndian.AppendUint64(message, st.confirmed.Load())
+			message = order.AppendUint64(message, st.confirmed.Load())
 		}
-		message = append(binary.BigEndian.AppendUint64(message, uint64(time.Now().UnixMicro()-postgresEpoch)), reply)
+		message = append(order.AppendUint64(message, uint64(time.Now().UnixMicro()-postgresEpoch)), reply)
 		if last {
 			message = append(message, 'X', 0, 0, 0, 4)
 		}
@@ -195,9 +194,6 @@ func (st *stream) report(ctx context.Context) {
 		}
 	}
 }
-
-// postgresEpoch is the year 2000 in Unix microseconds.
-const postgresEpoch = 946_684_800_000_000
 
 // timed gives each read a deadline.
 type timed struct {
@@ -226,7 +222,7 @@ func (f *frames) next() (kind byte, body []byte, err error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	kind, size := head[0], int(binary.BigEndian.Uint32(head[1:]))+1
+	kind, size := head[0], int(order.Uint32(head[1:]))+1
 	if size < 5 || size > 1<<30+5 {
 		return 0, nil, errMessage
 	}

@@ -20,6 +20,7 @@ type writer struct {
 	serial   int
 	buf      []byte
 	values   [][]byte
+	formats  []int16
 }
 
 const (
@@ -40,9 +41,9 @@ func (w *writer) Exec(ctx context.Context, stmts []sqltarget.Stmt) ([]int64, err
 		for rest := stmts; len(rest) > 0 && err == nil; rest = stmts[len(counts):] {
 			switch at := slices.IndexFunc(rest, usesCopy); {
 			case at == 0:
-				var tag pgconn.CommandTag
-				if tag, err = w.pg.CopyFrom(ctx, &copyReader{stmt: &rest[0]}, "COPY "+rest[0].Template.Into+" FROM STDIN"); err == nil {
-					counts = append(counts, tag.RowsAffected())
+				var n int64
+				if n, err = w.copy(ctx, &rest[0]); err == nil {
+					counts = append(counts, n)
 				}
 			case at > 0:
 				counts, err = w.pipeline(ctx, rest[:at], counts)
@@ -53,6 +54,17 @@ func (w *writer) Exec(ctx context.Context, stmts []sqltarget.Stmt) ([]int64, err
 		return err
 	})
 	return counts, err
+}
+
+func (w *writer) copy(ctx context.Context, stmt *sqltarget.Stmt) (count int64, err error) {
+	for r := newCopyReader(stmt); r.next < len(stmt.Rows); r = (&copyReader{stmt: stmt, next: r.next}) {
+		tag, err := w.pg.CopyFrom(ctx, r, r.sql())
+		if err != nil {
+			return 0, err
+		}
+		count += tag.RowsAffected()
+	}
+	return count, nil
 }
 
 // pipeline sends statements in one round trip, and appends their counts.
@@ -71,7 +83,7 @@ func (w *writer) pipeline(ctx context.Context, stmts []sqltarget.Stmt, counts []
 		switch {
 		case s.Template != nil && s.Template.Many:
 			// These are planned each time, for their number of rows.
-			p.SendQueryParams(sql, values, nil, []int16{1}, nil)
+			p.SendQueryParams(sql, values, nil, w.formats, nil)
 		case len(values) == 0:
 			p.SendQueryParams(sql, nil, nil, nil, nil)
 		default:
@@ -116,15 +128,15 @@ func (w *writer) pipeline(ctx context.Context, stmts []sqltarget.Stmt, counts []
 
 // bind returns a statement's parameters, which hold until the next call.
 func (w *writer) bind(s *sqltarget.Stmt) (sql string, values [][]byte) {
-	w.buf, w.values = w.buf[:0], w.values[:0]
+	w.buf, w.values, w.formats = w.buf[:0], w.values[:0], w.formats[:0]
 	if s.Template == nil {
 		return s.SQL, arguments(s.Args)
 	}
 	for i := range s.Template.Params {
 		if p := &s.Template.Params[i]; s.Template.Many {
-			start := len(w.buf)
-			w.buf = appendArray(w.buf, s, p)
-			w.values = append(w.values, w.buf[start:])
+			c, _ := codecOf(p.To)
+			buf, format := appendArray(w.buf, s, p, c)
+			w.buf, w.values, w.formats = buf, append(w.values, buf[len(w.buf):]), append(w.formats, format)
 		} else {
 			_, v := s.Cell(s.Rows[0], p)
 			w.values = append(w.values, v)

@@ -47,7 +47,7 @@ func (t *Target) apply(ctx context.Context, batches []*change.Batch, care connec
 		}
 		done := false
 		if small := rows <= t.traits.Small && len(b.Table.Key) > 0; care == connector.Fast && !small && !tb.bound {
-			if done, err = t.applyNet(ctx, tb, b); err != nil {
+			if done, err = t.applyNet(tb, b); err != nil {
 				return err
 			}
 		}
@@ -118,7 +118,7 @@ func (s *session) together(tb *table, stmts []string) {
 }
 
 // applyNet applies a batch as a few set statements, if that is safe.
-func (t *Target) applyNet(ctx context.Context, tb *table, b *change.Batch) (bool, error) {
+func (t *Target) applyNet(tb *table, b *change.Batch) (bool, error) {
 	net := t.reducer.Reduce(b)
 	if net == nil {
 		return false, nil
