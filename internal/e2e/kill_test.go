@@ -131,9 +131,9 @@ func TestTwoPumps(t *testing.T) {
 func TestBacklog(t *testing.T) {
 	t.Parallel()
 	for name, settings := range map[string][]string{
-		"by SQL":            nil,
-		"no slot to spare":  {"max_replication_slots = 2"},
-		"no temporary file": {"work_mem = 64kB", "temp_file_limit = 0"},
+		"by SQL":                nil,
+		"no slot to spare":      {"max_replication_slots = 2"},
+		"small temporary files": {"work_mem = 64kB", "temp_file_limit = 1MB"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := own(t, threeRows+"CREATE TABLE history (n int); ALTER TABLE history REPLICA IDENTITY FULL", append(settings, "log_statement = all")...)

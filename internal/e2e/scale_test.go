@@ -23,14 +23,18 @@ func TestMemoryOfOneLargeTransaction(t *testing.T) {
 	p.target.Want(sum, p.source.Text(sum))
 }
 
+// DuckDB is not among the targets, as it holds 2,048 values at once whatever their size.
 func TestMemoryOfLargeValues(t *testing.T) {
-	eachEngine(t, func(t *testing.T, engine string) {
-		// Half a gigabyte, by copy and again by log.
-		p := shared(t, engine, "CREATE TABLE t (id int PRIMARY KEY, v text COMPRESSION lz4); INSERT INTO t SELECT i, repeat(md5(i::text), 3200) FROM generate_series(1, 4000) i")
-		follower := p.follow()
-		p.source.Exec("UPDATE t SET v = repeat(md5(id || 'x'), 3200)")
-		const last = "SELECT count(*), min(substr(v, 102369)) FROM t WHERE id % 100 = 0"
-		p.target.Await(last, p.source.Text(last))
-		follower.staysSmall()
-	})
+	t.Parallel()
+	for _, engine := range []string{"postgres", "sqlite"} {
+		t.Run(engine, func(t *testing.T) {
+			// 400 MB, by copy and again by log.
+			p := shared(t, engine, "CREATE TABLE t (id int PRIMARY KEY, v text COMPRESSION lz4); INSERT INTO t SELECT i, repeat(md5(i::text), 3200) FROM generate_series(1, 4000) i")
+			follower := p.follow()
+			p.source.Exec("UPDATE t SET v = repeat(md5(id || 'x'), 3200)")
+			const last = "SELECT count(*), min(substr(v, 102369)) FROM t WHERE id % 100 = 0"
+			p.target.Await(last, p.source.Text(last))
+			follower.staysSmall()
+		})
+	}
 }
