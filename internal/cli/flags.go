@@ -141,7 +141,7 @@ func stateFolder(given string) string {
 	return filepath.Join(home, ".local", "state", "millrace")
 }
 
-var secrets = regexp.MustCompile(`(://)[^"]*@|(?i)(password=)[^"]*`)
+var secrets = regexp.MustCompile(`(?s)(://).*@|(?i)(password=).*`)
 
 // withoutSecrets hides credentials in a message that quotes the command line.
 func withoutSecrets(message string) string { return secrets.ReplaceAllString(message, "$1$2…") }

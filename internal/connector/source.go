@@ -70,6 +70,9 @@ type Log interface {
 	CheckLog(ctx context.Context, tables []*change.Table, started bool) ([]*Problem, error)
 	// Subscribe makes the log carry these tables, and where it can no others.
 	Subscribe(ctx context.Context, tables []*change.Table) error
+	// Relieve takes out of the log the tables that it can no longer serve, as
+	// being in it may make the application's writes fail.
+	Relieve(ctx context.Context) error
 	// Start begins to keep the log, forgetting an earlier start, and returns
 	// the state at which it begins. It follows Subscribe.
 	Start(ctx context.Context, names []change.Name) (change.Position, LogSnapshot, error)

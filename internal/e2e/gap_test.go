@@ -121,3 +121,56 @@ func TestIdleDatabaseHoldsNoLog(t *testing.T) {
 		return err
 	})
 }
+
+const partitioned = `CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY RANGE (id);
+	CREATE TABLE low PARTITION OF parted FOR VALUES FROM (0) TO (10); CREATE TABLE high PARTITION OF parted DEFAULT;`
+
+func TestPublicationsThatLoseRows(t *testing.T) {
+	t.Parallel()
+	const missed = "INSERT INTO t VALUES (4, 'missed');"
+	for name, test := range map[string]struct {
+		publication, later string
+		status             int
+		says               string
+	}{
+		"root":      {"TABLE t, parted WITH (publish_via_partition_root)", "", 2, "hides the partitions"},
+		"filter":    {"TABLE t, parted, low WHERE (id > 5)", "", 2, "only some rows"},
+		"filtered":  {"TABLE t, parted", "ALTER PUBLICATION @ ADD TABLE low WHERE (id > 5); INSERT INTO parted VALUES (1)", 3, "changes of public.parted may be missing"},
+		"unlogged":  {"ALL TABLES", "ALTER TABLE t SET UNLOGGED;" + missed + "ALTER TABLE t SET LOGGED", 0, "copying public.t again"},
+		"elsewhere": {"TABLES IN SCHEMA public", "CREATE SCHEMA o; ALTER TABLE t SET SCHEMA o; SET search_path = o;" + missed + "ALTER TABLE t SET SCHEMA public", 3, "may be missing"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := shared(t, "postgres", threeRows+partitioned+"CREATE PUBLICATION millrace_"+name+" FOR "+test.publication)
+			if test.later != "" {
+				p.sync("--name " + name)
+				p.source.Script(strings.ReplaceAll(test.later, "@", "millrace_"+name))
+			}
+			if p.start("sync --name "+name).exits(test.status, test.says); test.status == 0 {
+				p.same()
+			}
+		})
+	}
+}
+
+func TestNeverASynchronousStandby(t *testing.T) {
+	p := own(t, threeRows)
+	follower := p.follow()
+	p.source.Script("ALTER SYSTEM SET synchronous_standby_names = 'ANY 1 (a, *)'; SELECT pg_reload_conf()")
+	p.source.Await("SELECT sync_state FROM pg_stat_replication", "quorum")
+	p.start("check").exits(1, "synchronous_standby_names")
+	writer := p.source.Server.Command("psql", "-c", "ALTER TABLE t ADD w int; INSERT INTO t VALUES (4)", p.source.URL)
+	must(t, writer.Start())
+	follower.exits(2, "synchronous_standby_names")
+	p.source.Script("ALTER SYSTEM RESET synchronous_standby_names; SELECT pg_reload_conf()")
+	must(t, writer.Wait())
+	p.sync()
+}
+
+func TestAStoppedSyncStillUnpublishes(t *testing.T) {
+	p := shared(t, "postgres", threeRows)
+	p.sync()
+	p.source.Exec("ALTER TABLE t DROP CONSTRAINT t_pkey")
+	p.start("sync --capture log").exits(2, "no replica identity")
+	p.source.Exec("UPDATE t SET v = 'allowed'")
+	p.sync()
+}

@@ -163,3 +163,14 @@ func TestBacklog(t *testing.T) {
 		})
 	}
 }
+
+func TestResumeAfterTheKeysTypeNarrowed(t *testing.T) {
+	p := shared(t, "postgres", `CREATE DOMAIN number AS int; CREATE TABLE t (id number PRIMARY KEY, v char(200) DEFAULT '') WITH (fillfactor = 10);
+		INSERT INTO t SELECT generate_series(-1, 12000)`)
+	r := p.start("sync --workers 1 --max-rate 3000")
+	p.target.Await("SELECT count(*) > 1 FROM millrace.ranges WHERE done = 1", "t")
+	r.kill()
+	p.source.Script("DELETE FROM t WHERE id < 1; ALTER DOMAIN number ADD CHECK (VALUE > 0)")
+	p.start("sync").exits(0, "no longer takes all the keys")
+	p.same()
+}

@@ -121,6 +121,7 @@ func TestNothingIsCutOrRounded(t *testing.T) {
 		{"postgres", "bigint", "real", "16777217", "would be rounded"},
 		{"duckdb", "numeric", "int", "1.5", "is no integer"},
 		{"duckdb", "numeric(5,2)", "DECIMAL(5,2)", "'NaN'", "is NaN"},
+		{"sqlite", "numeric", "", "12345678901234567890.123", "would be rounded"},
 		{"sqlite", "numeric", "NUMERIC", "0.12345678901234567891", "would be rounded"},
 	} {
 		t.Run(test.engine+" "+test.to, func(t *testing.T) {

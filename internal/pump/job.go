@@ -160,6 +160,11 @@ func (p *pump) attempt(ctx context.Context) error {
 		if _, why := s.target.Requests(ctx); connector.Is(why, connector.Fenced) {
 			return why
 		}
+		if s.log != nil {
+			if failed := s.log.Relieve(ctx); failed != nil {
+				p.Log.Warn(failed.Error())
+			}
+		}
 	}
 	return err
 }

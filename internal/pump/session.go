@@ -3,7 +3,6 @@ package pump
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -242,10 +241,10 @@ func (s *session) warier(err error, care connector.Care, mayRecopy bool) (connec
 	switch {
 	case care == connector.Fast:
 		return connector.Ordered, nil
-	case mayRecopy && p.Class == connector.Conflict && r != nil && (r.Polled || s.sites[unordered].Bound && !s.Park):
+	case mayRecopy && p.Class == connector.Conflict && r != nil && (r.Polled || s.sites[unordered].Bound) && !s.Park:
 		return care, connector.Problemf(connector.Stale, "its changes conflict in the target: %s", p.Cause).In(unordered)
 	case (s.Park || care == connector.Parking) && p.Key != "":
-		s.warn(fmt.Sprintf("parking changes that the target refuses, beginning with %s %s: %s", p.Table, p.Key, p.Cause))
+		s.warn("parking the changes of " + p.Table.String() + " that the target refuses")
 		return connector.Parking, nil
 	}
 	return care, err

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -147,7 +148,18 @@ func cast(p sqltarget.Param, text string) string {
 	if p.To.Type.Kind == change.Bytes {
 		return "unhex(" + text + "[3:])"
 	}
-	return "CAST(" + text + " AS " + p.To.Native + ")"
+	return "CAST(" + jsonAsText(text, p.To.Native) + " AS " + p.To.Native + ")"
+}
+
+var nestedJSON = regexp.MustCompile(`(^|[ (])JSON([\[,)])`)
+
+// jsonAsText casts a value to a nested type with text in place of its JSON, which
+// DuckDB would otherwise parse and print anew on the way from or to text.
+func jsonAsText(value, native string) string {
+	if !nestedJSON.MatchString(native) {
+		return value
+	}
+	return "CAST(" + value + " AS " + nestedJSON.ReplaceAllString(native, "${1}VARCHAR$2") + ")"
 }
 
 // respell moves the era of a date to where DuckDB reads it.
@@ -185,32 +197,21 @@ func (dialect) RowText(exprs []string) string {
 	return "to_json([(" + strings.Join(exprs, ")::VARCHAR, (") + ")::VARCHAR])::VARCHAR"
 }
 
-func (d dialect) Index(_ context.Context, _ sqltarget.Conn, table change.Name, t *change.Table, key bool, indexes []change.Index) (stmts []string, _ error) {
+const allIndexes dbfile.Indexes = "SELECT index_name, table_name FROM duckdb_indexes() WHERE database_name = current_database() AND lower(schema_name) = lower($1)"
+
+func (dialect) Index(ctx context.Context, c sqltarget.Conn, table change.Name, t *change.Table, key bool, indexes []change.Index) ([]string, error) {
+	stmts, err := allIndexes.Create(ctx, c, table, quote(table), indexes)
 	if key {
 		// An index is built in memory, whatever the limit.
 		stmts = append(stmts, "RESET memory_limit", "ALTER TABLE "+quote(table)+" ADD PRIMARY KEY ("+sqltarget.KeyList(t)+")")
 	}
-	// A table with other indexes cannot be renamed.
-	for _, index := range indexes {
-		if table == d.Place(t) {
-			stmts = append(stmts, sqltarget.CreateIndex(index, index.Name, quote(table)))
-		}
-	}
-	return stmts, nil
+	return stmts, err
 }
 
-// Placed takes index names from the kept copy of a table that was renamed.
-func (d dialect) Placed(t *change.Table) (stmts []string) {
-	for _, index := range t.Indexes {
-		stmts = append(stmts, d.dropIndex(t, index), sqltarget.CreateIndex(index, index.Name, quote(d.Place(t))))
-	}
-	return stmts
+func (d dialect) Placed(ctx context.Context, c sqltarget.Conn, t *change.Table) ([]string, error) {
+	return d.Index(ctx, c, d.Place(t), t, false, t.Indexes)
 }
 
-func (d dialect) dropIndex(t *change.Table, index change.Index) string {
-	return "DROP INDEX IF EXISTS " + quote(change.Name{Schema: d.Place(t).Schema, Table: index.Name})
-}
-
-func (d dialect) Unindex(_ context.Context, _ sqltarget.Conn, t *change.Table, index change.Index) ([]string, error) {
-	return []string{d.dropIndex(t, index)}, nil
+func (d dialect) Unindex(ctx context.Context, c sqltarget.Conn, t *change.Table, index change.Index) ([]string, error) {
+	return allIndexes.Drop(ctx, c, d.Place(t), index, d.Quote)
 }

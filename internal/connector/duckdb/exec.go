@@ -9,6 +9,7 @@ import (
 
 	"github.com/duckdb/duckdb-go/v2"
 
+	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/connector/dbfile"
 	"github.com/millrace/millrace/internal/connector/sqltarget"
 )
@@ -34,11 +35,25 @@ func (c *conn) Exec(ctx context.Context, stmts []sqltarget.Stmt) (counts []int64
 			n, err = c.exec(ctx, s.Template.SQL, args...)
 		}
 		if err != nil {
-			return counts, c.classify(err)
+			return counts, nameColumn(c.classify(err), stmts[i].Template)
 		}
 		counts = append(counts, n)
 	}
 	return counts, nil
+}
+
+// nameColumn puts the user's name for a column in place of the input table's.
+func nameColumn(err error, t *sqltarget.Template) error {
+	if t == nil || !connector.Is(err, connector.Refused) {
+		return err
+	}
+	p := connector.AsProblem(err)
+	for i, param := range t.Params {
+		if cause, found := strings.CutSuffix(p.Cause, "source column c"+strconv.Itoa(i)); found {
+			p.Cause = cause + "column " + param.To.Name
+		}
+	}
+	return p
 }
 
 func (c *conn) exec(ctx context.Context, query string, args ...any) (int64, error) {

@@ -95,7 +95,7 @@ func (r reader) Scan(ctx context.Context, b *connector.Batcher) error {
 			// Printing in a time zone passes through a float, which is off in far years.
 			terms[i] = strings.ReplaceAll("if(isfinite(@), make_timestamp(epoch_us(@))::VARCHAR || '+00', @::VARCHAR)", "@", terms[i])
 		default:
-			terms[i] += "::VARCHAR"
+			terms[i] = jsonAsText(terms[i], c.Native) + "::VARCHAR"
 		}
 	}
 	query := "SELECT " + strings.Join(terms, ", ") + " FROM " + quote(t.Name)

@@ -22,7 +22,7 @@ type (
 		Indexes      []pgIndex
 		Parts        []pgPart
 		Published    string
-		ViaRoot      bool
+		Wide         bool
 	}
 	pgColumn struct {
 		Num                              int
@@ -69,9 +69,10 @@ func dependencies(where string) string {
 		FROM pg_depend d WHERE d.deptype = 'n' AND d.refobjid >= 16384 AND d.refobjid <> c.oid AND ` + where + `)`
 }
 
-// A partition is fresh if none of its rows can have escaped the log: it has no
-// rows, or it was created as a partition. Then its inherited columns were
-// written by the very command that wrote its system columns.
+// A partition is fresh if the log shows all its rows, and no others under its
+// OID. It must have its first file, and either never have had a row or have been
+// created as a partition. Then its inherited columns were written by the very
+// command that wrote its system columns.
 var catalogQuery = `SELECT c.oid::int8, n.nspname AS schema, c.relname AS name, format('%I.%I', n.nspname, c.relname) AS qualified,
 	c.relkind = 'p' AS partitioned, c.relnatts AS attributes,
 	(SELECT json_agg(q ORDER BY num) FROM (
@@ -99,17 +100,20 @@ var catalogQuery = `SELECT c.oid::int8, n.nspname AS schema, c.relname AS name, 
 		SELECT p.oid::int8, p.relfilenode::int8 AS file, p.reltoastrelid::int8 AS toast, p.xmin, p.relkind <> 'p' AS leaf,
 			p.relkind AS kind, p.relpersistence AS persistence, p.relreplident AS identity,
 			(SELECT xmin FROM pg_inherits WHERE inhrelid = p.oid AND p.oid <> c.oid) AS link,
-			CASE WHEN p.oid = c.oid THEN false WHEN EXISTS (
+			CASE WHEN p.oid = c.oid OR p.relfilenode NOT IN (0, p.oid) THEN false WHEN EXISTS (
 				SELECT FROM pg_attribute a JOIN pg_attribute s ON s.attrelid = p.oid AND s.attname = 'ctid'
 				WHERE a.attrelid = p.oid AND a.attnum > 0 AND NOT a.attislocal AND a.xmin = s.xmin AND a.cmin = s.cmin) THEN true
-			ELSE p.relkind = 'r' AND pg_relation_size(p.oid) = 0 END AS fresh,
+			ELSE p.relkind = 'r' AND p.reltuples < 0 AND pg_relation_size(p.oid) = 0 END AS fresh,
+			ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = p.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
+				<> ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) AS shuffled,
 			ARRAY(SELECT attname FROM pg_index i JOIN pg_attribute ON attrelid = p.oid AND attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1])
 				WHERE i.indrelid = p.oid AND i.indisvalid AND i.indimmediate
 				AND (p.relreplident = 'd' AND i.indisprimary OR p.relreplident = 'i' AND i.indisreplident)) AS identitycolumns
 		FROM pg_class p WHERE p.oid = ANY (tree.rels)) AS q) AS parts,
-	pub.pubviaroot AS viaroot,
+	pub.oid IS NOT NULL AND NOT EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = c.oid) AS wide,
 	concat(pub.oid, ':', pub.xmin, ':') || CASE WHEN pub.puballtables THEN 'all' ELSE coalesce(
-		(SELECT oid::text FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = c.oid), BY_SCHEMA) END AS published
+		(SELECT oid::text FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = c.oid), BY_SCHEMA) END
+		|| concat((SELECT string_agg(':' || oid, '' ORDER BY oid) FROM pg_publication_rel r WHERE prpubid = pub.oid AND prrelid = ANY (tree.rels) AND ` + filtered + `)) AS published
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace LEFT JOIN pg_publication pub ON pub.pubname = $2,
 	LATERAL (WITH RECURSIVE down (oid, kind) AS (SELECT c.oid, c.relkind
 		UNION ALL SELECT k.oid, k.relkind FROM down JOIN pg_inherits ON inhparent = down.oid AND down.kind = 'p' JOIN pg_class k ON k.oid = inhrelid)
@@ -119,7 +123,9 @@ WHERE c.oid = ANY ($1::oid[])`
 func readCatalog(ctx context.Context, c *conn, oids []uint32, publication string) ([]described, error) {
 	bySchema := "NULL"
 	if c.version >= 150000 {
-		bySchema = "(SELECT oid::text FROM pg_publication_namespace WHERE pnpubid = pub.oid AND pnnspid = n.oid)"
+		// The dependency is written anew when a table changes its schema.
+		bySchema = `(SELECT concat(s.oid, ':', d.xmin) FROM pg_publication_namespace s, pg_depend d WHERE pnpubid = pub.oid AND pnnspid = n.oid
+			AND d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.refclassid = 'pg_namespace'::regclass LIMIT 1)`
 	}
 	rows, err := queryAs[pgTable](ctx, c, strings.Replace(catalogQuery, "BY_SCHEMA", bySchema, 1), oidArray(oids), publication)
 	if err != nil {
@@ -165,7 +171,7 @@ type builder struct {
 
 func (b *builder) build() (described, error) {
 	b.def = change.Table{Name: change.Name{Schema: b.Schema, Table: b.Name}, Engine: engine, ID: b.OID, DefaultSchema: b.Schema == "public"}
-	b.print = fingerprint{Attributes: b.Attributes, Partitioned: b.Partitioned, Published: b.Published, ViaRoot: b.ViaRoot}
+	b.print = fingerprint{Attributes: b.Attributes, Partitioned: b.Partitioned, Published: b.Published, Wide: b.Wide}
 	for _, p := range b.Parts {
 		b.print.Parts = append(b.print.Parts, p.part)
 	}

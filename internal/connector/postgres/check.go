@@ -65,6 +65,11 @@ func (s *source) CheckLog(ctx context.Context, tables []*change.Table, started b
 	if err != nil {
 		return nil, err
 	}
+	if err := s.checkStandbys(ctx); connector.Is(err, connector.Config) {
+		found = append(found, connector.AsProblem(err))
+	} else if err != nil {
+		return nil, err
+	}
 	pub, err := s.publication(ctx)
 	if err != nil {
 		return nil, err
@@ -89,11 +94,15 @@ func (s *source) CheckLog(ctx context.Context, tables []*change.Table, started b
 			Fixf("GRANT CREATE ON DATABASE %s TO %s; or %s", sqltarget.Ident(s.config.Database), sqltarget.Ident(s.conn.user), delegate)
 	}
 	err = s.access(ctx, tables, func(t *change.Table, a access) {
+		print := printOf(t)
 		switch {
-		case slices.Contains(pub.Filtered, t.ID):
+		case print.Partitioned && pub.ViaRoot:
+			found.add(connector.Config, "the publication %s hides the partitions of %s, so the log would not show when one is emptied", s.slot, t.Name).In(t.Name).
+				Fixf("ALTER PUBLICATION %s SET (publish_via_partition_root = false)", name)
+		case slices.ContainsFunc(print.Parts, func(p part) bool { return slices.Contains(pub.Filtered, p.OID) }):
 			found.add(connector.Config, "the publication %s has only some rows or columns of %s", s.slot, t.Name).In(t.Name).
-				Fixf("ALTER PUBLICATION %s DROP TABLE %s; ALTER PUBLICATION %[1]s ADD TABLE %[2]s", name, quote(t.Name))
-		case printOf(t).Published != "":
+				Fixf("ALTER PUBLICATION %s SET TABLE %s", name, strings.Join(all, ", "))
+		case print.Published != "":
 		case !pub.Managed:
 			found.add(connector.Config, "%s is not in the publication %s", t.Name, s.slot).In(t.Name).Fixf("ALTER PUBLICATION %s ADD TABLE %s", name, quote(t.Name))
 		case !a.Owner:
@@ -105,6 +114,16 @@ func (s *source) CheckLog(ctx context.Context, tables []*change.Table, started b
 		}
 	})
 	return found, err
+}
+
+// checkStandbys fails if the server would take a stream for a synchronous standby.
+func (s *source) checkStandbys(ctx context.Context) error {
+	rows, err := s.query(ctx, `SELECT WHERE current_setting('synchronous_standby_names') ~* '(^|[ ,("])(\*|millrace)($|[ ,)"])'`)
+	if len(rows) == 0 {
+		return err
+	}
+	return connector.Problemf(connector.Config, "synchronous_standby_names on %s matches Millrace, so commits would wait for it in place of a standby", s.Address()).
+		Fixf("list the standbys there by name")
 }
 
 // firstSafeMinor is, by major version, the release of May 2025. Before it, a table

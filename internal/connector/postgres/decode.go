@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,26 +17,32 @@ var errMessage = errors.New("the server sent a malformed replication message")
 
 // catalog is what the decoder asks of the server.
 type catalog interface {
-	// rootOf returns the table that a partition belongs to, or zero, once the
-	// given transaction is visible.
-	rootOf(ctx context.Context, oid, xid uint32) (uint32, error)
+	// await returns once a transaction is visible, which is a moment after the
+	// log shows its commit.
+	await(ctx context.Context, xid uint32) error
+	// rootOf returns the table that a partition belongs to, or zero.
+	rootOf(ctx context.Context, oid uint32) (uint32, error)
 }
 
-// rootOf waits first, as the log shows a commit before other sessions see it.
-func (s *source) rootOf(ctx context.Context, oid, xid uint32) (uint32, error) {
+func (s *source) await(ctx context.Context, xid uint32) error {
 	// The connection is shared, and an interrupted call would close it.
 	steady := context.WithoutCancel(ctx)
-	for {
+	for pause := time.Millisecond; ; pause = min(2*pause, time.Second) {
 		rows, err := s.query(steady, "SELECT FROM pg_locks WHERE locktype = 'transactionid' AND granted AND transactionid = $1", strconv.FormatUint(uint64(xid), 10))
-		if err != nil {
-			return 0, err
-		} else if len(rows) == 0 {
-			break
-		} else if !sleep(ctx, 5*time.Millisecond) {
-			return 0, ctx.Err()
+		if len(rows) == 0 {
+			return err
+		}
+		// The commit may be waiting for this very stream.
+		if err := s.checkStandbys(steady); err != nil {
+			return err
+		} else if !sleep(ctx, pause) {
+			return ctx.Err()
 		}
 	}
-	rows, err := s.query(steady, "SELECT pg_partition_root($1::oid)::oid", strconv.FormatUint(uint64(oid), 10))
+}
+
+func (s *source) rootOf(ctx context.Context, oid uint32) (uint32, error) {
+	rows, err := s.query(context.WithoutCancel(ctx), "SELECT pg_partition_root($1::oid)::oid", strconv.FormatUint(uint64(oid), 10))
 	if err != nil {
 		return 0, err
 	}
@@ -122,7 +129,7 @@ func (d *decoder) message(ctx context.Context, data []byte) error {
 	}
 	if connector.Is(err, connector.Reshaped) {
 		// The pump is about to look at the catalog, which must show the change.
-		if _, err := d.catalog.rootOf(ctx, 0, d.xid); err != nil {
+		if err := d.catalog.await(ctx, d.xid); err != nil {
 			return err
 		}
 	}
@@ -138,12 +145,16 @@ func (d *decoder) relation(ctx context.Context, in *reader) error {
 		r.columns = append(r.columns, relationColumn{identity: in.byte()&1 != 0, name: in.text(), typ: in.uint32(), mod: int(int32(in.uint32()))})
 	}
 	d.relations[oid] = r
+	r.shuffled = r.table != nil && slices.ContainsFunc(r.table.print.Parts, func(p part) bool { return p.OID == oid && p.Shuffled })
 	switch {
 	case in.bad:
 	case r.table != nil && d.commit >= r.table.From:
 		d.bundle.Suspects = append(d.bundle.Suspects, r.table.Table.Name)
 	case r.table == nil && d.partitioned:
-		root, err := d.catalog.rootOf(ctx, oid, d.xid)
+		if err := d.catalog.await(ctx, d.xid); err != nil {
+			return err
+		}
+		root, err := d.catalog.rootOf(ctx, oid)
 		if t := d.tables[root]; t != nil {
 			return t.reshaped("it has a new partition")
 		}
@@ -239,9 +250,7 @@ func (d *decoder) truncate(ctx context.Context, in *reader) error {
 		if _, seen := leaves[t]; !seen {
 			tables = append(tables, t)
 		}
-		if leaves[t]++; oid == t.Table.ID {
-			leaves[t] = t.leaves
-		}
+		leaves[t]++
 	}
 	for _, t := range tables {
 		if leaves[t] < t.leaves {

@@ -25,6 +25,13 @@ func code(err error) string {
 	return e.code
 }
 
+// vanished reports whether a reading of the catalog met something being dropped,
+// on which the functions that print definitions fail.
+func vanished(err error) bool {
+	c := code(err)
+	return c == "XX000" || c == "42P01" || c == "42704"
+}
+
 // answered reports whether an error came from a server, not from the network.
 func answered(err error) bool { return code(err) != "" }
 

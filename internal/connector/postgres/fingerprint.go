@@ -22,7 +22,9 @@ type fingerprint struct {
 	// Published changes whenever the table leaves the publication, even if it
 	// comes back.
 	Published string `json:"published,omitempty"`
-	ViaRoot   bool   `json:"via_root,omitempty"`
+	// Wide means that the table is published with its schema or database, which
+	// unlike a listing by name lets it be unlogged for a while.
+	Wide bool `json:"wide,omitempty"`
 	// Past are the columns that the log may still show before the mark Until.
 	// From them to Columns, columns were either added or dropped, never both.
 	Past  []columnPrint `json:"past,omitempty"`
@@ -53,6 +55,8 @@ type part struct {
 	// Link changes when the partition is detached and attached again.
 	Link  string `json:"link,omitempty"`
 	Fresh bool   `json:"fresh,omitempty"`
+	// Shuffled means that its columns stand in another order than the table's.
+	Shuffled bool `json:"shuffled,omitempty"`
 }
 
 // printOf reads a table's fingerprint. A damaged one reads as empty, and
@@ -142,9 +146,12 @@ func judgeParts(a, b *fingerprint, touched bool) (why string, added bool) {
 		if old.Leaf {
 			leaves++
 		}
+		if touched && (p.Shuffled || old.Shuffled) {
+			return "its columns changed, and a partition has them in another order", false
+		}
 		if p.File != old.File {
 			rewrites[p.Xmin]++
-			if touched || b.Partitioned && p.Toast != old.Toast {
+			if touched || b.Wide || b.Partitioned && p.Toast != old.Toast {
 				return "it was rewritten", false
 			}
 		}
@@ -153,7 +160,7 @@ func judgeParts(a, b *fingerprint, touched bool) (why string, added bool) {
 	// that too leaves only a new file. Only a TRUNCATE of the whole table gives
 	// all of several partitions new files in one transaction.
 	for _, n := range rewrites {
-		if b.Partitioned && (n < max(leaves, 2) || b.ViaRoot) {
+		if b.Partitioned && n < max(leaves, 2) {
 			return "a partition was emptied or rewritten", false
 		}
 	}
@@ -210,12 +217,6 @@ func ambiguity(a, b *fingerprint) string {
 	drops := slices.ContainsFunc(b.Past, missing(b.Columns)) || slices.ContainsFunc(a.Columns, missing(b.Columns))
 	if drops && (slices.ContainsFunc(b.Columns, missing(b.Past)) || slices.ContainsFunc(a.Columns, missing(b.Past))) {
 		return "columns were both added and dropped"
-	}
-	// Partitions list their columns in any order, so only names can tell.
-	for _, c := range b.Columns {
-		if b.Partitioned && slices.ContainsFunc(b.Past, func(p columnPrint) bool { return p.Name == c.Name && p.Num != c.Num }) {
-			return "a column took the name of another"
-		}
 	}
 	return ""
 }

@@ -35,7 +35,8 @@ func FuzzCopyRow(f *testing.F) {
 
 type noPartitions struct{}
 
-func (noPartitions) rootOf(context.Context, uint32, uint32) (uint32, error) { return 0, nil }
+func (noPartitions) await(context.Context, uint32) error            { return nil }
+func (noPartitions) rootOf(context.Context, uint32) (uint32, error) { return 0, nil }
 
 // Whatever a server sends, the decoder gives an error or well-formed rows.
 func FuzzDecoder(f *testing.F) {

@@ -41,9 +41,10 @@ func (t *watched) reshaped(why string) error {
 
 // relation is how the log spells the rows of one table or partition.
 type relation struct {
-	table   *watched // nil if it is not watched
-	full    bool
-	columns []relationColumn
+	table    *watched // nil if it is not watched
+	full     bool
+	shuffled bool
+	columns  []relationColumn
 
 	// source gives, for each column of the definition, its place in columns, or
 	// -1. It holds for commits before validUntil.
@@ -102,14 +103,14 @@ func union(first, second []columnPrint) []columnPrint {
 }
 
 // match tries to read the log's column names as those of one naming. Columns
-// that are not in past may be missing, as they came later.
+// that are not in past may be missing from the end, as they came later.
 func (r *relation) match(naming, past []columnPrint) bool {
 	print, def := r.table.print, r.table.Table
 	r.source = slices.Repeat([]int{-1}, len(print.Columns))
 	previous := 0
 	for i, c := range r.columns {
 		at := slices.IndexFunc(naming, func(n columnPrint) bool { return n.Name == c.name })
-		if at < 0 || naming[at].Num <= previous && !print.Partitioned {
+		if at < 0 || naming[at].Num <= previous && !r.shuffled {
 			return false
 		}
 		previous = naming[at].Num
@@ -124,7 +125,7 @@ func (r *relation) match(naming, past []columnPrint) bool {
 		r.source[col] = i
 	}
 	for col, at := range r.source {
-		later := past != nil && findColumn(past, print.Columns[col].Num) == nil && !slices.Contains(def.Key, col)
+		later := past != nil && print.Columns[col].Num > previous && findColumn(past, print.Columns[col].Num) == nil && !slices.Contains(def.Key, col)
 		if at < 0 && !later && !def.Columns[col].Generated {
 			return false
 		}

@@ -50,7 +50,7 @@ func (s *source) snapshot(ctx context.Context, names []change.Name, exported str
 	}
 	if err != nil {
 		holder.Close()
-		if c := code(err); c == "XX000" || c == "42P01" || c == "42704" {
+		if vanished(err) {
 			connector.AsProblem(err).Class = connector.Transient
 		}
 		return nil, err
@@ -277,6 +277,8 @@ func (s *snapshot) Fetch(ctx context.Context, keys *change.Batch, emit func(*cha
 		})
 		if refused != nil {
 			return refused
+		} else if c := code(err); strings.HasPrefix(c, "22") || strings.HasPrefix(c, "23") {
+			return connector.Problemf(connector.Stale, "its key's type no longer takes all the keys that it had").In(t.Name)
 		} else if err != nil {
 			return err
 		}

@@ -43,17 +43,21 @@ func (s *source) query(ctx context.Context, sql string, args ...string) ([][]str
 // userTable is the condition that pg_class c, in pg_namespace n, is a table to
 // copy. Partitions are copied through their root.
 const userTable = `c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relpersistence <> 't'
-	AND n.nspname NOT IN ('pg_catalog', 'information_schema', 'millrace') AND NOT starts_with(c.relname, 'millrace_')`
+	AND n.nspname NOT IN ('pg_catalog', 'information_schema', 'millrace') AND NOT starts_with(c.relname, 'millrace_stage_')`
 
 func (s *source) Tables(ctx context.Context) ([]change.Name, error) {
 	rows, err := s.query(ctx, `SELECT n.nspname, c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE `+userTable+`
 		AND c.oid NOT IN (SELECT objid FROM pg_depend WHERE refclassid = 'pg_extension'::regclass AND classid = 'pg_class'::regclass AND deptype = 'e')
 		ORDER BY 1, 2`)
+	return namesIn(rows), err
+}
+
+func namesIn(rows [][]string) []change.Name {
 	names := make([]change.Name, len(rows))
 	for i, row := range rows {
 		names[i] = change.Name{Schema: row[0], Table: row[1]}
 	}
-	return names, err
+	return names
 }
 
 func (s *source) Describe(ctx context.Context, names []change.Name) (map[change.Name]*change.Table, error) {
@@ -61,8 +65,7 @@ func (s *source) Describe(ctx context.Context, names []change.Name) (map[change.
 	defer s.mu.Unlock()
 	for attempt := 1; ; attempt++ {
 		tables, err := s.describe(ctx, s.conn, names)
-		// The functions that print definitions fail on what is being dropped.
-		if c := code(err); attempt == 5 || c != "XX000" && c != "42P01" && c != "42704" {
+		if attempt == 5 || !vanished(err) {
 			return tables, err
 		}
 	}

@@ -41,6 +41,9 @@ const decodingMemory = `SELECT set_config(name, greatest(setting::int8, least(25
 	FROM pg_settings WHERE name = 'logical_decoding_work_mem' AND source = 'default'`
 
 func (s *source) Read(ctx context.Context, p change.Position, backlog uint64, tables []connector.Watch) (connector.Stream, error) {
+	if err := s.checkStandbys(ctx); err != nil {
+		return nil, err
+	}
 	if err := s.evict(ctx); err != nil {
 		return nil, err
 	}

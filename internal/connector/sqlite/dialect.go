@@ -22,7 +22,7 @@ type dialect struct {
 
 func (dialect) Traits() sqltarget.Traits {
 	return sqltarget.Traits{
-		Engine: engine, Begin: []string{"BEGIN IMMEDIATE"}, RowID: []string{"_rowid_"},
+		Engine: engine, Begin: []string{"BEGIN IMMEDIATE"}, RowID: []string{"_rowid_"}, Strict: " OR ABORT",
 		File: true, OneWriter: true, InlineKey: true, Savepoints: true,
 	}
 }
@@ -186,26 +186,18 @@ func (dialect) RowText(exprs []string) string {
 	return "concat_ws(',', " + strings.Join(terms, ", ") + ")"
 }
 
-func (dialect) Index(_ context.Context, _ sqltarget.Conn, table change.Name, t *change.Table, _ bool, indexes []change.Index) (stmts []string, _ error) {
-	if table.Table != t.Name.Table {
-		return nil, nil // the table that staging replaces still has the names
-	}
-	for _, index := range indexes {
-		stmts = append(stmts, sqltarget.CreateIndex(index, index.Name, sqltarget.Ident(table.Table)))
-	}
-	return stmts, nil
+const allIndexes dbfile.Indexes = "SELECT name, tbl_name FROM sqlite_schema WHERE $1 = 'main'"
+
+func (d dialect) Index(ctx context.Context, c sqltarget.Conn, table change.Name, _ *change.Table, _ bool, indexes []change.Index) ([]string, error) {
+	return allIndexes.Create(ctx, c, table, d.Quote(table), indexes)
 }
 
-// Placed takes index names from the kept copy of a table that was renamed.
-func (dialect) Placed(t *change.Table) (stmts []string) {
-	for _, index := range t.Indexes {
-		stmts = append(stmts, "DROP INDEX IF EXISTS "+sqltarget.Ident(index.Name), sqltarget.CreateIndex(index, index.Name, sqltarget.Ident(t.Name.Table)))
-	}
-	return stmts
+func (d dialect) Placed(ctx context.Context, c sqltarget.Conn, t *change.Table) ([]string, error) {
+	return d.Index(ctx, c, d.Place(t), t, false, t.Indexes)
 }
 
-func (dialect) Unindex(_ context.Context, _ sqltarget.Conn, _ *change.Table, index change.Index) ([]string, error) {
-	return []string{"DROP INDEX IF EXISTS " + sqltarget.Ident(index.Name)}, nil
+func (d dialect) Unindex(ctx context.Context, c sqltarget.Conn, t *change.Table, index change.Index) ([]string, error) {
+	return allIndexes.Drop(ctx, c, d.Place(t), index, d.Quote)
 }
 
 func (c *conn) Exec(ctx context.Context, stmts []sqltarget.Stmt) (counts []int64, err error) {

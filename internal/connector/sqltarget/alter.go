@@ -67,11 +67,17 @@ func (t *Target) alter(ctx context.Context, was, now *change.Table, refill bool)
 		added = slices.DeleteFunc(slices.Clone(now.Indexes), func(i change.Index) bool { return slices.Contains(was.Indexes, i) })
 	}
 	rekey := !slices.EqualFunc(was.Key, now.Key, func(a, b int) bool { return was.Counterpart(now, now.Columns[b]) == a })
-	retype := slices.ContainsFunc(now.Columns, func(c change.Column) bool { return was.Counterpart(now, c) >= 0 && t.kept(now, c) == nil })
+	retyped := func(c change.Column) bool { return was.Counterpart(now, c) >= 0 && t.kept(now, c) == nil }
+	retype := slices.ContainsFunc(now.Columns, retyped)
 	if refill && (rekey || retype) {
-		if t.traits.File {
-			return nil, connector.Problemf(connector.Failed, "the key or a column type of %s changed, and the target's table has columns of its own, which rebuilding it would lose", now.Name).
-				Fixf("drop or rename %s in the target, and sync again", t.dialect.Quote(place))
+		if t.traits.File || site.extras() {
+			p := connector.Problemf(connector.Failed, "the key or a column type of %s changed, and the target's table has columns of its own, which refilling it would lose", now.Name).
+				Fixf("drop or rename %s in the target, and sync again", place)
+			if !rekey {
+				c := now.Columns[slices.IndexFunc(now.Columns, retyped)]
+				p.Fix = t.retype(now, c, t.want(now, c).Native)
+			}
+			return nil, p
 		}
 		if site.Bound && t.traits.Together {
 			return nil, connector.Problemf(connector.Failed, "the key or a column type of %s changed, and the target's table has foreign keys that cannot be suspended", now.Name).
@@ -125,7 +131,7 @@ func (t *Target) alter(ctx context.Context, was, now *change.Table, refill bool)
 			setDefault()
 		default:
 			old = was.Columns[at]
-			retyped := t.kept(now, c) == nil
+			retyped := retyped(c)
 			redefault := t.native(now) && !t.traits.File && !c.Generated && !c.Identity && !old.Identity && (retyped || old.Default != c.Default)
 			if redefault {
 				stmts = append(stmts, column+"DROP DEFAULT")
@@ -143,7 +149,7 @@ func (t *Target) alter(ctx context.Context, was, now *change.Table, refill bool)
 			if redefault {
 				setDefault()
 			}
-			if old.NotNull && !c.NotNull {
+			if (old.NotNull || rekey && slices.Contains(was.Key, at) && !slices.Contains(now.Key, now.Column(c.Name))) && !c.NotNull {
 				if old.Identity && t.native(now) {
 					stmts = append(stmts, column+"DROP IDENTITY IF EXISTS")
 				}

@@ -77,20 +77,26 @@ func (t *Target) layout(def *change.Table) (*table, error) {
 	return tb, err
 }
 
-// send queues a template for some rows, once their values are known to fit.
-// With exact, each row must change one row of the table.
-func (s *session) send(tb *table, tmpl *Template, b *change.Batch, rows []int32, exact bool) error {
-	st := step{table: tb, want: -1}
-	if exact {
-		if row, p := tb.misfit(b, rows); p != nil {
-			return s.blame(p, tb, b, row)
-		}
-		st.want = int64(len(rows))
+// send queues a template that must write each of some rows, once their values
+// are known to fit.
+func (s *session) send(tb *table, tmpl *Template, b *change.Batch, rows []int32) error {
+	if row, p := tb.misfit(b, rows); p != nil {
+		return s.blame(p, tb, b, row)
 	}
 	if len(rows) > 0 {
-		s.push(Stmt{Template: tmpl, Batch: b, Rows: rows}, st)
+		s.push(Stmt{Template: tmpl, Batch: b, Rows: rows}, step{table: tb, want: int64(len(rows))})
 	}
 	return nil
+}
+
+// remove queues the removal of rows. Each must be there, unless a foreign key
+// in force may have removed it.
+func (s *session) remove(tb *table, b *change.Batch, rows []int32, many bool) {
+	st := step{table: tb, want: int64(len(rows))}
+	if tb.bound {
+		st.want = -1
+	}
+	s.push(Stmt{Template: tb.remove(many), Batch: b, Rows: rows}, st)
 }
 
 // empty queues the removal of all rows. TRUNCATE would be quicker, but it
@@ -119,6 +125,10 @@ func (s *session) together(tb *table, stmts []string) {
 
 // applyNet applies a batch as a few set statements, if that is safe.
 func (t *Target) applyNet(tb *table, b *change.Batch) (bool, error) {
+	// A row that changes its key has to take the target's own columns along.
+	if tb.extras && len(tb.def.Key) > 0 && slices.ContainsFunc(b.Rows, func(r change.Row) bool { return r.Op == change.Before }) {
+		return false, nil
+	}
 	net := t.reducer.Reduce(b)
 	if net == nil {
 		return false, nil
@@ -159,19 +169,19 @@ func (t *Target) applyNet(tb *table, b *change.Batch) (bool, error) {
 	}
 	if len(tb.def.Key) > 0 {
 		for rows := range slices.Chunk(deletes, slice) {
-			_ = t.send(tb, tb.remove(true), b, rows, false)
+			t.remove(tb, b, rows, true)
 		}
 	} else if len(deletes) > 0 {
 		t.removeMatching(tb, b, deletes, true)
 	}
 	for _, g := range groups {
 		for rows := range slices.Chunk(g.rows, slice) {
-			if err := t.send(tb, tb.update(g.cols, false, true), b, rows, true); err != nil {
+			if err := t.send(tb, tb.update(g.cols, false, true), b, rows); err != nil {
 				return false, err
 			}
 		}
 	}
-	return true, t.send(tb, tb.insert(true), b, inserts, true)
+	return true, t.send(tb, tb.insert(true), b, inserts)
 }
 
 // removeMatching queues the removal of rows by their identity in one pass over
@@ -179,11 +189,14 @@ func (t *Target) applyNet(tb *table, b *change.Batch) (bool, error) {
 func (s *session) removeMatching(tb *table, b *change.Batch, rows []int32, counted bool) {
 	const given = "millrace_given"
 	s.run("CREATE TEMP TABLE " + given + " AS SELECT " + strings.Join(tb.names("", tb.identity), ", ") + " FROM " + tb.quoted + " WHERE 1 = 0")
-	_ = s.send(tb, tb.insertInto(given, tb.identity, true), b, rows, false)
+	if len(rows) > 0 {
+		s.push(Stmt{Template: tb.insertInto(given, tb.identity, true), Batch: b, Rows: rows}, step{table: tb, want: -1})
+	}
 	text := s.dialect.RowText(tb.names("t.", tb.identity))
 	matching := tb.quoted + " AS t WHERE " + text + " IN (SELECT " + text + " FROM " + given + " AS t)"
-	sql := "DELETE FROM " + matching
+	sql, st := "DELETE FROM "+matching, step{table: tb, want: -1}
 	if counted {
+		st.want = int64(len(rows))
 		var inner, outer []string
 		for i, name := range s.traits.RowID {
 			inner = append(inner, fmt.Sprintf("t.%s AS r%d", name, i))
@@ -195,7 +208,7 @@ func (s *session) removeMatching(tb *table, b *change.Batch, rows []int32, count
 			tb.quoted, strings.Join(s.traits.RowID, ", "), strings.Join(outer, ", "), strings.Join(inner, ", "), text, matching, given)
 	}
 	s.run(s.traits.BeforeMerge...)
-	s.push(Stmt{SQL: sql}, step{table: tb, want: -1})
+	s.push(Stmt{SQL: sql}, st)
 	s.run(s.traits.AfterMerge...)
 	s.run("DROP TABLE " + given)
 }
@@ -248,14 +261,14 @@ func (t *Target) applyInOrder(ctx context.Context, batches []*change.Batch) erro
 				emptied = nil
 			}
 		case change.Insert:
-			err = t.send(tb, tb.insert(false), b, row, true)
+			err = t.send(tb, tb.insert(false), b, row)
 		case change.Delete:
-			err = t.send(tb, tb.remove(false), b, row, false)
+			t.remove(tb, b, row, false)
 		default:
 			var whole bool
 			cols, whole = tb.present(cols[:0], b, int(m.row), m.moved())
 			if len(tb.def.Key) > 0 && !slices.ContainsFunc(cols, func(col int) bool { return tb.to[col].Fixed }) {
-				err = t.send(tb, tb.update(cols, m.moved(), false), b, row, true)
+				err = t.send(tb, tb.update(cols, m.moved(), false), b, row)
 				break
 			}
 			if !whole || tb.bound && len(tb.def.Key) > 0 {
@@ -268,7 +281,7 @@ func (t *Target) applyInOrder(ctx context.Context, batches []*change.Batch) erro
 			// The old row must be there: under a cascading foreign key the target
 			// may have changed it already, and would then hold the row twice.
 			t.push(Stmt{Template: tb.remove(false), Batch: b, Rows: old}, step{table: tb, want: 1})
-			err = t.send(tb, tb.insert(false), b, row, true)
+			err = t.send(tb, tb.insert(false), b, row)
 		}
 		if err == nil && len(t.queue) >= maxQueue {
 			err = t.flush(ctx)

@@ -54,11 +54,10 @@ type Dialect interface {
 	Input(params []Param, many bool) (from string, exprs []string)
 	// RowText joins expressions into one text that is equal only for equal values.
 	RowText(exprs []string) string
-	// Index returns the statements that give a staging table its key and
-	// indexes, as far as they survive a rename.
-	Index(ctx context.Context, c Conn, stage change.Name, t *change.Table, key bool, indexes []change.Index) ([]string, error)
+	// Index returns the statements that give a table its key and some indexes.
+	Index(ctx context.Context, c Conn, table change.Name, t *change.Table, key bool, indexes []change.Index) ([]string, error)
 	// Placed returns the statements that complete a table just renamed into place.
-	Placed(t *change.Table) []string
+	Placed(ctx context.Context, c Conn, t *change.Table) ([]string, error)
 	// Unindex returns the statements that drop a table's index, if it has it.
 	Unindex(ctx context.Context, c Conn, t *change.Table, index change.Index) ([]string, error)
 }
@@ -74,6 +73,8 @@ type Traits struct {
 	RowID []string
 	// Override stands before the SELECT of an INSERT.
 	Override string
+	// Strict follows INSERT and UPDATE, where a table can ask to swallow conflicts.
+	Strict string
 	// MaxName is the longest name in bytes, or zero.
 	MaxName int
 	// Small is the number of rows up to which a bundle is applied row by row.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"regexp"
 	"slices"
 	"strconv"
 	"unicode/utf8"
@@ -20,6 +21,9 @@ var (
 	numbers = []change.Kind{change.Int, change.Decimal, change.Float}
 	moments = []change.Kind{change.Timestamp, change.TimestampTZ}
 )
+
+// lossy matches the types without a Kind whose parsers cut or round.
+var lossy = regexp.MustCompile(`^(name|"char"|money|interval.+|time\(.*|.*\)\[\])$`)
 
 // convertible reports whether values of one type can be stored in a column of
 // another, given that each passes the Test from fit.
@@ -71,6 +75,14 @@ func fit(from, to change.Type) Test {
 			func(v []byte) bool { return fitsDecimal(v, to) })
 	case change.Float:
 		return unless("would be rounded as a floating-point number", func(v []byte) bool { return fitsFloat(v, 8*to.Size) })
+	case change.Mixed:
+		if from.Kind != change.Decimal {
+			return nil
+		}
+		return unless("would be rounded as a floating-point number", func(v []byte) bool {
+			_, err := strconv.ParseInt(string(v), 10, 64)
+			return err == nil || fitsFloat(v, 64)
+		})
 	case change.Time, change.Timestamp, change.TimestampTZ:
 		return unless(fmt.Sprintf("has more than %d digits of a second", to.Scale), func(v []byte) bool {
 			_, fraction, _ := bytes.Cut(v, []byte("."))

@@ -56,10 +56,12 @@ func (s *shared) kept(def *change.Table, c change.Column) *Column {
 		return nil
 	}
 	was := site.built.Columns[at]
-	if s.want(site.built, was).Native != s.want(def, c).Native || s.regenerated(def, was, c) {
+	// The user may have changed the live column's type already.
+	live, want := s.column(site.Existing, was.Name), s.want(def, c).Native
+	if live == nil || live.Native != want && s.want(site.built, was).Native != want || s.regenerated(def, was, c) {
 		return nil
 	}
-	return s.column(site.Existing, was.Name)
+	return live
 }
 
 // regenerated reports whether the target has to compute a column in a new way.
@@ -165,7 +167,7 @@ func (l *loader) fill(ctx context.Context, tb *table, scan func(emit func(*chang
 		for len(rows) < b.Len() {
 			rows = append(rows, int32(len(rows)))
 		}
-		if err := l.send(tb, tb.insert(true), b, rows[:b.Len()], true); err != nil {
+		if err := l.send(tb, tb.insert(true), b, rows[:b.Len()]); err != nil {
 			return err
 		}
 		err := l.flush(ctx)
@@ -276,7 +278,8 @@ func (l *loader) Finish(ctx context.Context, def *change.Table) error {
 		return err
 	}
 	var indexes []change.Index
-	if l.native(def) {
+	// In a file, indexes wait until the table is in place.
+	if l.native(def) && !l.traits.File {
 		indexes = def.Indexes
 	}
 	return l.atomically(ctx, func() error {

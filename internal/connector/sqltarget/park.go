@@ -134,25 +134,41 @@ func (m move) copyTo(b *change.Batch) {
 	b.Copy(m.batch, int(m.row))
 }
 
+// window gathers changes into batches. What is known not to fit is marked, to be
+// parked without a failed attempt.
+func (t *Target) window(moves []move) (batches []*change.Batch) {
+	for _, m := range moves {
+		at := slices.IndexFunc(batches, func(b *change.Batch) bool { return b.Table == m.batch.Table })
+		if at < 0 {
+			at, batches = len(batches), append(batches, &change.Batch{Table: m.batch.Table})
+		}
+		m.copyTo(batches[at])
+		if tb, err := t.layout(m.batch.Table); err == nil && m.op() != change.Delete {
+			if row, p := tb.misfit(m.batch, []int32{m.row}); p != nil {
+				t.lot.refuse(changeID(m.batch, row), p.Cause)
+			}
+		}
+	}
+	return batches
+}
+
 // applyParking applies changes in order, a few at a time, going back to a
 // savepoint to park each one that is refused. Without savepoints it returns
 // the refusal, and parks the change when it is offered again.
 func (t *Target) applyParking(ctx context.Context, batches []*change.Batch) error {
-	for moves := range slices.Chunk(interleave(batches), 64) {
-		var window []*change.Batch
-		for _, m := range moves {
-			at := slices.IndexFunc(window, func(b *change.Batch) bool { return b.Table == m.batch.Table })
-			if at < 0 {
-				at, window = len(window), append(window, &change.Batch{Table: m.batch.Table})
+	moves := interleave(batches)
+	// An attempt that starts over has tried all up to its last refusal.
+	for tried := len(moves); tried > 0 && len(t.lot.refused) > 0 && !t.traits.Savepoints; tried-- {
+		if m := moves[tried-1]; t.lot.refused[changeID(m.batch, int(m.row))] != "" {
+			if err := t.apply(ctx, t.window(moves[:tried]), connector.Fast); err != nil {
+				return err
 			}
-			m.copyTo(window[at])
-			// What is known not to fit is parked without a failed attempt.
-			if tb, err := t.layout(m.batch.Table); err == nil && m.op() != change.Delete {
-				if row, p := tb.misfit(m.batch, []int32{m.row}); p != nil {
-					t.lot.refuse(changeID(m.batch, row), p.Cause)
-				}
-			}
+			moves = moves[tried:]
+			break
 		}
+	}
+	for some := range slices.Chunk(moves, 64) {
+		window := t.window(some)
 		for {
 			if t.traits.Savepoints {
 				t.run("SAVEPOINT millrace")

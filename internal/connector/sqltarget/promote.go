@@ -10,11 +10,16 @@ import (
 )
 
 // replaces reports whether a staging table will be renamed into place, rather
-// than compared with a live table. A file database rebuilds a table whose
-// shape has changed; its views find tables by name, and it has no grants.
+// than compared with a live table. A file database rebuilds a table that has
+// changed by more than new columns; its views find tables by name, and it has no grants.
 func (s *shared) replaces(def *change.Table) bool {
 	site := (*s.sites.Load())[def.Name]
-	return site == nil || s.traits.File && site.built != nil && !site.built.SameShape(def) && len(site.Columns) == len(site.built.Columns)
+	if site == nil || !s.traits.File || site.built == nil || site.extras() {
+		return site == nil
+	}
+	old := *def
+	old.Columns = def.Columns[:min(len(def.Columns), len(site.built.Columns))]
+	return !site.built.SameShape(&old)
 }
 
 // Promote implements connector.Applier.
@@ -41,7 +46,14 @@ func (t *Target) Promote(ctx context.Context, records []*connector.Record, from 
 			}
 			t.run("ALTER TABLE " + t.dialect.Quote(t.stage(def)) + " RENAME TO " + Ident(place.Table))
 			if t.native(def) {
-				t.run(t.dialect.Placed(def)...)
+				if err := t.ready(ctx); err != nil {
+					return err
+				}
+				stmts, err := t.dialect.Placed(ctx, t.conn, def)
+				if err != nil {
+					return err
+				}
+				t.run(stmts...)
 			}
 		} else {
 			after, err := t.reshape(ctx, r.Built, def)
@@ -112,31 +124,65 @@ func (t *Target) merge(ctx context.Context, defs []*change.Table) error {
 	if first != nil {
 		t.together(first, bound)
 	}
+	for _, def := range defs {
+		if err := t.checkMerged(ctx, t.layouts[def]); err != nil {
+			return err
+		}
+	}
 	t.run(t.traits.AfterMerge...)
 	return t.flush(ctx)
+}
+
+// checkMerged finds rows that were lost because the target takes their keys for equal.
+func (t *Target) checkMerged(ctx context.Context, tb *table) error {
+	stage := t.dialect.Quote(t.stage(tb.def))
+	counts, err := t.query(ctx, "SELECT (SELECT count(*) FROM "+stage+"), (SELECT count(*) FROM "+tb.quoted+")")
+	if err != nil || counts[0][0] == counts[0][1] {
+		return err
+	}
+	p := connector.Problemf(connector.Conflict, "of %s rows it kept %s, as it takes different keys for equal or a trigger interferes", counts[0][0], counts[0][1]).
+		In(tb.def.Name).Fixf("give the key's columns in the target a type and collation that tell them apart")
+	if len(tb.def.Key) == 0 {
+		return p
+	}
+	keys := tb.names("s.", tb.def.Key)
+	lost, err := t.query(ctx, "SELECT CAST("+strings.Join(keys, " AS text), CAST(")+" AS text) FROM "+stage+" AS s WHERE NOT EXISTS (SELECT 1 FROM "+tb.quoted+
+		" AS t WHERE "+tb.match(keys)+" AND "+tb.same(tb.written)+") LIMIT 1")
+	if err == nil && len(lost) > 0 {
+		p.Cause += " (see the key " + strings.Join(lost[0], ", ") + ")"
+	}
+	return p
+}
+
+// same is the condition that rows t and s spell some columns alike.
+func (t *table) same(cols []int) string {
+	return t.dialect.RowText(t.names("t.", cols)) + " = " + t.dialect.RowText(t.names("s.", cols))
 }
 
 // difference returns the statements that make the table equal to stage. They
 // touch no row twice, so they may also run as one.
 func (t *table) difference(stage string) []string {
-	insert := "INSERT INTO " + t.insert(true).Into + t.traits.Override + " SELECT " + strings.Join(t.names("s.", t.written), ", ") + " FROM " + stage + " AS s"
-	if len(t.def.Key) == 0 {
+	insert := "INSERT" + t.traits.Strict + " INTO " + t.insert(true).Into + t.traits.Override + " SELECT " + strings.Join(t.names("s.", t.written), ", ") + " FROM " + stage + " AS s"
+	if len(t.def.Key) == 0 || !t.unique && !t.extras && !t.bound {
 		return []string{"DELETE FROM " + t.quoted, insert}
 	}
 	match := t.match(t.names("s.", t.def.Key))
-	same := t.dialect.RowText(t.names("t.", t.written)) + " = " + t.dialect.RowText(t.names("s.", t.written))
+	same := t.same(t.written)
 	insert += " WHERE NOT EXISTS (SELECT 1 FROM " + t.quoted + " AS t WHERE " + match + ")"
 	remove := "DELETE FROM " + t.quoted + " AS t WHERE NOT EXISTS (SELECT 1 FROM " + stage + " AS s WHERE " + match
-	if (t.crowded || t.fixed) && !t.bound {
+	if (t.crowded && !t.extras || t.fixed) && !t.bound {
 		return []string{remove + " AND " + same + ")", insert}
 	}
 	// Keys that compare as equal can still be spelled differently, as 1.0 and 1.00.
+	if t.traits.File {
+		remove += " AND " + t.same(t.def.Key)
+	}
 	set := slices.DeleteFunc(slices.Clone(t.written), func(col int) bool {
 		return slices.Contains(t.def.Key, col) && (t.traits.File || t.to[col].Fixed)
 	})
 	if len(set) == 0 {
 		return []string{remove + ")", insert}
 	}
-	update := "UPDATE " + t.quoted + " AS t SET " + t.assign(set, t.names("s.", set)) + " FROM " + stage + " AS s WHERE " + match + " AND NOT (" + same + ")"
+	update := "UPDATE" + t.traits.Strict + " " + t.quoted + " AS t SET " + t.assign(set, t.names("s.", set)) + " FROM " + stage + " AS s WHERE " + match + " AND NOT (" + same + ")"
 	return []string{remove + ")", update, insert}
 }

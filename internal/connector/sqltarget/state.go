@@ -140,6 +140,11 @@ func (t *Target) Save(ctx context.Context, r *connector.Record) error {
 		return err
 	}
 	source, place := id(r.Table.Name), t.placeID(r.Table)
+	if r.Phase == connector.Gone || r.Phase == connector.Idle {
+		// Another table may have taken its place, and with that removed its record.
+		t.exec("UPDATE "+t.tables+" SET record = $1 WHERE sync = $2 AND source = $3", string(text), t.sync, source)
+		return t.flush(ctx)
+	}
 	if r.Shape() == nil {
 		t.exec("UPDATE "+t.syncs+" SET epoch = epoch + 1, owner = '' WHERE name IN (SELECT sync FROM "+t.tables+" WHERE place = $1 AND sync <> $2)", place, t.sync)
 		t.exec("DELETE FROM "+t.tables+" WHERE place = $1", place)

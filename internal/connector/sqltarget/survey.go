@@ -18,6 +18,9 @@ type site struct {
 	built *change.Table
 }
 
+// extras reports whether a table that this sync has filled has columns of its own.
+func (s *site) extras() bool { return len(s.Columns) > len(s.built.Columns) }
+
 // fold returns a name as the engine compares it.
 func (s *shared) fold(name string) string {
 	if !s.traits.File {
@@ -93,11 +96,13 @@ func (t *Target) Survey(ctx context.Context, records []*connector.Record) (map[c
 	for _, r := range records {
 		def := r.Table
 		out := connector.Site{Computes: t.native(def), Problems: t.vetNames(def)}
-		if other, clash := taken[t.placeID(def)]; clash {
+		if other, clash := taken[t.placeID(def)]; clash && r.Phase != connector.Gone {
 			out.Problems = append(out.Problems, connector.Problemf(connector.Config,
 				"%s and %s would be one table in the target", other, def.Name).Fixf("leave one out with --exclude"))
 		}
-		taken[t.placeID(def)] = def.Name
+		if r.Phase != connector.Gone {
+			taken[t.placeID(def)] = def.Name
+		}
 		if r.Shape() == nil {
 			out.Owner = owners[t.placeID(def)]
 		}
@@ -160,6 +165,9 @@ func (s *shared) vetNames(def *change.Table) []*connector.Problem {
 		problems = append(problems, connector.Problemf(connector.Config, "%s has no columns", def.Name).Fixf("leave it out with --exclude"))
 	}
 	place := s.dialect.Place(def)
+	if slices.Contains([]string{s.syncs, s.tables, s.ranges, s.spool, s.requests, s.parked}, s.fold(s.dialect.Quote(place))) {
+		report("Millrace keeps its state under that name")
+	}
 	names := []string{place.Schema, place.Table}
 	seen := map[string]string{}
 	for _, c := range def.Columns {
@@ -196,7 +204,7 @@ func (s *shared) vetColumns(def *change.Table, e *Existing) []*connector.Problem
 		case have.Generated && !c.Generated:
 			problems = append(problems, connector.Problemf(connector.Config, "the target's %s computes column %s, and the source does not", place, Ident(c.Name)).
 				Fixf("make it a plain column"))
-		case !s.asWanted(def, c, have) && !convertible(c.Type, have.Type, s.native(def)):
+		case !s.asWanted(def, c, have) && (!convertible(c.Type, have.Type, s.native(def)) || have.Type.Kind == change.Other && lossy.MatchString(have.Native)):
 			problems = append(problems, connector.Problemf(connector.Config, "column %s of the target's %s is %s, which cannot hold the source's %s exactly",
 				Ident(c.Name), place, have.Native, c.Native).Fixf("%s", s.retype(def, c, want.Native)))
 		}

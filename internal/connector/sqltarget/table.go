@@ -25,6 +25,8 @@ type table struct {
 	// crowded tables have a second unique index, in which a set of updates
 	// can collide on its way.
 	crowded bool
+	// unique means that the table cannot hold a key twice.
+	unique bool
 	// extras means that the target has columns of its own.
 	extras bool
 	// fixed means that some column cannot be updated.
@@ -37,6 +39,7 @@ func (s *shared) newTable(def *change.Table, name change.Name, e *Existing) (*ta
 		shared: s, def: def, quoted: s.dialect.Quote(name), templates: map[string]*Template{},
 		to: make([]*Column, len(def.Columns)), tests: make([][]Test, len(def.Columns)),
 		bound: e.Bound, extras: len(e.Columns) > len(def.Columns),
+		unique:  slices.ContainsFunc(e.Uniques, func(u []string) bool { return s.isKey(def, u) }),
 		crowded: slices.ContainsFunc(e.Uniques, func(u []string) bool { return !s.isKey(def, u) }),
 	}
 	for i, c := range def.Columns {
@@ -174,7 +177,7 @@ func (t *table) insertInto(table string, cols []int, many bool) *Template {
 	var into string
 	made := t.template(table, many, func() []Param { return t.params(cols, false) }, func(from string, exprs []string) string {
 		into = table + " (" + strings.Join(t.names("", cols), ", ") + ")"
-		return "INSERT INTO " + into + t.traits.Override + " SELECT " + strings.Join(exprs, ", ") + clause("FROM", from)
+		return "INSERT" + t.traits.Strict + " INTO " + into + t.traits.Override + " SELECT " + strings.Join(exprs, ", ") + clause("FROM", from)
 	})
 	if into != "" {
 		made.Into = into
@@ -194,7 +197,7 @@ func (t *table) update(cols []int, moved, many bool) *Template {
 	return t.template(string(key), many, func() []Param {
 		return append(t.params(cols, false), t.params(t.def.Key, moved)...)
 	}, func(from string, exprs []string) string {
-		return "UPDATE " + t.quoted + " AS t SET " + t.assign(cols, exprs) + clause("FROM", from) + " WHERE " + t.match(exprs[len(cols):])
+		return "UPDATE" + t.traits.Strict + " " + t.quoted + " AS t SET " + t.assign(cols, exprs) + clause("FROM", from) + " WHERE " + t.match(exprs[len(cols):])
 	})
 }
 

@@ -16,6 +16,7 @@ INSERT INTO mixed VALUES (1, 'lower');
 INSERT INTO "it's ""odd""; ok" VALUES (1, 'p', 'q', 'r', 's'), (2, 'p', 'q', 'r', 's');
 INSERT INTO long_name_long_name_long_name_long_name_long_name_long_name_001 VALUES (1);
 INSERT INTO long_name_long_name_long_name_long_name_long_name_long_name_002 VALUES (2);
+CREATE TABLE millrace_orders AS SELECT 1 AS id;
 -- sync
 UPDATE "a.b".c SET v = 'left 2';
 INSERT INTO a."b.c" VALUES (2, 'right 2');

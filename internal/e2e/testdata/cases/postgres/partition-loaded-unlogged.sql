@@ -1,0 +1,10 @@
+-- A new partition is filled while it is unlogged.
+-- copied again: t
+CREATE TABLE t (id int PRIMARY KEY, a text, b text) PARTITION BY RANGE (id);
+CREATE TABLE p1 PARTITION OF t FOR VALUES FROM (0) TO (10);
+CREATE TABLE p2 PARTITION OF t FOR VALUES FROM (10) TO (20);
+INSERT INTO t VALUES (1, 'a', 'b');
+-- sync
+CREATE UNLOGGED TABLE p3 PARTITION OF t FOR VALUES FROM (20) TO (30);
+INSERT INTO t VALUES (21, 'x', 'y');
+ALTER TABLE p3 SET LOGGED;
