@@ -16,7 +16,7 @@ type replica struct {
 	// sync brings the target up to date.
 	sync func() sample
 	// follow keeps it so until stop is called.
-	follow func() (stop func() sample)
+	follow func() (pid int, stop func() sample)
 }
 
 type contender struct {
@@ -85,10 +85,10 @@ func (b *bench) millrace(from, to string, target *testenv.DB) replica {
 	return replica{
 		target: target,
 		sync:   func() sample { return b.watch(command("sync"))() },
-		follow: func() func() sample {
+		follow: func() (int, func() sample) {
 			c := command("sync", "--follow")
 			wait := b.watch(c)
-			return func() sample {
+			return c.Process.Pid, func() sample {
 				b.must(c.Process.Signal(os.Interrupt))
 				return wait()
 			}
@@ -119,15 +119,15 @@ func subscribe(b *bench, source *testenv.DB) replica {
 		_, _ = target.Try("DROP SUBSCRIPTION " + name)
 		_, _ = source.Try("DROP PUBLICATION " + name)
 	})
-	follow := func() func() sample {
+	follow := func() (int, func() sample) {
 		target.Exec("ALTER SUBSCRIPTION " + name + " ENABLE")
-		return func() sample {
+		return 0, func() sample {
 			target.Exec("ALTER SUBSCRIPTION " + name + " DISABLE")
 			return sample{}
 		}
 	}
 	return replica{target: target, follow: follow, sync: func() sample {
-		stop := follow()
+		_, stop := follow()
 		b.awaitMarker(source, target)
 		for target.Text("SELECT count(*) FROM pg_subscription_rel WHERE srsubstate NOT IN ('r', 's')") != "0" {
 			time.Sleep(10 * time.Millisecond)

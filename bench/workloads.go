@@ -126,7 +126,7 @@ func latency(b *bench, rows int) {
 				source.Exec("VACUUM ANALYZE")
 				r.target.Exec("VACUUM ANALYZE")
 				s := b.timed(func() sample {
-					stop := r.follow()
+					_, stop := r.follow()
 					source.Exec(moveMarker)
 					b.awaitMarker(source, r.target)
 					b.run(b.source.Command("pgbench", "-n", "-M", "prepared", "-c", "4", "-R", "1000", "-T", "10", "-f", script, source.URL))
@@ -143,8 +143,7 @@ func latency(b *bench, rows int) {
 	}
 }
 
-// idle measures the share of a core that following takes while nothing
-// changes. The figure includes starting and stopping.
+// idle measures the share of a core that following takes while nothing changes.
 func idle(b *bench) {
 	const span = 20 * time.Second
 	source := b.database()
@@ -154,12 +153,15 @@ func idle(b *bench) {
 			b.scope(func() {
 				r := c.new(b, source)
 				r.sync()
+				pid, stop := r.follow()
+				own := func() float64 { return b.ticks(fmt.Sprintf("/proc/%d/stat", pid), 13, 14) }
+				time.Sleep(span / 4)
+				before := own()
 				s := b.timed(func() sample {
-					stop := r.follow()
 					time.Sleep(span)
-					return stop()
+					return sample{own: own() - before}
 				})
-				s.value = 100 * s.own / s.value
+				s.value, s.megabytes = 100*s.own/s.value, stop().megabytes
 				b.results.add(c.name, "%", s)
 			})
 		}

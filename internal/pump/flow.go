@@ -10,10 +10,6 @@ import (
 )
 
 const (
-	// A look at the catalog and the requests is repeated after lookFactor times
-	// the least that it has taken, so that an idle pump stays idle, within these bounds.
-	soonestLook, latestLook = time.Second, 10 * time.Second
-	lookFactor              = 100
 	// idleCommit is how often the position is stored while only other tables
 	// change, which lets the source forget its log.
 	idleCommit = 3 * time.Second
@@ -21,6 +17,21 @@ const (
 	// quiet, and for restFor in each restEvery without any.
 	restAfter, restEvery, restFor = 200 * time.Millisecond, 5 * time.Second, 100 * time.Millisecond
 )
+
+// cadence spaces a chore by what it costs, so that an idle pump stays idle.
+type cadence struct {
+	next time.Time
+	cost time.Duration
+}
+
+// A chore is repeated after choreFactor times its cost, within these bounds.
+const choreFactor, soonestChore, latestChore = 200, time.Second, 10 * time.Second
+
+// done notes a round. One slow round, as on a busy server, counts for little.
+func (c *cadence) done(start time.Time) {
+	c.cost = min(time.Since(start), max(2*c.cost, soonestChore/choreFactor))
+	c.next = time.Now().Add(min(max(choreFactor*c.cost, soonestChore), latestChore))
+}
 
 // flow is a session while its records stand.
 type flow struct {
@@ -30,8 +41,9 @@ type flow struct {
 	open    bool
 	pending map[change.Name]change.Counts
 
-	nextLook, restedAt time.Time
-	lookCost           time.Duration
+	// looks are at the source's catalog, and asks at the target's requests.
+	looks, asks cadence
+	restedAt    time.Time
 	// busy means that the target was used since it last rested.
 	busy bool
 	// copiesKnown means that no table waits for a copy to start.
@@ -40,7 +52,9 @@ type flow struct {
 
 // flow applies changes until the job is done, which is its only nil result.
 func (s *session) flow(ctx context.Context) error {
-	f := &flow{session: s, pending: map[change.Name]change.Counts{}, nextLook: time.Now().Add(soonestLook), restedAt: time.Now()}
+	f := &flow{session: s, pending: map[change.Name]change.Counts{}, restedAt: time.Now()}
+	f.looks.done(time.Now())
+	f.asks.done(time.Now())
 	defer func() {
 		if f.stream != nil {
 			f.stream.Confirm(s.position.Mark)
@@ -88,7 +102,7 @@ func (s *session) flow(ctx context.Context) error {
 }
 
 func (f *flow) untilAlarm() time.Duration {
-	wait := time.Until(f.nextLook)
+	wait := min(time.Until(f.looks.next), time.Until(f.asks.next))
 	if f.busy {
 		wait = min(wait, restAfter)
 	}
@@ -130,7 +144,12 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 			return false, err
 		}
 	}
-	if arrived || time.Now().After(f.nextLook) {
+	if arrived || time.Now().After(f.asks.next) {
+		if err := f.serve(ctx); err != nil {
+			return false, err
+		}
+	}
+	if arrived || time.Now().After(f.looks.next) {
 		if err := f.look(ctx); err != nil {
 			return false, err
 		}
@@ -148,41 +167,38 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 	return arrived && !f.Follow, nil
 }
 
-// look reads the requests and judges every table's definition.
-func (f *flow) look(ctx context.Context) (err error) {
+// look judges every table's definition.
+func (f *flow) look(ctx context.Context) error {
 	start := time.Now()
-	f.busy = true
-	if f.requests, err = f.target.Requests(ctx); err != nil {
-		return err
-	}
-	if err := f.serve(ctx); err != nil {
-		return err
-	}
 	decisions, err := f.assess(ctx)
 	if err != nil {
 		return err
 	} else if disruptive(decisions) {
 		return errReplan
 	}
-	if took := time.Since(start); f.lookCost == 0 || took < f.lookCost {
-		f.lookCost = took
-	}
-	f.nextLook = time.Now().Add(min(max(lookFactor*f.lookCost, soonestLook), latestLook))
-	if len(decisions) == 0 {
+	if f.looks.done(start); len(decisions) == 0 {
 		return nil
 	}
 	records := make([]*connector.Record, len(decisions))
 	for i, d := range decisions {
 		records[i] = d.next
 	}
+	f.busy = true
 	return f.save(ctx, records)
 }
 
-// serve carries out the requests that need no copy.
-func (f *flow) serve(ctx context.Context) error {
+// serve reads the requests, and carries out those that need no copy.
+func (f *flow) serve(ctx context.Context) (err error) {
+	start := time.Now()
+	f.busy = true
+	if f.requests, err = f.target.Requests(ctx); err != nil {
+		return err
+	}
+	f.asks.done(start)
 	for _, request := range f.requests {
 		r := f.records[request.Table]
 		if request.Kind == connector.Refresh && r != nil && (r.Phase == connector.Live || r.Phase == connector.Copying) {
+			f.looks.next = start
 			continue
 		}
 		err := f.insist(ctx, connector.Parking, false, func(connector.Care) error {

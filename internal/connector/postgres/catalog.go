@@ -113,7 +113,7 @@ var catalogQuery = `SELECT c.oid::int8, n.nspname AS schema, c.relname AS name, 
 	pub.oid IS NOT NULL AND NOT EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = c.oid) AS wide,
 	concat(pub.oid, ':', pub.xmin, ':') || CASE WHEN pub.puballtables THEN 'all' ELSE coalesce(
 		(SELECT oid::text FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = c.oid), BY_SCHEMA) END
-		|| concat((SELECT string_agg(':' || oid, '' ORDER BY oid) FROM pg_publication_rel r WHERE prpubid = pub.oid AND prrelid = ANY (tree.rels) AND ` + filtered + `)) AS published
+		|| concat((SELECT string_agg(':' || oid, '' ORDER BY oid) FROM pg_publication_rel r WHERE prpubid = pub.oid AND prrelid = ANY (tree.rels) AND FILTERED)) AS published
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace LEFT JOIN pg_publication pub ON pub.pubname = $2,
 	LATERAL (WITH RECURSIVE down (oid, kind) AS (SELECT c.oid, c.relkind
 		UNION ALL SELECT k.oid, k.relkind FROM down JOIN pg_inherits ON inhparent = down.oid AND down.kind = 'p' JOIN pg_class k ON k.oid = inhrelid)
@@ -127,7 +127,7 @@ func readCatalog(ctx context.Context, c *conn, oids []uint32, publication string
 		bySchema = `(SELECT concat(s.oid, ':', d.xmin) FROM pg_publication_namespace s, pg_depend d WHERE pnpubid = pub.oid AND pnnspid = n.oid
 			AND d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.refclassid = 'pg_namespace'::regclass LIMIT 1)`
 	}
-	rows, err := queryAs[pgTable](ctx, c, strings.Replace(catalogQuery, "BY_SCHEMA", bySchema, 1), oidArray(oids), publication)
+	rows, err := queryAs[pgTable](ctx, c, strings.NewReplacer("BY_SCHEMA", bySchema, "FILTERED", c.filtered()).Replace(catalogQuery), oidArray(oids), publication)
 	if err != nil {
 		return nil, err
 	}

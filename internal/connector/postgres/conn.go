@@ -46,6 +46,10 @@ SELECT set_config(name, value, false) FROM (VALUES
 SELECT pg_backend_pid(), current_setting('server_version_num'), (pg_control_system()).system_identifier,
 	(SELECT oid FROM pg_database WHERE datname = current_database()), pg_postmaster_start_time(), current_user`
 
+// byIndex makes a connection find rows by their key, whatever the statistics of a
+// table or catalog that was empty a moment ago suggest.
+const byIndex = "SET enable_seqscan = off;"
+
 // conn is a connection that notices when its server falls silent.
 type conn struct {
 	pg      *pgconn.PgConn

@@ -38,9 +38,7 @@ func (d *dialect) open(ctx context.Context) (*writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Rows are found by their key, whatever the statistics of a table that was
-	// empty a moment ago suggest.
-	rows, err := c.run(ctx, `SET enable_seqscan = off;
+	rows, err := c.run(ctx, byIndex+`
 		DO 'BEGIN SET session_replication_role = replica; EXCEPTION WHEN insufficient_privilege THEN END';
 		SHOW session_replication_role`)
 	if err != nil {

@@ -62,6 +62,10 @@ func (l *location) Source(ctx context.Context, o connector.Options) (connector.S
 	if err != nil {
 		return nil, err
 	}
+	if _, err := s.conn.run(ctx, byIndex); err != nil {
+		s.Close()
+		return nil, err
+	}
 	return s, nil
 }
 

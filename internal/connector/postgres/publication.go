@@ -10,8 +10,13 @@ import (
 	"github.com/millrace/millrace/internal/connector/sqltarget"
 )
 
-// filtered is the condition that pg_publication_rel r leaves out rows or columns.
-const filtered = "coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL"
+// filtered is the condition that a row of pg_publication_rel leaves out rows or columns.
+func (c *conn) filtered() string {
+	if c.version < 150000 {
+		return "false"
+	}
+	return "(prqual IS NOT NULL OR prattrs IS NOT NULL)"
+}
 
 // comment marks a publication as made for one target.
 func (s *source) comment() string { return "Millrace sync to " + s.Peer }
@@ -31,7 +36,7 @@ func (s *source) publication(ctx context.Context) (publication, error) {
 	rows, err := queryAs[publication](ctx, s.conn, `SELECT true AS exists, pg_has_role(pubowner, 'USAGE') AS owned, pubviaroot AS viaroot,
 		pubinsert AND pubupdate AND pubdelete AND pubtruncate AS complete, obj_description(p.oid, 'pg_publication') AS comment,
 		ARRAY(SELECT prrelid::int8 FROM pg_publication_rel WHERE prpubid = p.oid) AS tables,
-		ARRAY(SELECT prrelid::int8 FROM pg_publication_rel r WHERE prpubid = p.oid AND `+filtered+`) AS filtered
+		ARRAY(SELECT prrelid::int8 FROM pg_publication_rel r WHERE prpubid = p.oid AND `+s.conn.filtered()+`) AS filtered
 		FROM pg_publication p WHERE pubname = $1`, s.slot)
 	if len(rows) == 0 {
 		return publication{Managed: true}, err

@@ -39,7 +39,7 @@ func (s *source) snapshot(ctx context.Context, names []change.Name, exported str
 		return nil, err
 	}
 	snap := &snapshot{server: s.server, holder: holder, mark: mark}
-	sql := beginRead
+	sql := beginRead + byIndex
 	if exported != "" {
 		sql += "SET TRANSACTION SNAPSHOT " + sqltarget.String(exported) + ";"
 	}
