@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"strings"
 	"sync"
 	"syscall"
@@ -25,7 +26,11 @@ type suite struct{ *testing.M }
 func (s suite) Run() int { return testenv.Main(s.M) }
 
 func TestMain(m *testing.M) {
-	testscript.Main(suite{m}, map[string]func(){"millrace": func() { os.Exit(cli.Main()) }})
+	testscript.Main(suite{m}, map[string]func(){"millrace": func() {
+		// A test limits the size of files, for a write to fail as on a full disk.
+		signal.Ignore(syscall.SIGXFSZ)
+		os.Exit(cli.Main())
+	}})
 }
 
 // pair is a source and a target, and the commands between them.
@@ -147,7 +152,7 @@ func (r *process) eventually(check func() error) {
 		select {
 		case <-r.exited:
 			if err := check(); err != nil {
-				r.t.Fatalf("millrace has exited, and: %v", err)
+				r.t.Fatalf("millrace has ended (%s), and: %v", r.cmd.ProcessState, err)
 			}
 			return nil
 		default:
