@@ -51,6 +51,8 @@ type bench struct {
 
 	mu       sync.Mutex
 	cleanups []func()
+	// ending keeps the failures that cleaning up causes from cutting it short.
+	ending sync.Mutex
 }
 
 func main() {
@@ -113,6 +115,7 @@ func (b *bench) scope(work func()) {
 }
 
 func (b *bench) Fatal(args ...any) {
+	b.ending.Lock()
 	log.Println(args...)
 	b.cleanUpTo(0)
 	os.Exit(1)
