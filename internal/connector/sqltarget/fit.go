@@ -27,8 +27,11 @@ var lossy = regexp.MustCompile(`^(name|"char"|money|interval.+|time\(.*|.*\)\[\]
 
 // convertible reports whether values of one type can be stored in a column of
 // another, given that each passes the Test from fit.
-func convertible(from, to change.Type, sameEngine bool) bool {
+func convertible(from change.Type, column *Column, sameEngine bool) bool {
+	to := column.Type
 	switch {
+	case to.Kind == change.Other && lossy.MatchString(column.Native):
+		return false
 	case to.Kind == change.Text || to.Kind == change.Mixed:
 		return true
 	case to.Kind == change.Other || to.Kind == change.JSON || to.Kind == change.UUID:

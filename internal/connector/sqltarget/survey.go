@@ -96,15 +96,16 @@ func (t *Target) Survey(ctx context.Context, records []*connector.Record) (map[c
 	for _, r := range records {
 		def := r.Table
 		out := connector.Site{Computes: t.native(def), Problems: t.vetNames(def)}
-		if other, clash := taken[t.placeID(def)]; clash && r.Phase != connector.Gone {
-			out.Problems = append(out.Problems, connector.Problemf(connector.Config,
-				"%s and %s would be one table in the target", other, def.Name).Fixf("leave one out with --exclude"))
-		}
+		place := t.placeID(def)
 		if r.Phase != connector.Gone {
-			taken[t.placeID(def)] = def.Name
+			if other, clash := taken[place]; clash {
+				out.Problems = append(out.Problems, connector.Problemf(connector.Config,
+					"%s and %s would be one table in the target", other, def.Name).Fixf("leave one out with --exclude"))
+			}
+			taken[place] = def.Name
 		}
 		if r.Shape() == nil {
-			out.Owner = owners[t.placeID(def)]
+			out.Owner = owners[place]
 		}
 		if s := (*t.sites.Load())[def.Name]; s == nil {
 			missing = append(missing, def)
@@ -204,7 +205,7 @@ func (s *shared) vetColumns(def *change.Table, e *Existing) []*connector.Problem
 		case have.Generated && !c.Generated:
 			problems = append(problems, connector.Problemf(connector.Config, "the target's %s computes column %s, and the source does not", place, Ident(c.Name)).
 				Fixf("make it a plain column"))
-		case !s.asWanted(def, c, have) && (!convertible(c.Type, have.Type, s.native(def)) || have.Type.Kind == change.Other && lossy.MatchString(have.Native)):
+		case !s.asWanted(def, c, have) && !convertible(c.Type, have, s.native(def)):
 			problems = append(problems, connector.Problemf(connector.Config, "column %s of the target's %s is %s, which cannot hold the source's %s exactly",
 				Ident(c.Name), place, have.Native, c.Native).Fixf("%s", s.retype(def, c, want.Native)))
 		}
@@ -215,11 +216,16 @@ func (s *shared) vetColumns(def *change.Table, e *Existing) []*connector.Problem
 				Fixf("%s ALTER COLUMN %s DROP NOT NULL", alter, Ident(c.Name)))
 		}
 	}
-	if len(def.Key) > 0 && !slices.ContainsFunc(e.Uniques, func(u []string) bool { return s.isKey(def, u) }) {
+	if len(def.Key) > 0 && !s.hasKey(def, e) {
 		problems = append(problems, connector.Problemf(connector.Warning, "the target's %s has no unique index on the key, so changes may be slow", place).
 			Fixf("%s ADD PRIMARY KEY (%s)", alter, KeyList(def)))
 	}
 	return problems
+}
+
+// hasKey reports whether an existing table has a unique index on the key.
+func (s *shared) hasKey(def *change.Table, e *Existing) bool {
+	return slices.ContainsFunc(e.Uniques, func(u []string) bool { return s.isKey(def, u) })
 }
 
 // isKey reports whether the named columns are exactly the table's key.

@@ -39,7 +39,7 @@ func (s *shared) newTable(def *change.Table, name change.Name, e *Existing) (*ta
 		shared: s, def: def, quoted: s.dialect.Quote(name), templates: map[string]*Template{},
 		to: make([]*Column, len(def.Columns)), tests: make([][]Test, len(def.Columns)),
 		bound: e.Bound, extras: len(e.Columns) > len(def.Columns),
-		unique:  slices.ContainsFunc(e.Uniques, func(u []string) bool { return s.isKey(def, u) }),
+		unique:  s.hasKey(def, e),
 		crowded: slices.ContainsFunc(e.Uniques, func(u []string) bool { return !s.isKey(def, u) }),
 	}
 	for i, c := range def.Columns {
