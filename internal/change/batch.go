@@ -1,6 +1,7 @@
 package change
 
 import (
+	"bytes"
 	"encoding/binary"
 	"strings"
 )
@@ -19,6 +20,13 @@ const (
 	Delete
 	// Truncate holds no cells.
 	Truncate
+	// Sweep deletes every row that has the values of its present cells, as a
+	// Link does. Tables further down follow by their own Links; each of those has
+	// a Sweep without cells in the same bundle and transaction.
+	Sweep
+	// Reassign is Sweep for a Link that changes rows. The Before row ahead of it
+	// has the values to look for, and its own present cells are to be set.
+	Reassign
 )
 
 // State is what a cell holds.
@@ -36,6 +44,10 @@ const (
 	MixedInt
 	MixedFloat
 	MixedBytes
+	// recoded is text that does not turn back into the bytes that the source
+	// holds. It is stored with those bytes and their length after it, and reads
+	// as a Value.
+	recoded
 
 	stateBits = 3
 )
@@ -78,6 +90,49 @@ func (b *Batch) EndEmpty(r Row) {
 // Cell returns a cell. The bytes belong to the batch, and are never nil for a
 // value.
 func (b *Batch) Cell(row, col int) (State, []byte) {
+	s, v := b.stored(row, col)
+	if s == recoded {
+		text, _ := splitRecoded(v)
+		return Value, text
+	}
+	return s, v
+}
+
+// AddRecoded appends text, and the bytes that it is in the source's character set.
+func (b *Batch) AddRecoded(text, original []byte) {
+	b.data = binary.BigEndian.AppendUint32(append(append(b.data, text...), original...), uint32(len(original)))
+	b.Add(recoded, nil)
+}
+
+// Original returns what AddRecoded kept of a cell, or nil.
+func (b *Batch) Original(row, col int) (original []byte) {
+	if s, v := b.stored(row, col); s == recoded {
+		_, original = splitRecoded(v)
+	}
+	return original
+}
+
+// splitRecoded returns no original for a damaged cell.
+func splitRecoded(v []byte) (text, original []byte) {
+	end := len(v) - 4
+	if end < 0 || uint64(binary.BigEndian.Uint32(v[end:])) > uint64(end) {
+		return v, nil
+	}
+	start := end - int(binary.BigEndian.Uint32(v[end:]))
+	return v[:start:start], v[start:end]
+}
+
+// AddFrom appends a cell of any batch.
+func (b *Batch) AddFrom(from *Batch, row, col int) { b.Add(from.stored(row, col)) }
+
+// Equal reports whether two rows have the same cell.
+func (b *Batch) Equal(i, j, col int) bool {
+	s, v := b.stored(i, col)
+	t, w := b.stored(j, col)
+	return s == t && bytes.Equal(v, w)
+}
+
+func (b *Batch) stored(row, col int) (State, []byte) {
 	i := row*len(b.Table.Columns) + col
 	cell := b.cells[i]
 	s := State(cell & (1<<stateBits - 1))
@@ -109,7 +164,7 @@ func (b *Batch) Reset() {
 // Copy appends a row of another batch of the same table.
 func (b *Batch) Copy(from *Batch, row int) {
 	for col := range b.Table.Columns {
-		b.Add(from.Cell(row, col))
+		b.AddFrom(from, row, col)
 	}
 	b.End(from.Rows[row])
 }
@@ -129,7 +184,7 @@ func (b *Batch) Filter(keep func(row int) bool) *Batch {
 // equal only for equal cells. AddCells reads it.
 func (b *Batch) AppendCells(dst []byte, row int, cols []int) []byte {
 	for _, col := range cols {
-		s, v := b.Cell(row, col)
+		s, v := b.stored(row, col)
 		dst = binary.AppendUvarint(dst, uint64(len(v))<<stateBits|uint64(s))
 		dst = append(dst, v...)
 	}

@@ -19,6 +19,9 @@ type Bundle struct {
 	// Suspects are tables whose definition may have changed. Their catalog
 	// entries must be judged before the bundle is applied.
 	Suspects []Name
+	// Altered is a table's next definition, which the log has shown to be a
+	// harmless change. Such a bundle has no rows, and ends its stream.
+	Altered *Table
 	// Release, if set, hands the buffers back once the bundle is applied.
 	Release func()
 }
@@ -41,7 +44,7 @@ func (c *Counts) Add(o Counts) {
 
 // Counts tallies the changes in a batch.
 func (b *Batch) Counts() Counts {
-	var n [Truncate + 1]int64
+	var n [Reassign + 1]int64
 	for _, r := range b.Rows {
 		n[r.Op]++
 	}

@@ -45,7 +45,7 @@ func Decode(t *Table, src []byte) (*Batch, error) {
 	before := false
 	for len(in.rest) > 0 && !in.bad {
 		op, commit, seq := in.uvarint(), in.uvarint(), in.uvarint()
-		if op > uint64(Truncate) || seq > math.MaxUint32 || before && Op(op) != Update {
+		if op > uint64(Reassign) || seq > math.MaxUint32 || before && Op(op) != Update && Op(op) != Reassign || !before && Op(op) == Reassign {
 			return nil, errDamaged
 		}
 		before = Op(op) == Before
@@ -98,7 +98,7 @@ func (in *input) uvarint() uint64 {
 func (in *input) cell() (State, []byte) {
 	head := in.uvarint()
 	s, size := State(head&(1<<stateBits-1)), head>>stateBits
-	if s > MixedBytes || size > uint64(len(in.rest)) {
+	if s > recoded || size > uint64(len(in.rest)) {
 		in.bad = true
 		return Null, nil
 	}

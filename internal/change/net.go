@@ -1,7 +1,6 @@
 package change
 
 import (
-	"bytes"
 	"hash/maphash"
 	"math/bits"
 )
@@ -152,9 +151,7 @@ func (r *Reducer) find(row int, cols []int) (f *fate, isNew bool) {
 
 func (b *Batch) equal(i, j int, cols []int) bool {
 	for _, col := range cols {
-		s, v := b.Cell(i, col)
-		t, w := b.Cell(j, col)
-		if s != t || !bytes.Equal(v, w) {
+		if !b.Equal(i, j, col) {
 			return false
 		}
 	}
@@ -174,9 +171,9 @@ func (b *Batch) partial(row int) bool {
 // merge appends a copy of the newer row whose absent cells come from the older.
 func (b *Batch) merge(older, newer int) int32 {
 	for col := range b.Table.Columns {
-		s, v := b.Cell(newer, col)
+		s, v := b.stored(newer, col)
 		if s == Absent {
-			s, v = b.Cell(older, col)
+			s, v = b.stored(older, col)
 		}
 		b.Add(s, v)
 	}

@@ -33,6 +33,7 @@ const (
 	Bytes       Kind = "bytes"       // \x00ff
 	Date        Kind = "date"        // 2024-02-29, 0044-03-15 BC, infinity, -infinity
 	Time        Kind = "time"        // 23:59:59.999999
+	Duration    Kind = "duration"    // -838:59:59.5
 	Timestamp   Kind = "timestamp"   // 2024-02-29 23:59:59.5, with BC and infinities as Date
 	TimestampTZ Kind = "timestamptz" // 2024-02-29 23:59:59.5+00, always in UTC
 	UUID        Kind = "uuid"        // lower case, with hyphens
@@ -48,7 +49,7 @@ type Type struct {
 	// Text. Zero means no limit.
 	Size int `json:"size,omitempty"`
 	// Scale is the digits after the point, for a Decimal with a Size and for
-	// Time, Timestamp and TimestampTZ.
+	// Time, Duration, Timestamp and TimestampTZ.
 	Scale int `json:"scale,omitempty"`
 }
 
@@ -77,6 +78,13 @@ type Column struct {
 	Default   string `json:"default,omitempty"`
 	// Generated makes Default the expression that computes every value.
 	Generated bool `json:"generated,omitempty"`
+	// Computed is Generated with values that the source gives, in its log too.
+	Computed bool `json:"computed,omitempty"`
+	// Hidden columns are left out of SELECT *.
+	Hidden bool `json:"hidden,omitempty"`
+	// Remedy is the option of the source's URL that deals with values which
+	// other engines lack: dates outside the calendar, or text with a NUL.
+	Remedy string `json:"remedy,omitempty"`
 	// Identity marks a column that the engine numbers by itself.
 	Identity bool `json:"identity,omitempty"`
 	// Fill is the value of this column in rows older than the column.
@@ -104,6 +112,7 @@ type Table struct {
 	// Key lists the indexes in Columns that identify a row; it may be empty.
 	Key     []int   `json:"key,omitempty"`
 	Indexes []Index `json:"indexes,omitempty"`
+	Links   []Link  `json:"links,omitempty"`
 	// Needs holds repeatable statements that create, in a target of the same
 	// engine, the types and sequences that the columns use.
 	Needs []string `json:"needs,omitempty"`

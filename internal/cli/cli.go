@@ -14,11 +14,12 @@ import (
 
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/connector/duckdb"
+	"github.com/millrace/millrace/internal/connector/mysql"
 	"github.com/millrace/millrace/internal/connector/postgres"
 	"github.com/millrace/millrace/internal/connector/sqlite"
 )
 
-var drivers = connector.Registry{postgres.Driver, sqlite.Driver, duckdb.Driver}
+var drivers = connector.Registry{postgres.Driver, mysql.Driver, sqlite.Driver, duckdb.Driver}
 
 // The exit statuses.
 const (

@@ -18,7 +18,9 @@ type Options struct {
 	Timeout time.Duration
 	// BundleSize bounds a bundle in bytes. Zero leaves that to the source.
 	BundleSize int
-	Log        *slog.Logger
+	// Workers is the number of scans that may run at once.
+	Workers int
+	Log     *slog.Logger
 }
 
 // Location is a parsed URL.

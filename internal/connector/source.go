@@ -55,6 +55,13 @@ type LogSnapshot interface {
 	Fetch(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error
 }
 
+// LateSnapshot is a LogSnapshot that cannot fix the state of every table.
+type LateSnapshot interface {
+	// Late reports whether a table is read as its one range finds it, and after
+	// that scan at which mark.
+	Late(name change.Name) (mark uint64, late bool)
+}
+
 // RawScanner is a Snapshot that can hand over a range in its engine's own
 // bulk format, for a RawLoader of that engine.
 type RawScanner interface {
@@ -100,6 +107,8 @@ type Watch struct {
 	Table *change.Table
 	// From is the mark before which the table's changes are skipped.
 	From uint64
+	// Gone means that the table is known to have been dropped or renamed.
+	Gone bool
 }
 
 // Ruling says what a change of definition means for a copy.
@@ -109,6 +118,9 @@ type Ruling int
 const (
 	// Unchanged: at most the fingerprint needs saving.
 	Unchanged Ruling = iota
+	// Await: a Stream will tell what happened, or else the ruling changes once
+	// it has reached the mark Until.
+	Await
 	// Follow: the copy can be altered in place, and a new Stream reads on.
 	Follow
 	// Recopy: rows changed in a way that the log does not show.
@@ -120,8 +132,9 @@ const (
 // Verdict is the result of Judge.
 type Verdict struct {
 	Ruling Ruling
-	// Table is the definition to go on with, for Unchanged and Follow.
+	// Table is the definition to go on with, unless the table has to be copied.
 	Table *change.Table
+	Until uint64
 	Why   string
 }
 

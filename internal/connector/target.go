@@ -154,6 +154,10 @@ type Target interface {
 // first call opens. Nothing is visible or durable before Commit, and after an
 // error only Rollback is allowed. Once the claim is lost, calls fail with
 // class Fenced.
+//
+// Where DDL commits by itself, Alter and Promote commit what came before them,
+// and their DDL outlasts a Rollback or a kill. State then gives the record that
+// matches the table, and Promote sets Built in the records that it was given.
 type Applier interface {
 	// Apply applies changes to live tables. Rows whose Commit is not zero and
 	// lies before the committed position are skipped.
@@ -164,12 +168,12 @@ type Applier interface {
 	Save(ctx context.Context, r *Record) error
 	// Alter makes a live table follow a harmless change of definition. It
 	// fails with class Stale if the table has to be rebuilt.
-	Alter(ctx context.Context, was, now *change.Table) error
+	Alter(ctx context.Context, was *change.Table, next *Record) error
 	// Discard drops a table's staging table, progress and spool.
 	Discard(ctx context.Context, t *change.Table) error
 	// Promote puts finished copies in place, then applies their spooled
-	// changes from the given mark on.
-	Promote(ctx context.Context, records []*Record, from uint64, care Care) error
+	// changes, each from its mark on.
+	Promote(ctx context.Context, records []*Record, from map[change.Name]uint64, care Care) error
 	// Unpark applies a table's parked changes, parking again what is refused.
 	Unpark(ctx context.Context, t *change.Table) error
 	// Done removes a request.

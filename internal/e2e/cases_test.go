@@ -13,47 +13,88 @@ import (
 
 // A case is a script in testdata/cases, with a line "-- sync" wherever the copy
 // has to equal the source, as it also must at the end. Lines at its top say
-// which tables may be "copied again", and which engines it can go "not into".
+// which tables may be "copied again", which engines it can go "not from" and "not
+// into", and which "options" the source's URL needs for another engine.
 type testCase string
 
-func (c testCase) lists(label, word string) bool {
-	m := regexp.MustCompile(`(?m)^-- ` + label + `: (.*)$`).FindStringSubmatch(string(c))
-	return m != nil && slices.Contains(strings.Fields(m[1]), word)
+func (c testCase) line(label string) []string {
+	if m := regexp.MustCompile(`(?m)^-- ` + label + `: (.*)$`).FindStringSubmatch(string(c)); m != nil {
+		return strings.Fields(m[1])
+	}
+	return nil
+}
+
+func (c testCase) lists(label, word string) bool { return slices.Contains(c.line(label), word) }
+
+// way is a pair of ends that cases run between.
+type way struct {
+	name     string
+	from, to string
+	follow   bool
+	// ends makes the source and the target.
+	ends func(t *testing.T, w way) (source, target *testenv.DB)
+}
+
+func onPostgres(version int) func(*testing.T, way) (source, target *testenv.DB) {
+	return func(t *testing.T, w way) (source, target *testenv.DB) {
+		server := testenv.Shared(t, version)
+		if w.to == "postgres" {
+			return server.Database(t), server.Database(t)
+		}
+		return server.Database(t), testenv.New(t, w.to)
+	}
+}
+
+func onUsual(t *testing.T, w way) (source, target *testenv.DB) {
+	return testenv.New(t, w.from), testenv.New(t, w.to)
+}
+
+func onOdd(t *testing.T, w way) (source, target *testenv.DB) {
+	if testenv.IsMySQL(w.to) {
+		return oddMySQL(t, w.from).Database(t), oddMySQL(t, w.to).Database(t)
+	}
+	return oddMySQL(t, w.from).Database(t), testenv.New(t, w.to)
 }
 
 func TestCases(t *testing.T) {
+	runCases(t, "postgres", []way{
+		{"twice", "postgres", "postgres", false, onPostgres(0)},
+		{"following", "postgres", "postgres", true, onPostgres(0)},
+		{"twice on 18", "postgres", "postgres", false, onPostgres(18)},
+		{"into sqlite", "postgres", "sqlite", true, onPostgres(18)},
+		{"into duckdb", "postgres", "duckdb", false, onPostgres(0)},
+	})
+}
+
+func TestMySQLCases(t *testing.T) {
+	runCases(t, "mysql", []way{
+		{"twice on mariadb", "mariadb", "mariadb", false, onUsual},
+		{"twice on odd mysql", "mysql", "mysql", false, onOdd},
+		{"following odd mariadb into mysql", "mariadb", "mysql", true, onOdd},
+		{"following mysql into postgres", "mysql", "postgres", true, onUsual},
+		{"mariadb into duckdb", "mariadb", "duckdb", false, onUsual},
+		{"mariadb into sqlite", "mariadb", "sqlite", false, onUsual},
+	})
+}
+
+func runCases(t *testing.T, folder string, ways []way) {
 	t.Parallel()
-	files, _ := filepath.Glob("testdata/cases/postgres/*.sql")
+	files, _ := filepath.Glob("testdata/cases/" + folder + "/*.sql")
 	if len(files) == 0 {
 		t.Fatal("no cases")
-	}
-	ways := []struct {
-		name    string
-		version int
-		engine  string
-		follow  bool
-	}{
-		{"twice", 0, "postgres", false},
-		{"following", 0, "postgres", true},
-		{"twice on 18", 18, "postgres", false},
-		{"into sqlite", 18, "sqlite", true},
-		{"into duckdb", 0, "duckdb", false},
 	}
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		must(t, err)
-		for _, way := range ways {
-			if c := testCase(text); !c.lists("not into", way.engine) {
-				t.Run(strings.TrimSuffix(filepath.Base(file), ".sql")+"/"+way.name, func(t *testing.T) {
+		for _, w := range ways {
+			if c := testCase(text); !c.lists("not into", w.to) && !c.lists("not from", w.from) && (w.from == w.to || !c.lists("not into", "another")) {
+				t.Run(strings.TrimSuffix(filepath.Base(file), ".sql")+"/"+w.name, func(t *testing.T) {
 					t.Parallel()
-					server := testenv.Shared(t, way.version)
-					var target *testenv.DB
-					if way.engine == "postgres" {
-						target = server.Database(t)
-					} else {
-						target = testenv.New(t, way.engine)
+					source, target := w.ends(t, w)
+					if options := c.line("options"); w.from != w.to && options != nil {
+						source = source.Via(source.URL + "?" + options[0])
 					}
-					c.run(newPair(t, server.Database(t), target), way.follow)
+					c.run(newPair(t, source, target), w.follow)
 				})
 			}
 		}
@@ -71,7 +112,9 @@ func (c testCase) run(p *pair, follow bool) {
 	}
 	for _, step := range steps[1:] {
 		if p.source.Script(step); follow {
-			follower.eventually(p.compare)
+			if follower.eventually(p.compare); p.source.Engine != "postgres" {
+				continue
+			}
 			// A published table without a replica identity would refuse the next step.
 			p.source.Await(`SELECT c.relname FROM pg_publication_rel JOIN pg_class c ON c.oid = prrelid
 				WHERE relreplident = 'd' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)`, "")

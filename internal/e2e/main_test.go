@@ -260,3 +260,33 @@ func (p *pair) leftNothing() {
 	p.t.Helper()
 	p.source.Want("SELECT slot_name"+slots+" UNION ALL SELECT pubname FROM pg_publication", "")
 }
+
+func eachMySQL(t *testing.T, test func(t *testing.T, engine string)) {
+	t.Parallel()
+	for _, engine := range []string{"mariadb", "mysql"} {
+		t.Run(engine, func(t *testing.T) {
+			t.Parallel()
+			test(t, engine)
+		})
+	}
+}
+
+// between makes a pair on the shared servers.
+func between(t *testing.T, from, to, setup string) *pair {
+	p := newPair(t, testenv.New(t, from), testenv.New(t, to))
+	p.source.Script(setup)
+	return p
+}
+
+// oddMySQL is a server whose settings differ from the usual wherever a sync could notice.
+func oddMySQL(t *testing.T, engine string) *testenv.Server {
+	settings := []string{
+		"default_time_zone = '-07:30'", "character_set_server = latin1", "binlog_checksum = NONE", "max_binlog_size = 256K", "max_allowed_packet = 4M",
+		"transaction_isolation = READ-COMMITTED", "local_infile = 1", "log_bin_trust_function_creators = 1",
+	}
+	if engine == "mariadb" {
+		return testenv.SharedMySQL(t, engine, append(settings, "log_bin_compress = 1", "log_bin_compress_min_len = 10", "local_infile = 0")...)
+	}
+	return testenv.SharedMySQL(t, engine, append(settings, "gtid_mode = OFF", "enforce_gtid_consistency = OFF", "binlog_transaction_compression = 1",
+		"binlog_rows_query_log_events = 1")...)
+}

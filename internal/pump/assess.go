@@ -181,17 +181,19 @@ func (s *session) decide(r *connector.Record, now *change.Table) (*decision, err
 	switch {
 	case verdict.Ruling == connector.Lost && !s.RefreshOnGap && !excused:
 		return nil, withGapFix(connector.Problemf(connector.Failed, "changes of %s may be missing: %s", name, verdict.Why))
-	case s.StopOnSchemaChange && !excused && (verdict.Ruling == connector.Recopy || verdict.Ruling == connector.Follow && !r.Table.SameRows(now)):
-		return nil, connector.Problemf(connector.Failed, "the schema of %s changed at the source, and --on-schema-change is stop", name).
-			Fixf("sync once with --on-schema-change follow")
+	case s.StopOnSchemaChange && !excused && (verdict.Ruling == connector.Recopy || verdict.Ruling == connector.Follow && !r.Table.SameRows(now) || verdict.Ruling == connector.Await && why+s.reshaped[name] != ""):
+		return nil, schemaChanged(name)
 	case why != "":
 		return newCopy(r, now, why), nil
 	case verdict.Ruling >= connector.Recopy:
 		return newCopy(r, now, verdict.Why), nil
-	case verdict.Ruling == connector.Unchanged && s.reshaped[name] != "" && !r.Polled:
+	case verdict.Ruling <= connector.Await && s.reshaped[name] != "" && !r.Polled:
 		return newCopy(r, now, s.reshaped[name]), nil
-	case verdict.Ruling == connector.Follow && r.Phase == connector.Copying && !r.Table.SameShape(verdict.Table):
-		return newCopy(r, now, "it was altered while it was being copied"), nil
+	case r.Phase == connector.Copying && (verdict.Ruling == connector.Await || verdict.Ruling == connector.Follow && !r.Table.SameShape(verdict.Table)):
+		return newCopy(r, now, alteredInCopy), nil
+	case verdict.Ruling == connector.Await:
+		s.goal = max(s.goal, verdict.Until)
+		return nil, nil
 	case verdict.Table == r.Table:
 		return nil, nil
 	}
@@ -201,6 +203,13 @@ func (s *session) decide(r *connector.Record, now *change.Table) (*decision, err
 		return &decision{action: alter, next: &next, now: now}, nil
 	}
 	return &decision{action: note, next: &next}, nil
+}
+
+const alteredInCopy = "it was altered while it was being copied"
+
+func schemaChanged(name change.Name) error {
+	return connector.Problemf(connector.Failed, "the schema of %s changed at the source, and --on-schema-change is stop", name).
+		Fixf("sync once with --on-schema-change follow")
 }
 
 // outgrown reports whether a polled table may now hold rows that its copy cannot.

@@ -27,7 +27,9 @@ type copier struct {
 
 	tables []*tableCopy
 	snap   connector.Snapshot
-	mark   uint64
+	// mark is the snapshot's, marks those of its tables, and last the greatest.
+	mark, last uint64
+	marks      map[change.Name]uint64
 }
 
 // tableCopy is the copy of one table.
@@ -142,7 +144,21 @@ func (c *copier) load(ctx context.Context) error {
 			}})
 		}
 	}
-	return c.work(ctx, loaders, tasks)
+	err := c.work(ctx, loaders, tasks)
+	c.last, c.marks = c.mark, map[change.Name]uint64{}
+	for _, t := range c.tables {
+		name := t.record.Table.Name
+		mark, _ := c.late(name)
+		c.marks[name], c.last = max(mark, c.mark), max(mark, c.last)
+	}
+	return err
+}
+
+func (c *copier) late(name change.Name) (mark uint64, late bool) {
+	if snap, ok := c.snap.(connector.LateSnapshot); ok {
+		return snap.Late(name)
+	}
+	return 0, false
 }
 
 func (c *copier) stage(ctx context.Context, l connector.Loader, t *tableCopy) error {
@@ -157,7 +173,7 @@ func (c *copier) stage(ctx context.Context, l connector.Loader, t *tableCopy) er
 	if polled {
 		// The hashes are kept in the order of one scan.
 		t.ranges = []string{""}
-	} else if len(def.Key) > 0 {
+	} else if _, late := c.late(def.Name); len(def.Key) > 0 && !late {
 		pending, loaded, err := l.Pending(ctx, def)
 		if err != nil || loaded > 0 {
 			t.ranges, t.resumed, t.estimate = pending, true, t.estimate*int64(len(pending))/int64(max(1, len(pending)+loaded))
@@ -282,6 +298,8 @@ func (c *copier) mendTable(ctx context.Context, l connector.Loader, t *tableCopy
 				return errPast
 			} else if row.Op == change.Truncate {
 				return connector.Problemf(connector.Stale, "it was emptied since its copy began")
+			} else if row.Op >= change.Sweep {
+				return connector.Problemf(connector.Stale, "a foreign key changed its rows since its copy began")
 			}
 			if key = b.AppendCells(key[:0], i, def.Key); !seen[string(key)] {
 				seen[string(key)] = true

@@ -94,7 +94,7 @@ func (f *flow) advanceCopy(ctx context.Context) error {
 			f.startCopy(ctx, f.copying(), nil)
 		}
 		return nil
-	case g == nil || g.done != nil || f.seen.Mark < g.mark:
+	case g == nil || g.done != nil || f.seen.Mark < g.last:
 		return nil
 	}
 	if !g.mending && slices.ContainsFunc(g.tables, func(t *tableCopy) bool { return t.resumed }) {
@@ -144,7 +144,8 @@ func (f *flow) promote(ctx context.Context, decisions []*decision) error {
 	if err := f.survey(ctx, records); err != nil {
 		return err
 	}
-	var free, bound []*connector.Record
+	f.holdKin(func(name change.Name) bool { return g.has(name) && !spoilt[name] && f.stale[name] == "" })
+	var free, bound, linked []*connector.Record
 	allBound := true
 	for _, r := range records {
 		name := r.Table.Name
@@ -156,21 +157,23 @@ func (f *flow) promote(ctx context.Context, decisions []*decision) error {
 			allBound = allBound && !f.sites[name].Bound
 		case f.sites[name].Bound:
 			bound = append(bound, r)
+		case len(r.Table.Links) > 0:
+			linked = append(linked, r)
 		default:
 			free = append(free, r)
 		}
 	}
-	if allBound {
-		// They go with the first of the others, in one commit.
-		free = append(bound, free...)
-	} else {
+	if !allBound {
 		bound = nil
 	}
+	// These go with the first of the others, in one commit.
+	bound = append(bound, linked...)
+	free = append(bound, free...)
 	for len(free) > 0 {
 		some := free[:min(len(free), max(enactAtOnce, len(bound)))]
 		free, bound = free[len(some):], nil
 		err := f.insist(ctx, connector.Fast, false, func(care connector.Care) error {
-			if err := f.target.Promote(ctx, some, g.mark, care); err != nil {
+			if err := f.target.Promote(ctx, some, g.marks, care); err != nil {
 				return err
 			}
 			live := make([]*connector.Record, len(some))

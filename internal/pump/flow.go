@@ -121,13 +121,13 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 		return false, err
 	}
 	// The first copy begins where the log does, so its changes can wait there.
-	first := f.copy != nil && f.copy.first
+	first := f.copy != nil && f.copy.first && f.copy.running() != nil
 	if f.stream == nil && f.position.Token != "" && !first && (f.Follow || f.copy != nil || f.seen.Mark < f.goal) {
 		var watches []connector.Watch
 		for _, phase := range []connector.Phase{connector.Live, connector.Copying, connector.Gone} {
 			for _, r := range logged(f.active()) {
 				if r.Phase == phase {
-					watches = append(watches, connector.Watch{Table: r.Table, From: r.From})
+					watches = append(watches, connector.Watch{Table: r.Table, From: r.From, Gone: r.Phase == connector.Gone})
 				}
 			}
 		}
@@ -154,7 +154,8 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 			return false, err
 		}
 	}
-	if arrived {
+	// A look may have moved the goal.
+	if arrived = arrived && f.seen.Mark >= f.goal; arrived {
 		f.caughtUp, f.progressed = true, true
 		f.Progress.CaughtUp()
 	}
@@ -229,6 +230,11 @@ func (f *flow) take(ctx context.Context, b *change.Bundle) error {
 			return errReplan
 		}
 	}
+	if b.Altered != nil {
+		return f.takeAltered(ctx, b)
+	} else if f.splitKin(b) {
+		return errReplan
+	}
 	if len(b.Batches) == 0 && !f.open && !b.Open {
 		f.seen = b.Position
 		return nil
@@ -277,6 +283,23 @@ func (f *flow) take(ctx context.Context, b *change.Bundle) error {
 		clear(f.pending)
 	}
 	return nil
+}
+
+// takeAltered follows a change of definition at its place in the log.
+func (f *flow) takeAltered(ctx context.Context, b *change.Bundle) error {
+	old := f.records[b.Altered.Name]
+	if old.Phase != connector.Live {
+		return connector.Problemf(connector.Stale, alteredInCopy).In(old.Table.Name)
+	} else if f.StopOnSchemaChange && !old.Table.SameRows(b.Altered) && !f.refreshing(old.Table.Name) {
+		return schemaChanged(old.Table.Name)
+	}
+	// From keeps the change from being read twice, should only the DDL be committed.
+	next := *old
+	next.Table, next.From, f.seen = b.Altered, b.Position.Mark, b.Position
+	if err := f.alter(ctx, old, &next); err != nil {
+		return err
+	}
+	return errReplan
 }
 
 // report counts committed changes.

@@ -133,17 +133,19 @@ func (s *session) enact(ctx context.Context, decisions []*decision) error {
 			switch old := s.records[d.next.Table.Name]; {
 			case old == nil:
 			case d.action == alter && old.Phase == connector.Live:
-				err = s.target.Alter(ctx, old.Table, d.next.Table)
+				// In some targets this cannot be undone with the rest.
+				if err := s.alter(ctx, old, d.next); err != nil {
+					return err
+				}
+				continue
 			case d.action >= recopy && old.Phase == connector.Copying:
 				err = s.target.Discard(ctx, old.Table)
 			}
 			if err != nil {
 				return err
 			}
-			records = append(records, d.next)
-		}
-		for _, d := range some {
 			s.announce(d)
+			records = append(records, d.next)
 		}
 		if err := s.save(ctx, records); err != nil {
 			return err
@@ -152,10 +154,19 @@ func (s *session) enact(ctx context.Context, decisions []*decision) error {
 	return s.survey(ctx, s.active())
 }
 
+// alter makes a live table follow a harmless change, and commits.
+func (s *session) alter(ctx context.Context, old, next *connector.Record) error {
+	if err := s.target.Alter(ctx, old.Table, next); err != nil {
+		return err
+	}
+	if !old.Table.SameShape(next.Table) {
+		s.Log.Info("following the new definition of " + next.Table.Name.String())
+	}
+	return s.save(ctx, []*connector.Record{next})
+}
+
 func (s *session) announce(d *decision) {
 	switch name := d.next.Table.Name; {
-	case d.action == alter && !s.records[name].Table.SameShape(d.next.Table):
-		s.Log.Info("following the new definition of " + name.String())
 	case d.why == "":
 	case d.action == recopy:
 		s.Log.Info("copying " + name.String() + " again: " + d.why)

@@ -48,7 +48,7 @@ type session struct {
 }
 
 func (p *pump) options(peer connector.Location) connector.Options {
-	return connector.Options{Sync: p.Name, Peer: peer.Address(), Timeout: p.Timeout, BundleSize: p.BundleSize, Log: p.Log}
+	return connector.Options{Sync: p.Name, Peer: peer.Address(), Timeout: p.Timeout, BundleSize: p.BundleSize, Workers: p.Workers, Log: p.Log}
 }
 
 func (p *pump) connect(ctx context.Context) (*session, error) {

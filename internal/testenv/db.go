@@ -37,25 +37,31 @@ type DB struct {
 	conn *pgconn.PgConn
 	// handle is a file's engine, which holds the file only during a call.
 	handle *sql.DB
+	// session is the connection to MySQL.
+	session *sql.Conn
 }
 
 // Via returns the database as reached by another URL, over its own connection.
 func (db *DB) Via(url string) *DB {
 	other := *db
-	other.URL, other.conn = url, nil
+	other.URL, other.conn, other.session, other.handle = url, nil, nil, nil
 	db.t.Cleanup(other.close)
 	return &other
 }
 
 // As returns the database as another role sees it.
 func (db *DB) As(role string) *DB {
-	return db.Via(strings.Replace(db.URL, "//postgres:", "//"+role+":", 1))
+	return db.Via(strings.NewReplacer("//postgres:", "//"+role+":", "//admin:", "//"+role+":").Replace(db.URL))
 }
 
 func (db *DB) close() {
 	if db.conn != nil {
 		_ = db.conn.Close(context.Background())
 		db.conn = nil
+	}
+	if db.session != nil {
+		_ = db.session.Close()
+		db.session = nil
 	}
 	if db.handle != nil {
 		_ = db.handle.Close()
@@ -112,13 +118,16 @@ func (db *DB) Await(sql, want string) {
 	})
 }
 
-// Script runs a script through psql, which commits statement by statement.
+// Script runs a script through the server's own client, which commits statement by statement.
 func (db *DB) Script(script string) {
 	db.t.Helper()
 	c := db.Server.Command("psql", "-X", "-q", "-v", "ON_ERROR_STOP=1", db.URL)
+	if IsMySQL(db.Engine) {
+		c = db.Server.mysqlClient(db.Name)
+	}
 	c.Stdin = strings.NewReader(script)
 	if out, err := c.CombinedOutput(); err != nil {
-		db.t.Fatalf("psql: %v\n%s", err, out)
+		db.t.Fatalf("%s: %v\n%s", db.Engine, err, out)
 	}
 }
 
@@ -126,6 +135,8 @@ func (db *DB) Script(script string) {
 func (db *DB) Try(sql string) ([][]string, error) {
 	if db.Engine == "postgres" {
 		return db.tryPostgres(sql)
+	} else if IsMySQL(db.Engine) {
+		return db.tryMySQL(sql)
 	}
 	for deadline := time.Now().Add(time.Minute); ; <-time.After(10 * time.Millisecond) {
 		rows, err := db.tryFile(sql)
@@ -193,27 +204,33 @@ func (db *DB) tryFile(query string) (out [][]string, err error) {
 		_, err := handle.Exec(query)
 		return nil, err
 	}
-	rows, err := handle.Query(query)
+	return readRows(handle.Query(query))
+}
+
+// readRows returns the last result that has columns.
+func readRows(rows *sql.Rows, err error) (out [][]string, _ error) {
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = rows.Close() }()
-	names, _ := rows.Columns()
-	cells, into := make([]sql.NullString, len(names)), make([]any, len(names))
-	for i := range cells {
-		into[i] = &cells[i]
-	}
-	for rows.Next() {
-		if err := rows.Scan(into...); err != nil {
-			return nil, err
+	for more := true; more; more = rows.NextResultSet() {
+		names, _ := rows.Columns()
+		cells, into := make([]sql.NullString, len(names)), make([]any, len(names))
+		for i := range cells {
+			into[i], out = &cells[i], nil
 		}
-		row := make([]string, len(cells))
-		for i, c := range cells {
-			if row[i] = c.String; !c.Valid {
-				row[i] = Null
+		for rows.Next() {
+			if err := rows.Scan(into...); err != nil {
+				return nil, err
 			}
+			row := make([]string, len(cells))
+			for i, c := range cells {
+				if row[i] = c.String; !c.Valid {
+					row[i] = Null
+				}
+			}
+			out = append(out, row)
 		}
-		out = append(out, row)
 	}
 	return out, rows.Err()
 }

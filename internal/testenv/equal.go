@@ -3,6 +3,7 @@ package testenv
 import (
 	"fmt"
 	"math/big"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,9 +27,11 @@ func (db *DB) Table(schema, name string) string {
 	return Quote(schema) + "." + Quote(name)
 }
 
-func (db *DB) expression(c Column) string {
+func (db *DB) expression(c Column, exact bool) string {
 	name := Quote(c.Name)
 	switch {
+	case IsMySQL(db.Engine):
+		return mysqlExpression(c, exact)
 	case db.Engine == "postgres" || db.Engine == "duckdb" && strings.HasPrefix(c.Type, "float"):
 		return name
 	case c.Type == "timestamptz" && db.Engine == "duckdb":
@@ -40,6 +43,8 @@ func (db *DB) expression(c Column) string {
 	}
 	return name + "::VARCHAR"
 }
+
+var idleZeros = regexp.MustCompile(`(\.\d*[1-9])0*$|\.0+$`)
 
 // canonical removes the differences of spelling between engines.
 func canonical(c Column, v string) string {
@@ -63,7 +68,10 @@ func canonical(c Column, v string) string {
 		if strings.Contains(v, " (BC)") {
 			v = strings.Replace(v, " (BC)", "", 1) + " BC"
 		}
-		return strings.Replace(v, "+00:00", "+00", 1)
+		// MySQL prints no zone, and every digit of a second.
+		return idleZeros.ReplaceAllString(strings.Replace(strings.Replace(v, "+00:00", "", 1), "+00", "", 1), "$1")
+	case c.Type == "time":
+		return idleZeros.ReplaceAllString(v, "$1")
 	}
 	return v
 }
@@ -71,7 +79,7 @@ func canonical(c Column, v string) string {
 func (db *DB) dump(table string, columns []Column, exact bool) ([]string, error) {
 	terms := make([]string, len(columns))
 	for i, c := range columns {
-		terms[i] = db.expression(c)
+		terms[i] = db.expression(c, exact)
 	}
 	rows, err := db.Try("SELECT " + strings.Join(terms, ", ") + " FROM " + table)
 	lines := make([]string, len(rows))
@@ -110,12 +118,17 @@ func SameTable(source, target *DB, schema, name string, columns []Column) (int, 
 	return len(want), nil
 }
 
-// Same compares every table of a PostgreSQL database with its copy.
+// Same compares every table of a database on a server with its copy.
 func Same(source, target *DB) error {
-	rows := source.Query(`SELECT n.nspname, c.relname, a.attname, coalesce(b.typname, t.typname) FROM pg_class c
+	var rows [][]string
+	if IsMySQL(source.Engine) {
+		rows = source.mysqlColumns()
+	} else {
+		rows = source.Query(`SELECT n.nspname, c.relname, a.attname, coalesce(b.typname, t.typname) FROM pg_class c
 		JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_attribute a ON a.attrelid = c.oid AND attnum > 0 AND NOT attisdropped
 		JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_type b ON b.oid = t.typbasetype
 		WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.oid >= 16384 AND n.nspname <> 'millrace' ORDER BY 1, 2, attnum`)
+	}
 	if len(rows) == 0 {
 		return fmt.Errorf("the source has no table to compare")
 	}

@@ -3,7 +3,6 @@
 package testenv
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -16,8 +15,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // ErrMissing means that a server's programs are not installed.
@@ -26,9 +23,11 @@ var ErrMissing = errors.New("not installed; run scripts/test")
 // Password is that of every role on a test server.
 const Password = "s3cret-word"
 
-// Server is a PostgreSQL server with its own folder.
+// Server is a database server with its own folder.
 type Server struct {
-	Port int
+	// Engine is postgres, mysql or mariadb.
+	Engine string
+	Port   int
 	// Dir holds the data folder and the log.
 	Dir     string
 	bin     string
@@ -61,9 +60,13 @@ func toolsDir() string {
 	return filepath.Join(cache, "millrace-test")
 }
 
-// NewServer creates and starts a server. Settings are lines of postgresql.conf.
+// NewServer creates and starts a PostgreSQL server. Settings are lines of postgresql.conf.
 func NewServer(version int, settings ...string) (*Server, error) {
-	s, err := newFolder(version)
+	bin, err := postgresBin(version)
+	if err != nil {
+		return nil, err
+	}
+	s, err := newFolder("postgres", bin)
 	if err != nil {
 		return nil, err
 	}
@@ -75,6 +78,11 @@ func NewServer(version int, settings ...string) (*Server, error) {
 	if err == nil {
 		err = s.Configure(append([]string{"listen_addresses = '127.0.0.1'", "unix_socket_directories = ''", "wal_level = logical"}, settings...)...)
 	}
+	return s.launched(err)
+}
+
+// launched starts a server unless its setup has failed, and removes one that does not run.
+func (s *Server) launched(err error) (*Server, error) {
 	if err == nil {
 		err = s.Start()
 	}
@@ -85,18 +93,15 @@ func NewServer(version int, settings ...string) (*Server, error) {
 	return s, nil
 }
 
-func newFolder(version int) (s *Server, err error) {
-	s = &Server{}
-	if s.bin, err = postgresBin(version); err != nil {
-		return nil, err
-	}
+func newFolder(engine, bin string) (s *Server, err error) {
+	s = &Server{Engine: engine, bin: bin}
 	if s.Port, err = FreePort(); err != nil {
 		return nil, err
 	}
-	if s.Dir, err = os.MkdirTemp("", "millrace-pg-"); err != nil || os.Geteuid() != 0 {
+	if s.Dir, err = os.MkdirTemp("", "millrace-"+engine+"-"); err != nil || os.Geteuid() != 0 {
 		return s, err
 	}
-	// PostgreSQL refuses to run as root.
+	// Servers refuse to run as root.
 	nobody, err := user.Lookup("nobody")
 	if err != nil {
 		return nil, err
@@ -126,7 +131,7 @@ func (s *Server) DataDir() string { return filepath.Join(s.Dir, "data") }
 // Command returns one of the programs that come with the server.
 func (s *Server) Command(program string, args ...string) *exec.Cmd {
 	c := exec.Command(filepath.Join(s.bin, program), args...)
-	c.Env = append(os.Environ(), "PGPASSWORD="+Password)
+	c.Env = append(os.Environ(), "PGPASSWORD="+Password, "MYSQL_PWD="+Password)
 	return c
 }
 
@@ -139,9 +144,16 @@ func (s *Server) asOwner(program string, args ...string) error {
 	return nil
 }
 
+func (s *Server) configFile() string {
+	if IsMySQL(s.Engine) {
+		return filepath.Join(s.Dir, "my.cnf")
+	}
+	return filepath.Join(s.DataDir(), "postgresql.conf")
+}
+
 // Configure adds settings, which count from the next start.
 func (s *Server) Configure(settings ...string) error {
-	f, err := os.OpenFile(filepath.Join(s.DataDir(), "postgresql.conf"), os.O_APPEND|os.O_WRONLY, 0)
+	f, err := os.OpenFile(s.configFile(), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
 	if err != nil {
 		return err
 	}
@@ -157,8 +169,11 @@ func (s *Server) Start() error {
 	}
 	defer func() { _ = log.Close() }()
 	c := s.Command("postgres", "-D", s.DataDir(), "-p", strconv.Itoa(s.Port))
+	if IsMySQL(s.Engine) {
+		c = s.mysqlDaemon()
+	}
 	c.Dir, c.Stdout, c.Stderr = s.Dir, log, log
-	c.SysProcAttr = &syscall.SysProcAttr{Credential: s.owner, Pdeathsig: syscall.SIGQUIT, Setpgid: true}
+	c.SysProcAttr = &syscall.SysProcAttr{Credential: s.owner, Pdeathsig: s.crashSignal(), Setpgid: true}
 	started, exited := make(chan error), make(chan struct{})
 	go func() {
 		// The signal comes when the thread that started the process ends.
@@ -172,8 +187,10 @@ func (s *Server) Start() error {
 	}
 	s.process, s.exited = c.Process, exited
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
-		if conn, err := pgconn.Connect(context.Background(), s.URL("postgres")); err == nil {
-			return conn.Close(context.Background())
+		admin := s.admin(nil)
+		_, err := admin.Try("SELECT 1")
+		if admin.close(); err == nil {
+			return nil
 		}
 		select {
 		case <-exited:
@@ -182,17 +199,29 @@ func (s *Server) Start() error {
 		}
 	}
 	text, _ := os.ReadFile(log.Name())
-	return fmt.Errorf("PostgreSQL did not start: %s", text)
+	return fmt.Errorf("%s did not start: %s", s.Engine, text)
 }
 
 // PID is the number of the server's main process.
 func (s *Server) PID() int { return s.process.Pid }
 
 // Stop shuts the server down in good order.
-func (s *Server) Stop() { s.end(syscall.SIGINT) }
+func (s *Server) Stop() {
+	if IsMySQL(s.Engine) {
+		s.end(syscall.SIGTERM)
+	}
+	s.end(syscall.SIGINT)
+}
 
 // Crash ends the server without a checkpoint, so that it starts by recovering.
-func (s *Server) Crash() { s.end(syscall.SIGQUIT) }
+func (s *Server) Crash() { s.end(s.crashSignal()) }
+
+func (s *Server) crashSignal() syscall.Signal {
+	if IsMySQL(s.Engine) {
+		return syscall.SIGKILL
+	}
+	return syscall.SIGQUIT
+}
 
 func (s *Server) end(signal syscall.Signal) {
 	if s.process != nil {
@@ -210,23 +239,27 @@ func (s *Server) Remove() {
 
 // Standby starts a physical replica of the server.
 func (s *Server) Standby(options ...string) (*Server, error) {
-	standby, err := newFolder(0)
+	standby, err := newFolder(s.Engine, s.bin)
 	if err != nil {
 		return nil, err
 	}
-	standby.bin = s.bin
 	err = standby.asOwner("pg_basebackup", append([]string{"-d", s.URL("postgres"), "-D", standby.DataDir(), "-R", "-c", "fast", "--no-sync"}, options...)...)
-	if err == nil {
-		err = standby.Start()
-	}
-	if err != nil {
-		standby.Remove()
-		return nil, err
-	}
-	return standby, nil
+	return standby.launched(err)
 }
 
 // URL locates a database, for the superuser.
 func (s *Server) URL(database string) string {
+	if IsMySQL(s.Engine) {
+		return fmt.Sprintf("mysql://admin:%s@127.0.0.1:%d/%s", Password, s.Port, database)
+	}
 	return fmt.Sprintf("postgres://postgres:%s@127.0.0.1:%d/%s?sslmode=disable", Password, s.Port, database)
+}
+
+// admin is a database that every server has.
+func (s *Server) admin(t T) *DB {
+	name := "postgres"
+	if IsMySQL(s.Engine) {
+		name = "mysql"
+	}
+	return &DB{t: t, Engine: s.Engine, URL: s.URL(name), Server: s}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,7 +15,7 @@ import (
 
 var (
 	sharedMu sync.Mutex
-	shared   = map[int]*Server{}
+	shared   = map[string]*Server{}
 	serial   atomic.Int64
 )
 
@@ -34,9 +35,14 @@ func Main(m interface{ Run() int }) int {
 	return m.Run()
 }
 
-func start(t testing.TB, version int, settings ...string) *Server {
+// mysqlSettings are testSettings for MySQL and MariaDB, which they also keep small.
+var mysqlSettings = []string{
+	"innodb_flush_log_at_trx_commit = 2", "sync_binlog = 0", "innodb_flush_method = nosync", "innodb_doublewrite = 0", "performance_schema = 0",
+	"max_connections = 500", "loose_innodb_redo_log_capacity = 32M", "innodb_log_file_size = 16M", "loose_gtid_mode = ON", "loose_enforce_gtid_consistency = ON",
+}
+
+func started(t testing.TB, s *Server, err error) *Server {
 	t.Helper()
-	s, err := NewServer(version, append(testSettings[:len(testSettings):len(testSettings)], settings...)...)
 	if errors.Is(err, ErrMissing) && os.Getenv("CI") == "" {
 		t.Skip(err)
 	} else if err != nil {
@@ -45,22 +51,52 @@ func start(t testing.TB, version int, settings ...string) *Server {
 	return s
 }
 
-// Shared returns the package's server of a major version; 0 is the system's.
+func start(t testing.TB, version int, settings ...string) *Server {
+	t.Helper()
+	s, err := NewServer(version, slices.Concat(testSettings, settings)...)
+	return started(t, s, err)
+}
+
+func startMySQL(t testing.TB, engine string, settings ...string) *Server {
+	t.Helper()
+	s, err := NewMySQL(engine, slices.Concat(mysqlSettings, settings)...)
+	return started(t, s, err)
+}
+
+func share(name string, start func() *Server) *Server {
+	sharedMu.Lock()
+	defer sharedMu.Unlock()
+	if shared[name] == nil {
+		shared[name] = start()
+	}
+	return shared[name]
+}
+
+// Shared returns the package's PostgreSQL server of a major version; 0 is the system's.
 // A test that stops it, or keeps a transaction open, needs its Own.
 func Shared(t testing.TB, version int) *Server {
 	t.Helper()
-	sharedMu.Lock()
-	defer sharedMu.Unlock()
-	if shared[version] == nil {
-		shared[version] = start(t, version)
-	}
-	return shared[version]
+	return share(fmt.Sprint(version), func() *Server { return start(t, version) })
 }
 
-// Own returns a server for one test.
+// Own returns a PostgreSQL server for one test.
 func Own(t testing.TB, version int, settings ...string) *Server {
 	t.Helper()
 	s := start(t, version, settings...)
+	t.Cleanup(s.Remove)
+	return s
+}
+
+// SharedMySQL is Shared for mysql or mariadb. Tests that give the same settings share a server.
+func SharedMySQL(t testing.TB, engine string, settings ...string) *Server {
+	t.Helper()
+	return share(fmt.Sprint(engine, settings), func() *Server { return startMySQL(t, engine, settings...) })
+}
+
+// OwnMySQL is Own for mysql or mariadb.
+func OwnMySQL(t testing.TB, engine string, settings ...string) *Server {
+	t.Helper()
+	s := startMySQL(t, engine, settings...)
 	t.Cleanup(s.Remove)
 	return s
 }
@@ -69,13 +105,16 @@ func Own(t testing.TB, version int, settings ...string) *Server {
 func (s *Server) Database(t T) *DB {
 	t.Helper()
 	name := fmt.Sprintf("db%d", serial.Add(1))
-	admin := &DB{t: t, Engine: "postgres", URL: s.URL("postgres"), Server: s}
+	admin := s.admin(t)
 	admin.Exec("CREATE DATABASE " + name)
 	admin.close()
-	db := &DB{t: t, Engine: "postgres", URL: s.URL(name), Server: s, Name: name}
+	db := &DB{t: t, Engine: s.Engine, URL: s.URL(name), Server: s, Name: name}
 	t.Cleanup(func() {
-		if db.close(); s.process != nil {
-			// A failure here only leaves a database on a server that is about to go.
+		// A failure here only leaves a database on a server that is about to go.
+		if db.close(); s.process != nil && IsMySQL(s.Engine) {
+			_, _ = admin.Try("SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 1; DROP DATABASE " + name)
+			admin.close()
+		} else if s.process != nil {
 			_, _ = admin.Try("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE NOT active AND database = '" + name + "'")
 			_, _ = admin.Try("DROP DATABASE " + name + " WITH (FORCE)")
 			admin.close()
@@ -84,11 +123,13 @@ func (s *Server) Database(t T) *DB {
 	return db
 }
 
-// New returns an empty database of an engine: postgres, sqlite or duckdb.
+// New returns an empty database of an engine: postgres, mysql, mariadb, sqlite or duckdb.
 func New(t testing.TB, engine string) *DB {
 	t.Helper()
 	if engine == "postgres" {
 		return Shared(t, 0).Database(t)
+	} else if IsMySQL(engine) {
+		return SharedMySQL(t, engine).Database(t)
 	}
 	return File(t, engine, filepath.Join(t.TempDir(), "a file?."+engine))
 }

@@ -35,7 +35,7 @@ func newRig(t *testing.T, subject Subject, key ...int) (*rig, connector.Target) 
 	must(t, loader.Stage(ctx, def, []string{""}))
 	must(t, loader.Finish(ctx, def))
 	loader.Close()
-	must(t, target.Promote(ctx, []*connector.Record{r.record}, 0, connector.Fast))
+	must(t, target.Promote(ctx, []*connector.Record{r.record}, nil, connector.Fast))
 	r.record.Phase = connector.Live
 	must(t, target.Save(ctx, r.record))
 	must(t, target.Commit(ctx, change.Position{Token: "log", Mark: 1}))

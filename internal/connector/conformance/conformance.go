@@ -62,10 +62,22 @@ func logger(t testing.TB) *slog.Logger { return slog.New(slog.NewTextHandler(t.O
 
 // spell adapts a scenario's SQL to an engine.
 func spell(engine, sql string) string {
+	exact, depth := "utf8mb4_0900_bin", "cte_max_recursion_depth"
+	if engine == "mariadb" {
+		engine, exact, depth = "mysql", "utf8mb4_nopad_bin", "max_recursive_iterations"
+	}
+	if engine == "mysql" {
+		sql = "SET " + depth + " = 10000; " + sql
+	}
 	words := map[string][]string{
 		"postgres": {"BLOB", "bytea", "x'", `'\x`, "FULL IDENTITY", "ALTER TABLE t REPLICA IDENTITY FULL;", "ROWID", "ctid"},
 		"sqlite":   {"TRUNCATE", "DELETE FROM", "FULL IDENTITY", ""},
-		"duckdb":   {"x'00ff5c'", `'\x00\xff\x5c'`, "x''", "''", "FULL IDENTITY", ""},
+		"mysql": {
+			"FULL IDENTITY", "", "v TEXT UNIQUE", "v VARCHAR(9) UNIQUE", "(v TEXT,", "(v VARCHAR(9) COLLATE " + exact + ",", "v TEXT", "v LONGTEXT", "TIMESTAMP", "DATETIME(6)",
+			"ROWID = (SELECT min(ROWID) FROM t WHERE v = 'a')", "v = 'a' LIMIT 1", "ROWID = (SELECT min(ROWID) FROM t WHERE id = 2)", "id = 2 LIMIT 1",
+			"WHERE ROWID IN (SELECT ROWID FROM t ORDER BY ROWID LIMIT 1500)", "LIMIT 1500",
+		},
+		"duckdb": {"x'00ff5c'", `'\x00\xff\x5c'`, "x''", "''", "FULL IDENTITY", ""},
 	}
 	return strings.NewReplacer(words[engine]...).Replace(sql)
 }

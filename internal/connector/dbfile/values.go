@@ -6,8 +6,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"io"
-	"math"
-	"strconv"
 )
 
 // Each calls each with the driver's own values for every row of a query. Its
@@ -32,17 +30,4 @@ func Each(ctx context.Context, c *sql.Conn, query string, classify func(error) e
 		}
 		return ctx.Err()
 	})
-}
-
-// AppendFloat spells a float as change.Float does. The format is 'g' or 'f'.
-func AppendFloat(dst []byte, f float64, format byte, bits int) []byte {
-	switch {
-	case math.IsInf(f, 1):
-		return append(dst, "Infinity"...)
-	case math.IsInf(f, -1):
-		return append(dst, "-Infinity"...)
-	case math.Abs(f) >= 1e-4 && math.Abs(f) < 1e15:
-		format = 'f'
-	}
-	return strconv.AppendFloat(dst, f, format, -1, bits)
 }

@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
@@ -23,7 +22,10 @@ type dialect struct {
 }
 
 func (dialect) Traits() sqltarget.Traits {
-	return sqltarget.Traits{Engine: engine, Begin: []string{"BEGIN"}, RowID: []string{"rowid"}, File: true, Exclusive: true, Replace: true}
+	return sqltarget.Traits{
+		Engine: engine, Begin: []string{"BEGIN"}, RowID: []string{"rowid"}, NonASCII: "strlen(%s) > length(%[1]s)",
+		File: true, FoldTables: true, FoldColumns: true, Exclusive: true, Replace: true, Scans: true,
+	}
 }
 
 func (d dialect) Connect(ctx context.Context, write bool) (sqltarget.Conn, error) {
@@ -99,7 +101,8 @@ func (dialect) Inspect(ctx context.Context, c sqltarget.Conn, names []change.Nam
 	return found, err
 }
 
-func (dialect) Map(t change.Type) (string, change.Type) {
+func (dialect) Map(_ *change.Table, c change.Column) (string, change.Type) {
+	t := c.Type
 	native := "VARCHAR"
 	switch t.Kind {
 	case change.Bool:
@@ -116,6 +119,8 @@ func (dialect) Map(t change.Type) (string, change.Type) {
 		native = "BLOB"
 	case change.Date, change.Time, change.Timestamp, change.UUID, change.JSON:
 		native = strings.ToUpper(string(t.Kind))
+	case change.Duration:
+		native = "INTERVAL"
 	case change.TimestampTZ:
 		native = "TIMESTAMP WITH TIME ZONE"
 	default:
@@ -123,11 +128,12 @@ func (dialect) Map(t change.Type) (string, change.Type) {
 	return native, portable(native)
 }
 
-func (dialect) Limit(to change.Type) sqltarget.Test {
-	why, misfit := "", func([]byte) bool { return false }
-	switch to.Kind {
+func (dialect) Limit(to *sqltarget.Column) sqltarget.Test {
+	var why string
+	var misfit func([]byte) bool
+	switch to.Type.Kind {
 	case change.Text:
-		why, misfit = "is not valid UTF-8", func(v []byte) bool { return !utf8.Valid(v) }
+		return sqltarget.UTF8
 	case change.Decimal:
 		why, misfit = "is NaN, which a DECIMAL cannot be", func(v []byte) bool { return string(v) == "NaN" }
 	case change.Timestamp, change.TimestampTZ:
@@ -193,7 +199,7 @@ func (dialect) Input(params []sqltarget.Param, many bool) (from string, exprs []
 	return from, exprs
 }
 
-func (dialect) RowText(exprs []string) string {
+func (dialect) RowText(_ []*sqltarget.Column, exprs []string) string {
 	return "to_json([(" + strings.Join(exprs, ")::VARCHAR, (") + ")::VARCHAR])::VARCHAR"
 }
 

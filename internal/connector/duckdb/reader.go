@@ -152,9 +152,9 @@ func spell(dst []byte, kind change.Kind, value any) []byte {
 		}
 		return append(dst, 'f')
 	case float32:
-		return dbfile.AppendFloat(dst, float64(v), 'g', 32)
+		return change.AppendFloat(dst, float64(v), 'g', 32)
 	case float64:
-		return dbfile.AppendFloat(dst, v, 'g', 64)
+		return change.AppendFloat(dst, v, 'g', 64)
 	}
 	panic("a scan returned a type that it did not ask for")
 }

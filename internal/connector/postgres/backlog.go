@@ -29,8 +29,8 @@ const borrowSlot = `SELECT pg_copy_logical_replication_slot($1, $2, true)
 // fetchBacklog feeds the decoder as far as that is quicker than streaming.
 func (st *stream) fetchBacklog(ctx context.Context) error {
 	d := st.decoder
-	size := uint64(firstSlice * d.limit)
-	if d.position.Mark+size > d.backlog || st.conn.outdated() {
+	size := uint64(firstSlice * d.Limit)
+	if d.Position.Mark+size > d.Backlog || st.conn.outdated() {
 		return nil
 	}
 	c, err := st.source.connect(ctx, reading)
@@ -51,15 +51,15 @@ func (st *stream) fetchBacklog(ctx context.Context) error {
 	if err == nil {
 		slot, err = c.Query(ctx, borrowSlot, st.source.slot, spare)
 	}
-	for largest := uint64(largestSlice * d.limit); len(slot) > 0 && err == nil; {
+	for largest := uint64(largestSlice * d.Limit); len(slot) > 0 && err == nil; {
 		slot, err = c.Query(ctx, "SELECT FROM pg_replication_slots WHERE slot_name = $1 AND $2::pg_lsn - restart_lsn <= $3",
-			spare, formatLSN(d.position.Mark), strconv.Itoa(longestRestart))
+			spare, formatLSN(d.Position.Mark), strconv.Itoa(longestRestart))
 		if len(slot) == 0 || err != nil {
 			break
 		}
 		var transactions int
-		transactions, err = st.fetchSlice(ctx, c, spare, min(d.position.Mark+size, d.backlog))
-		last := d.position.Mark >= d.backlog || transactions < fewTransactions
+		transactions, err = st.fetchSlice(ctx, c, spare, min(d.Position.Mark+size, d.Backlog))
+		last := d.Position.Mark >= d.Backlog || transactions < fewTransactions
 		if err == nil && (last || size == largest) {
 			err = release()
 		}

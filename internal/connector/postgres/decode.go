@@ -51,7 +51,7 @@ func (s *source) rootOf(ctx context.Context, oid uint32) (uint32, error) {
 
 // decoder turns the messages of pgoutput, version 1, into bundles.
 type decoder struct {
-	bundler
+	connector.Bundler
 	catalog catalog
 	// tables are the watched tables, by their own OID and by their partitions'.
 	tables      map[uint32]*watched
@@ -70,8 +70,8 @@ type cell struct {
 }
 
 // newDecoder prefers the earlier of two tables that claim one OID.
-func newDecoder(c catalog, b bundler, tables []connector.Watch) *decoder {
-	d := &decoder{bundler: b, catalog: c, tables: map[uint32]*watched{}, relations: map[uint32]*relation{}}
+func newDecoder(c catalog, b connector.Bundler, tables []connector.Watch) *decoder {
+	d := &decoder{Bundler: b, catalog: c, tables: map[uint32]*watched{}, relations: map[uint32]*relation{}}
 	for _, w := range tables {
 		t := newWatched(w)
 		d.partitioned = d.partitioned || t.print.Partitioned
@@ -86,11 +86,11 @@ func newDecoder(c catalog, b bundler, tables []connector.Watch) *decoder {
 
 // reached notes that the server has sent all that commits before a mark.
 func (d *decoder) reached(ctx context.Context, mark uint64) error {
-	if d.inside || mark <= d.position.Mark {
+	if d.inside || mark <= d.Position.Mark {
 		return nil
 	}
-	d.hold()
-	return d.pass(ctx, mark)
+	d.Hold()
+	return d.Pass(ctx, mark)
 }
 
 func (d *decoder) message(ctx context.Context, data []byte) error {
@@ -105,7 +105,7 @@ func (d *decoder) message(ctx context.Context, data []byte) error {
 		d.commit = in.uint64()
 		in.take(8) // the commit's time
 		d.xid, d.inside = in.uint32(), true
-		d.hold()
+		d.Hold()
 	case 'C':
 		in.take(9) // flags, and the commit's place again
 		end := in.uint64()
@@ -113,7 +113,7 @@ func (d *decoder) message(ctx context.Context, data []byte) error {
 			return errMessage
 		}
 		d.inside = false
-		return d.pass(ctx, end)
+		return d.Pass(ctx, end)
 	case 'R':
 		err = d.relation(ctx, &in)
 	case 'I', 'U', 'D':
@@ -149,7 +149,7 @@ func (d *decoder) relation(ctx context.Context, in *reader) error {
 	switch {
 	case in.bad:
 	case r.table != nil && d.commit >= r.table.From:
-		d.bundle.Suspects = append(d.bundle.Suspects, r.table.Table.Name)
+		d.Bundle.Suspects = append(d.Bundle.Suspects, r.table.Table.Name)
 	case r.table == nil && d.partitioned:
 		if err := d.catalog.await(ctx, d.xid); err != nil {
 			return err
@@ -169,7 +169,7 @@ func (d *decoder) row(ctx context.Context, kind byte, in *reader) error {
 	if r == nil {
 		return errMessage
 	}
-	if r.table == nil || d.commit < r.table.From || d.commit < d.position.Mark {
+	if r.table == nil || d.commit < r.table.From || d.commit < d.Position.Mark {
 		return nil
 	}
 	if err := r.resolve(d.commit); err != nil {
@@ -198,8 +198,8 @@ func (d *decoder) row(ctx context.Context, kind byte, in *reader) error {
 	if in.bad || kind != 'D' && tag != 'N' || old == nil && (kind == 'D' || kind == 'U' && len(r.table.Table.Key) == 0) {
 		return errMessage
 	}
-	batch := d.batch(r.table.Table)
-	row := change.Row{Commit: d.commit, Seq: d.seq, Op: change.Insert}
+	batch := d.Batch(r.table.Table)
+	row := change.Row{Commit: d.commit, Seq: d.Seq, Op: change.Insert}
 	cells := d.new
 	switch kind {
 	case 'D':
@@ -217,7 +217,7 @@ func (d *decoder) row(ctx context.Context, kind byte, in *reader) error {
 		}
 	}
 	r.add(batch, cells, row)
-	return d.grew(ctx, size+r.overhead)
+	return d.Grew(ctx, size+r.overhead)
 }
 
 // complete fills the new row's unchanged cells from the old row, and reports
@@ -244,7 +244,7 @@ func (d *decoder) truncate(ctx context.Context, in *reader) error {
 	for ; count > 0 && !in.bad; count-- {
 		oid := in.uint32()
 		t := d.tables[oid]
-		if t == nil || d.commit < t.From || d.commit < d.position.Mark {
+		if t == nil || d.commit < t.From || d.commit < d.Position.Mark {
 			continue
 		}
 		if _, seen := leaves[t]; !seen {
@@ -256,9 +256,9 @@ func (d *decoder) truncate(ctx context.Context, in *reader) error {
 		if leaves[t] < t.leaves {
 			return connector.Problemf(connector.Stale, "a partition was emptied").In(t.Table.Name)
 		}
-		d.batch(t.Table).EndEmpty(change.Row{Commit: d.commit, Seq: d.seq, Op: change.Truncate})
+		d.Batch(t.Table).EndEmpty(change.Row{Commit: d.commit, Seq: d.Seq, Op: change.Truncate})
 	}
-	return d.grew(ctx, 1024*len(tables))
+	return d.Grew(ctx, 1024*len(tables))
 }
 
 // reader reads a message. After a fault, bad stays set and reads give zeros.

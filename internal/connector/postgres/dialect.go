@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
@@ -26,7 +25,7 @@ const maxName = 63
 
 func (d *dialect) Traits() sqltarget.Traits {
 	return sqltarget.Traits{
-		Engine: engine, MaxName: maxName, Small: 32, Slice: 2000, Savepoints: true, Together: true,
+		Engine: engine, MaxName: maxName, Small: 32, Slice: 2000, Savepoints: true, Together: true, NonASCII: "octet_length(%s) > length(%[1]s)",
 		Begin: []string{"BEGIN", "SET CONSTRAINTS ALL DEFERRED"}, Settle: []string{"SET CONSTRAINTS ALL IMMEDIATE"},
 		BeforeMerge: []string{"SET LOCAL enable_seqscan = on"}, AfterMerge: []string{"SET LOCAL enable_seqscan = off"},
 		RowID: []string{"tableoid", "ctid"}, Override: " OVERRIDING SYSTEM VALUE", Raw: portableBinary.MatchString,
@@ -121,7 +120,8 @@ func (d *dialect) Prepare(ctx context.Context, c sqltarget.Conn, schemas []strin
 	return nil
 }
 
-func (d *dialect) Map(t change.Type) (string, change.Type) {
+func (d *dialect) Map(_ *change.Table, c change.Column) (string, change.Type) {
+	t := c.Type
 	switch t.Kind {
 	case change.Bool:
 		return "boolean", t
@@ -142,6 +142,8 @@ func (d *dialect) Map(t change.Type) (string, change.Type) {
 		return string(t.Kind), t
 	case change.Time, change.Timestamp:
 		return string(t.Kind) + " without time zone", change.Type{Kind: t.Kind, Scale: 6}
+	case change.Duration:
+		return "interval", change.Type{Kind: change.Other}
 	case change.TimestampTZ:
 		return "timestamp with time zone", change.Type{Kind: t.Kind, Scale: 6}
 	default:
@@ -149,17 +151,15 @@ func (d *dialect) Map(t change.Type) (string, change.Type) {
 	}
 }
 
-func (d *dialect) Limit(to change.Type) sqltarget.Test {
-	if to.Kind != change.Text {
+func (d *dialect) Limit(to *sqltarget.Column) sqltarget.Test {
+	if to.Type.Kind != change.Text {
 		return nil
 	}
 	return func(v []byte) string {
 		if bytes.IndexByte(v, 0) >= 0 {
-			return "has a NUL character, which PostgreSQL cannot store"
-		} else if !utf8.Valid(v) {
-			return "is not valid UTF-8"
+			return sqltarget.HasNUL + ", which PostgreSQL cannot store"
 		}
-		return ""
+		return sqltarget.UTF8(v)
 	}
 }
 
@@ -186,7 +186,7 @@ func (d *dialect) Input(params []sqltarget.Param, many bool) (from string, exprs
 	return from, exprs
 }
 
-func (d *dialect) RowText(exprs []string) string {
+func (d *dialect) RowText(_ []*sqltarget.Column, exprs []string) string {
 	return "(ROW(" + strings.Join(exprs, ", ") + `)::text COLLATE "C")`
 }
 

@@ -70,17 +70,17 @@ func (s *source) Read(ctx context.Context, p change.Position, backlog uint64, ta
 	if err != nil {
 		return nil, err
 	}
-	st := &stream{source: s, conn: c, socket: hijacked.Conn, decoder: newDecoder(s, newBundler(p, backlog, s.BundleSize), tables), wake: make(chan struct{}, 1)}
+	st := &stream{source: s, conn: c, socket: hijacked.Conn, decoder: newDecoder(s, connector.NewBundler(p, backlog, s.BundleSize), tables), wake: make(chan struct{}, 1)}
 	st.confirmed.Store(p.Mark)
 	ctx, st.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	st.running.Go(func() {
-		defer close(st.decoder.out)
+		defer close(st.decoder.Out)
 		st.err = st.run(ctx)
 	})
 	return st, nil
 }
 
-func (st *stream) Bundles() <-chan *change.Bundle { return st.decoder.out }
+func (st *stream) Bundles() <-chan *change.Bundle { return st.decoder.Out }
 func (st *stream) Err() error                     { return st.err }
 
 func (st *stream) Confirm(mark uint64) { st.confirmed.Store(mark) }
@@ -99,13 +99,13 @@ func (st *stream) run(ctx context.Context) error {
 	if ctx.Err() == nil && err == nil {
 		// Asked to start before the slot's position, a server starts at that
 		// without a word.
-		err = st.source.Verify(context.WithoutCancel(ctx), st.decoder.position)
+		err = st.source.Verify(context.WithoutCancel(ctx), st.decoder.Position)
 	}
 	if err != nil && ctx.Err() == nil {
 		return err
 	}
 	start, _ := (&pgproto3.Query{String: fmt.Sprintf("START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', publication_names '%[1]s')",
-		st.source.slot, formatLSN(st.decoder.position.Mark))}).Encode(nil)
+		st.source.slot, formatLSN(st.decoder.Position.Mark))}).Encode(nil)
 	if _, err := st.socket.Write(start); err != nil {
 		return st.conn.classify(ctx, err)
 	}

@@ -22,8 +22,8 @@ type dialect struct {
 
 func (dialect) Traits() sqltarget.Traits {
 	return sqltarget.Traits{
-		Engine: engine, Begin: []string{"BEGIN IMMEDIATE"}, RowID: []string{"_rowid_"}, Strict: " OR ABORT",
-		File: true, OneWriter: true, InlineKey: true, Savepoints: true,
+		Engine: engine, Begin: []string{"BEGIN IMMEDIATE"}, RowID: []string{"_rowid_"}, Strict: " OR ABORT", NonASCII: "octet_length(%s) > length(%[1]s)",
+		File: true, FoldTables: true, FoldColumns: true, AnyDate: true, OneWriter: true, InlineKey: true, Savepoints: true,
 	}
 }
 
@@ -127,7 +127,8 @@ func holds(decl string) change.Type {
 	return t
 }
 
-func (dialect) Map(t change.Type) (string, change.Type) {
+func (dialect) Map(_ *change.Table, c change.Column) (string, change.Type) {
+	t := c.Type
 	native := "TEXT"
 	switch t.Kind {
 	case change.Bool:
@@ -151,7 +152,12 @@ func (dialect) Map(t change.Type) (string, change.Type) {
 	return native, holds(native)
 }
 
-func (dialect) Limit(change.Type) sqltarget.Test { return nil }
+func (dialect) Limit(to *sqltarget.Column) sqltarget.Test {
+	if to.Type.Kind != change.Text {
+		return nil
+	}
+	return sqltarget.UTF8
+}
 
 func (dialect) Literal(p sqltarget.Param, text string) string {
 	switch v := bind(&p, change.Value, append([]byte{}, text...)).(type) {
@@ -178,7 +184,7 @@ func (dialect) Input(params []sqltarget.Param, _ bool) (from string, exprs []str
 }
 
 // RowText spells text in hexadecimal, as quote stops at a NUL.
-func (dialect) RowText(exprs []string) string {
+func (dialect) RowText(_ []*sqltarget.Column, exprs []string) string {
 	terms := make([]string, len(exprs))
 	for i, e := range exprs {
 		terms[i] = fmt.Sprintf("iif(typeof(%s) = 'text', 't' || hex(%[1]s), quote(%[1]s))", e)

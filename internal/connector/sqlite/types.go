@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/millrace/millrace/internal/change"
-	"github.com/millrace/millrace/internal/connector/dbfile"
 	"github.com/millrace/millrace/internal/connector/sqltarget"
 )
 
@@ -112,7 +111,7 @@ func spell(dst []byte, t change.Type, value any) (change.State, []byte) {
 		if t.Kind == change.Decimal {
 			format = 'f'
 		}
-		state, dst = change.MixedFloat, dbfile.AppendFloat(dst, v, format, 64)
+		state, dst = change.MixedFloat, change.AppendFloat(dst, v, format, 64)
 		if t.Kind == change.Mixed && !bytes.ContainsAny(dst, ".eI") {
 			dst = append(dst, ".0"...)
 		}

@@ -10,7 +10,8 @@ import (
 )
 
 // Alter implements connector.Applier.
-func (t *Target) Alter(ctx context.Context, was, now *change.Table) error {
+func (t *Target) Alter(ctx context.Context, was *change.Table, next *connector.Record) error {
+	now := next.Table
 	if was.SameShape(now) {
 		return nil
 	}
@@ -23,9 +24,12 @@ func (t *Target) Alter(ctx context.Context, was, now *change.Table) error {
 		if t.traits.File && at >= 0 && t.kept(now, c) == nil {
 			return rebuild
 		}
-		if test := t.dialect.Limit(t.want(now, c).Type); at < 0 && c.Fill != nil && test != nil && !t.native(now) && test([]byte(*c.Fill)) != "" {
+		if want := t.want(now, c); at < 0 && c.Fill != nil && slices.ContainsFunc(t.testsFor(now, c, &want), func(test Test) bool { return test([]byte(*c.Fill)) != "" }) {
 			return rebuild
 		}
+	}
+	if t.traits.MySQL != nil {
+		return t.alterEagerly(ctx, was, next, false)
 	}
 	_, err := t.alter(ctx, was, now, false)
 	if t.traits.File && connector.Is(err, connector.Failed) {
@@ -52,32 +56,16 @@ func (t *Target) alter(ctx context.Context, was, now *change.Table, refill bool)
 	if err := t.ready(ctx); err != nil {
 		return nil, err
 	}
-	var stmts []string
-	var added []change.Index
-	if t.native(now) {
-		for _, index := range was.Indexes {
-			if !slices.ContainsFunc(now.Indexes, func(i change.Index) bool { return i == index || !refill && i.Name == index.Name }) {
-				drop, err := t.dialect.Unindex(ctx, t.conn, now, index)
-				if err != nil {
-					return nil, err
-				}
-				stmts = append(stmts, drop...)
-			}
-		}
-		added = slices.DeleteFunc(slices.Clone(now.Indexes), func(i change.Index) bool { return slices.Contains(was.Indexes, i) })
+	stmts, added, err := t.reindex(ctx, was, now, refill)
+	if err != nil {
+		return nil, err
 	}
-	rekey := !slices.EqualFunc(was.Key, now.Key, func(a, b int) bool { return was.Counterpart(now, now.Columns[b]) == a })
-	retyped := func(c change.Column) bool { return was.Counterpart(now, c) >= 0 && t.kept(now, c) == nil }
+	rekey := rekeyed(was, now)
+	retyped := func(c change.Column) bool { return t.retyped(was, now, c) }
 	retype := slices.ContainsFunc(now.Columns, retyped)
 	if refill && (rekey || retype) {
 		if t.traits.File || site.extras() {
-			p := connector.Problemf(connector.Failed, "the key or a column type of %s changed, and the target's table has columns of its own, which refilling it would lose", now.Name).
-				Fixf("drop or rename %s in the target, and sync again", place)
-			if !rekey {
-				c := now.Columns[slices.IndexFunc(now.Columns, retyped)]
-				p.Fix = t.retype(now, c, t.want(now, c).Native)
-			}
-			return nil, p
+			return nil, t.wouldLoseExtras(was, now)
 		}
 		if site.Bound && t.traits.Together {
 			return nil, connector.Problemf(connector.Failed, "the key or a column type of %s changed, and the target's table has foreign keys that cannot be suspended", now.Name).
@@ -162,15 +150,54 @@ func (t *Target) alter(ctx context.Context, was, now *change.Table, refill bool)
 	}
 	t.run(append(stmts, computed...)...)
 	if err := t.flush(ctx); err != nil {
-		if p := connector.AsProblem(err); p.Class == connector.Failed || p.Class == connector.Config {
-			return nil, connector.Problemf(connector.Failed, "the target's %s cannot follow the source's new definition: %s", place, p.Cause).
-				Fixf("remove what stands in the way, and sync again")
-		}
-		return nil, err
+		return nil, cannotFollow(place, err)
 	}
 	if !refill {
 		return nil, nil
 	}
 	index, err := t.dialect.Index(ctx, t.conn, place, now, rekey && len(now.Key) > 0, added)
 	return append(after, index...), err
+}
+
+func rekeyed(was, now *change.Table) bool {
+	return !slices.EqualFunc(was.Key, now.Key, func(a, b int) bool { return was.Counterpart(now, now.Columns[b]) == a })
+}
+
+// retyped reports whether the live table has a column of now, but in another type.
+func (t *Target) retyped(was, now *change.Table, c change.Column) bool {
+	return was.Counterpart(now, c) >= 0 && t.kept(now, c) == nil
+}
+
+// reindex returns the statements that drop the indexes which now lacks, and the indexes that it has gained.
+func (t *Target) reindex(ctx context.Context, was, now *change.Table, refill bool) (drops []string, added []change.Index, _ error) {
+	if !t.native(now) {
+		return nil, nil, nil
+	}
+	for _, index := range was.Indexes {
+		if !slices.ContainsFunc(now.Indexes, func(i change.Index) bool { return i == index || !refill && i.Name == index.Name }) {
+			drop, err := t.dialect.Unindex(ctx, t.conn, now, index)
+			if err != nil {
+				return nil, nil, err
+			}
+			drops = append(drops, drop...)
+		}
+	}
+	return drops, slices.DeleteFunc(slices.Clone(now.Indexes), func(i change.Index) bool { return slices.Contains(was.Indexes, i) }), nil
+}
+
+func (t *Target) wouldLoseExtras(was, now *change.Table) error {
+	p := connector.Problemf(connector.Failed, "the key or a column type of %s changed, and the target's table has columns of its own, which refilling it would lose", now.Name).
+		Fixf("drop or rename %s in the target, and sync again", t.dialect.Place(now))
+	if at := slices.IndexFunc(now.Columns, func(c change.Column) bool { return t.retyped(was, now, c) }); at >= 0 && !rekeyed(was, now) {
+		p.Fix = t.retype(now, now.Columns[at], t.want(now, now.Columns[at]).Native)
+	}
+	return p
+}
+
+func cannotFollow(place change.Name, err error) error {
+	if p := connector.AsProblem(err); p.Class == connector.Failed || p.Class == connector.Config {
+		return connector.Problemf(connector.Failed, "the target's %s cannot follow the source's new definition: %s", place, p.Cause).
+			Fixf("remove what stands in the way, and sync again")
+	}
+	return err
 }

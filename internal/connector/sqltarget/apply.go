@@ -21,7 +21,17 @@ func (t *Target) Apply(ctx context.Context, batches []*change.Batch, care connec
 			fresh[i] = b.Filter(func(row int) bool { return !seen(row) })
 		}
 	}
-	return t.apply(ctx, fresh, care)
+	return t.applyBundle(ctx, fresh, care)
+}
+
+func (t *Target) applyBundle(ctx context.Context, batches []*change.Batch, care connector.Care) error {
+	t.reached = nil
+	for _, b := range batches {
+		if b.Cascades() {
+			t.reached = append(t.reached, b.Table)
+		}
+	}
+	return t.apply(ctx, batches, care)
 }
 
 func (t *Target) apply(ctx context.Context, batches []*change.Batch, care connector.Care) error {
@@ -35,6 +45,19 @@ func (t *Target) apply(ctx context.Context, batches []*change.Batch, care connec
 	if err != nil {
 		return err
 	}
+	if slices.ContainsFunc(batches, (*change.Batch).Cascades) {
+		err = t.applyCascading(ctx, batches, care)
+	} else {
+		err = t.applyPlain(ctx, batches, care)
+	}
+	if err != nil {
+		return err
+	}
+	return t.flush(ctx)
+}
+
+// applyPlain queues changes among which there is no cascade.
+func (t *Target) applyPlain(ctx context.Context, batches []*change.Batch, care connector.Care) error {
 	rows := 0
 	for _, b := range batches {
 		rows += b.Len()
@@ -55,10 +78,7 @@ func (t *Target) apply(ctx context.Context, batches []*change.Batch, care connec
 			ordered = append(ordered, b)
 		}
 	}
-	if err := t.applyInOrder(ctx, ordered); err != nil {
-		return err
-	}
-	return t.flush(ctx)
+	return t.applyInOrder(ctx, ordered)
 }
 
 // layout returns how to write to the live table of def.
@@ -184,15 +204,21 @@ func (t *Target) applyNet(tb *table, b *change.Batch) (bool, error) {
 	return true, t.send(tb, tb.insert(true), b, inserts)
 }
 
+// given is a temporary table of the rows to look for.
+const given = "millrace_given"
+
 // removeMatching queues the removal of rows by their identity in one pass over
 // a table that has no index on it. With counted, each given row removes one.
 func (s *session) removeMatching(tb *table, b *change.Batch, rows []int32, counted bool) {
-	const given = "millrace_given"
+	if s.traits.MySQL != nil {
+		s.removeJoined(tb, b, rows, counted)
+		return
+	}
 	s.run("CREATE TEMP TABLE " + given + " AS SELECT " + strings.Join(tb.names("", tb.identity), ", ") + " FROM " + tb.quoted + " WHERE 1 = 0")
 	if len(rows) > 0 {
 		s.push(Stmt{Template: tb.insertInto(given, tb.identity, true), Batch: b, Rows: rows}, step{table: tb, want: -1})
 	}
-	text := s.dialect.RowText(tb.names("t.", tb.identity))
+	text := tb.rowText(tb.identity, tb.names("t.", tb.identity))
 	matching := tb.quoted + " AS t WHERE " + text + " IN (SELECT " + text + " FROM " + given + " AS t)"
 	sql, st := "DELETE FROM "+matching, step{table: tb, want: -1}
 	if counted {

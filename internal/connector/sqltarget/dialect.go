@@ -43,17 +43,18 @@ type Dialect interface {
 	Prepare(ctx context.Context, c Conn, schemas []string, tables []*change.Table) error
 
 	// Map chooses the column for values from another engine.
-	Map(t change.Type) (native string, holds change.Type)
-	// Limit returns a test for values from another engine that no column of
-	// this type can hold, or nil if there are none.
-	Limit(to change.Type) Test
+	Map(t *change.Table, c change.Column) (native string, holds change.Type)
+	// Limit returns a test for values of another type that the column cannot
+	// hold although its Type suggests so, or nil if there are none.
+	Limit(to *Column) Test
 	// Literal spells a constant for a column.
 	Literal(p Param, v string) string
 	// Input spells the parameters of a Template as expressions, which may read
 	// from a relation. With many, the statement is given several rows at once.
 	Input(params []Param, many bool) (from string, exprs []string)
-	// RowText joins expressions into one text that is equal only for equal values.
-	RowText(exprs []string) string
+	// RowText joins the values of some columns into one text that is equal only
+	// for equal values.
+	RowText(cols []*Column, exprs []string) string
 	// Index returns the statements that give a table its key and some indexes.
 	Index(ctx context.Context, c Conn, table change.Name, t *change.Table, key bool, indexes []change.Index) ([]string, error)
 	// Placed returns the statements that complete a table just renamed into place.
@@ -82,8 +83,16 @@ type Traits struct {
 	// Slice is the most rows that one UPDATE or DELETE should get, or zero. A
 	// server works on one slice while the next is encoded and sent.
 	Slice int
+	// NonASCII is the format of the condition that a text has other characters.
+	NonASCII string
+	// FoldTables and FoldColumns mean that names are equal in any case.
+	FoldTables, FoldColumns bool
+	// AnyDate means that a date column takes dates outside the calendar.
+	AnyDate bool
+	// Scans means that a search is quick without an index.
+	Scans bool
 	// File databases live in this process. They cannot retype a column or
-	// change a key in place, and they fold the case of names.
+	// change a key in place.
 	File bool
 	// Exclusive files shut out other processes while they are open.
 	Exclusive bool
@@ -100,6 +109,17 @@ type Traits struct {
 	// Raw reports whether a type has a bulk format that a RawConn takes from
 	// another server of the engine. It is nil if none has.
 	Raw func(native string) bool
+	// MySQL is set for that family of engines.
+	MySQL MySQL
+}
+
+// MySQL is what the engines of that family add to a Dialect. Their statements
+// differ in form (joins.go), and their DDL commits by itself (eager.go).
+type MySQL interface {
+	// Attributes spells what follows the type of a column of the same engine.
+	Attributes(t *change.Table, c change.Column) string
+	// Same is the condition that a column spells a value exactly, or that both are NULL.
+	Same(c *Column, column, value string) string
 }
 
 // Conn is one connection. Its errors are classed Problems.
@@ -131,6 +151,18 @@ func (s *Stmt) Cell(row int32, p *Param) (change.State, []byte) {
 	return s.Batch.Cell(int(row), p.Col)
 }
 
+// Original returns the source's own bytes of a parameter, if they differ from
+// what its text would become and the column is of the same type.
+func (s *Stmt) Original(row int32, p *Param) []byte {
+	if p.Before {
+		row--
+	}
+	if original := s.Batch.Original(int(row), p.Col); original != nil && s.Batch.Table.Columns[p.Col].Native == p.To.Native {
+		return original
+	}
+	return nil
+}
+
 // Template is a statement whose parameters are cells.
 type Template struct {
 	SQL    string
@@ -140,6 +172,9 @@ type Template struct {
 	// Into is "table (columns)" if the statement only inserts its parameters,
 	// so that a bulk load can stand in for it.
 	Into string
+	// Where, unless it is zero, is the place in SQL from which the rest is a
+	// condition. Those of several rows may be joined by OR.
+	Where int
 }
 
 // Param is one parameter of a Template.
@@ -165,6 +200,8 @@ type Column struct {
 	Filled bool
 	// Generated columns cannot be written; Fixed ones cannot be updated.
 	Generated, Fixed bool
+	// Restless columns take a new value in any update that does not set them.
+	Restless bool
 }
 
 // Existing is a table that a target has.
@@ -182,6 +219,9 @@ type Existing struct {
 	Mute, Unmute []string
 	Problems     []*connector.Problem
 }
+
+// HasNUL is the start of a Test's reason for text with that character.
+const HasNUL = "has a NUL character"
 
 // Ident quotes one name.
 func Ident(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }

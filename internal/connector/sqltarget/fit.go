@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"time"
 	"unicode/utf8"
 
 	"github.com/millrace/millrace/internal/change"
@@ -23,13 +24,15 @@ var (
 )
 
 // lossy matches the types without a Kind whose parsers cut or round.
-var lossy = regexp.MustCompile(`^(name|"char"|money|interval.+|time\(.*|.*\)\[\])$`)
+var lossy = regexp.MustCompile(`^(name|"char"|money|interval.+|time\(.*|.*\)\[\]|(float|double)\(.*)$`)
 
 // convertible reports whether values of one type can be stored in a column of
 // another, given that each passes the Test from fit.
 func convertible(from change.Type, column *Column, sameEngine bool) bool {
 	to := column.Type
 	switch {
+	case to.Kind == change.Other && from.Kind == change.Duration:
+		return column.Native == "interval" || column.Native == "INTERVAL"
 	case to.Kind == change.Other && lossy.MatchString(column.Native):
 		return false
 	case to.Kind == change.Text || to.Kind == change.Mixed:
@@ -41,6 +44,8 @@ func convertible(from change.Type, column *Column, sameEngine bool) bool {
 		return slices.Contains(numbers, from.Kind)
 	case slices.Contains(moments, to.Kind):
 		return slices.Contains(moments, from.Kind) || from.Kind == change.Date
+	case to.Kind == change.Time || to.Kind == change.Duration:
+		return from.Kind == change.Time || from.Kind == change.Duration
 	case to.Kind == change.Bool:
 		return from.Kind == change.Bool || from.Kind == change.Int
 	}
@@ -86,7 +91,7 @@ func fit(from, to change.Type) Test {
 			_, err := strconv.ParseInt(string(v), 10, 64)
 			return err == nil || fitsFloat(v, 64)
 		})
-	case change.Time, change.Timestamp, change.TimestampTZ:
+	case change.Time, change.Duration, change.Timestamp, change.TimestampTZ:
 		return unless(fmt.Sprintf("has more than %d digits of a second", to.Scale), func(v []byte) bool {
 			_, fraction, _ := bytes.Cut(v, []byte("."))
 			fraction = fraction[:len(fraction)-len(bytes.TrimLeft(fraction, "0123456789"))]
@@ -96,6 +101,28 @@ func fit(from, to change.Type) Test {
 		return nil
 	}
 }
+
+// UTF8 is the Test of a column that holds any characters.
+func UTF8(v []byte) string {
+	if utf8.Valid(v) {
+		return ""
+	}
+	return "is not valid UTF-8, or has a character that Unicode lacks"
+}
+
+// calendar tests a date of a source that also has zero dates and the 31st of February.
+func calendar(v []byte) string {
+	if len(v) >= 10 && string(v[:4]) != "0000" {
+		if month, day := string(v[5:7]), string(v[8:10]); month != "00" && day != "00" && day < "29" {
+			return ""
+		} else if _, err := time.Parse(time.DateOnly, string(v[:10])); err == nil {
+			return ""
+		}
+	}
+	return noDate + string(v[:min(len(v), 10)])
+}
+
+const noDate = "has a date that the calendar lacks: "
 
 func unless(reason string, ok func([]byte) bool) Test {
 	return func(v []byte) string {

@@ -75,6 +75,8 @@ func (s *shared) declare(def *change.Table, c change.Column, to Column) string {
 	switch {
 	case !s.native(def) || to.Native != c.Native:
 		return sql
+	case s.traits.MySQL != nil:
+		return sql + s.traits.MySQL.Attributes(def, c)
 	case to.Generated:
 		return sql + clause("COLLATE", c.Collation) + " GENERATED ALWAYS AS (" + c.Default + ") STORED"
 	case c.Generated || c.Default == "":
@@ -88,7 +90,7 @@ func (s *shared) columns(def *change.Table) string {
 	e := s.staged(def)
 	parts := make([]string, len(def.Columns))
 	for i, c := range def.Columns {
-		if !c.Generated && !s.replaces(def) {
+		if !c.Generated && !s.replaces(def) && s.traits.MySQL == nil {
 			c.Default = ""
 		}
 		if parts[i] = s.declare(def, c, e.Columns[i]); c.NotNull {
@@ -96,9 +98,19 @@ func (s *shared) columns(def *change.Table) string {
 		}
 	}
 	if s.traits.InlineKey && len(def.Key) > 0 {
-		parts = append(parts, "PRIMARY KEY ("+KeyList(def)+")")
+		parts = append(parts, s.primaryKey(def))
 	}
 	return strings.Join(parts, ", ")
+}
+
+// PrimaryIndex is the name of an Index that spells a key which is more than its columns.
+const PrimaryIndex = "PRIMARY"
+
+func (s *shared) primaryKey(def *change.Table) string {
+	if s.native(def) && s.traits.MySQL != nil && len(def.Indexes) > 0 && def.Indexes[0].Name == PrimaryIndex {
+		return def.Indexes[0].Body
+	}
+	return "PRIMARY KEY (" + KeyList(def) + ")"
 }
 
 // layoutRow is the row in the ranges table that pins the staging table's columns.
@@ -143,15 +155,21 @@ func (l *loader) Pending(ctx context.Context, def *change.Table) (pending []stri
 	return pending, loaded, nil
 }
 
-func (s *session) dropStage(def *change.Table) {
-	s.run("DROP TABLE IF EXISTS " + s.dialect.Quote(s.stage(def)))
+func (s *shared) dropStage(def *change.Table) string {
+	return "DROP TABLE IF EXISTS " + s.dialect.Quote(s.stage(def))
+}
+
+func (s *session) forgetRanges(def *change.Table) {
 	s.exec("DELETE FROM "+s.ranges+" WHERE sync = $1 AND source = $2", s.sync, id(def.Name))
 }
 
 func (l *loader) Stage(ctx context.Context, def *change.Table, ranges []string) error {
 	return l.atomically(ctx, func() error {
-		l.dropStage(def)
-		l.run("CREATE TABLE " + l.dialect.Quote(l.stage(def)) + " (" + l.columns(def) + ")")
+		if err := l.claimed(ctx); err != nil {
+			return err
+		}
+		l.forgetRanges(def)
+		l.define(l.dropStage(def), "CREATE TABLE "+l.dialect.Quote(l.stage(def))+" ("+l.columns(def)+")")
 		for _, part := range append([]string{l.layoutRow(def), indexed}, ranges...) {
 			l.exec("INSERT INTO "+l.ranges+" VALUES ($1, $2, $3, 0)", l.sync, id(def.Name), part)
 		}
@@ -281,15 +299,18 @@ func (l *loader) Finish(ctx context.Context, def *change.Table) error {
 	// In a file, indexes wait until the table is in place.
 	if l.native(def) && !l.traits.File {
 		indexes = def.Indexes
+	} else if !l.native(def) {
+		indexes = l.linkIndexes(def)
 	}
 	return l.atomically(ctx, func() error {
-		if err := l.ready(ctx); err != nil {
+		if err := l.claimed(ctx); err != nil {
 			return err
 		}
 		stmts, err := l.dialect.Index(ctx, l.conn, l.stage(def), def, len(def.Key) > 0 && !l.traits.InlineKey, indexes)
 		for _, sql := range stmts {
 			l.push(Stmt{SQL: sql}, step{table: &table{def: def}, want: -1})
 		}
+		l.define()
 		l.mark(def, indexed)
 		return err
 	})

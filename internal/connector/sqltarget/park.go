@@ -88,6 +88,13 @@ func (t *Target) divert(ctx context.Context, batches []*change.Batch) ([]*change
 		rest[i] = &change.Batch{Table: b.Table}
 		rowID := func(row int32) string { return Digest(string(b.AppendCells(nil, int(row), b.Table.Identity()))) }
 		for _, m := range interleave(batches[i : i+1]) {
+			if m.op() >= change.Sweep {
+				if len(t.lot.keys[source]) > 0 {
+					return nil, connector.Problemf(connector.Stale, "a foreign key changed its rows while some were parked").In(b.Table.Name)
+				}
+				m.copyTo(rest[i])
+				continue
+			}
 			oldID, newID := rowID(m.row), rowID(m.row)
 			if m.moved() {
 				oldID = rowID(m.row - 1)
@@ -136,20 +143,15 @@ func (m move) copyTo(b *change.Batch) {
 
 // window gathers changes into batches. What is known not to fit is marked, to be
 // parked without a failed attempt.
-func (t *Target) window(moves []move) (batches []*change.Batch) {
+func (t *Target) window(moves []move) []*change.Batch {
 	for _, m := range moves {
-		at := slices.IndexFunc(batches, func(b *change.Batch) bool { return b.Table == m.batch.Table })
-		if at < 0 {
-			at, batches = len(batches), append(batches, &change.Batch{Table: m.batch.Table})
-		}
-		m.copyTo(batches[at])
-		if tb, err := t.layout(m.batch.Table); err == nil && m.op() != change.Delete {
+		if tb, err := t.layout(m.batch.Table); err == nil && m.op() != change.Delete && m.op() < change.Sweep {
 			if row, p := tb.misfit(m.batch, []int32{m.row}); p != nil {
 				t.lot.refuse(changeID(m.batch, row), p.Cause)
 			}
 		}
 	}
-	return batches
+	return gather(moves)
 }
 
 // applyParking applies changes in order, a few at a time, going back to a

@@ -23,7 +23,7 @@ func (s *shared) replaces(def *change.Table) bool {
 }
 
 // Promote implements connector.Applier.
-func (t *Target) Promote(ctx context.Context, records []*connector.Record, from uint64, care connector.Care) error {
+func (t *Target) Promote(ctx context.Context, records []*connector.Record, from map[change.Name]uint64, care connector.Care) error {
 	if err := t.write(ctx); err != nil {
 		return err
 	}
@@ -40,7 +40,14 @@ func (t *Target) Promote(ctx context.Context, records []*connector.Record, from 
 		if !parts[t.layoutRow(def)] || t.replaces(def) && !parts[indexed] {
 			return connector.Problemf(connector.Stale, "the target's table changed during the copy").In(def.Name)
 		}
-		if place := t.dialect.Place(def); t.replaces(def) {
+		if place := t.dialect.Place(def); t.traits.MySQL != nil {
+			merge, err := t.promoteEagerly(ctx, r)
+			if err != nil {
+				return err
+			} else if merge {
+				merged = append(merged, def)
+			}
+		} else if t.replaces(def) {
 			if (*t.sites.Load())[def.Name] != nil {
 				t.run("DROP TABLE " + t.dialect.Quote(place))
 			}
@@ -83,9 +90,9 @@ func (t *Target) Promote(ctx context.Context, records []*connector.Record, from 
 	}
 	err := t.readSpool(ctx, defs, func(batches []*change.Batch) error {
 		for i, b := range batches {
-			batches[i] = b.Filter(func(row int) bool { return b.Rows[row].Commit >= from })
+			batches[i] = b.Filter(func(row int) bool { return b.Rows[row].Commit >= from[b.Table.Name] })
 		}
-		return t.apply(ctx, batches, care)
+		return t.applyBundle(ctx, batches, care)
 	})
 	if err != nil {
 		return err
@@ -146,17 +153,16 @@ func (t *Target) checkMerged(ctx context.Context, tb *table) error {
 		return p
 	}
 	keys := tb.names("s.", tb.def.Key)
-	lost, err := t.query(ctx, "SELECT CAST("+strings.Join(keys, " AS text), CAST(")+" AS text) FROM "+stage+" AS s WHERE NOT EXISTS (SELECT 1 FROM "+tb.quoted+
-		" AS t WHERE "+tb.match(keys)+" AND "+tb.same(tb.written)+") LIMIT 1")
+	text := " AS text)"
+	if t.traits.MySQL != nil {
+		text = " AS char)"
+	}
+	lost, err := t.query(ctx, "SELECT CAST("+strings.Join(keys, text+", CAST(")+text+" FROM "+stage+" AS s WHERE NOT EXISTS (SELECT 1 FROM "+tb.quoted+
+		" AS t WHERE "+tb.match(tb.def.Key, keys)+" AND "+tb.same(tb.written, tb.names("s.", tb.written))+") LIMIT 1")
 	if err == nil && len(lost) > 0 {
 		p.Cause += " (see the key " + strings.Join(lost[0], ", ") + ")"
 	}
 	return p
-}
-
-// same is the condition that rows t and s spell some columns alike.
-func (t *table) same(cols []int) string {
-	return t.dialect.RowText(t.names("t.", cols)) + " = " + t.dialect.RowText(t.names("s.", cols))
 }
 
 // difference returns the statements that make the table equal to stage. They
@@ -166,16 +172,16 @@ func (t *table) difference(stage string) []string {
 	if len(t.def.Key) == 0 || !t.unique && !t.extras && !t.bound {
 		return []string{"DELETE FROM " + t.quoted, insert}
 	}
-	match := t.match(t.names("s.", t.def.Key))
-	same := t.same(t.written)
+	match := t.match(t.def.Key, t.names("s.", t.def.Key))
+	same := t.same(t.written, t.names("s.", t.written))
 	insert += " WHERE NOT EXISTS (SELECT 1 FROM " + t.quoted + " AS t WHERE " + match + ")"
-	remove := "DELETE FROM " + t.quoted + " AS t WHERE NOT EXISTS (SELECT 1 FROM " + stage + " AS s WHERE " + match
+	remove := t.deleteSQL("", "NOT EXISTS (SELECT 1 FROM "+stage+" AS s WHERE "+match)
 	if (t.crowded && !t.extras || t.fixed) && !t.bound {
 		return []string{remove + " AND " + same + ")", insert}
 	}
 	// Keys that compare as equal can still be spelled differently, as 1.0 and 1.00.
 	if t.traits.File {
-		remove += " AND " + t.same(t.def.Key)
+		remove += " AND " + t.same(t.def.Key, t.names("s.", t.def.Key))
 	}
 	set := slices.DeleteFunc(slices.Clone(t.written), func(col int) bool {
 		return slices.Contains(t.def.Key, col) && (t.traits.File || t.to[col].Fixed)
@@ -183,6 +189,6 @@ func (t *table) difference(stage string) []string {
 	if len(set) == 0 {
 		return []string{remove + ")", insert}
 	}
-	update := "UPDATE" + t.traits.Strict + " " + t.quoted + " AS t SET " + t.assign(set, t.names("s.", set)) + " FROM " + stage + " AS s WHERE " + match + " AND NOT (" + same + ")"
+	update := t.updateSQL(set, t.names("s.", set), stage+" AS s", match+" AND NOT ("+same+")")
 	return []string{remove + ")", update, insert}
 }

@@ -25,7 +25,12 @@ func (t *Target) Discard(ctx context.Context, def *change.Table) error {
 	if err := t.write(ctx); err != nil {
 		return err
 	}
-	t.dropStage(def)
+	if drop := t.dropStage(def); t.traits.MySQL != nil {
+		t.litter = append(t.litter, drop)
+	} else {
+		t.run(drop)
+	}
+	t.forgetRanges(def)
 	t.exec("DELETE FROM "+t.spool+" WHERE sync = $1 AND source = $2", t.sync, id(def.Name))
 	return nil
 }

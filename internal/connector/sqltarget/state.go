@@ -15,7 +15,7 @@ const stateVersion = "1"
 
 func (t *Target) stateTables() []string {
 	const create = "CREATE TABLE IF NOT EXISTS "
-	return []string{
+	stmts := []string{
 		create + t.tables + " (sync TEXT NOT NULL, source TEXT NOT NULL, place TEXT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (sync, source), UNIQUE (place))",
 		create + t.ranges + " (sync TEXT NOT NULL, source TEXT NOT NULL, part TEXT NOT NULL, done INTEGER NOT NULL, PRIMARY KEY (sync, source, part))",
 		create + t.spool + " (sync TEXT NOT NULL, source TEXT NOT NULL, n BIGINT NOT NULL, data TEXT NOT NULL, PRIMARY KEY (sync, source, n))",
@@ -23,6 +23,12 @@ func (t *Target) stateTables() []string {
 		create + t.parked + " (sync TEXT NOT NULL, source TEXT NOT NULL, n BIGINT NOT NULL, table_name TEXT NOT NULL, row_key TEXT NOT NULL, op TEXT NOT NULL, cause TEXT NOT NULL, old_id TEXT NOT NULL, new_id TEXT NOT NULL, shape TEXT NOT NULL, data TEXT NOT NULL, PRIMARY KEY (sync, source, n))",
 		create + t.syncs + " (name TEXT PRIMARY KEY, version INTEGER NOT NULL, epoch BIGINT NOT NULL, owner TEXT NOT NULL, token TEXT NOT NULL, mark TEXT NOT NULL)",
 	}
+	if t.traits.MySQL != nil {
+		for i := range stmts {
+			stmts[i] = stateInMySQL.Replace(stmts[i])
+		}
+	}
+	return stmts
 }
 
 func (t *Target) hasState(ctx context.Context) (bool, error) {
@@ -55,9 +61,13 @@ func (t *Target) State(ctx context.Context) (connector.State, error) {
 		return state, err
 	}
 	for _, row := range rows {
-		r := new(connector.Record)
-		if err := json.Unmarshal([]byte(row[1]), r); err != nil || r.Table == nil {
+		var stored intent
+		if err := json.Unmarshal([]byte(row[1]), &stored); err != nil || stored.Record == nil || stored.Table == nil {
 			return state, fmt.Errorf("the record of %s in %s is damaged", row[0], t.tables)
+		}
+		r, err := t.resolve(ctx, stored)
+		if err != nil {
+			return state, err
 		}
 		state.Records[r.Table.Name] = r
 	}
@@ -103,7 +113,7 @@ func (t *Target) Claim(ctx context.Context, owner string, again bool) (connector
 	var state connector.State
 	err = t.atomically(ctx, func() error {
 		if !has {
-			t.run(t.stateTables()...)
+			t.define(t.stateTables()...)
 		}
 		if again {
 			t.fence("UPDATE "+t.syncs+" SET epoch = epoch + 1 WHERE name = $1 AND owner = $2", t.sync, owner)
@@ -111,7 +121,7 @@ func (t *Target) Claim(ctx context.Context, owner string, again bool) (connector
 			// The first epoch is random, so that a pump whose sync was dropped and
 			// made again does not find its own epoch there.
 			first, _ := strconv.ParseInt(Digest(owner)[:12], 16, 64)
-			t.exec("INSERT INTO "+t.syncs+" VALUES ($1, "+stateVersion+", $2, '', '', '0') ON CONFLICT DO NOTHING", t.sync, strconv.FormatInt(first, 10))
+			t.exec("INSERT INTO "+t.syncs+" VALUES ($1, "+stateVersion+", $2, '', '', '0')"+t.onConflict("name", "name"), t.sync, strconv.FormatInt(first, 10))
 			t.exec("UPDATE "+t.syncs+" SET epoch = epoch + 1, owner = $1 WHERE name = $2", owner, t.sync)
 		}
 		rows, err := t.query(ctx, "SELECT epoch, (SELECT coalesce(max(n), 0) FROM (SELECT n FROM "+t.spool+
@@ -149,8 +159,18 @@ func (t *Target) Save(ctx context.Context, r *connector.Record) error {
 		t.exec("UPDATE "+t.syncs+" SET epoch = epoch + 1, owner = '' WHERE name IN (SELECT sync FROM "+t.tables+" WHERE place = $1 AND sync <> $2)", place, t.sync)
 		t.exec("DELETE FROM "+t.tables+" WHERE place = $1", place)
 	}
-	t.exec("INSERT INTO "+t.tables+" VALUES ($1, $2, $3, $4) ON CONFLICT (sync, source) DO UPDATE SET record = excluded.record", t.sync, source, place, string(text))
+	t.exec("INSERT INTO "+t.tables+" VALUES ($1, $2, $3, $4)"+t.onConflict("sync, source", "record"), t.sync, source, place, string(text))
 	return t.flush(ctx)
+}
+
+// onConflict ends an INSERT that sets one column if the key is taken.
+func (s *shared) onConflict(key, column string) string {
+	if s.traits.MySQL != nil {
+		return " ON DUPLICATE KEY UPDATE " + column + " = VALUES(" + column + ")"
+	} else if key == column {
+		return " ON CONFLICT DO NOTHING"
+	}
+	return " ON CONFLICT (" + key + ") DO UPDATE SET " + column + " = excluded." + column
 }
 
 // Forget implements connector.Target.
@@ -160,8 +180,8 @@ func (t *Target) Forget(ctx context.Context) error {
 		return err
 	}
 	for _, r := range state.Records {
-		if r.Phase == connector.Copying {
-			t.run("DROP TABLE IF EXISTS " + t.dialect.Quote(t.stage(r.Table)))
+		if r.Phase == connector.Copying || t.traits.MySQL != nil {
+			t.run(t.dropStage(r.Table))
 			if err := t.flush(ctx); err != nil {
 				return err
 			}
@@ -176,13 +196,14 @@ func (t *Target) Forget(ctx context.Context) error {
 		t.fence("DELETE FROM "+t.syncs+" WHERE name = $1 AND epoch = $2", t.sync, t.epoch)
 		others, err := t.query(ctx, "SELECT 1 FROM "+t.syncs+" LIMIT 1")
 		if last = err == nil && len(others) == 0; last {
-			for _, table := range append(own, t.syncs) {
+			// Without syncs the others count for nothing, should they outlast a kill.
+			for _, table := range append([]string{t.syncs}, own...) {
 				t.run("DROP TABLE " + table)
 			}
 		}
 		return err
 	})
-	if err == nil && last && !t.traits.File {
+	if err == nil && last && !t.traits.File && t.traits.MySQL == nil {
 		// This fails, rightly, if the user keeps something in the schema.
 		_, _ = t.conn.Exec(ctx, []Stmt{{SQL: "DROP SCHEMA " + Ident(t.dialect.Own("").Schema)}})
 	}

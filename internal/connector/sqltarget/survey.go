@@ -21,9 +21,17 @@ type site struct {
 // extras reports whether a table that this sync has filled has columns of its own.
 func (s *site) extras() bool { return len(s.Columns) > len(s.built.Columns) }
 
-// fold returns a name as the engine compares it.
+// fold returns a column's name as the engine compares it.
 func (s *shared) fold(name string) string {
-	if !s.traits.File {
+	if !s.traits.FoldColumns {
+		return name
+	}
+	return Fold(name)
+}
+
+// foldTable is fold for the name of a table.
+func (s *shared) foldTable(name string) string {
+	if !s.traits.FoldTables {
 		return name
 	}
 	return Fold(name)
@@ -39,7 +47,7 @@ func Fold(name string) string {
 	}, name)
 }
 
-func (s *shared) placeID(def *change.Table) string { return s.fold(id(s.dialect.Place(def))) }
+func (s *shared) placeID(def *change.Table) string { return s.foldTable(id(s.dialect.Place(def))) }
 
 // column finds a column of an existing table by name.
 func (s *shared) column(e *Existing, name string) *Column {
@@ -166,7 +174,7 @@ func (s *shared) vetNames(def *change.Table) []*connector.Problem {
 		problems = append(problems, connector.Problemf(connector.Config, "%s has no columns", def.Name).Fixf("leave it out with --exclude"))
 	}
 	place := s.dialect.Place(def)
-	if slices.Contains([]string{s.syncs, s.tables, s.ranges, s.spool, s.requests, s.parked}, s.fold(s.dialect.Quote(place))) {
+	if slices.Contains([]string{s.syncs, s.tables, s.ranges, s.spool, s.requests, s.parked}, s.foldTable(s.dialect.Quote(place))) {
 		report("Millrace keeps its state under that name")
 	}
 	names := []string{place.Schema, place.Table}
@@ -193,7 +201,7 @@ func (s *shared) vetNames(def *change.Table) []*connector.Problem {
 func (s *shared) vetColumns(def *change.Table, e *Existing) []*connector.Problem {
 	var problems []*connector.Problem
 	place := s.dialect.Place(def)
-	alter := "ALTER TABLE " + s.dialect.Quote(place)
+	alter := "ALTER TABLE " + s.typed(place.Schema, place.Table)
 	used := map[*Column]bool{}
 	for _, c := range def.Columns {
 		want, have := s.want(def, c), s.column(e, c.Name)
@@ -201,8 +209,8 @@ func (s *shared) vetColumns(def *change.Table, e *Existing) []*connector.Problem
 		switch {
 		case have == nil:
 			problems = append(problems, connector.Problemf(connector.Config, "the target's %s has no column %s", place, Ident(c.Name)).
-				Fixf("%s ADD COLUMN %s %s", alter, Ident(c.Name), want.Native))
-		case have.Generated && !c.Generated:
+				Fixf("%s ADD COLUMN %s %s", alter, s.typed(c.Name), want.Native))
+		case have.Generated && !c.Generated && !c.Computed:
 			problems = append(problems, connector.Problemf(connector.Config, "the target's %s computes column %s, and the source does not", place, Ident(c.Name)).
 				Fixf("make it a plain column"))
 		case !s.asWanted(def, c, have) && !convertible(c.Type, have, s.native(def)):
@@ -212,13 +220,21 @@ func (s *shared) vetColumns(def *change.Table, e *Existing) []*connector.Problem
 	}
 	for i := range e.Columns {
 		if c := &e.Columns[i]; !used[c] && c.NotNull && !c.Filled {
+			fix := "%s ALTER COLUMN %s DROP NOT NULL"
+			if s.traits.MySQL != nil {
+				fix = "%s MODIFY %s " + strings.ReplaceAll(c.Native, "%", "%%") + " NULL"
+			}
 			problems = append(problems, connector.Problemf(connector.Config, "column %s of the target's %s is NOT NULL, has no default, and is not in the source", Ident(c.Name), place).
-				Fixf("%s ALTER COLUMN %s DROP NOT NULL", alter, Ident(c.Name)))
+				Fixf(fix, alter, s.typed(c.Name)))
 		}
 	}
 	if len(def.Key) > 0 && !s.hasKey(def, e) {
+		var key []string
+		for _, col := range def.Key {
+			key = append(key, s.typed(def.Columns[col].Name))
+		}
 		problems = append(problems, connector.Problemf(connector.Warning, "the target's %s has no unique index on the key, so changes may be slow", place).
-			Fixf("%s ADD PRIMARY KEY (%s)", alter, KeyList(def)))
+			Fixf("%s ADD PRIMARY KEY (%s)", alter, strings.Join(key, ", ")))
 	}
 	return problems
 }
@@ -236,17 +252,17 @@ func (s *shared) isKey(def *change.Table, names []string) bool {
 }
 
 // asWanted reports whether a column has the type that this target would give
-// it. On a server, a name can stand for a type that the user defined otherwise.
+// it. In PostgreSQL, a name can stand for a type that the user defined otherwise.
 func (s *shared) asWanted(def *change.Table, c change.Column, have *Column) bool {
 	want := s.want(def, c)
-	return have.Native == want.Native && (s.traits.File || have.Type == want.Type)
+	return have.Native == want.Native && (s.traits.File || s.traits.MySQL != nil || have.Type == want.Type)
 }
 
 // want is the column that this target would create for a source's column.
 func (s *shared) want(def *change.Table, c change.Column) Column {
 	want := Column{Name: c.Name, Native: c.Native, Type: c.Type, NotNull: c.NotNull, Generated: c.Generated}
 	if !s.native(def) {
-		want.Native, want.Type = s.dialect.Map(c.Type)
+		want.Native, want.Type = s.dialect.Map(def, c)
 		want.Generated = false
 	}
 	return want

@@ -1,6 +1,7 @@
 package sqltarget
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -32,13 +33,15 @@ type table struct {
 	// fixed means that some column cannot be updated.
 	fixed     bool
 	templates map[string]*Template
+	// columns are all that the target's table has.
+	columns []Column
 }
 
 func (s *shared) newTable(def *change.Table, name change.Name, e *Existing) (*table, error) {
 	t := &table{
 		shared: s, def: def, quoted: s.dialect.Quote(name), templates: map[string]*Template{},
 		to: make([]*Column, len(def.Columns)), tests: make([][]Test, len(def.Columns)),
-		bound: e.Bound, extras: len(e.Columns) > len(def.Columns),
+		columns: e.Columns, bound: e.Bound, extras: len(e.Columns) > len(def.Columns),
 		unique:  s.hasKey(def, e),
 		crowded: slices.ContainsFunc(e.Uniques, func(u []string) bool { return !s.isKey(def, u) }),
 	}
@@ -52,17 +55,31 @@ func (s *shared) newTable(def *change.Table, name change.Name, e *Existing) (*ta
 		}
 		t.written = append(t.written, i)
 		t.fixed = t.fixed || to.Fixed
-		if test := fit(c.Type, to.Type); test != nil && !s.asWanted(def, c, to) {
-			t.tests[i] = append(t.tests[i], test)
-		}
-		if test := s.dialect.Limit(to.Type); test != nil && !s.native(def) {
-			t.tests[i] = append(t.tests[i], test)
-		}
+		t.tests[i] = s.testsFor(def, c, to)
 	}
 	if t.identity = def.Key; len(def.Key) == 0 {
 		t.identity = t.written
 	}
 	return t, nil
+}
+
+// testsFor returns the tests that the values of c must pass to go into a column.
+func (s *shared) testsFor(def *change.Table, c change.Column, to *Column) (tests []Test) {
+	wanted := s.asWanted(def, c, to)
+	if wanted && s.native(def) {
+		return nil
+	}
+	// The text of a key may be given a limit that it lacks at the source.
+	if test := fit(c.Type, to.Type); test != nil && (!wanted || c.Type.Kind == change.Text) {
+		tests = append(tests, test)
+	}
+	if c.Remedy != "" && !s.traits.AnyDate && (to.Type.Kind == change.Date || slices.Contains(moments, to.Type.Kind)) {
+		tests = append(tests, calendar)
+	}
+	if test := s.dialect.Limit(to); test != nil {
+		tests = append(tests, test)
+	}
+	return tests
 }
 
 // misfit returns the first of the rows with a value that the table cannot hold.
@@ -88,25 +105,45 @@ func (t *table) refuse(col int, why string) *connector.Problem {
 	p := connector.Problemf(connector.Refused, "column %s %s", c.Name, why)
 	wider := t.want(t.def, c).Native
 	if wider == t.to[col].Native {
-		wider, _ = t.dialect.Map(change.Type{Kind: change.Text})
+		wider, _ = t.dialect.Map(t.def, change.Column{Name: c.Name, Type: change.Type{Kind: change.Text}})
 	}
-	place := t.dialect.Place(t.def)
 	switch {
 	case wider == t.to[col].Native:
-		return p.Fixf("change the value at the source and run millrace refresh, or leave the table out with --exclude")
+		p.Fix = "change the value at the source and run millrace refresh, or leave the table out with --exclude"
 	case (*t.sites.Load())[t.def.Name] == nil:
-		return p.Fixf("create the table %s in the target yourself, with %s as %s, and sync again", place, Ident(c.Name), wider)
+		p.Fixf("create the table %s in the target yourself, with %s as %s, and sync again", t.dialect.Place(t.def), t.typed(c.Name), wider)
+	default:
+		p.Fix = t.retype(t.def, c, wider)
 	}
-	return p.Fixf("%s", t.retype(t.def, c, wider))
+	if c.Remedy != "" && (strings.HasPrefix(why, noDate) || strings.HasPrefix(why, HasNUL)) {
+		p.Fix = "add " + c.Remedy + " to the source's URL; or " + p.Fix
+	}
+	return p
+}
+
+// typed spells the name of a column, or of a schema and table, for SQL that a user is to run.
+func (s *shared) typed(name ...string) string {
+	if s.traits.MySQL != nil {
+		for i := range name {
+			name[i] = "`" + strings.ReplaceAll(name[i], "`", "``") + "`"
+		}
+		return strings.Join(name, ".")
+	} else if len(name) == 2 {
+		return s.dialect.Quote(change.Name{Schema: name[0], Table: name[1]})
+	}
+	return Ident(name[0])
 }
 
 // retype tells a user how to give a column of the target another type.
 func (s *shared) retype(def *change.Table, c change.Column, native string) string {
-	place := s.dialect.Quote(s.dialect.Place(def))
+	place := s.dialect.Place(def)
+	format := "ALTER TABLE %s ALTER COLUMN %s TYPE %s USING %[2]s::text::%[3]s"
 	if s.traits.File {
-		return fmt.Sprintf("give the column %s of the target's %s the type %s", Ident(c.Name), s.dialect.Place(def), native)
+		return fmt.Sprintf("give the column %s of the target's %s the type %s", Ident(c.Name), place, native)
+	} else if s.traits.MySQL != nil {
+		format = "ALTER TABLE %s MODIFY %s %s"
 	}
-	return fmt.Sprintf("ALTER TABLE %s ALTER COLUMN %s TYPE %s USING %[2]s::text::%[3]s", place, Ident(c.Name), native)
+	return fmt.Sprintf(format, s.typed(place.Schema, place.Table), s.typed(c.Name), native)
 }
 
 func (t *table) params(cols []int, before bool) []Param {
@@ -126,25 +163,54 @@ func (t *table) names(prefix string, cols []int) []string {
 	return names
 }
 
-// match is the condition that row t has the given values as its key.
-func (t *table) match(values []string) string {
-	terms := t.names("t.", t.def.Key)
-	for i, col := range t.def.Key {
-		equals := t.to[col].Equals
-		if equals == "" {
-			equals = "="
-		}
-		terms[i] += " " + equals + " " + values[i]
+// match is the condition that row t has the given values in some columns.
+func (t *table) match(cols []int, values []string) string {
+	terms := t.names("t.", cols)
+	for i, col := range cols {
+		terms[i] += " " + cmp.Or(t.to[col].Equals, "=") + " " + values[i]
 	}
 	return strings.Join(terms, " AND ")
 }
 
-func (t *table) assign(cols []int, values []string) string {
+// rowText joins values of some columns into one text.
+func (t *table) rowText(cols []int, values []string) string {
+	columns := make([]*Column, len(cols))
+	for i, col := range cols {
+		columns[i] = t.to[col]
+	}
+	return t.dialect.RowText(columns, values)
+}
+
+// same is the condition that row t spells the given values in some columns.
+func (t *table) same(cols []int, values []string) string {
+	terms := t.names("t.", cols)
+	if t.traits.MySQL == nil {
+		return t.rowText(cols, terms) + " = " + t.rowText(cols, values)
+	}
+	for i, col := range cols {
+		terms[i] = t.traits.MySQL.Same(t.to[col], terms[i], values[i])
+	}
+	return strings.Join(terms, " AND ")
+}
+
+// updateSQL sets some columns in the rows t that a condition finds, which may read from a relation.
+func (t *table) updateSQL(cols []int, values []string, from, where string) string {
+	if t.traits.MySQL != nil {
+		return t.updateJoin(cols, values, from, where)
+	}
 	terms := t.names("", cols)
 	for i := range terms {
 		terms[i] += " = " + values[i]
 	}
-	return strings.Join(terms, ", ")
+	return "UPDATE" + t.traits.Strict + " " + t.quoted + " AS t SET " + strings.Join(terms, ", ") + clause("FROM", from) + " WHERE " + where
+}
+
+// deleteSQL is updateSQL for removal.
+func (t *table) deleteSQL(from, where string) string {
+	if t.traits.MySQL != nil {
+		return "DELETE t FROM " + t.quoted + " AS t" + clause(",", from) + " WHERE " + where
+	}
+	return "DELETE FROM " + t.quoted + " AS t" + clause("USING", from) + " WHERE " + where
 }
 
 func clause(word, text string) string {
@@ -162,7 +228,10 @@ func (t *table) template(key string, many bool, params func() []Param, sql func(
 		return found
 	}
 	made := &Template{Params: params(), Many: many}
-	made.SQL = sql(t.dialect.Input(made.Params, many))
+	from, exprs := t.dialect.Input(made.Params, many)
+	if made.SQL = sql(from, exprs); from == "" && strings.HasPrefix(made.SQL, t.deleteSQL("", "")) {
+		made.Where = len(t.deleteSQL("", ""))
+	}
 	// Each pattern of absent cells has a template, and a wide table has many.
 	if len(t.templates) > 200 {
 		clear(t.templates)
@@ -197,7 +266,7 @@ func (t *table) update(cols []int, moved, many bool) *Template {
 	return t.template(string(key), many, func() []Param {
 		return append(t.params(cols, false), t.params(t.def.Key, moved)...)
 	}, func(from string, exprs []string) string {
-		return "UPDATE" + t.traits.Strict + " " + t.quoted + " AS t SET " + t.assign(cols, exprs) + clause("FROM", from) + " WHERE " + t.match(exprs[len(cols):])
+		return t.updateSQL(cols, exprs, from, t.match(t.def.Key, exprs[len(cols):]))
 	})
 }
 
@@ -205,7 +274,9 @@ func (t *table) update(cols []int, moved, many bool) *Template {
 func (t *table) remove(many bool) *Template {
 	return t.template("d", many, func() []Param { return t.params(t.identity, false) }, func(from string, exprs []string) string {
 		if len(t.def.Key) > 0 {
-			return "DELETE FROM " + t.quoted + " AS t" + clause("USING", from) + " WHERE " + t.match(exprs)
+			return t.deleteSQL(from, t.match(t.def.Key, exprs))
+		} else if t.traits.MySQL != nil {
+			return t.removeOne(exprs)
 		}
 		var quick string
 		for i, col := range t.identity {
@@ -218,7 +289,7 @@ func (t *table) remove(many bool) *Template {
 		}
 		rowID := strings.Join(t.traits.RowID, ", ")
 		return "DELETE FROM " + t.quoted + " WHERE (" + rowID + ") IN (SELECT " + rowID + " FROM " + t.quoted + " AS t WHERE " +
-			quick + t.dialect.RowText(t.names("t.", t.identity)) + " = " + t.dialect.RowText(exprs) + " LIMIT 1)"
+			quick + t.same(t.identity, exprs) + " LIMIT 1)"
 	})
 }
 

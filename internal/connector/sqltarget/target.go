@@ -39,7 +39,13 @@ type Target struct {
 	// serial numbers spooled bundles and parked changes.
 	serial  int64
 	reducer change.Reducer
-	lot     lot
+	// reached are the tables that cascades reach in the bundle being applied.
+	reached []*change.Table
+	// placed are the tables renamed into place by DDL that a rollback does not
+	// undo, and litter the staging tables to drop after the next commit.
+	placed map[*change.Table]bool
+	litter []string
+	lot    lot
 }
 
 // New returns the target of a sync.
@@ -51,7 +57,7 @@ func New(d Dialect, identity, sync string) *Target {
 		spool: own("spool"), requests: own("requests"), parked: own("parked"),
 	}
 	s.sites.Store(&map[change.Name]*site{})
-	return &Target{session: session{shared: s}, identity: identity, layouts: map[*change.Table]*table{}}
+	return &Target{session: session{shared: s}, identity: identity, layouts: map[*change.Table]*table{}, placed: map[*change.Table]bool{}}
 }
 
 // Identity implements connector.Target.
@@ -115,9 +121,13 @@ func (t *Target) write(ctx context.Context) error {
 	opened, err := t.begin(ctx)
 	if opened {
 		t.muted = false
-		t.fence("UPDATE "+t.syncs+" SET version = version WHERE name = $1 AND epoch = $2", t.sync, t.epoch)
+		t.hold()
 	}
 	return err
+}
+
+func (t *Target) hold() {
+	t.fence("UPDATE "+t.syncs+" SET version = version WHERE name = $1 AND epoch = $2", t.sync, t.epoch)
 }
 
 // writeRows is write for a transaction that changes the user's rows.
@@ -150,13 +160,15 @@ func (t *Target) Commit(ctx context.Context, p change.Position) error {
 		return err
 	}
 	t.position, t.lot.refused = p, nil
-	return nil
+	t.run(t.litter...)
+	t.litter = nil
+	return t.flush(ctx)
 }
 
 // Rollback implements connector.Applier.
 func (t *Target) Rollback(ctx context.Context) {
 	t.rollback(ctx)
-	t.lot.keys = nil
+	t.lot.keys, t.litter = nil, nil
 }
 
 func (s *shared) native(def *change.Table) bool { return def.Engine == s.traits.Engine }

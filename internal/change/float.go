@@ -1,0 +1,19 @@
+package change
+
+import (
+	"math"
+	"strconv"
+)
+
+// AppendFloat spells a float as the Kind Float does. The format is 'g' or 'f'.
+func AppendFloat(dst []byte, f float64, format byte, bits int) []byte {
+	switch {
+	case math.IsInf(f, 1):
+		return append(dst, "Infinity"...)
+	case math.IsInf(f, -1):
+		return append(dst, "-Infinity"...)
+	case math.Abs(f) >= 1e-4 && math.Abs(f) < 1e15:
+		format = 'f'
+	}
+	return strconv.AppendFloat(dst, f, format, -1, bits)
+}

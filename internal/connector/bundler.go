@@ -1,0 +1,140 @@
+package connector
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// bundleSize is the usual bound on a bundle, in bytes. Three may exist at once: one being
+// applied, one waiting and one being filled.
+const bundleSize = 8 << 20
+
+// Bundler gathers a log's rows into bundles. After each transaction the bundle is put
+// out for the pump, and taken back for the next if the pump was busy. So a
+// bundle is one transaction when the target keeps up, and grows when it lags.
+type Bundler struct {
+	Out      chan *change.Bundle
+	Position change.Position
+	// Token, if set, spells the position each time that a bundle is put out.
+	Token func() string
+	// Backlog is the mark before which no reader waits for a single transaction.
+	Backlog uint64
+	Limit   int
+	// Bundle is the one held, and Seq the number of its next row.
+	Bundle *change.Bundle
+	Seq    uint32
+
+	spare chan *change.Bundle
+	// offered means that Bundle has been put out, and may have been taken.
+	offered bool
+	batches map[*change.Table]*change.Batch
+	reuse   map[*change.Table]*change.Batch
+	size    int
+}
+
+// NewBundler returns a Bundler for the changes after p. A limit of zero is the usual one.
+func NewBundler(p change.Position, backlog uint64, limit int) Bundler {
+	return Bundler{
+		Out: make(chan *change.Bundle, 1), spare: make(chan *change.Bundle, 1), Position: p, Backlog: backlog, Limit: cmp.Or(limit, bundleSize),
+		batches: map[*change.Table]*change.Batch{}, reuse: map[*change.Table]*change.Batch{},
+	}
+}
+
+// Hold makes sure that there is a bundle to add to.
+func (b *Bundler) Hold() {
+	if b.offered {
+		b.offered = false
+		// Small transactions do not start in a bundle that they might overflow.
+		if b.size < b.Limit*7/8 {
+			select {
+			case <-b.Out:
+				return
+			default:
+			}
+		}
+	} else if b.Bundle != nil {
+		return
+	}
+	bundle := &change.Bundle{}
+	bundle.Release = func() {
+		select {
+		case b.spare <- bundle:
+		default:
+		}
+	}
+	b.Bundle, b.size, b.Seq = bundle, 0, 0
+	clear(b.batches)
+	select {
+	case used := <-b.spare:
+		if len(used.Batches) > 0 {
+			clear(b.reuse)
+		}
+		for _, batch := range used.Batches {
+			batch.Reset()
+			b.reuse[batch.Table] = batch
+		}
+	default:
+	}
+}
+
+// Batch returns the held bundle's batch for a table.
+func (b *Bundler) Batch(t *change.Table) *change.Batch {
+	batch := b.batches[t]
+	if batch == nil {
+		if batch = b.reuse[t]; batch == nil {
+			batch = &change.Batch{Table: t}
+		}
+		delete(b.reuse, t)
+		b.batches[t], b.Bundle.Batches = batch, append(b.Bundle.Batches, batch)
+	}
+	return batch
+}
+
+// Pass moves the position to a mark between transactions.
+func (b *Bundler) Pass(ctx context.Context, mark uint64) error {
+	b.Position.Mark = max(b.Position.Mark, mark)
+	if b.Position.Mark < b.Backlog && 0 < b.size && b.size < b.Limit/4 {
+		return nil
+	}
+	return b.offer(ctx, false)
+}
+
+// Seal puts the held bundle out for good, between transactions.
+func (b *Bundler) Seal(ctx context.Context) error {
+	b.size = b.Limit
+	return b.offer(ctx, false)
+}
+
+// offer puts the held bundle out.
+func (b *Bundler) offer(ctx context.Context, open bool) error {
+	if b.Token != nil {
+		b.Position.Token = b.Token()
+	}
+	b.Bundle.Position, b.Bundle.Open, b.offered = b.Position, open, true
+	select {
+	case b.Out <- b.Bundle:
+		return nil
+	default:
+	}
+	select {
+	case b.Out <- b.Bundle:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Grew notes added bytes, and cuts the bundle inside a transaction if it is full.
+func (b *Bundler) Grew(ctx context.Context, bytes int) error {
+	b.Seq++
+	if b.size += bytes; b.size < b.Limit {
+		return nil
+	}
+	if err := b.offer(ctx, true); err != nil {
+		return err
+	}
+	b.Hold()
+	return nil
+}

@@ -1,0 +1,277 @@
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/big"
+	"slices"
+	"strings"
+
+	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/opcode"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// alter returns a table's definition after an ALTER TABLE that leaves its rows
+// as they are, or nil if that is the one it has.
+func (d *decoder) alter(ctx context.Context, name change.Name, specs []*ast.AlterTableSpec, resolve func(*ast.TableName) change.Name) (*change.Table, error) {
+	for _, spec := range specs {
+		var err error
+		switch {
+		case spec.Tp == ast.AlterTableRenameTable:
+			err = cmp.Or(d.replaced(name, true), d.replaced(resolve(spec.NewTable), false))
+		case spec.NewTable != nil: // it changes places with a partition
+			err = d.replaced(resolve(spec.NewTable), false)
+		case spec.Tp == ast.AlterTableDropForeignKey || spec.Tp == ast.AlterTableDropCheck || spec.Constraint != nil && spec.Constraint.Refer != nil:
+			err = d.reshapedBelow(name)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	w := d.active(name)
+	if w == nil {
+		return nil, nil
+	}
+	// The catalog may be further on. It is believed only where it agrees with the statement.
+	tables, err := d.source.Describe(ctx, []change.Name{w.Table.Name})
+	if err != nil {
+		return nil, err
+	}
+	next := *w.Table
+	next.Columns, next.Indexes = slices.Clone(next.Columns), slices.Clone(next.Indexes)
+	a := alteration{was: w.Table, next: &next, now: cmp.Or(tables[next.Name], &change.Table{}), print: printOf(w.Table)}
+	if !a.apply(specs) || w.Gone {
+		return nil, d.reshaped(next.Name, "an ALTER TABLE may have changed its rows")
+	}
+	if next.Fingerprint = a.print.encode(); next.SameShape(w.Table) && string(next.Fingerprint) == string(w.print.encode()) {
+		return nil, nil
+	}
+	return &next, nil
+}
+
+// alteration makes next out of was. Its methods report whether a change is harmless.
+type alteration struct {
+	was, next, now *change.Table
+	print          *fingerprint
+}
+
+func (a alteration) apply(specs []*ast.AlterTableSpec) bool {
+	// The server too takes old names first, and adds columns last.
+	adds := func(spec *ast.AlterTableSpec) bool { return spec.Tp == ast.AlterTableAddColumns }
+	for _, spec := range slices.Concat(slices.DeleteFunc(slices.Clone(specs), adds), slices.DeleteFunc(slices.Clone(specs), func(s *ast.AlterTableSpec) bool { return !adds(s) })) {
+		if !a.one(spec) {
+			return false
+		}
+	}
+	var renames []string
+	for _, old := range a.was.Columns {
+		if at := a.next.Counterpart(a.was, old); at >= 0 {
+			renames = append(renames, ident(old.Name), ident(a.next.Columns[at].Name))
+		}
+	}
+	for i := range a.next.Indexes {
+		a.next.Indexes[i].Body = strings.NewReplacer(renames...).Replace(a.next.Indexes[i].Body)
+	}
+	a.next.Key = nil
+	for _, col := range a.was.Key {
+		a.next.Key = append(a.next.Key, a.next.Counterpart(a.was, a.was.Columns[col]))
+	}
+	return !slices.Contains(a.next.Key, -1)
+}
+
+// keepsRows are the changes of storage, indexes and checks that leave every row alone.
+var (
+	keepsRows = []ast.AlterTableType{
+		ast.AlterTableLock, ast.AlterTableAlgorithm, ast.AlterTableForce, ast.AlterTableEnableKeys, ast.AlterTableDisableKeys, ast.AlterTableIndexInvisible,
+		ast.AlterTableAddPartitions, ast.AlterTableOptimizePartition, ast.AlterTableRebuildPartition, ast.AlterTableRemovePartitioning, ast.AlterTableAlterCheck,
+	}
+	idleOptions = []ast.TableOptionType{
+		ast.TableOptionComment, ast.TableOptionAutoIncrement, ast.TableOptionRowFormat, ast.TableOptionKeyBlockSize, ast.TableOptionCompression,
+		ast.TableOptionStatsPersistent, ast.TableOptionStatsAutoRecalc, ast.TableOptionStatsSamplePages, ast.TableOptionEncryption,
+	}
+)
+
+func (a alteration) one(spec *ast.AlterTableSpec) bool {
+	switch spec.Tp {
+	case ast.AlterTableOption:
+		return !slices.ContainsFunc(spec.Options, func(o *ast.TableOption) bool {
+			if (o.Tp == ast.TableOptionCharset || o.Tp == ast.TableOptionCollate) && o.UintValue != ast.TableOptionCharsetWithConvertTo {
+				a.print.Collation = ""
+				return false
+			}
+			return !slices.Contains(idleOptions, o.Tp) && (o.Tp != ast.TableOptionEngine || !strings.EqualFold(o.StrValue, a.print.Engine))
+		})
+	case ast.AlterTableAddConstraint:
+		refer := spec.Constraint.Refer
+		acts := func(o ast.ReferOptionType) bool { return o == ast.ReferOptionCascade || o == ast.ReferOptionSetNull }
+		return spec.Constraint.Tp != ast.ConstraintPrimaryKey && (refer == nil || !acts(refer.OnDelete.ReferOpt) && !acts(refer.OnUpdate.ReferOpt))
+	case ast.AlterTableDropForeignKey:
+		return len(a.was.Links) == 0
+	case ast.AlterTableDropIndex, ast.AlterTableRenameIndex:
+		name := cmp.Or(spec.Name, spec.FromKey.O)
+		a.next.Indexes = slices.DeleteFunc(a.next.Indexes, func(i change.Index) bool { return strings.EqualFold(i.Name, name) })
+		return !strings.EqualFold(name, a.print.KeyIndex)
+	case ast.AlterTableAddColumns:
+		return len(spec.NewConstraints) == 0 && !slices.ContainsFunc(spec.NewColumns, func(c *ast.ColumnDef) bool { return !a.add(spec, c) })
+	case ast.AlterTableDropColumn, ast.AlterTableRenameColumn, ast.AlterTableChangeColumn:
+		return a.change(spec, spec.OldColumnName)
+	case ast.AlterTableModifyColumn, ast.AlterTableAlterColumn:
+		return a.change(spec, spec.NewColumns[0].Name)
+	}
+	return slices.Contains(keepsRows, spec.Tp)
+}
+
+func find(t *change.Table, name *ast.ColumnName) int {
+	return slices.IndexFunc(t.Columns, func(c change.Column) bool { return strings.EqualFold(c.Name, name.Name.O) })
+}
+
+func (a alteration) add(spec *ast.AlterTableSpec, def *ast.ColumnDef) bool {
+	if find(a.next, def.Name) >= 0 {
+		return spec.IfNotExists
+	}
+	c, notNull, ok := a.declared(def)
+	if !ok || c.NotNull != notNull || c.Identity || a.was.Counterpart(a.was, c) >= 0 || !a.setDefault(&c, def) {
+		return false
+	}
+	at := len(a.next.Columns)
+	if p := spec.Position; p != nil && p.Tp == ast.ColumnPositionFirst {
+		at = 0
+	} else if p != nil && p.Tp == ast.ColumnPositionAfter {
+		at = find(a.next, p.RelativeColumn) + 1
+	}
+	c.Fill, ok = omitted(c, a.print)
+	a.next.Columns = slices.Insert(a.next.Columns, at, c)
+	return ok
+}
+
+func (a alteration) change(spec *ast.AlterTableSpec, name *ast.ColumnName) bool {
+	was := find(a.was, name)
+	if was < 0 {
+		return spec.IfExists
+	}
+	old := a.was.Columns[was]
+	at := a.next.Counterpart(a.was, old)
+	linked := slices.ContainsFunc(a.was.Links, func(l change.Link) bool { return slices.Contains(l.Columns, old.Name) })
+	if at < 0 || linked || spec.Position != nil && spec.Position.Tp != ast.ColumnPositionNone {
+		return false
+	}
+	c := &a.next.Columns[at]
+	switch spec.Tp {
+	case ast.AlterTableDropColumn:
+		a.next.Columns = slices.Delete(a.next.Columns, at, at+1)
+		a.next.Indexes = slices.DeleteFunc(a.next.Indexes, func(i change.Index) bool { return uses(i.Body, old.Name) })
+		delete(a.print.Expressions, old.Name)
+		return old.Name != a.print.RowEnd
+	case ast.AlterTableRenameColumn:
+		if c.Name = spec.NewColumnName.Name.O; slices.Contains(a.print.Opaque, old.Name) {
+			a.print.Opaque = append(a.print.Opaque, c.Name)
+		}
+	case ast.AlterTableAlterColumn:
+		a.setDefault(c, spec.NewColumns[0])
+	default:
+		now, notNull, ok := a.declared(spec.NewColumns[0])
+		if !ok || notNull && !old.NotNull || now.Identity && !old.Identity || !widens(parseType(old.Native), parseType(now.Native)) {
+			return false
+		}
+		now.ID, now.Fill, now.NotNull = old.ID, old.Fill, notNull || slices.Contains(a.was.Key, was) && a.print.KeyIndex == "PRIMARY"
+		*c = now
+		a.setDefault(c, spec.NewColumns[0])
+		// A key that takes NULL is none.
+		if slices.Contains(a.was.Key, was) && !c.NotNull {
+			return false
+		}
+	}
+	return !old.Computed
+}
+
+// declared returns the catalog's column of a name, if it has the type that the statement gave it.
+func (a alteration) declared(def *ast.ColumnDef) (c change.Column, notNull, ok bool) {
+	at := find(a.now, def.Name)
+	if at < 0 {
+		return c, false, false
+	}
+	c = a.now.Columns[at]
+	said, is, numbered := parseType(def.Tp.InfoSchemaStr()), parseType(c.Native), false
+	charset := cmp.Or(def.Tp.GetCharset(), def.Tp.GetCollate())
+	for _, o := range def.Options {
+		switch o.Tp {
+		case ast.ColumnOptionNotNull, ast.ColumnOptionNull:
+			notNull = o.Tp == ast.ColumnOptionNotNull
+		case ast.ColumnOptionCollate:
+			charset = o.StrValue
+		case ast.ColumnOptionAutoIncrement:
+			numbered = true
+		case ast.ColumnOptionDefaultValue, ast.ColumnOptionComment, ast.ColumnOptionOnUpdate:
+		default:
+			return c, false, false
+		}
+	}
+	if said.name == "json" && is.name == "longtext" { // in MariaDB
+		said.name, charset = is.name, "utf8mb4"
+	}
+	if charset, _, _ = strings.Cut(cmp.Or(charset, a.print.Collation), "_"); charset == "utf8" {
+		charset = "utf8mb3"
+	}
+	sized := integerBytes[is.name] == 0 && is.name != "year"
+	return c, notNull, c.Name == def.Name.Name.O && !c.Computed && c.Identity == numbered && said.name == is.name && said.unsigned == is.unsigned &&
+		(!sized || said.size == is.size && said.scale == is.scale) && slices.Equal(said.labels, is.labels) && (is.charset == "" || is.charset == charset)
+}
+
+// setDefault gives a column the catalog's default if that is the statement's constant. Otherwise it is opaque.
+func (a alteration) setDefault(c *change.Column, def *ast.ColumnDef) (known bool) {
+	said, constant := "", true
+	for _, o := range def.Options {
+		if o.Expr != nil && o.Tp != ast.ColumnOptionOnUpdate && o.Tp != ast.ColumnOptionComment {
+			said, constant = constantOf(o.Expr)
+		}
+	}
+	c.Default = ""
+	if at := a.now.Column(c.Name); at >= 0 && constant && !slices.Contains(printOf(a.now).Opaque, c.Name) {
+		is := a.now.Columns[at].Default
+		x, _ := new(big.Rat).SetString(strings.Trim(said, "'"))
+		y, _ := new(big.Rat).SetString(strings.Trim(is, "'"))
+		// A TIMESTAMP is read in the session's zone.
+		if known = said == is && (is == "" || c.Type.Kind != change.TimestampTZ) || parseType(c.Native).charset == "" && x != nil && y != nil && x.Cmp(y) == 0; known {
+			c.Default = is
+		}
+	}
+	if a.print.Opaque = slices.DeleteFunc(a.print.Opaque, func(name string) bool { return name == c.Name }); !known {
+		a.print.Opaque = append(a.print.Opaque, c.Name)
+	}
+	return known
+}
+
+// constantOf spells a constant in quotes, or NULL as "".
+func constantOf(expr ast.ExprNode) (sql string, ok bool) {
+	sign := ""
+	if minus, ok := expr.(*ast.UnaryOperationExpr); ok && minus.Op == opcode.Minus {
+		sign, expr = "-", minus.V
+	}
+	value, ok := expr.(ast.ValueExpr)
+	if !ok || value.GetValue() == nil {
+		return "", ok
+	}
+	return string(appendQuoted(nil, fmt.Append([]byte(sign), value.GetValue()))), true
+}
+
+// widens reports whether every value of one type reads the same in another.
+func widens(from, to columnType) bool {
+	switch size := integerBytes[from.name]; {
+	case from.collation != to.collation:
+		return false
+	case size > 0:
+		return integerBytes[to.name] >= size && from.unsigned == to.unsigned || integerBytes[to.name] > size && !to.unsigned
+	case largeBytes[to.name] > 0 && strings.HasPrefix(from.name, "var"):
+		return 4*from.size < 1<<(8*largeBytes[to.name])
+	case largeBytes[from.name] > 0:
+		return largeBytes[to.name] >= largeBytes[from.name]
+	case from.name != to.name || from.scale != to.scale || to.unsigned && !from.unsigned:
+		return false
+	case from.labelled():
+		return len(to.labels) >= len(from.labels) && slices.Equal(from.labels, to.labels[:len(from.labels)])
+	}
+	return to.size == from.size || to.size > from.size && from.name != "binary" && from.portable().Kind != change.Float
+}

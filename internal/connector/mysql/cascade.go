@@ -1,0 +1,159 @@
+package mysql
+
+import (
+	"context"
+	"reflect"
+	"slices"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// route is an edge along which the stream follows cascades.
+type route struct {
+	edge
+	// own means that the child's definition has it. That of a table further
+	// down may be older or newer.
+	own bool
+}
+
+func (d *decoder) addRoute(e edge, own bool) {
+	parent := d.table(e.Parent)
+	if at := slices.IndexFunc(parent.edges, func(r *route) bool { return reflect.DeepEqual(r.edge, e) }); at >= 0 {
+		parent.edges[at].own = parent.edges[at].own || own
+	} else {
+		parent.edges = append(parent.edges, &route{e, own})
+	}
+}
+
+// hop is a cascade on its way.
+type hop struct {
+	*route
+	// deleted means that the parent's rows go; otherwise they change.
+	deleted bool
+	// blind names a table above whose rows the target lacks.
+	blind change.Name
+}
+
+// descend visits every table that a cascade may reach, its first among them.
+func (d *decoder) descend(first hop, visit func(hop, *watched) error) error {
+	hops := []hop{first}
+	for i := 0; i < len(hops); i++ {
+		h := hops[i]
+		action, child := h.OnUpdate, d.active(h.Child)
+		if h.deleted {
+			action = h.OnDelete
+		}
+		if action == "" || child != nil && !h.own {
+			continue
+		} else if child == nil || i > 0 && h.Parent != d.table(h.Parent).name() {
+			h.blind = h.Child
+		}
+		if child != nil {
+			if err := visit(h, child); err != nil {
+				return err
+			}
+		}
+		for _, r := range d.table(h.Child).edges {
+			next := hop{r, h.deleted && action == change.Follow, h.blind}
+			if (next.deleted || slices.ContainsFunc(r.To, func(name string) bool { return slices.Contains(h.Columns, name) })) && !slices.Contains(hops, next) {
+				hops = append(hops, next)
+			}
+		}
+	}
+	return nil
+}
+
+// name is how the target knows the table, if it does.
+func (t *relevant) name() change.Name {
+	if t.watch == nil {
+		return change.Name{}
+	}
+	return t.watch.Table.Name
+}
+
+// staleBelow fails if a cascade along some routes could reach a watched table.
+func (d *decoder) staleBelow(routes []*route, why string) error {
+	for _, r := range routes {
+		for _, deleted := range []bool{true, false} {
+			if err := d.descend(hop{route: r, deleted: deleted}, func(_ hop, w *watched) error { return stale(w, why) }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// cascade adds what the change of one row does to the tables below it.
+func (d *decoder) cascade(ctx context.Context, m *tableMap, routes []*route, old, new []cell) error {
+	for _, r := range routes {
+		var places []int
+		changed, known, null := new == nil, true, false
+		for _, name := range r.To {
+			at := m.column(name)
+			if places = append(places, at); at < 0 || old == nil {
+				changed, known = old != nil, false
+				continue
+			}
+			changed = changed || new[at].state != change.Absent && !new[at].equals(old[at])
+			known, null = known && old[at].state != change.Absent, null || old[at].state == change.Null
+		}
+		if !changed || null {
+			continue
+		}
+		first := hop{route: r, deleted: new == nil}
+		err := d.descend(first, func(h hop, w *watched) error {
+			switch {
+			case !known:
+				return stale(w, "the log lacks the columns by which a change of "+m.name.String()+" cascades into it")
+			case h.blind != change.Name{}:
+				return stale(w, "a change cascades into it through "+h.blind.String()+", which is not kept current from the log")
+			case h == first:
+				return d.addCascade(ctx, m, h, w, places, old, new)
+			}
+			// The target looks for the tables of a cascade in the same bundle.
+			if b := d.Batch(w.Table); b.Len() == 0 || b.Rows[b.Len()-1].Op < change.Sweep || b.Rows[b.Len()-1].Commit != d.commit {
+				b.EndEmpty(change.Row{Commit: d.commit, Seq: d.Seq, Op: change.Sweep})
+			}
+			return nil
+		})
+		if err == nil && d.active(r.Child) != nil {
+			d.wrote, err = true, d.Grew(ctx, 200+16*len(d.active(r.Child).codecs))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *decoder) addCascade(ctx context.Context, m *tableMap, h hop, w *watched, places []int, old, new []cell) error {
+	batch := d.Batch(w.Table)
+	add := func(op change.Op, value func(at int) cell) error {
+		for col, c := range w.Table.Columns {
+			i := slices.Index(h.Columns, c.Name)
+			if i < 0 {
+				batch.Add(change.Absent, nil)
+			} else if v := value(places[i]); v.state != change.Value {
+				batch.Add(v.state, nil)
+			} else if err := w.codecs[col].addLogged(ctx, batch, &m.columns[places[i]], v.raw); err != nil {
+				return err
+			}
+		}
+		batch.End(change.Row{Commit: d.commit, Seq: d.Seq, Op: op})
+		return nil
+	}
+	was := func(at int) cell { return old[at] }
+	if h.deleted && h.OnDelete == change.Follow {
+		return add(change.Sweep, was)
+	} else if err := add(change.Before, was); err != nil {
+		return err
+	}
+	return add(change.Reassign, func(at int) cell {
+		if h.deleted || h.OnUpdate == change.SetNull {
+			return cell{state: change.Null}
+		} else if new[at].equals(old[at]) {
+			return cell{state: change.Absent}
+		}
+		return new[at]
+	})
+}

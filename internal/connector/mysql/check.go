@@ -1,0 +1,160 @@
+package mysql
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	protocol "github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// findings gathers problems.
+type findings []*connector.Problem
+
+func (f *findings) add(class connector.Class, format string, args ...any) *connector.Problem {
+	p := connector.Problemf(class, format, args...)
+	*f = append(*f, p)
+	return p
+}
+
+// refuses reports whether an error is a lack of privileges, and returns any other.
+func refuses(err error) (bool, error) {
+	if slices.Contains(denied, code(err)) {
+		return true, nil
+	}
+	return false, err
+}
+
+func (s *source) Check(ctx context.Context, tables []*change.Table) ([]*connector.Problem, error) {
+	var found findings
+	for _, t := range tables {
+		// A user who may read only some columns sees no others, and no foreign keys.
+		_, err := s.query(ctx, "SHOW CREATE TABLE "+quote(t.Name)+"; SELECT * FROM "+quote(t.Name)+" LIMIT 0")
+		if refused, err := refuses(err); refused {
+			found.add(connector.Config, "%s may not read %s", s.account, t.Name).In(t.Name).Fixf("GRANT SELECT ON %s TO %s", quote(t.Name), s.account)
+		} else if err != nil && !missing(err) {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// shortRetention is the time below which a weekend's outage would cost a new copy.
+const shortRetention = 3 * 24 * time.Hour
+
+func (s *source) CheckLog(ctx context.Context, tables []*change.Table, _ bool) ([]*connector.Problem, error) {
+	found, err := s.checkSettings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	grants, err := s.checkGrants(ctx, tables)
+	return append(found, grants...), err
+}
+
+func (s *source) checkSettings(ctx context.Context) (found findings, err error) {
+	rows, err := s.query(ctx, `SHOW GLOBAL VARIABLES WHERE variable_name IN ('log_bin', 'binlog_format', 'binlog_row_metadata', 'binlog_row_image',
+		'binlog_row_value_options', 'binlog_expire_logs_seconds', 'log_slave_updates', 'log_replica_updates')`)
+	if err != nil {
+		return nil, err
+	}
+	value := map[string]string{}
+	for _, r := range rows {
+		value[r[0]] = r[1]
+	}
+	set := func(class connector.Class, name, to, why string) {
+		p := found.add(class, "%s is %s on %s, so %s", name, value[name], s.Address(), why).Fixf("SET PERSIST %s = %s", name, to)
+		if s.maria {
+			p.Fixf("SET GLOBAL %s = %s; and put the same in the server's option file", name, to)
+		}
+	}
+	if value["log_bin"] != "ON" {
+		found.add(connector.Config, "log_bin is OFF on %s, so it keeps no log of changes", s.Address()).
+			Fixf("put log_bin in the server's option file, and restart it. Or use --capture hash, which needs no log")
+	}
+	if value["binlog_format"] != "ROW" {
+		set(connector.Config, "binlog_format", "'ROW'", "its log does not show changed rows")
+		found[len(found)-1].Fix += ". Applications must then connect anew"
+	}
+	if value["binlog_row_metadata"] != "FULL" {
+		set(connector.Config, "binlog_row_metadata", "'FULL'", "its log does not name the columns")
+	}
+	if value["binlog_row_value_options"] != "" {
+		set(connector.Config, "binlog_row_value_options", "''", "its log has only parts of JSON values")
+	}
+	if !strings.HasPrefix(value["binlog_row_image"], "FULL") {
+		set(connector.Warning, "binlog_row_image", "'FULL'", "some changes will need their table copied again")
+	}
+	if kept := time.Duration(number(value["binlog_expire_logs_seconds"])) * time.Second; 0 < kept && kept < shortRetention {
+		set(connector.Warning, "binlog_expire_logs_seconds", "604800", "a sync that stops for longer than "+kept.String()+" has to copy everything again")
+	}
+	if value["log_slave_updates"] == "OFF" || value["log_replica_updates"] == "OFF" {
+		if replica, err := s.isReplica(ctx); err != nil {
+			return nil, err
+		} else if replica {
+			found.add(connector.Config, "%s is a replica that does not log what it replicates", s.Address()).
+				Fixf("connect to the primary, or put log_slave_updates in the server's option file and restart it")
+		}
+	}
+	return found, nil
+}
+
+func (s *source) isReplica(ctx context.Context) (bool, error) {
+	if s.maria {
+		// Its status needs one more privilege.
+		rows, err := s.query(ctx, "SELECT @@gtid_slave_pos <> '' AND @@gtid_current_pos <> @@gtid_binlog_pos UNION ALL "+
+			"SELECT variable_value > 0 FROM information_schema.global_status WHERE variable_name = 'SLAVES_RUNNING'")
+		return slices.ContainsFunc(rows, func(r []string) bool { return r[0] == "1" }), err
+	}
+	rows, err := s.query(ctx, "SHOW REPLICA STATUS")
+	_, err = refuses(err)
+	return len(rows) > 0, err
+}
+
+func (s *source) checkGrants(ctx context.Context, tables []*change.Table) (found findings, _ error) {
+	var lacking []string
+	status, err := s.status(ctx)
+	refused, err := refuses(err)
+	if err != nil {
+		return nil, err
+	} else if refused {
+		lacking = append(lacking, "REPLICATION CLIENT")
+	} else if status != nil && (status[2] != "" && !slices.Contains(strings.Split(status[2], ","), s.schema) || slices.Contains(strings.Split(status[3], ","), s.schema)) {
+		found.add(connector.Config, "binlog_do_db or binlog_ignore_db keeps %s out of the log", s.schema).Fixf("remove them from the server's option file, and restart it")
+	}
+	// The server looks at the privilege before it finds that there is no such file.
+	d, err := s.dump(ctx, "?", firstEvent)
+	if err == nil {
+		_, err = d.next(ctx)
+		d.Close()
+	}
+	if refused, err := refuses(err); refused {
+		lacking = append(lacking, "REPLICATION SLAVE")
+	} else if connector.Is(err, connector.Transient) && code(err) != protocol.ER_MASTER_FATAL_ERROR_READING_BINLOG {
+		return nil, err
+	}
+	if len(lacking) > 0 {
+		found.add(connector.Config, "%s may not read the log of %s", s.account, s.Address()).Fixf("GRANT %s ON *.* TO %s", strings.Join(lacking, ", "), s.account)
+	}
+
+	at := slices.IndexFunc(tables, isLate)
+	class, why := connector.Config, "its engine has no snapshots"
+	if at < 0 {
+		at = slices.IndexFunc(tables, func(t *change.Table) bool { return len(t.Key) == 0 || len(t.Links) > 0 })
+		class, why = connector.Warning, "it cannot be copied while it changes without a pause"
+	}
+	if at < 0 {
+		return found, nil
+	}
+	// Again the privilege comes first, so this takes no lock.
+	_, err = s.query(ctx, "LOCK TABLES "+quote(change.Name{Schema: s.schema, Table: "millrace_stage_none"})+" READ")
+	if code(err) == protocol.ER_DBACCESS_DENIED_ERROR {
+		found.add(class, "%s may not lock %s, and %s", s.account, tables[at].Name, why).Fixf("GRANT LOCK TABLES ON %s.* TO %s", ident(s.schema), s.account)
+	} else if code(err) == 0 {
+		return found, err
+	}
+	return found, nil
+}

@@ -1,0 +1,145 @@
+package mysql
+
+import (
+	"bytes"
+	"context"
+	"encoding/hex"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// codec spells the values of one column. Those of a scan and those of the log
+// both end in add, so they read alike.
+type codec struct {
+	columnType
+	// kind is the type's own, whatever a remedy makes of it.
+	kind               change.Kind
+	text               *charset
+	nullDates, dropNUL bool
+	// signless servers print a negative zero as 0.
+	signless      bool
+	spelled, read []byte
+}
+
+func (s *source) codecs(def *change.Table) []*codec {
+	chosen, codecs := printOf(def).Remedies, make([]*codec, len(def.Columns))
+	for i, c := range def.Columns {
+		t := parseType(c.Native)
+		codecs[i] = &codec{
+			columnType: t, kind: t.portable().Kind, text: s.charset(t.charset), signless: s.maria,
+			nullDates: chosen.Dates == "null" && !slices.Contains(def.Key, i), dropNUL: chosen.NUL == "drop",
+		}
+	}
+	return codecs
+}
+
+// selected is the expression whose text add takes.
+func (c *codec) selected(column string) string {
+	switch {
+	case c.kind == change.Float:
+		return column + " * 1e0" // a FLOAT prints with six digits
+	case c.zerofill || c.name == "year" || c.name == "bit":
+		return column + " + 0"
+	}
+	return column
+}
+
+// add appends a value as the server prints it, with text in the column's own character set.
+func (c *codec) add(ctx context.Context, b *change.Batch, v []byte) (err error) {
+	if v == nil {
+		b.Add(change.Null, nil)
+		return nil
+	}
+	switch c.kind {
+	case change.Float:
+		f, err := strconv.ParseFloat(string(v), 64)
+		c.addFloat(b, f)
+		return err
+	case change.Bytes:
+		c.spelled = hex.AppendEncode(append(c.spelled[:0], `\x`...), v)
+		v = c.spelled
+	case change.Date, change.Timestamp, change.TimestampTZ, change.Duration:
+		if bytes.IndexByte(v, '.') >= 0 {
+			v = bytes.TrimSuffix(bytes.TrimRight(v, "0"), []byte("."))
+		}
+		if c.nullDates && c.kind != change.Duration && !inCalendar(v) {
+			b.Add(change.Null, nil)
+			return nil
+		} else if c.kind == change.TimestampTZ && !bytes.HasPrefix(v, []byte("0000")) {
+			c.spelled = append(append(c.spelled[:0], v...), "+00"...)
+			v = c.spelled
+		}
+	case change.Text:
+		original, exact := v, true
+		if c.text != nil {
+			if c.spelled, exact, err = c.text.decode(ctx, c.spelled[:0], v); err != nil {
+				return err
+			}
+			v = c.spelled
+		}
+		if c.dropNUL && bytes.IndexByte(v, 0) >= 0 {
+			v = bytes.ReplaceAll(v, []byte{0}, nil)
+		} else if !exact {
+			b.AddRecoded(v, original)
+			return nil
+		}
+	default:
+	}
+	b.Add(change.Value, v)
+	return nil
+}
+
+func (c *codec) addFloat(b *change.Batch, f float64) {
+	if f == 0 && c.signless {
+		f = 0
+	}
+	bits := 64
+	if c.name == "float" {
+		bits = 32
+	}
+	c.spelled = change.AppendFloat(c.spelled[:0], f, 'g', bits)
+	b.Add(change.Value, c.spelled)
+}
+
+func inCalendar(v []byte) bool {
+	day, err := time.Parse(time.DateOnly, string(v[:min(len(v), len(time.DateOnly))]))
+	return err == nil && day.Year() > 0
+}
+
+// omitted returns the value, nil for NULL, that a column takes if an insert leaves it out.
+func omitted(c change.Column, print *fingerprint) (value *string, known bool) {
+	// The catalog's text is in UTF-8 already.
+	t := parseType(c.Native)
+	codec, text := &codec{columnType: t, kind: t.portable().Kind, nullDates: print.Remedies.Dates == "null", dropNUL: print.Remedies.NUL == "drop"}, c.Default
+	switch {
+	case slices.Contains(print.Opaque, c.Name):
+		return nil, false
+	case text == "" && codec.nullDates && t.dated(): // it may be NOT NULL at the source
+		return nil, t.name != "timestamp"
+	case text == "" && !c.NotNull:
+		return nil, true
+	case text == "" && (integerBytes[codec.name] > 0 || codec.kind == change.Float):
+		text = "0"
+	case text == "" && (codec.kind != change.Text || codec.name == "enum"):
+		return nil, false
+	case strings.HasPrefix(text, "'"):
+		text = unquote(text)
+	case strings.HasPrefix(text, "b'"):
+		bits, _ := strconv.ParseUint(unquote(text[1:]), 2, 64)
+		text = strconv.FormatUint(bits, 10)
+	}
+	// Some character sets have two ways to write these.
+	if t.zerofill || text == "0000" || !strings.HasPrefix(t.charset, "utf8") && strings.ContainsFunc(text, func(r rune) bool { return r == '\\' || r >= '~' }) {
+		return nil, false
+	}
+	b := &change.Batch{Table: &change.Table{Columns: []change.Column{c}}}
+	err := codec.add(context.Background(), b, append([]byte{}, text...))
+	if _, v := b.Cell(0, 0); v != nil {
+		value = new(string(v))
+	}
+	return value, err == nil
+}

@@ -1,0 +1,328 @@
+package mysql
+
+import (
+	"context"
+	"slices"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// decoder turns the events of committed transactions into bundles.
+type decoder struct {
+	connector.Bundler
+	source  *source
+	watches []*watched
+	// tables are the watched ones and those from which cascades lead to them, by folded name.
+	tables map[change.Name]*relevant
+	maps   map[uint64]*tableMap
+	// indirect says of schemas whether a statement there can change these tables. It is nil until needed.
+	indirect map[string]bool
+
+	commit uint64
+	// wrote means that the transaction has added to the bundle.
+	wrote bool
+	cells []cell
+}
+
+type watched struct {
+	connector.Watch
+	print  *fingerprint
+	codecs []*codec
+	// dropped means that the log has passed the end of a table that is Gone.
+	dropped bool
+	// omitted caches the defaults that inserts have needed.
+	omitted map[int]*string
+}
+
+type relevant struct {
+	watch *watched
+	// edges lead from the table to its children.
+	edges []*route
+}
+
+func newDecoder(s *source, b connector.Bundler, tables []connector.Watch) *decoder {
+	d := &decoder{Bundler: b, source: s, tables: map[change.Name]*relevant{}, maps: map[uint64]*tableMap{}}
+	for _, table := range tables {
+		w := &watched{Watch: table, print: printOf(table.Table), codecs: s.codecs(table.Table), omitted: map[int]*string{}}
+		d.watches, d.table(w.Table.Name).watch = append(d.watches, w), w
+		for _, e := range w.print.Above {
+			d.addRoute(e, e.Child == w.Table.Name)
+		}
+	}
+	return d
+}
+
+func (d *decoder) key(n change.Name) change.Name {
+	return change.Name{Schema: d.source.fold(n.Schema), Table: d.source.fold(n.Table)}
+}
+
+// table returns the entry of a table, making it if there is none.
+func (d *decoder) table(n change.Name) *relevant {
+	if d.tables[d.key(n)] == nil {
+		d.tables[d.key(n)] = &relevant{}
+	}
+	return d.tables[d.key(n)]
+}
+
+// active returns a table if the present transaction's changes to it matter.
+func (d *decoder) active(n change.Name) *watched {
+	if t := d.tables[d.key(n)]; t != nil && d.matters(t.watch) {
+		return t.watch
+	}
+	return nil
+}
+
+func (d *decoder) matters(w *watched) bool { return w != nil && !w.dropped && d.commit >= w.From }
+
+func (d *decoder) wanted(names []byte) bool {
+	return d.tables[d.key(parseName(&input{rest: names}))] != nil
+}
+
+// transaction decodes the events of one. It returns a table's next definition if that is all it did.
+func (d *decoder) transaction(ctx context.Context, commit uint64, events *spool) (altered *change.Table, err error) {
+	d.commit, d.wrote = commit, false
+	if events.size() == 0 || !slices.ContainsFunc(d.watches, d.matters) {
+		return nil, nil
+	}
+	err = events.each(func(e event) (err error) {
+		switch kind := rowsKind(e.kind); {
+		case altered != nil:
+			return d.reshaped(altered.Name, "its definition changed")
+		case e.kind == eventTableMap:
+			return d.tableMap(e.body)
+		case kind.known:
+			return d.rows(ctx, kind, e.body)
+		case e.kind == eventQuery || e.kind == eventCompressedQuery || e.kind == eventLoad:
+			altered, err = d.statement(ctx, e)
+			return err
+		case e.kind == eventIncident:
+			return connector.Problemf(connector.Gap, "%s has noted in its log that it failed to log some changes", d.source.Address())
+		}
+		return connector.Problemf(connector.Gap, "the log of %s has an event of the type %d, which may hold changes and which this Millrace cannot read", d.source.Address(), e.kind)
+	})
+	if err == nil && altered != nil && d.wrote {
+		err = d.reshaped(altered.Name, "its definition changed")
+	}
+	return altered, err
+}
+
+func (d *decoder) reshaped(name change.Name, why string) error {
+	d.source.forget(name)
+	return connector.Problemf(connector.Reshaped, "%s", why).In(name)
+}
+
+func stale(w *watched, why string) error {
+	return connector.Problemf(connector.Stale, "%s", why).In(w.Table.Name)
+}
+
+func (d *decoder) tableMap(body []byte) error {
+	id := littleEndian(body[:6])
+	if m := d.maps[id]; m != nil && m.raw == string(body[8:]) {
+		return nil
+	}
+	m, err := parseTableMap(body[8:])
+	if err != nil {
+		return err
+	}
+	// A table gets a new number each time that the server opens it.
+	if len(d.maps) > 2*len(d.tables)+100 {
+		for other, old := range d.maps {
+			if old.name == m.name && other+100 < id {
+				delete(d.maps, other)
+			}
+		}
+	}
+	m.bind(d.table(m.name).watch)
+	d.maps[id] = m
+	return nil
+}
+
+// rowsEvent says how to read one kind of event with rows.
+type rowsEvent struct {
+	op                                   change.Op
+	known, extended, compressed, partial bool
+}
+
+func rowsKind(kind byte) rowsEvent {
+	ops := [...]change.Op{change.Insert, change.Update, change.Delete}
+	switch {
+	case eventWrite1 <= kind && kind <= eventDelete1:
+		return rowsEvent{known: true, op: ops[kind-eventWrite1]}
+	case eventWrite2 <= kind && kind <= eventDelete2:
+		return rowsEvent{known: true, op: ops[kind-eventWrite2], extended: true}
+	case eventCompressedWrite1 <= kind && kind <= eventCompressedDelete2:
+		return rowsEvent{known: true, op: ops[(kind-eventCompressedWrite1)%3], extended: kind >= eventCompressedWrite2, compressed: true}
+	}
+	return rowsEvent{known: kind == eventPartialUpdate, op: change.Update, extended: true, partial: true}
+}
+
+func (d *decoder) rows(ctx context.Context, kind rowsEvent, body []byte) (err error) {
+	const noForeignKeyChecks = 2
+	in := input{rest: body}
+	m, flags := d.maps[in.uint(6)], in.uint(2)
+	if kind.extended {
+		in.take(in.uint(2) - 2)
+	}
+	count := in.length()
+	before := in.take((count + 7) / 8)
+	after := before
+	if kind.op == change.Update {
+		after = in.take((count + 7) / 8)
+	}
+	if in.bad || m == nil {
+		return errMalformed
+	}
+	w, routes := m.watch, d.table(m.name).edges
+	if !d.matters(w) {
+		w = nil
+	}
+	if kind.op == change.Insert || flags&noForeignKeyChecks != 0 {
+		routes = nil
+	}
+	why := m.misfit
+	switch {
+	case !m.named:
+		why = "its changes were logged while binlog_row_metadata was not FULL"
+	case kind.partial:
+		why = "a session logged only parts of JSON values, by binlog_row_value_options"
+	case count != uint64(len(m.columns)):
+		return errMalformed
+	}
+	if w != nil && why != "" {
+		return d.reshaped(w.Table.Name, why)
+	} else if !m.named || kind.partial || m.unreadable {
+		return d.staleBelow(routes, "the changes of "+m.name.String()+", which cascade into it, cannot be read")
+	}
+	if kind.compressed {
+		if in.rest, err = inflate(in.rest); err != nil {
+			return err
+		}
+	}
+
+	// each calls do with the rows, of which an insert has no old one and a delete no new one.
+	each := func(rowEnd string, do func(old, new []cell) error) error {
+		end := -1
+		if rowEnd != "" {
+			end = m.column(rowEnd)
+		}
+		for in := in; len(in.rest) > 0; {
+			left := len(in.rest)
+			d.cells = m.image(d.cells[:0], &in, before)
+			old, new := d.cells, d.cells
+			if kind.op == change.Update {
+				d.cells = m.image(d.cells, &in, after)
+				old, new = d.cells[:count], d.cells[count:]
+			}
+			if in.bad || len(in.rest) == left {
+				return errMalformed
+			}
+			if kind.op == change.Insert || !current(old, end) {
+				old = nil
+			}
+			if kind.op == change.Delete || !current(new, end) {
+				new = nil
+			}
+			if old == nil && new == nil {
+				continue
+			} else if err := do(old, new); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	// An insert of nothing but defaults can be logged as a row of no bytes.
+	if w != nil && len(in.rest) == 0 {
+		return stale(w, "a session logged a row without its columns")
+	} else if w != nil {
+		err = each(w.print.RowEnd, func(old, new []cell) error { return d.row(ctx, m, old, new) })
+	}
+	if err != nil || len(routes) == 0 {
+		return err
+	}
+	return each(routes[0].RowEnd, func(old, new []cell) error { return d.cascade(ctx, m, routes, old, new) })
+}
+
+// row adds one change of a watched table.
+func (d *decoder) row(ctx context.Context, m *tableMap, old, new []cell) error {
+	w := m.watch
+	batch, key := d.Batch(w.Table), w.Table.Identity()
+	size, op := batch.Size(), change.Update
+	d.wrote = true
+	if old != nil && slices.ContainsFunc(key, func(col int) bool { return old[m.places[col]].state == change.Absent }) {
+		return stale(w, "a session logged a change without the row's key")
+	}
+	switch {
+	case old == nil:
+		op = change.Insert
+	case new == nil:
+		op, new = change.Delete, old
+	default:
+		if err := m.complete(old, new); err != nil {
+			return err
+		}
+		if len(w.Table.Key) == 0 || slices.ContainsFunc(key, func(col int) bool { return !old[m.places[col]].equals(new[m.places[col]]) }) {
+			if err := d.add(ctx, batch, m, old, change.Before); err != nil {
+				return err
+			}
+		}
+	}
+	if err := d.add(ctx, batch, m, new, op); err != nil {
+		return err
+	}
+	return d.Grew(ctx, batch.Size()-size)
+}
+
+// complete fills the cells that an update did not log from the old row.
+func (m *tableMap) complete(old, new []cell) error {
+	w := m.watch
+	for name, expression := range w.print.Expressions {
+		if at := m.column(name); at >= 0 && new[at].state == change.Absent && slices.ContainsFunc(m.places, func(other int) bool {
+			return new[other].state != change.Absent && !new[other].equals(old[other]) && uses(expression, m.columns[other].name)
+		}) {
+			return stale(w, "a session logged a change without its computed column "+name)
+		}
+	}
+	for i := range new {
+		if new[i].state == change.Absent {
+			new[i] = old[i]
+		}
+	}
+	return nil
+}
+
+func (d *decoder) add(ctx context.Context, batch *change.Batch, m *tableMap, row []cell, op change.Op) (err error) {
+	w := m.watch
+	for col, at := range m.places {
+		switch c := row[at]; {
+		case c.state == change.Value:
+			err = w.codecs[col].addLogged(ctx, batch, &m.columns[at], c.raw)
+		case c.state == change.Absent && op == change.Insert:
+			err = addOmitted(batch, w, col)
+		default:
+			batch.Add(c.state, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	batch.End(change.Row{Commit: d.commit, Seq: d.Seq, Op: op})
+	return nil
+}
+
+// addOmitted adds the default of a column that an insert did not log.
+func addOmitted(batch *change.Batch, w *watched, col int) error {
+	value, known := w.omitted[col]
+	if !known {
+		if value, known = omitted(w.Table.Columns[col], w.print); !known {
+			return stale(w, "a session logged an insert without its column "+w.Table.Columns[col].Name+", whose default is no plain constant")
+		}
+		w.omitted[col] = value
+	}
+	if value == nil {
+		batch.Add(change.Null, nil)
+	} else {
+		batch.Add(change.Value, []byte(*value))
+	}
+	return nil
+}

@@ -1,0 +1,304 @@
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	protocol "github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+// dialect implements sqltarget.Dialect and sqltarget.MySQL.
+type dialect struct {
+	server
+	facts
+	// first is the connection that proved the location, until it is used.
+	first *conn
+}
+
+func newTarget(ctx context.Context, s server) (connector.Target, error) {
+	first, err := s.connect(ctx, writing)
+	if err != nil {
+		return nil, err
+	}
+	return sqltarget.New(&dialect{s, first.facts, first}, first.identity(), s.Sync), nil
+}
+
+func (d *dialect) Traits() sqltarget.Traits {
+	return sqltarget.Traits{
+		Engine: d.engine(), Begin: []string{"BEGIN"}, Small: 8, NonASCII: "length(%s) > char_length(%[1]s)", MySQL: d,
+		FoldTables: d.foldNames, FoldColumns: true, AnyDate: true, InlineKey: true, Replace: true, Savepoints: true,
+	}
+}
+
+func (d *dialect) Connect(ctx context.Context, claimed bool) (_ sqltarget.Conn, err error) {
+	c := d.first
+	if c != nil {
+		d.first = nil
+	} else if c, err = d.connect(ctx, writing); err != nil {
+		return nil, err
+	} else if claimed {
+		if err := d.badge(ctx, c); err != nil {
+			c.Close()
+			return nil, err
+		}
+	}
+	return &writer{conn: c, forms: map[*sqltarget.Template]*form{}}, nil
+}
+
+// A pump's connections have no name, so each holds one of a number of named locks.
+const badges, pollEvery = 100, 10 * time.Millisecond
+
+func (d *dialect) badgeName(i int) string {
+	return fmt.Sprintf("'millrace %s %d'", sqltarget.Digest(d.schema, d.Sync), i)
+}
+
+func (d *dialect) badge(ctx context.Context, c *conn) error {
+	sql := "SELECT CASE"
+	for i := range badges {
+		sql += " WHEN get_lock(" + d.badgeName(i) + ", 0) THEN 1"
+	}
+	_, err := c.Query(ctx, sql+" END")
+	return err
+}
+
+// others lists the connections that hold a badge, apart from c.
+func (d *dialect) others(ctx context.Context, c sqltarget.Conn) ([]string, error) {
+	sql := "SELECT connection_id()"
+	for i := range badges {
+		sql += ", is_used_lock(" + d.badgeName(i) + ")"
+	}
+	rows, err := c.Query(ctx, sql)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(rows[0]), func(id string) bool { return id == "" || id == rows[0][0] }), nil
+}
+
+// Enter also waits for a predecessor's DDL, which the server may finish after its client has died.
+func (d *dialect) Enter(ctx context.Context, c sqltarget.Conn) error {
+	for spared := []string{}; ctx.Err() == nil; pause(ctx, pollEvery) {
+		ids, err := d.others(ctx, c)
+		if err != nil {
+			return err
+		}
+		if ids = slices.DeleteFunc(ids, func(id string) bool { return slices.Contains(spared, id) }); len(ids) == 0 {
+			return d.badge(ctx, c.(*writer).conn)
+		}
+		for _, id := range ids {
+			// Another user's connections cannot be ended, but the epoch still fences them.
+			if _, err := c.Query(ctx, "KILL "+id); code(err) == protocol.ER_KILL_DENIED_ERROR || slices.Contains(denied, code(err)) {
+				spared = append(spared, id)
+			} else if err != nil && code(err) != protocol.ER_NO_SUCH_THREAD {
+				return err
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+func (d *dialect) Running(ctx context.Context, c sqltarget.Conn) (bool, error) {
+	ids, err := d.others(ctx, c)
+	return len(ids) > 0, err
+}
+
+func (d *dialect) Leave() {
+	if d.first != nil {
+		d.first.Close()
+	}
+}
+
+// Place takes another schema for a database of that name.
+func (d *dialect) Place(t *change.Table) change.Name {
+	if t.DefaultSchema {
+		return change.Name{Schema: d.schema, Table: t.Name.Table}
+	}
+	return t.Name
+}
+
+func (d *dialect) Own(name string) change.Name {
+	return change.Name{Schema: d.schema, Table: "millrace_" + name}
+}
+
+func (d *dialect) Quote(n change.Name) string { return quote(n) }
+
+func (d *dialect) Prepare(ctx context.Context, c sqltarget.Conn, schemas []string, _ []*change.Table) error {
+	for _, schema := range schemas {
+		if exists, err := d.hasSchema(ctx, c, schema); err != nil {
+			return err
+		} else if !exists {
+			if _, err := c.Query(ctx, "CREATE DATABASE IF NOT EXISTS "+ident(schema)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (d *dialect) hasSchema(ctx context.Context, c sqltarget.Conn, schema string) (bool, error) {
+	if schema == d.schema {
+		return true, nil
+	}
+	rows, err := c.Query(ctx, "SELECT schema_name FROM information_schema.schemata WHERE schema_name = $1", schema)
+	return slices.ContainsFunc(rows, func(r []string) bool { return d.fold(r[0]) == d.fold(schema) }), err
+}
+
+// In bytes: the most that InnoDB indexes, and the part of a row that is given to VARCHARs.
+const keyBytes, rowBytes = 3072, 6000
+
+// Map gives text a collation in which only equal texts are equal.
+func (d *dialect) Map(def *change.Table, c change.Column) (string, change.Type) {
+	t, native := c.Type, ""
+	switch t.Kind {
+	case change.Bool:
+		native = "tinyint(1)"
+	case change.Int:
+		native = map[int]string{1: "tinyint", 2: "smallint", 4: "int", 8: "bigint"}[t.Size]
+	case change.Float:
+		native = map[int]string{4: "float", 8: "double"}[t.Size]
+	case change.Decimal:
+		if 0 < t.Size && t.Size <= 65 && 0 <= t.Scale && t.Scale <= min(t.Size, 30) {
+			native = fmt.Sprintf("decimal(%d,%d)", t.Size, t.Scale)
+		}
+	case change.Date:
+		native = "date"
+	case change.Time, change.Duration:
+		native = "time(6)"
+	case change.Timestamp, change.TimestampTZ:
+		native = "datetime(6)" // a TIMESTAMP ends in 2038
+	case change.Bytes:
+		if native = "longblob"; indexedBytes(def, c) > 0 {
+			native = fmt.Sprintf("varbinary(%d)", indexedBytes(def, c))
+		}
+	default:
+	}
+	if native == "" {
+		size, collation := charactersOf(c), "utf8mb4_0900_bin"
+		if most := indexedBytes(def, c) / 4; most > 0 {
+			size = min(cmp.Or(size, most), most)
+		} else if !fitsRow(def, c) {
+			size = 0
+		}
+		if native = "longtext"; size > 0 {
+			native = fmt.Sprintf("varchar(%d)", size)
+		}
+		if d.maria {
+			collation = "utf8mb4_nopad_bin"
+		}
+		native += " CHARACTER SET utf8mb4 COLLATE " + collation
+	}
+	return native, parseType(native).portable()
+}
+
+// charactersOf is the length of a column as text, or zero if it has no limit.
+func charactersOf(c change.Column) int {
+	if c.Type.Kind == change.UUID {
+		return 36
+	} else if c.Type.Kind == change.Text {
+		return c.Type.Size
+	}
+	return 0
+}
+
+// indexedBytes is a column's share of the key or link that it is in, or zero.
+func indexedBytes(def *change.Table, c change.Column) int {
+	cols, own := def.Key, def.Column(c.Name)
+	for _, link := range def.Links {
+		if !slices.Contains(cols, own) && slices.Contains(link.Columns, c.Name) {
+			cols = nil
+			for _, name := range link.Columns {
+				cols = append(cols, def.Column(name))
+			}
+		}
+	}
+	if !slices.Contains(cols, own) {
+		return 0
+	}
+	// Numbers, dates and short texts take what they need, and the others share the rest.
+	left, shares := keyBytes, 0
+	for _, col := range cols {
+		other := def.Columns[col]
+		size := 4 * charactersOf(other)
+		if kind := other.Type.Kind; size == 0 && kind != change.Text && kind != change.Bytes && kind != change.Other && kind != change.Mixed && kind != change.JSON &&
+			(kind != change.Decimal || other.Type.Size > 0) {
+			size = 32
+		}
+		if size == 0 || size > keyBytes/len(cols) || col == own && size != 4*charactersOf(c) {
+			shares++
+		} else if left -= size; col == own {
+			return size
+		}
+	}
+	return left / shares
+}
+
+// fitsRow reports whether a VARCHAR, with those before it, stays within what a
+// row holds. A long one takes little there, as InnoDB can store it elsewhere.
+func fitsRow(def *change.Table, c change.Column) bool {
+	inPage, inRow := 0, 0
+	for _, other := range def.Columns[:def.Column(c.Name)+1] {
+		if size := 4 * charactersOf(other); size > 255 && size <= 4000 {
+			inRow += size
+		} else if size <= 255 {
+			inPage += size
+		}
+	}
+	return charactersOf(c) <= 1000 && inPage <= rowBytes/2 && inRow <= 9*rowBytes
+}
+
+func (d *dialect) Literal(p sqltarget.Param, v string) string {
+	return string(newLiteral(p.From, p.To.Native).append(nil, append([]byte{}, v...), nil))
+}
+
+func (d *dialect) Attributes(t *change.Table, c change.Column) (sql string) {
+	if c.Default != "" {
+		sql += " DEFAULT " + c.Default
+	}
+	if !c.NotNull {
+		sql += " NULL"
+	}
+	if c.Identity && len(t.Key) > 0 && t.Columns[t.Key[0]].Name == c.Name {
+		sql += " AUTO_INCREMENT"
+	}
+	if c.Hidden && (!c.NotNull || c.Default != "" || !d.maria) {
+		sql += " INVISIBLE"
+	}
+	return sql
+}
+
+func (d *dialect) Same(c *sqltarget.Column, column, value string) string {
+	switch t := parseType(c.Native); {
+	case t.charset != "":
+		return fmt.Sprintf("CAST(%s AS BINARY) <=> CAST(CONVERT(%s USING %s) AS BINARY)", column, value, t.charset)
+	case t.name == "json":
+		return fmt.Sprintf("CAST(%s AS BINARY) <=> CAST(CAST(%s AS JSON) AS BINARY)", column, value)
+	case geometries.MatchString(t.name):
+		return fmt.Sprintf("CAST(%s AS BINARY) <=> CAST(%s AS BINARY)", column, value)
+	case t.name == "float" && t.size > 0:
+		// Compared as they are, both would be rounded to the column's digits.
+		return column + " * 1e0 <=> " + value + " * 1e0"
+	}
+	return column + " <=> " + value
+}
+
+// RowText is a digest, as it has to fit an index.
+func (d *dialect) RowText(cols []*sqltarget.Column, exprs []string) string {
+	terms := make([]string, len(exprs))
+	for i, e := range exprs {
+		format := "hex(CAST(%s AS BINARY))"
+		if t := parseType(cols[i].Native); t.portable().Kind == change.Float {
+			format = "CAST(%s * 1e0 AS BINARY)"
+		} else if largeBytes[t.name] > 0 || t.name == "json" || geometries.MatchString(t.name) {
+			format = "sha2(CAST(%s AS BINARY), 256)"
+		}
+		terms[i] = "CAST(ifnull(" + fmt.Sprintf(format, e) + ", 'n') AS BINARY)"
+	}
+	return "unhex(sha2(concat_ws(',', " + strings.Join(terms, ", ") + "), 256))"
+}

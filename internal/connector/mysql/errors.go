@@ -1,0 +1,112 @@
+package mysql
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strings"
+
+	protocol "github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// serverError is a classed error that keeps its number.
+type serverError struct {
+	*connector.Problem
+	code uint16
+}
+
+func (e serverError) Unwrap() error { return e.Problem }
+
+// code returns the server's number for an error, or zero.
+func code(err error) uint16 {
+	e, _ := errors.AsType[serverError](err)
+	return e.code
+}
+
+func missing(err error) bool {
+	return code(err) == protocol.ER_NO_SUCH_TABLE || code(err) == protocol.ER_BAD_DB_ERROR
+}
+
+// The numbers of errors, by class.
+var (
+	// Too many connections, a shutdown, a killed statement or connection, a lock, the network.
+	passing = []uint16{1040, 1203, 1226, 1053, 1317, 1927, 3169, 4031, 1205, 1213, 1158, 1159, 1160, 1161, 1047}
+	// A primary that has become a replica.
+	readOnly = []uint16{1290, 1792, 1836}
+	diskFull = []uint16{3, 1021, 1114}
+	denied   = []uint16{1044, 1045, 1142, 1143, 1227, 1698}
+	// What a column or row cannot take, besides the states 22 and 23.
+	unfit = []uint16{1265, 1364, 1366, 1300, 1267, 3819, 3988, 3854, 3157, 1118}
+)
+
+func (s server) connectError(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	e, ok := errors.AsType[*protocol.MyError](err)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || strings.Contains(err.Error(), "does not support TLS") {
+		return connector.Problemf(connector.Config, "%s: %v", s.Address(), err).Fixf("check ssl_mode and ssl_ca in the URL")
+	} else if !ok {
+		if op, ok := errors.AsType[*net.OpError](err); ok {
+			err = op.Err
+		}
+		return connector.Problemf(connector.Transient, "cannot reach %s: %v", s.Address(), err).Fixf("check the host and port, and that the server is running")
+	}
+	p := connector.Problemf(connector.Config, "%s: %s", s.Address(), e.Message)
+	switch {
+	case e.Code == protocol.ER_ACCESS_DENIED_ERROR:
+		p.Fix = "check the user's name, and give the right password in the URL or in MYSQL_PWD"
+	case e.Code == protocol.ER_BAD_DB_ERROR || e.Code == protocol.ER_DBACCESS_DENIED_ERROR:
+		p.Fix = "check the database's name, or create it and grant the user access"
+	case slices.Contains(passing, e.Code):
+		p.Class = connector.Transient
+	}
+	return serverError{p, e.Code}
+}
+
+func (c *conn) classify(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if _, ours := errors.AsType[*connector.Problem](err); ours {
+		return err
+	}
+	address := c.Address()
+	e, answered := errors.AsType[*protocol.MyError](err)
+	_, network := errors.AsType[*net.OpError](err)
+	switch {
+	case answered:
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return connector.Problemf(connector.Transient, "%s has not answered for %s", address, c.Timeout)
+	case network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+		return connector.Problemf(connector.Transient, "lost the connection to %s: %v", address, err)
+	default:
+		return err
+	}
+	p := connector.Problemf(connector.Failed, "%s: %s", address, e.Message)
+	switch {
+	case slices.Contains(passing, e.Code) || slices.Contains(readOnly, e.Code):
+		p.Class = connector.Transient
+	case slices.Contains(diskFull, e.Code):
+		p.Class, p.Fix = connector.Transient, "free some disk space on that server"
+	case slices.Contains(denied, e.Code):
+		p.Class, p.Fix = connector.Config, "millrace check lists the privileges that are missing"
+	case c.purpose != writing:
+	case e.Code == protocol.ER_DUP_ENTRY || e.Code == protocol.ER_DUP_UNIQUE:
+		p.Class, p.Cause = connector.Conflict, e.Message
+		p.Fix = "remove the other row or the index in the target, or give its columns a collation that tells the values apart; or run millrace refresh"
+	case strings.HasPrefix(e.State, "22") || strings.HasPrefix(e.State, "23") || slices.Contains(unfit, e.Code):
+		p = refusal(e.Message)
+	}
+	return serverError{p, e.Code}
+}
+
+func refusal(cause string) *connector.Problem {
+	return connector.Problemf(connector.Refused, "%s", cause).Fixf("alter the target's table so that it takes the row, or use --on-error park")
+}

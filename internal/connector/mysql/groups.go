@@ -1,0 +1,207 @@
+package mysql
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// groups reads the log a transaction at a time. The log also holds rows that
+// were rolled back, so none is passed on before its transaction's end is known.
+type groups struct {
+	*dump
+	// wanted tells from the start of a table map whether its rows are to be kept.
+	// If it is nil, nothing is.
+	wanted func(names []byte) bool
+	// at is the place before the group that was read, until advance.
+	at place
+	// gtids is nil while it is unknown. anonymous means that the last transaction had none.
+	gtids     *gtids
+	anonymous bool
+
+	group
+	events spool
+	tables map[uint64]bool
+}
+
+// group is a transaction, a statement, or an event that stands alone.
+type group struct {
+	id gtid
+	// first is the offset of its first event.
+	first uint64
+	last  event
+	// A group is begun by its GTID, and open from BEGIN on.
+	begun, open, ended bool
+	savepoints         []savepoint
+	// xid names an XA transaction, which this group prepares or else decides.
+	xid                 string
+	prepares, commitsXA bool
+	earlier             *gtids
+}
+
+type savepoint struct {
+	name string
+	size int64
+}
+
+func (r *groups) open(ctx context.Context, s *source) (err error) {
+	r.tables, r.gtids = map[uint64]bool{}, parseGTIDs(r.at.GTIDs)
+	r.dump, err = s.dump(ctx, r.at.File, r.at.Offset)
+	return err
+}
+
+func (r *groups) Close() {
+	r.dump.Close()
+	r.events.close()
+}
+
+// place is at, with its GTIDs.
+func (r *groups) place() place {
+	p := r.at
+	if p.GTIDs = ""; r.gtids != nil && !r.anonymous {
+		p.GTIDs = r.gtids.String()
+	}
+	return p
+}
+
+// commit is the mark of the group that was read.
+func (r *groups) commit() uint64 {
+	return place{File: r.file, Offset: r.first, Shift: r.at.Shift}.mark()
+}
+
+// advance moves at past the group that was read.
+func (r *groups) advance() {
+	r.at.File, r.at.Offset, r.at.Last, r.at.Sum = r.file, r.last.end, r.last.start, r.last.sum
+	if r.earlier != nil {
+		r.gtids = r.earlier
+	} else if r.begun {
+		if r.at.Time, r.anonymous = r.last.time, r.id.number == 0; r.gtids != nil && !r.anonymous {
+			r.gtids.add(r.id)
+		}
+	}
+}
+
+// next reads a group, and leaves in events what there is to apply.
+func (r *groups) next(ctx context.Context) error {
+	for r.reset(); !r.ended || r.last.end == 0; {
+		e, err := r.dump.next(ctx)
+		if err != nil {
+			return err
+		}
+		if e.kind == eventPayload {
+			err = unpack(e.body, r.take)
+		} else {
+			err = r.take(e)
+		}
+		if r.last = e; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *groups) reset() {
+	r.group = group{savepoints: r.savepoints[:0]}
+	r.events.truncate(0)
+	clear(r.tables)
+}
+
+func (r *groups) take(e event) (err error) {
+	switch rows := rowsKind(e.kind); {
+	case e.kind == eventGTID || e.kind == eventAnonymous || e.kind == eventTaggedGTID || e.kind == eventMariaGTID:
+		r.reset()
+		r.first, r.begun = e.start, true
+		r.id, r.group.open, err = parseGTID(e)
+	case e.kind == eventTableMap && len(e.body) > 8:
+		if r.tables[littleEndian(e.body[:6])] = r.wanted != nil && r.wanted(e.body[8:]); r.tables[littleEndian(e.body[:6])] {
+			err = r.events.add(e)
+		}
+	case rows.known && len(e.body) > 8:
+		if wanted, mapped := r.tables[littleEndian(e.body[:6])]; wanted {
+			err = r.events.add(e)
+		} else if !mapped && littleEndian(e.body[:6])&0xffffff != 0xffffff { // which only ends a statement
+			err = errMalformed
+		}
+	case e.kind == eventXID:
+		r.ended = true
+	case e.kind == eventPrepare:
+		r.ended, r.prepares = true, !bytes.HasPrefix(e.body, []byte{1}) // unless in one phase
+	case e.kind == eventQuery || e.kind == eventCompressedQuery || e.kind == eventLoad:
+		err = r.statement(e)
+	case e.kind == eventFormat:
+		// A transaction that a crash cut short never happened.
+		r.reset()
+		r.ended = true
+	case e.kind == eventPreviousGTIDs || e.kind == eventGTIDList:
+		r.earlier, err = earlierGTIDs(e)
+		r.ended = true
+	case slices.Contains(idle, e.kind) || e.flags&flagIgnorable != 0:
+		r.ended = r.ended || !r.begun
+	default:
+		// It is for the decoder to stop at what it does not know.
+		if r.wanted != nil {
+			err = r.events.add(e)
+		}
+		if !r.begun {
+			r.first = e.start
+		}
+		r.ended = !r.group.open
+	}
+	return err
+}
+
+// statement follows the statements that shape a transaction, which the server spells itself.
+func (r *groups) statement(e event) error {
+	s, err := parseStatement(e)
+	if err != nil {
+		return err
+	}
+	starts := func(prefix string) bool { return strings.HasPrefix(s.text, prefix) }
+	_, rest, _ := strings.Cut(s.text, " ")
+	_, xid, _ := strings.Cut(rest, " ")
+	switch {
+	case s.text == "BEGIN" || starts("XA START "):
+		r.group.open = true
+	case s.text == "COMMIT":
+		r.ended = true
+	case s.text == "ROLLBACK":
+		r.ended = true
+		r.events.truncate(0)
+	case starts("SAVEPOINT "):
+		r.savepoints = append(r.savepoints, savepoint{bare(rest), r.events.size()})
+	case starts("ROLLBACK TO "):
+		for i, point := range slices.Backward(r.savepoints) {
+			if strings.EqualFold(point.name, bare(xid)) {
+				r.events.truncate(point.size)
+				r.savepoints = r.savepoints[:i+1]
+				return nil
+			}
+		}
+		if r.events.size() > 0 {
+			return connector.Problemf(connector.Gap, "a transaction in %s goes back to a savepoint that the log does not show", r.file)
+		}
+	case starts("XA END "):
+		r.xid = xid
+	case starts("XA COMMIT ") || starts("XA ROLLBACK "):
+		if r.group.open && starts("XA ROLLBACK ") {
+			r.events.truncate(0)
+		}
+		r.xid, r.commitsXA, r.ended = xid, !r.group.open && starts("XA COMMIT "), true
+	default:
+		if r.ended = !r.group.open; r.wanted != nil {
+			return r.events.add(e)
+		}
+	}
+	return nil
+}
+
+// bare returns a name without its quotes, which depend on the session.
+func bare(name string) string {
+	if len(name) < 2 || name[0] != '`' && name[0] != '"' {
+		return name
+	}
+	return strings.ReplaceAll(name[1:len(name)-1], name[:1]+name[:1], name[:1])
+}

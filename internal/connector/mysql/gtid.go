@@ -1,0 +1,125 @@
+package mysql
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	protocol "github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
+	"github.com/google/uuid"
+)
+
+// gtid names a transaction on every server that has it. Without a number it names none.
+type gtid struct {
+	number uint64
+	// MySQL counts by origin and tag, and MariaDB by domain.
+	origin         uuid.UUID
+	tag            protocol.Tag
+	domain, server uint32
+}
+
+// parseGTID also reports whether a transaction follows with no BEGIN of its own.
+func parseGTID(e event) (id gtid, begins bool, err error) {
+	in := input{rest: e.body}
+	switch e.kind {
+	case eventMariaGTID:
+		const standalone = 1
+		id = gtid{number: in.uint(8), domain: uint32(in.uint(4)), server: e.server}
+		begins = in.uint(1)&standalone == 0
+	case eventGTID:
+		in.take(1)
+		id = gtid{origin: uuid.UUID(in.take(16)), number: in.uint(8)}
+	case eventTaggedGTID:
+		in.bad = !survives(func() {
+			var tagged replication.GtidTaggedLogEvent
+			err = tagged.Decode(e.body)
+			id = gtid{origin: uuid.UUID(tagged.SID), tag: tagged.Tag, number: uint64(tagged.GNO)}
+		})
+	}
+	if in.bad || err != nil {
+		return id, false, errMalformed
+	}
+	return id, begins, nil
+}
+
+// survives calls into a library that panics on input which it does not expect.
+func survives(call func()) (ok bool) {
+	defer func() { _ = recover() }()
+	call()
+	return true
+}
+
+// gtids is all the transactions up to a place.
+type gtids struct {
+	mysql *protocol.MysqlGTIDSet
+	// maria holds the last of each domain.
+	maria map[uint32]gtid
+}
+
+func newGTIDs() *gtids {
+	return &gtids{mysql: new(protocol.NewMysqlGTIDSet()), maria: map[uint32]gtid{}}
+}
+
+// parseGTIDs reads what String wrote. It returns nil for any other text.
+func parseGTIDs(text string) *gtids {
+	set := newGTIDs()
+	if strings.Contains(text, ":") {
+		if set.mysql.Update(text) != nil {
+			return nil
+		}
+		return set
+	}
+	for item := range strings.SplitSeq(text, ",") {
+		var id gtid
+		if _, err := fmt.Sscanf(item, "%d-%d-%d", &id.domain, &id.server, &id.number); err != nil {
+			return nil
+		}
+		set.add(id)
+	}
+	return set
+}
+
+// earlierGTIDs reads the event that says what came before its file.
+func earlierGTIDs(e event) (set *gtids, err error) {
+	set = newGTIDs()
+	in := input{rest: e.body}
+	if e.kind == eventPreviousGTIDs {
+		in.bad = !survives(func() { set.mysql, err = protocol.DecodeMysqlGTIDSet(e.body) })
+	} else {
+		for n := in.uint(4) & (1<<28 - 1); n > 0 && !in.bad; n-- {
+			set.add(gtid{domain: uint32(in.uint(4)), server: uint32(in.uint(4)), number: in.uint(8)})
+		}
+	}
+	if in.bad || err != nil {
+		return nil, errMalformed
+	}
+	return set, nil
+}
+
+func (s *gtids) add(id gtid) {
+	if id.origin == uuid.Nil {
+		s.maria[id.domain] = id
+	} else {
+		s.mysql.AddGTIDWithTag(id.origin, id.tag, int64(id.number))
+	}
+}
+
+// covers reports whether s is at least as far as other in every respect.
+func (s *gtids) covers(other *gtids) bool {
+	for domain, id := range other.maria {
+		if own := s.maria[domain]; own.number <= id.number && own != id {
+			return false
+		}
+	}
+	return s.mysql.Contain(other.mysql)
+}
+
+func (s *gtids) String() string {
+	var items []string
+	for _, domain := range slices.Sorted(maps.Keys(s.maria)) {
+		items = append(items, fmt.Sprintf("%d-%d-%d", domain, s.maria[domain].server, s.maria[domain].number))
+	}
+	return strings.Join(items, ",") + s.mysql.String()
+}

@@ -1,0 +1,204 @@
+package mysql
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+func (d *dialect) Inspect(ctx context.Context, c sqltarget.Conn, names []change.Name) (map[change.Name]*sqltarget.Existing, error) {
+	bySchema := map[string][]string{}
+	for _, name := range names {
+		if badName(name.Schema) == "" && badName(name.Table) == "" {
+			bySchema[name.Schema] = append(bySchema[name.Schema], name.Table)
+		}
+	}
+	found := map[change.Name]*sqltarget.Existing{}
+	for schema, names := range bySchema {
+		tables, err := readCatalog(ctx, c.(*writer).conn, schema, names)
+		if err != nil {
+			return nil, err
+		} else if len(tables) == 0 {
+			continue
+		}
+		triggers, err := c.Query(ctx, "SELECT event_object_table, trigger_name FROM information_schema.triggers WHERE event_object_schema = "+
+			sqltarget.String(schema)+" AND event_object_table IN ("+list(names, sqltarget.String)+")")
+		if err != nil {
+			return nil, err
+		}
+		for table, t := range tables {
+			name := change.Name{Schema: schema, Table: table}
+			found[name] = existing(name, t)
+			for _, r := range triggers {
+				if d.fold(r[0]) == d.fold(table) {
+					found[name].Problems = append(found[name].Problems, connector.Problemf(connector.Config,
+						"the trigger %s of the target's %s would act a second time on copied rows, and cannot be suspended", r[1], name).
+						Fixf("DROP TRIGGER %s", quote(change.Name{Schema: schema, Table: r[1]})))
+				}
+			}
+		}
+	}
+	return found, nil
+}
+
+func existing(name change.Name, t *catalogTable) *sqltarget.Existing {
+	e := &sqltarget.Existing{}
+	for _, c := range t.columns {
+		e.Columns = append(e.Columns, sqltarget.Column{
+			Name: c.name, Native: c.native, Type: parseType(c.native).portable(), NotNull: c.notNull, Generated: c.expression != "",
+			Filled:   c.hasDefault || c.expression != "" || strings.Contains(c.extra, "auto_increment"),
+			Restless: strings.Contains(strings.ToLower(c.extra), "on update"),
+		})
+	}
+	for _, x := range t.indexes {
+		if x.name == sqltarget.PrimaryIndex {
+			e.KeyName = x.name
+		}
+		if x.unique {
+			e.Uniques = append(e.Uniques, x.columns)
+		}
+	}
+	var found findings
+	if t.kind == "VIEW" {
+		found.add(connector.Config, "the target's %s is a view", name).Fixf("rename it, or leave the source's table out with --exclude")
+	} else if t.engine != "InnoDB" {
+		found.add(connector.Config, "the target's %s has the engine %s, which cannot commit rows together with the position", name, t.engine).
+			Fixf("ALTER TABLE %s ENGINE = InnoDB", quote(name))
+	}
+	e.Problems = found
+	return e
+}
+
+const longestName = 64
+
+// badName says why MySQL cannot take a name, if it cannot.
+func badName(name string) string {
+	switch {
+	case utf8.RuneCountInString(name) > longestName:
+		return "is longer than the target's limit of 64 characters"
+	case name == "" || strings.HasSuffix(name, " "):
+		return "is empty or ends in a space, which the target does not allow"
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return r == 0 || r > 0xffff }):
+		return "has a character that the target does not allow in names"
+	}
+	return ""
+}
+
+func (d *dialect) Vet(ctx context.Context, c sqltarget.Conn, tables []*change.Table) ([]*connector.Problem, error) {
+	var found findings
+	checked := map[string]bool{d.schema: true}
+	for _, t := range tables {
+		place := d.Place(t)
+		names := []string{place.Schema, place.Table}
+		for _, c := range t.Columns {
+			names = append(names, c.Name)
+		}
+		for _, name := range names {
+			if why := badName(name); why != "" {
+				found.add(connector.Config, "%s: the name %s %s", t.Name, sqltarget.Ident(name), why).In(t.Name).
+					Fixf("rename it at the source, or leave the table out with --exclude")
+			}
+		}
+		if !checked[place.Schema] && badName(place.Schema) == "" {
+			checked[place.Schema] = true
+			p, err := d.checkGrants(ctx, c, place.Schema)
+			if err != nil {
+				return nil, err
+			} else if p != nil {
+				found = append(found, p.In(t.Name))
+			}
+		}
+	}
+	return found, nil
+}
+
+func (d *dialect) Check(ctx context.Context, c sqltarget.Conn) ([]*connector.Problem, error) {
+	rows, err := c.Query(ctx, "SELECT @@read_only, @@log_bin AND @@sql_log_bin AND @@binlog_format = 'STATEMENT'")
+	if err != nil {
+		return nil, err
+	}
+	var found findings
+	if rows[0][0] != "0" && rows[0][0] != "OFF" {
+		found.add(connector.Config, "%s is read-only", d.Address()).Fixf("connect to the primary")
+	}
+	if rows[0][1] == "1" {
+		found.add(connector.Config, "binlog_format is STATEMENT on %s, which cannot log all that a sync writes", d.Address()).Fixf("SET GLOBAL binlog_format = 'ROW'")
+	}
+	p, err := d.checkGrants(ctx, c, d.schema)
+	if p != nil {
+		found = append(found, p)
+	}
+	return found, err
+}
+
+// checkGrants tries statements on a table that is not there. The server looks at
+// the privilege first, whichever role or wildcard it comes from.
+func (d *dialect) checkGrants(ctx context.Context, c sqltarget.Conn, schema string) (*connector.Problem, error) {
+	none := quote(change.Name{Schema: schema, Table: "millrace_stage_none"})
+	var lacking []string
+	for _, try := range [][2]string{
+		{"SELECT", "SELECT 1 FROM @"}, {"INSERT", "INSERT INTO @ VALUES ()"}, {"UPDATE", "UPDATE @ SET c = 1"}, {"DELETE", "DELETE FROM @"},
+		{"CREATE", "CREATE TABLE @ (c int, c int)"}, {"DROP", "DROP TABLE @"}, {"ALTER", "ALTER TABLE @ FORCE"},
+		{"CREATE TEMPORARY TABLES", "CREATE TEMPORARY TABLE @ (c int, c int)"},
+	} {
+		if _, err := c.Query(ctx, strings.Replace(try[1], "@", none, 1)); slices.Contains(denied, code(err)) {
+			lacking = append(lacking, try[0])
+		} else if code(err) == 0 && err != nil {
+			return nil, err
+		}
+	}
+	if len(lacking) == 0 {
+		return nil, nil
+	}
+	return connector.Problemf(connector.Config, "%s may not do all that a sync does in the target's database %s", d.account, schema).
+		Fixf("GRANT %s ON %s.* TO %s", strings.Join(lacking, ", "), ident(schema), d.account), nil
+}
+
+// indexNames lists the indexes that a table has.
+func indexNames(ctx context.Context, c sqltarget.Conn, table change.Name) (has func(string) bool, err error) {
+	rows, err := c.Query(ctx, "SHOW INDEX FROM "+quote(table))
+	return func(name string) bool {
+		return slices.ContainsFunc(rows, func(r []string) bool { return strings.EqualFold(r[2], name) })
+	}, err
+}
+
+// Index leaves out those that an interrupted run has built. The key is declared with its table.
+func (d *dialect) Index(ctx context.Context, c sqltarget.Conn, table change.Name, _ *change.Table, _ bool, indexes []change.Index) (stmts []string, _ error) {
+	if len(indexes) == 0 {
+		return nil, nil
+	}
+	has, err := indexNames(ctx, c, table)
+	var together []string
+	for _, index := range indexes {
+		switch {
+		case has(index.Name):
+		case index.Constraint: // InnoDB builds one FULLTEXT index at a time
+			stmts = append(stmts, "ALTER TABLE "+quote(table)+" ADD "+index.Body)
+		case index.Unique:
+			together = append(together, "ADD UNIQUE "+ident(index.Name)+" "+index.Body)
+		default:
+			together = append(together, "ADD INDEX "+ident(index.Name)+" "+index.Body)
+		}
+	}
+	if len(together) > 0 {
+		stmts = append(stmts, "ALTER TABLE "+quote(table)+" "+strings.Join(together, ", "))
+	}
+	return stmts, err
+}
+
+func (d *dialect) Placed(context.Context, sqltarget.Conn, *change.Table) ([]string, error) {
+	return nil, nil
+}
+
+func (d *dialect) Unindex(ctx context.Context, c sqltarget.Conn, t *change.Table, index change.Index) ([]string, error) {
+	has, err := indexNames(ctx, c, d.Place(t))
+	if !has(index.Name) || index.Name == sqltarget.PrimaryIndex {
+		return nil, err
+	}
+	return []string{"ALTER TABLE " + quote(d.Place(t)) + " DROP INDEX " + ident(index.Name)}, nil
+}

@@ -1,0 +1,203 @@
+package mysql
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+)
+
+// appendJSON prints a document in MySQL's binary format just as the server would.
+func appendJSON(dst, raw []byte) ([]byte, error) {
+	if len(raw) == 0 {
+		return append(dst, "null"...), nil
+	}
+	// Offsets could lead to one value many times; no real one prints at eight times its size.
+	p := jsonPrinter{out: dst, limit: len(dst) + 8*len(raw) + 100}
+	if p.value(raw[0], raw[1:], 0); p.bad {
+		return nil, errMalformed
+	}
+	return p.out, nil
+}
+
+// The types of values. The containers come in two sizes of offsets.
+const (
+	jsonObject, jsonLargeObject, jsonArray, jsonLargeArray, jsonLiteral             = 0, 1, 2, 3, 4
+	jsonInt16, jsonUint16, jsonInt32, jsonUint32, jsonInt64, jsonUint64, jsonDouble = 5, 6, 7, 8, 9, 10, 11
+	jsonString, jsonOpaque                                                          = 12, 15
+	deepestJSON                                                                     = 101
+)
+
+type jsonPrinter struct {
+	out   []byte
+	limit int
+	bad   bool
+}
+
+func (p *jsonPrinter) value(kind byte, data []byte, depth int) {
+	in := input{rest: data, bad: depth > deepestJSON || len(p.out) > p.limit}
+	switch {
+	case in.bad || p.bad:
+	case kind <= jsonLargeArray:
+		p.container(kind, data, depth)
+	case kind == jsonLiteral:
+		p.out = append(p.out, []string{"null", "true", "false"}[min(in.uint(1), 2)]...)
+	case kind <= jsonUint64:
+		size := uint64(2) << ((kind - jsonInt16) / 2)
+		if n, spare := in.uint(size), 64-8*size; (kind-jsonInt16)%2 == 1 {
+			p.out = strconv.AppendUint(p.out, n, 10)
+		} else {
+			p.out = strconv.AppendInt(p.out, int64(n<<spare)>>spare, 10)
+		}
+	case kind == jsonDouble:
+		p.out = appendJSONDouble(p.out, math.Float64frombits(in.uint(8)))
+	case kind == jsonString:
+		p.text(in.take(varint(&in)))
+	case kind == jsonOpaque:
+		p.opaque(in.take(1)[0], in.take(varint(&in)))
+	default:
+		in.bad = true
+	}
+	p.bad = p.bad || in.bad
+}
+
+func varint(in *input) (n uint64) {
+	for shift := 0; shift < 35; shift += 7 {
+		b := in.uint(1)
+		if n |= b & 0x7f << shift; b < 0x80 {
+			break
+		}
+	}
+	return n
+}
+
+// container prints an object or array: a count and a size, a table of keys, a table of values, then what those point to.
+func (p *jsonPrinter) container(kind byte, data []byte, depth int) {
+	width, brackets := uint64(2)<<(kind&1), "[]"
+	values := input{rest: data}
+	count, _ := values.uint(width), values.uint(width)
+	var keys input
+	if kind <= jsonLargeObject {
+		brackets, keys.rest = "{}", values.take(count*(width+2))
+	}
+	at := func(offset uint64) []byte { return data[min(offset, uint64(len(data))):] }
+	p.out = append(p.out, brackets[0])
+	for i := uint64(0); i < count && !values.bad && !p.bad; i++ {
+		if i > 0 {
+			p.out = append(p.out, ", "...)
+		}
+		if kind <= jsonLargeObject {
+			key := input{rest: at(keys.uint(width))}
+			p.text(key.take(keys.uint(2)))
+			p.out, p.bad = append(p.out, ": "...), key.bad
+		}
+		// A value that fits in an offset stands in its place.
+		inner, entry := values.take(1)[0], values.take(width)
+		if inner < jsonLiteral || inner > jsonUint16 && (inner > jsonUint32 || width == 2) {
+			entry = at(littleEndian(entry))
+		}
+		p.value(inner, entry, depth+1)
+	}
+	p.out, p.bad = append(p.out, brackets[1]), p.bad || values.bad
+}
+
+func (p *jsonPrinter) text(text []byte) {
+	p.out = append(p.out, '"')
+	for _, c := range text {
+		if at := strings.IndexByte("\"\\\b\f\n\r\t", c); at >= 0 {
+			p.out = append(p.out, '\\', `"\bfnrt`[at])
+		} else if c < ' ' {
+			p.out = fmt.Appendf(p.out, `\u%04x`, c)
+		} else {
+			p.out = append(p.out, c)
+		}
+	}
+	p.out = append(p.out, '"')
+}
+
+// opaque prints a value of an SQL type.
+func (p *jsonPrinter) opaque(kind byte, data []byte) {
+	switch kind {
+	case typeDecimal:
+		if p.bad = len(data) < 3 || decimalSize(int(data[0]), int(data[1])) != len(data)-2; !p.bad {
+			p.out = appendDecimal(p.out, data[2:], int(data[0]), int(data[1]))
+		}
+	case typeDate, typeOldTime, typeOldDatetime, typeOldTimestamp:
+		p.out = append(appendPacked(append(p.out, '"'), int64(littleEndian(data)), kind != typeOldTime, kind != typeDate), '"')
+	case 253: // text
+		p.text(data)
+	default:
+		text := fmt.Appendf(nil, "base64:type%d:", kind)
+		for len(data) > 57 {
+			text, data = append(base64.StdEncoding.AppendEncode(text, data[:57]), '\n'), data[57:]
+		}
+		p.text(base64.StdEncoding.AppendEncode(text, data))
+	}
+}
+
+func appendJSONDouble(dst []byte, f float64) []byte {
+	mantissa, power, _ := strings.Cut(strconv.FormatFloat(f, 'e', -1, 64), "e")
+	plain := strconv.FormatFloat(f, 'f', -1, 64)
+	switch whole := !strings.Contains(plain, "."); {
+	case number(power) < -15 || number(power) >= 15 && whole:
+		return strconv.AppendInt(append(append(dst, mantissa...), 'e'), int64(number(power)), 10)
+	case whole:
+		return append(append(dst, plain...), ".0"...)
+	}
+	return append(dst, plain...)
+}
+
+// jsonPatch is a number of a document, as an SQL constant, and its path.
+type jsonPatch struct{ path, number string }
+
+// inexactNumbers finds the numbers that MySQL's parser might change. It reads
+// every fraction as a double, and not always as the nearest.
+func inexactNumbers(text []byte) (patches []jsonPatch) {
+	in := json.NewDecoder(bytes.NewReader(text))
+	in.UseNumber()
+	var walk func(path string, depth int)
+	walk = func(path string, depth int) {
+		switch token, _ := in.Token(); token := token.(type) {
+		case json.Delim:
+			for i := 0; in.More() && depth <= deepestJSON; i++ {
+				step := "[" + strconv.Itoa(i) + "]"
+				if token == '{' {
+					key, _ := in.Token()
+					name, _ := json.Marshal(key)
+					step = "." + string(name)
+				}
+				before := in.InputOffset()
+				if walk(path+step, depth+1); in.InputOffset() == before {
+					return
+				}
+			}
+			_, _ = in.Token()
+		case json.Number:
+			if constant := exactNumber(string(token)); constant != "" {
+				patches = append(patches, jsonPatch{path, constant})
+			}
+		}
+	}
+	walk("$", 0)
+	return patches
+}
+
+// exactNumber returns "" for a number that the parser keeps.
+func exactNumber(text string) string {
+	if _, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return ""
+	} else if _, err := strconv.ParseUint(text, 10, 64); err == nil {
+		return ""
+	} else if strings.ContainsAny(text, "eE") {
+		return text
+	}
+	if f, _ := strconv.ParseFloat(text, 64); string(appendJSONDouble(nil, f)) != text {
+		return text // a DECIMAL
+	} else if len(text) > 15 {
+		return text + "e0"
+	}
+	return ""
+}

@@ -1,0 +1,126 @@
+// Package mysql is MySQL 8 and MariaDB 10.6 or later, as a source and as a target.
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"net/url"
+	"os"
+	"os/user"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+const example = "mysql://user@host/db"
+
+// Driver opens mysql: URLs.
+var Driver = connector.Driver{Schemes: []string{"mysql", "mariadb"}, Example: example, Parse: parse}
+
+type location struct {
+	network, address         string
+	user, password, database string
+	// tls is nil for a plain connection. With mayBePlain a server need not offer it.
+	tls        *tls.Config
+	mayBePlain bool
+	remedies   remedies
+}
+
+// remedies are what the user has chosen for values that other engines lack.
+type remedies struct {
+	Dates string `json:"dates,omitempty"`
+	NUL   string `json:"nul,omitempty"`
+}
+
+// urlOptions lists the values of each option; one without a list takes a path.
+var urlOptions = map[string][]string{
+	"ssl_mode": {"disabled", "preferred", "required", "verify_identity"}, "ssl_ca": nil, "socket": nil,
+	"invalid_dates": {"null", "text"}, "nul": {"drop"},
+}
+
+func parse(text string) (connector.Location, error) {
+	// The parser's own errors quote the URL, and a password with a stray
+	// character would pass for another part.
+	bad := connector.Problemf(connector.Config, "the MySQL URL cannot be read").
+		Fixf("write it as %s, with a numeric port, and percent-encode any of @ / ? # %% in the password", example)
+	u, err := url.Parse(text)
+	if err != nil || u.Opaque != "" || strings.Contains(u.EscapedPath()+u.RawQuery, "@") || u.Fragment != "" {
+		return nil, bad
+	}
+	query, err := url.ParseQuery(u.RawQuery)
+	if err != nil {
+		return nil, bad
+	}
+	options := map[string]string{}
+	for key, values := range query {
+		key, value := strings.ReplaceAll(key, "-", "_"), values[0]
+		choices, known := urlOptions[key]
+		if !known {
+			return nil, connector.Problemf(connector.Config, "the MySQL URL has the unknown option %q", key).Fixf("use ssl_mode, ssl_ca, socket, invalid_dates or nul")
+		} else if choices != nil {
+			if value = strings.ToLower(value); !slices.Contains(choices, value) {
+				return nil, connector.Problemf(connector.Config, "the option %s of the MySQL URL has an unknown value", key).Fixf("use %s", strings.Join(choices, " or "))
+			}
+		}
+		options[key] = value
+	}
+	host := cmp.Or(u.Hostname(), "localhost")
+	l := &location{
+		network: "tcp", address: net.JoinHostPort(host, cmp.Or(u.Port(), "3306")), user: u.User.Username(), database: strings.TrimPrefix(u.Path, "/"),
+		remedies: remedies{Dates: options["invalid_dates"], NUL: options["nul"]},
+	}
+	if l.database == "" {
+		return nil, connector.Problemf(connector.Config, "the MySQL URL names no database").Fixf("write it as %s", example)
+	}
+	if current, err := user.Current(); l.user == "" && err == nil {
+		l.user = current.Username
+	}
+	var given bool
+	if l.password, given = u.User.Password(); !given {
+		l.password = os.Getenv("MYSQL_PWD")
+	}
+	mode := options["ssl_mode"]
+	if path := options["socket"]; path != "" {
+		l.network, l.address, mode = "unix", path, cmp.Or(mode, "disabled")
+	}
+	if options["ssl_ca"] != "" {
+		mode = cmp.Or(mode, "verify_identity")
+	}
+	if mode == "disabled" {
+		return l, nil
+	}
+	// As in MySQL's own client, only verify_identity looks at the certificate.
+	l.tls, l.mayBePlain = &tls.Config{ServerName: host, InsecureSkipVerify: mode != "verify_identity"}, mode == "" || mode == "preferred"
+	if path := options["ssl_ca"]; path != "" {
+		pem, err := os.ReadFile(path)
+		if l.tls.RootCAs = x509.NewCertPool(); err != nil || !l.tls.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, connector.Problemf(connector.Config, "no certificate can be read from %s", path).Fixf("give ssl_ca a file in PEM format")
+		}
+	}
+	return l, nil
+}
+
+func (l *location) Address() string { return "mysql://" + l.address + "/" + l.database }
+
+func (l *location) Source(ctx context.Context, o connector.Options) (connector.Source, error) {
+	s := &source{server: server{l, o}, known: map[change.Name]*described{}, charsets: map[string]*charset{}}
+	var err error
+	if s.conn, err = s.connect(ctx, reading); err != nil {
+		return nil, err
+	}
+	s.facts = s.conn.facts
+	return s, nil
+}
+
+func (l *location) Target(ctx context.Context, o connector.Options) (connector.Target, error) {
+	return newTarget(ctx, server{l, o})
+}
+
+func ident(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+
+func quote(n change.Name) string { return ident(n.Schema) + "." + ident(n.Table) }

@@ -1,0 +1,177 @@
+package mysql
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
+
+	protocol "github.com/go-mysql-org/go-mysql/mysql"
+)
+
+var errMalformed = errors.New("the server sent malformed data")
+
+// fullPacket is the size of a packet that goes on in the next.
+const fullPacket = 1<<24 - 1
+
+// packets frames the client protocol.
+type packets struct {
+	in    *bufio.Reader
+	held  int
+	out   []byte
+	cells [][]byte
+}
+
+func (p *packets) send(w io.Writer, command byte, body []byte) error {
+	head := []byte{command}
+	for sequence := byte(0); ; sequence++ {
+		n := min(len(body), fullPacket-len(head))
+		size := len(head) + n
+		p.out = append(append(append(p.out[:0], byte(size), byte(size>>8), byte(size>>16), sequence), head...), body[:n]...)
+		if _, err := w.Write(p.out); err != nil || size < fullPacket {
+			return err
+		}
+		head, body = nil, body[n:]
+	}
+}
+
+// packet returns the next one, which holds until the following call. It is not empty.
+func (p *packets) packet() (body []byte, err error) {
+	_, _ = p.in.Discard(p.held)
+	p.held = 0
+	for size := fullPacket; size == fullPacket; {
+		head, err := p.in.Peek(4)
+		if err != nil {
+			return nil, err
+		}
+		size = int(head[0]) | int(head[1])<<8 | int(head[2])<<16
+		_, _ = p.in.Discard(4)
+		if body == nil && size <= p.in.Size() {
+			body, err = p.in.Peek(size)
+			p.held = size
+		} else {
+			body = slices.Grow(body, size)[:len(body)+size]
+			_, err = io.ReadFull(p.in, body[len(body)-size:])
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(body) == 0 {
+		return nil, errMalformed
+	} else if body[0] == protocol.ERR_HEADER {
+		in := input{rest: body[1:]}
+		return nil, &protocol.MyError{Code: uint16(in.uint(2)), State: string(in.take(6)[1:]), Message: string(in.rest)}
+	}
+	return body, nil
+}
+
+func isEOF(packet []byte) bool { return packet[0] == protocol.EOF_HEADER && len(packet) < 9 }
+
+// receiver takes the results of statements. A NULL cell is nil.
+type receiver struct {
+	row  func(cells [][]byte) error
+	done func(affected int64, warnings int)
+}
+
+func (p *packets) results(to receiver) error {
+	for status := uint64(protocol.SERVER_MORE_RESULTS_EXISTS); status&uint64(protocol.SERVER_MORE_RESULTS_EXISTS) != 0; {
+		packet, err := p.packet()
+		if err != nil {
+			return err
+		}
+		var affected, warnings uint64
+		in := input{rest: packet}
+		if columns := in.length(); columns == 0 {
+			affected, _, status, warnings = in.length(), in.length(), in.uint(2), in.uint(2)
+		} else if packet, err = p.rows(columns, to.row); err != nil {
+			return err
+		} else {
+			in.rest = packet[1:]
+			warnings, status = in.uint(2), in.uint(2)
+		}
+		if in.bad {
+			return errMalformed
+		} else if to.done != nil {
+			to.done(int64(affected), int(warnings))
+		}
+	}
+	return nil
+}
+
+// rows reads a result set, and returns the packet that ends it.
+func (p *packets) rows(columns uint64, row func([][]byte) error) ([]byte, error) {
+	for described := false; ; {
+		packet, err := p.packet()
+		switch {
+		case err != nil || described && isEOF(packet):
+			return packet, err
+		case !described:
+			described = isEOF(packet)
+		case row != nil:
+			in := input{rest: packet}
+			for p.cells = p.cells[:0]; len(in.rest) > 0; {
+				if in.rest[0] == 0xfb {
+					in.rest, p.cells = in.rest[1:], append(p.cells, nil)
+				} else {
+					p.cells = append(p.cells, in.take(in.length()))
+				}
+			}
+			if in.bad || uint64(len(p.cells)) != columns {
+				return nil, errMalformed
+			} else if err := row(p.cells); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// input reads packets and events. After a fault, bad stays set and reads give zeros.
+type input struct {
+	rest []byte
+	bad  bool
+}
+
+var zeros [32]byte
+
+// take returns n bytes, which after a fault are at most len(zeros).
+func (in *input) take(n uint64) []byte {
+	if n > uint64(len(in.rest)) {
+		in.bad, in.rest = true, nil
+		return zeros[:min(n, uint64(len(zeros)))]
+	}
+	taken := in.rest[:n:n]
+	in.rest = in.rest[n:]
+	return taken
+}
+
+// uint reads an integer of up to eight bytes.
+func (in *input) uint(size uint64) uint64 { return littleEndian(in.take(size)) }
+
+// length reads an integer that gives its own size.
+func (in *input) length() uint64 {
+	switch first := in.take(1)[0]; first {
+	case 0xfc:
+		return in.uint(2)
+	case 0xfd:
+		return in.uint(3)
+	case 0xfe:
+		return in.uint(8)
+	default:
+		return uint64(first)
+	}
+}
+
+func littleEndian(b []byte) uint64 {
+	var full [8]byte
+	copy(full[:], b)
+	return binary.LittleEndian.Uint64(full[:])
+}
+
+func bigEndian(b []byte) (n uint64) {
+	for _, c := range b {
+		n = n<<8 | uint64(c)
+	}
+	return n
+}

@@ -1,0 +1,233 @@
+package mysql
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"math/big"
+	"slices"
+	"strings"
+
+	protocol "github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// borrow runs use on a connection in the snapshot.
+func (s *snapshot) borrow(ctx context.Context, t *change.Table, use func(*conn) error) (err error) {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case c := <-s.idle:
+		defer func() { s.idle <- c }()
+		err = use(c)
+		if _, failed := c.Query(ctx, "ROLLBACK TO millrace"); err == nil {
+			err = failed
+		}
+	}
+	return moved(t, err)
+}
+
+func moved(t *change.Table, err error) error {
+	if missing(err) || code(err) == protocol.ER_TABLE_DEF_CHANGED || code(err) == protocol.ER_BAD_FIELD_ERROR {
+		return connector.Problemf(connector.Stale, "it was altered while it was being copied").In(t.Name)
+	}
+	return err
+}
+
+// selectRows emits the values that a query on t finds for all its columns.
+func (s *snapshot) selectRows(ctx context.Context, c *conn, t *change.Table, rest string, emit func(*change.Batch) error) error {
+	codecs, b := s.codecs(t), connector.NewBatcher(t, emit)
+	terms := make([]string, len(codecs))
+	for i, codec := range codecs {
+		terms[i] = codec.selected(ident(t.Columns[i].Name))
+	}
+	var refused error
+	err := c.run(ctx, []byte("SELECT "+strings.Join(terms, ", ")+" FROM "+quote(t.Name)+rest), receiver{row: func(cells [][]byte) error {
+		for i, v := range cells {
+			if refused = codecs[i].add(ctx, &b.Batch, v); refused != nil {
+				return refused
+			}
+		}
+		refused = b.EndRow()
+		return refused
+	}})
+	if refused != nil {
+		return refused
+	} else if err != nil {
+		return err
+	}
+	return b.Flush()
+}
+
+// longestBound keeps the name of a range within what targets index.
+const longestBound = 100
+
+// Split cuts a table by the first column of its key.
+func (s *snapshot) Split(ctx context.Context, t *change.Table) (ranges []string, estimate int64, err error) {
+	var bounds []string
+	err = s.borrow(ctx, t, func(c *conn) error {
+		fresh := "SET information_schema_stats_expiry = 0; "
+		if s.maria {
+			fresh = ""
+		}
+		rows, err := c.Query(ctx, fresh+"SELECT table_rows, data_length FROM information_schema.tables WHERE table_schema = $1 AND table_name = $2", t.Name.Schema, t.Name.Table)
+		if len(rows) == 0 {
+			return err
+		}
+		// The size lags behind a table that has just been filled; the number of rows does not.
+		const least, most, leastRows = 8 << 20, 256 << 20, 25_000
+		size := int64(number(rows[0][1]))
+		estimate = int64(number(rows[0][0]))
+		count := min(max(size/min(max(size/16, least), most), min(estimate/leastRows, 16)), 8192)
+		if count > 1 && len(t.Key) > 0 && !isLate(t) && parseType(t.Columns[t.Key[0]].Native).ordered() {
+			bounds, err = s.bounds(ctx, c, t, count, estimate)
+		}
+		return err
+	})
+	if len(bounds) == 0 {
+		return []string{""}, estimate, err
+	}
+	from := ""
+	for i, to := range append(bounds, "") {
+		ranges, from = append(ranges, fmt.Sprintf("%04d-%x-%x", i, from, to)), to
+	}
+	return ranges, estimate, err
+}
+
+// bounds returns rising values of the key's first column.
+func (s *snapshot) bounds(ctx context.Context, c *conn, t *change.Table, count, rows int64) (bounds []string, err error) {
+	first := t.Columns[t.Key[0]]
+	kind, name := parseType(first.Native), ident(first.Name)
+	if integerBytes[kind.name] > 0 {
+		// Numbers that lie close together are cut without being read.
+		ends, err := c.Query(ctx, fmt.Sprintf("SELECT min(%s), max(%[1]s) FROM %s", name, quote(t.Name)))
+		if err != nil || ends[0][0] == "" {
+			return nil, err
+		}
+		at, _ := new(big.Int).SetString(ends[0][0], 10)
+		span, _ := new(big.Int).SetString(ends[0][1], 10)
+		if span.Sub(span, at); span.IsInt64() && span.Int64() < 4*rows {
+			for step := big.NewInt(span.Int64()/count + 1); int64(len(bounds)+1) < min(count, span.Int64()+1); {
+				bounds = append(bounds, at.Add(at, step).String())
+			}
+			return bounds, nil
+		}
+	}
+	// The key is spelled as the server has it, whatever remedies were chosen.
+	first.Type = kind.portable()
+	keys := &change.Table{Name: t.Name, Columns: []change.Column{first}}
+	for where, more := "", true; more && err == nil; {
+		more = false
+		err = s.selectRows(ctx, c, keys, fmt.Sprintf("%s ORDER BY %s LIMIT 1 OFFSET %d", where, name, max(rows/count, 1)), func(b *change.Batch) error {
+			_, v := b.Cell(0, 0)
+			if more = len(v) <= longestBound && b.Original(0, 0) == nil; more && len(v) > 0 {
+				bounds = append(bounds, string(v))
+			}
+			where = " WHERE " + name + " > " + constant(first, v)
+			return nil
+		})
+	}
+	return bounds, err
+}
+
+func constant(c change.Column, v []byte) string {
+	return string(newLiteral(c.Type, c.Native).append(nil, v, nil))
+}
+
+// within spells the condition that a range stands for.
+func within(t *change.Table, part string) (where string) {
+	for i, bound := range strings.Split(part, "-")[1:] {
+		if v, _ := hex.DecodeString(bound); len(v) > 0 && len(t.Key) > 0 {
+			where += " AND " + ident(t.Columns[t.Key[0]].Name) + []string{" >= ", " < "}[i%2] + constant(t.Columns[t.Key[0]], v)
+		}
+	}
+	return " WHERE TRUE" + where
+}
+
+func (s *snapshot) Scan(ctx context.Context, t *change.Table, part string, emit func(*change.Batch) error) error {
+	if _, late := s.Late(t.Name); late {
+		return moved(t, s.scanLocked(ctx, t, emit))
+	}
+	o := s.overlays[t.Name]
+	return s.borrow(ctx, t, func(c *conn) error {
+		err := s.selectRows(ctx, c, t, within(t, part), func(b *change.Batch) error { return emit(o.hide(b)) })
+		laid := o.rows(t)
+		if err != nil || laid.Len() == 0 {
+			return err
+		} else if part == "" {
+			return emit(laid)
+		}
+		// The server says which of the overlay's rows lie in the range. The empty
+		// first part of the union gives them the column's type and collation.
+		first, inside := t.Columns[t.Key[0]], map[int]bool{}
+		for from := 0; from < laid.Len(); from += 500 {
+			sql := fmt.Sprintf("SELECT millrace_row FROM (SELECT 0 AS millrace_row, %s FROM %s WHERE FALSE", ident(first.Name), quote(t.Name))
+			for row := from; row < min(from+500, laid.Len()); row++ {
+				_, v := laid.Cell(row, t.Key[0])
+				sql += fmt.Sprintf(" UNION ALL SELECT %d, %s", row, newLiteral(first.Type, first.Native).typed(v, laid.Original(row, t.Key[0])))
+			}
+			rows, err := c.Query(ctx, sql+") AS t"+within(t, part))
+			if err != nil {
+				return err
+			}
+			for _, r := range rows {
+				inside[number(r[0])] = true
+			}
+		}
+		return emit(laid.Filter(func(row int) bool { return inside[row] }))
+	})
+}
+
+// scanLocked reads a table without transactions. Any scan of one holds up its writers.
+func (s *snapshot) scanLocked(ctx context.Context, t *change.Table, emit func(*change.Batch) error) error {
+	c, err := s.connect(ctx, reading)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if _, err := c.Query(ctx, rawText+"; LOCK TABLES "+quote(t.Name)+" READ"); err != nil {
+		return err
+	}
+	mark, err := s.End(ctx)
+	if err != nil {
+		return err
+	}
+	s.late.Store(t.Name, mark)
+	return s.selectRows(ctx, c, t, "", emit)
+}
+
+func (s *snapshot) Fetch(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error {
+	t, o := keys.Table, s.overlays[keys.Table.Name]
+	literals, rows := make([]literal, len(t.Key)), make([]int, keys.Len())
+	for i, col := range t.Key {
+		literals[i] = newLiteral(t.Columns[col].Type, t.Columns[col].Native)
+	}
+	for row := range rows {
+		rows[row] = row
+	}
+	return s.borrow(ctx, t, func(c *conn) error {
+		laid := o.rows(t)
+		for some := range slices.Chunk(rows, 500) {
+			asked, sql := map[string]bool{}, []byte(" WHERE FALSE")
+			for _, row := range some {
+				asked[string(keys.AppendCells(nil, row, t.Key))], sql = true, append(sql, " OR TRUE"...)
+				for i, col := range t.Key {
+					_, v := keys.Cell(row, col)
+					sql = literals[i].append(append(sql, " AND "+ident(t.Columns[col].Name)+" = "...), v, keys.Original(row, col))
+				}
+			}
+			// A collation also finds other spellings of a key.
+			pass := func(b *change.Batch) error {
+				return emit(b.Filter(func(row int) bool { return asked[string(b.AppendCells(nil, row, t.Key))] }))
+			}
+			if err := s.selectRows(ctx, c, t, string(sql), func(b *change.Batch) error { return pass(o.hide(b)) }); err != nil {
+				return err
+			} else if err := pass(laid); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

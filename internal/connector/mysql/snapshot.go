@@ -1,0 +1,281 @@
+package mysql
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	protocol "github.com/go-mysql-org/go-mysql/mysql"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// snapshot is some connections, each in a transaction of its own.
+//
+// They cannot share a view, and without a lock none knows its place in the
+// log. But all begin between two places that are milliseconds apart, and the
+// rows that the log shows between those are laid over what they read.
+type snapshot struct {
+	*source
+	conns  []*conn
+	idle   chan *conn
+	tables map[change.Name]*change.Table
+	// logged means that the snapshot stands at a place in the log.
+	logged   bool
+	at       place
+	overlays map[change.Name]*overlay
+	// late holds the marks at which tables without transactions were read.
+	late sync.Map
+}
+
+func (s *snapshot) Table(name change.Name) *change.Table { return s.tables[name] }
+func (s *snapshot) Mark() uint64                         { return s.at.mark() }
+
+func (s *snapshot) Close() {
+	for _, c := range s.conns {
+		if c != nil {
+			c.Close()
+		}
+	}
+}
+
+// isLate reports whether a table's engine has no snapshots.
+func isLate(t *change.Table) bool {
+	engine := printOf(t).Engine
+	return t.Unlogged == "" && (engine == "MyISAM" || engine == "Aria")
+}
+
+func (s *snapshot) Late(name change.Name) (uint64, bool) {
+	stored, _ := s.late.Load(name)
+	mark, _ := stored.(uint64)
+	return mark, s.logged && s.tables[name] != nil && isLate(s.tables[name])
+}
+
+func (s *source) newSnapshot(ctx context.Context, size int) (*snapshot, error) {
+	snap := &snapshot{source: s, conns: make([]*conn, size), idle: make(chan *conn, size)}
+	var g errgroup.Group
+	for i := range size {
+		g.Go(func() (err error) {
+			snap.conns[i], err = s.connect(ctx, reading)
+			snap.idle <- snap.conns[i]
+			return err
+		})
+	}
+	if err := g.Wait(); err != nil {
+		snap.Close()
+		return nil, err
+	}
+	return snap, nil
+}
+
+// begin gives each connection a new view. Going back to the savepoint frees a table for DDL.
+func (s *snapshot) begin(ctx context.Context) error {
+	var g errgroup.Group
+	for _, c := range s.conns {
+		g.Go(func() error {
+			_, err := c.Query(ctx, rawText+"; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVEPOINT millrace")
+			return err
+		})
+	}
+	return g.Wait()
+}
+
+// rawText has text sent in each column's own character set, as the log has it.
+const rawText = "SET character_set_results = binary"
+
+// Snapshot has one connection, so that all tables are seen at one moment.
+func (s *source) Snapshot(ctx context.Context, names []change.Name) (connector.Snapshot, error) {
+	snap, err := s.newSnapshot(ctx, 1)
+	if err != nil {
+		return nil, err
+	}
+	if err = snap.begin(ctx); err == nil {
+		snap.tables, err = s.Describe(ctx, names)
+	}
+	if err != nil {
+		snap.Close()
+		return nil, err
+	}
+	return snap, nil
+}
+
+func (s *source) Start(ctx context.Context, names []change.Name) (change.Position, connector.LogSnapshot, error) {
+	s.shift.Store(new(uint64))
+	snap, err := s.logSnapshot(ctx, names)
+	if err != nil {
+		return change.Position{}, nil, err
+	}
+	// Only the file itself tells which GTIDs lie before an offset.
+	rows, err := s.query(ctx, "SHOW VARIABLES WHERE variable_name = 'gtid_mode' AND value <> 'ON'")
+	var r *groups
+	if err == nil {
+		r, err = s.walk(ctx, s.startOf(snap.at), snap.at, nil, func(*groups) bool { return true })
+	}
+	if err != nil {
+		snap.Close()
+		return change.Position{}, nil, err
+	}
+	r.anonymous = r.anonymous || len(rows) > 0
+	return change.Position{Token: r.place().token(), Mark: r.at.mark()}, snap, nil
+}
+
+func (s *source) LogSnapshot(ctx context.Context, names []change.Name) (connector.LogSnapshot, error) {
+	snap, err := s.logSnapshot(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	return snap, nil
+}
+
+// A table whose changes cannot be laid over a scan is locked from the attempt lockFrom on.
+const lockFrom, mostAttempts = 2, 30
+
+func (s *source) logSnapshot(ctx context.Context, names []change.Name) (*snapshot, error) {
+	snap, err := s.newSnapshot(ctx, max(s.Workers, 1))
+	if err != nil {
+		return nil, err
+	}
+	snap.logged = true
+	var busy, locked []change.Name
+	for attempt := 1; ; attempt++ {
+		found, err := snap.fix(ctx, names, locked)
+		if err == nil && len(found) == 0 {
+			return snap, nil
+		}
+		for _, name := range found {
+			if !slices.Contains(busy, name) {
+				busy = append(busy, name)
+			}
+		}
+		if attempt >= lockFrom {
+			locked = busy
+		}
+		if refused, _ := refuses(err); refused && len(locked) > 0 || code(err) == protocol.ER_LOCK_WAIT_TIMEOUT || missing(err) {
+			// The next attempt goes without, and lets writers through that the lock has held up.
+			locked = nil
+			if attempt < mostAttempts && (refused || pause(ctx, time.Second)) {
+				continue
+			}
+		}
+		if err == nil && attempt == mostAttempts {
+			err = connector.Problemf(connector.Transient, "%s changes too often for its copy to begin", busy[0]).
+				Fixf("GRANT LOCK TABLES ON %s.* TO %s; or use --capture hash", ident(s.schema), s.account)
+		}
+		if err != nil {
+			snap.Close()
+			return nil, err
+		}
+	}
+}
+
+// pause reports false if ctx ends first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// fix takes the snapshot, or else returns the tables whose changes meanwhile have spoilt it.
+func (s *snapshot) fix(ctx context.Context, names, locked []change.Name) (busy []change.Name, err error) {
+	before, err := s.Describe(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	from, err := s.open(ctx, locked)
+	if err != nil {
+		return nil, err
+	}
+	if s.tables, err = s.Describe(ctx, names); err != nil {
+		return nil, err
+	}
+	var watches []connector.Watch
+	for name, def := range s.tables {
+		if def != before[name] {
+			busy = append(busy, name)
+		} else if def.Unlogged == "" && !isLate(def) {
+			watches = append(watches, connector.Watch{Table: def})
+		}
+	}
+	if s.overlays = map[change.Name]*overlay{}; len(busy) > 0 || from.mark() == s.at.mark() {
+		return busy, nil
+	}
+	spoilt, err := s.readWindow(ctx, from, watches)
+	return slices.Collect(maps.Keys(spoilt)), err
+}
+
+// open begins the transactions. All before the place that it returns is visible to them, and nothing after at.
+func (s *snapshot) open(ctx context.Context, locked []change.Name) (from place, err error) {
+	if len(locked) > 0 {
+		holder, err := s.connect(ctx, reading)
+		if err != nil {
+			return from, err
+		}
+		defer holder.Close()
+		tables := make([]string, len(locked))
+		for i, name := range locked {
+			tables[i] = quote(name) + " READ"
+		}
+		// Writers queue behind a lock that waits, so it does not wait long.
+		if _, err := holder.Query(ctx, "SET lock_wait_timeout = 1; LOCK TABLES "+strings.Join(tables, ", ")); err != nil {
+			return from, err
+		}
+	}
+	if from, err = s.end(ctx); err == nil && !s.maria {
+		err = s.awaitCommits(ctx, from)
+	}
+	if err == nil {
+		err = s.begin(ctx)
+	}
+	if err == nil {
+		s.at, err = s.end(ctx)
+	}
+	return from, err
+}
+
+// awaitCommits returns once all transactions before a place can be seen. MySQL
+// logs one first, and with a replica to wait for commits it seconds later.
+func (s *source) awaitCommits(ctx context.Context, p place) error {
+	var owned []string
+	for wait, first := time.Duration(0), true; pause(ctx, wait); wait, first = min(2*wait+time.Millisecond, time.Second), false {
+		end, err := s.end(ctx)
+		if err != nil {
+			return err
+		}
+		count, err := s.query(ctx, "SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'")
+		if err != nil {
+			return err
+		}
+		rows, err := s.query(ctx, "SELECT @@global.gtid_owned, @@binlog_order_commits")
+		if err != nil {
+			return err
+		}
+		// A transaction owns its GTID until it has committed.
+		now := strings.FieldsFunc(rows[0][0], func(r rune) bool { return r == ':' || r == ',' })
+		if first {
+			owned = now
+		}
+		owned = slices.DeleteFunc(owned, func(id string) bool { return !strings.Contains(id, "#") || !slices.Contains(now, id) })
+		// Those without one are only counted, but commit in order: the ones under way are the last in the log.
+		ongoing := number(count[0][1])
+		if ongoing > 0 && rows[0][1] == "1" && end != p {
+			_, err = s.walk(ctx, p, end, nil, func(r *groups) bool {
+				if r.begun {
+					ongoing--
+				}
+				return ongoing > 0
+			})
+		}
+		if err != nil || len(owned)+ongoing == 0 {
+			return err
+		}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,196 @@
+package mysql
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// source implements connector.Source and connector.Log.
+type source struct {
+	server
+	facts
+
+	mu   sync.Mutex // guards conn
+	conn *conn
+
+	cache    sync.Mutex // guards what follows
+	known    map[change.Name]*described
+	charsets map[string]*charset
+
+	// shift turns this server's offsets into marks. It is set once the log is in use.
+	shift atomic.Pointer[uint64]
+}
+
+// described is a definition, and what it was made from.
+type described struct {
+	table *change.Table
+	text  string
+	above []edge
+	// since is a mark by which the log shows whatever led to this definition.
+	since uint64
+}
+
+func (s *source) Identity() string      { return s.identity() }
+func (s *source) DefaultSchema() string { return s.schema }
+func (s *source) Close()                { s.conn.Close() }
+
+// use lends the shared connection. An interrupted call would close it.
+func (s *source) use(ctx context.Context, do func(context.Context, *conn) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return do(context.WithoutCancel(ctx), s.conn)
+}
+
+func (s *source) query(ctx context.Context, sql string, args ...string) (rows [][]string, err error) {
+	err = s.use(ctx, func(ctx context.Context, c *conn) error {
+		rows, err = c.Query(ctx, sql, args...)
+		return err
+	})
+	return rows, err
+}
+
+func (s *source) Tables(ctx context.Context) (names []change.Name, err error) {
+	rows, err := s.query(ctx, "SHOW FULL TABLES")
+	for _, r := range rows {
+		if own, ok := strings.CutPrefix(r[0], "millrace_"); r[1] != "VIEW" && r[1] != "SEQUENCE" &&
+			!(ok && (strings.HasPrefix(own, "stage_") || slices.Contains(stateTables, own))) {
+			names = append(names, change.Name{Schema: s.schema, Table: r[0]})
+		}
+	}
+	return names, err
+}
+
+var stateTables = []string{"syncs", "tables", "ranges", "spool", "requests", "parked"}
+
+// show reads the definitions of tables, and of all that their links lead to.
+func (s *source) show(ctx context.Context, names []change.Name) (map[change.Name]shown, error) {
+	tables := make(map[change.Name]shown, len(names))
+	for _, name := range names {
+		tables[name] = shown{}
+	}
+	for rest := slices.Clone(names); len(rest) > 0; {
+		var sql []byte
+		for _, name := range rest[:min(len(rest), 200)] {
+			sql = append(sql, "SHOW CREATE TABLE "+quote(name)+";"...)
+		}
+		err := s.use(ctx, func(ctx context.Context, c *conn) error {
+			return c.run(ctx, sql, receiver{done: func(int64, int) { rest = rest[1:] }, row: func(cells [][]byte) error {
+				if len(cells) > 2 { // a view
+					return nil
+				}
+				t := shown{text: string(shownCounter.ReplaceAll(cells[1], []byte("$1")))}
+				t.edges = edgesOf(rest[0], t.text)
+				tables[rest[0]] = t
+				for _, e := range t.edges {
+					if _, listed := tables[e.Parent]; !listed {
+						tables[e.Parent], rest = shown{}, append(rest, e.Parent)
+					}
+				}
+				return nil
+			}})
+		})
+		if forbidden := slices.Contains(denied, code(err)); forbidden || missing(err) {
+			tables[rest[0]], rest = shown{denied: forbidden}, rest[1:]
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return tables, nil
+}
+
+// Describe reads in full only the tables that the server prints differently.
+func (s *source) Describe(ctx context.Context, names []change.Name) (map[change.Name]*change.Table, error) {
+	shown, err := s.show(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	tables, changed := make(map[change.Name]*change.Table, len(names)), map[string]*described{}
+	s.cache.Lock()
+	for _, name := range names {
+		d := &described{text: shown[name].text, above: above(name, shown)}
+		if known := s.known[name]; known != nil && known.text == d.text && reflect.DeepEqual(known.above, d.above) {
+			tables[name] = known.table
+		} else if d.text != "" || shown[name].denied {
+			changed[name.Table] = d
+		}
+	}
+	s.cache.Unlock()
+	if len(changed) == 0 {
+		return tables, nil
+	}
+	var read map[string]*catalogTable
+	err = s.use(ctx, func(ctx context.Context, c *conn) error {
+		read, err = readCatalog(ctx, c, s.schema, slices.Collect(maps.Keys(changed)))
+		return err
+	})
+	var since uint64
+	if err == nil && s.shift.Load() != nil {
+		since, err = s.End(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.cache.Lock()
+	defer s.cache.Unlock()
+	for table, t := range read {
+		name, d := change.Name{Schema: s.schema, Table: table}, changed[table]
+		d.table, d.since = s.define(name, t, d.above), since
+		s.known[name], tables[name] = d, d.table
+	}
+	return tables, nil
+}
+
+// forget has a table read anew, as it may have changed while it was being read.
+func (s *source) forget(name change.Name) {
+	s.cache.Lock()
+	defer s.cache.Unlock()
+	if d := s.known[name]; d != nil {
+		d.text = ""
+	}
+}
+
+// Judge leaves a difference to the stream, which meets the statement behind it.
+// One that the log does not explain calls for a new copy.
+func (s *source) Judge(was, now *change.Table, applied, _ uint64) connector.Verdict {
+	if was == now || alike(was, now) {
+		return connector.Verdict{Table: was}
+	} else if printOf(was).Remedies != printOf(now).Remedies {
+		return connector.Verdict{Ruling: connector.Recopy, Why: "the options of the source's URL changed"}
+	}
+	s.cache.Lock()
+	defer s.cache.Unlock()
+	if d := s.known[now.Name]; d != nil && applied < d.since {
+		return connector.Verdict{Ruling: connector.Await, Table: was, Until: d.since}
+	}
+	return connector.Verdict{Ruling: connector.Recopy, Why: "its definition changed"}
+}
+
+// alike reports whether a copy made for was goes on holding the rows of now.
+func alike(was, now *change.Table) bool {
+	a, b := printOf(was), printOf(now)
+	return was.Engine == now.Engine && slices.Equal(was.Key, now.Key) && a.Engine == b.Engine && a.RowEnd == b.RowEnd && a.Remedies == b.Remedies &&
+		maps.Equal(a.Expressions, b.Expressions) && reflect.DeepEqual(a.Above, b.Above) &&
+		slices.EqualFunc(was.Columns, now.Columns, func(x, y change.Column) bool {
+			return x.Name == y.Name && x.Native == y.Native && x.NotNull == y.NotNull
+		}) &&
+		!slices.ContainsFunc(was.Indexes, func(i change.Index) bool {
+			return (i.Unique || i.Name == "PRIMARY") && !slices.Contains(now.Indexes, i)
+		})
+}
+
+// The binlog carries every table, and keeps nothing for a reader.
+
+func (*source) Subscribe(context.Context, []*change.Table) error { return nil }
+func (*source) Relieve(context.Context) error                    { return nil }
+func (*source) Drop(context.Context) ([]string, error)           { return nil, nil }

@@ -1,0 +1,213 @@
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/pingcap/tidb/pkg/parser"
+	"github.com/pingcap/tidb/pkg/parser/ast"
+	tidb "github.com/pingcap/tidb/pkg/parser/mysql"
+	_ "github.com/pingcap/tidb/pkg/parser/test_driver" // the parser's constants, for use outside its database
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// A statement in the log counts as harmless only if the parser shows it to be.
+// One that it cannot read spoils every table whose name it contains.
+
+// statement decodes SQL, and returns a table's next definition if it has one.
+func (d *decoder) statement(ctx context.Context, e event) (*change.Table, error) {
+	s, err := parseStatement(e)
+	if err == nil && strings.ContainsFunc(s.text, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		s.text, err = d.source.toUTF8(ctx, s)
+	}
+	if err != nil {
+		return nil, err
+	}
+	words := leadingWords(s.text)
+	if len(words) == 0 || !slices.Contains(definingVerbs, words[0]) {
+		return nil, d.changesRows(ctx, s)
+	}
+	d.indirect = nil
+	name := func(t *ast.TableName) change.Name {
+		return change.Name{Schema: cmp.Or(t.Schema.O, s.schema), Table: t.Name.O}
+	}
+	var ended, made []*ast.TableName
+	switch stmt := parseSQL(s, words).(type) {
+	case *ast.TruncateTableStmt:
+		if w := d.active(name(stmt.Table)); w != nil {
+			d.Batch(w.Table).EndEmpty(change.Row{Commit: d.commit, Seq: d.Seq, Op: change.Truncate})
+			d.wrote = true
+			return nil, d.Grew(ctx, 1024)
+		}
+	case *ast.AlterTableStmt:
+		return d.alter(ctx, name(stmt.Table), stmt.Specs, name)
+	case *ast.DropIndexStmt:
+		return d.alter(ctx, name(stmt.Table), []*ast.AlterTableSpec{{Tp: ast.AlterTableDropIndex, Name: stmt.IndexName}}, name)
+	case *ast.CreateIndexStmt:
+	case *ast.CreateTableStmt:
+		// Had the table been dropped, the log would have shown that.
+		if t := d.tables[d.key(name(stmt.Table))]; stmt.TemporaryKeyword == ast.TemporaryNone && t != nil && (!stmt.IfNotExists || t.watch != nil && t.watch.Gone) {
+			made = append(made, stmt.Table)
+		}
+	case *ast.DropTableStmt:
+		if stmt.TemporaryKeyword == ast.TemporaryNone && !stmt.IsView {
+			ended = stmt.Tables
+		}
+	case *ast.RenameTableStmt:
+		for _, pair := range stmt.TableToTables {
+			ended, made = append(ended, pair.OldTable), append(made, pair.NewTable)
+		}
+	default:
+		return nil, d.unread(s, words)
+	}
+	for i, table := range slices.Concat(ended, made) {
+		if err := d.replaced(name(table), i < len(ended)); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
+// replaced notes that a name has lost its table, or else that it has got one.
+func (d *decoder) replaced(name change.Name, lost bool) error {
+	t := d.tables[d.key(name)]
+	if t == nil {
+		return nil
+	}
+	if w := t.watch; w != nil && w.Gone && lost {
+		w.dropped = true
+	} else if w != nil && d.commit >= w.From {
+		return d.reshaped(w.Table.Name, "another table has taken its name")
+	}
+	return d.reshapedBelow(name)
+}
+
+// reshapedBelow fails if cascades from a table, whose links may have changed, reach a watched one.
+func (d *decoder) reshapedBelow(name change.Name) error {
+	for _, w := range d.watches {
+		if d.matters(w) && !w.Gone && slices.ContainsFunc(w.print.Above, func(e edge) bool { return d.key(e.Parent) == d.key(name) }) {
+			return d.reshaped(w.Table.Name, "the definition of "+name.String()+", which cascades into it, changed")
+		}
+	}
+	return nil
+}
+
+func (s *source) toUTF8(ctx context.Context, stmt statement) (string, error) {
+	rows, err := s.query(ctx, "SELECT character_set_name FROM information_schema.collations WHERE id = "+strconv.FormatUint(stmt.collation, 10))
+	if len(rows) == 0 {
+		return stmt.text, err
+	}
+	text, _, err := s.charset(rows[0][0]).decode(ctx, nil, []byte(stmt.text))
+	return string(text), err
+}
+
+var (
+	definingVerbs = []string{"create", "alter", "drop", "rename", "truncate", "repair", "optimize", "analyze", "grant", "revoke", "flush", "set"}
+	// tableWords and otherWords say what a statement defines, by which comes first.
+	tableWords = []string{"table", "tables", "index", "database", "schema"}
+	otherWords = []string{"view", "trigger", "procedure", "function", "event", "package", "sequence", "user", "role", "server", "password", "tablespace", "instance"}
+	// versioned opens a comment that the server runs. It has defused those that it did not.
+	versioned = regexp.MustCompile(`/\*M?!\d*`)
+)
+
+// leadingWords returns the first words that the parser's scanner finds, after MariaDB's SET STATEMENT … FOR.
+func leadingWords(text string) []string {
+	text = parser.Normalize(versioned.ReplaceAllString(text[:min(len(text), 1<<16)], "/*!"), "ON")
+	words := strings.Fields(strings.ReplaceAll(text, "`", ""))
+	if len(words) > 1 && words[0] == "set" && words[1] == "statement" {
+		words = words[slices.Index(words, "for")+1:]
+	}
+	return words[:min(len(words), 20)]
+}
+
+// parseSQL returns nil unless the parser reads all that the server did.
+func parseSQL(s statement, words []string) (stmt ast.StmtNode) {
+	// It takes MariaDB's own comments for plain ones, runs TiDB's, and forgets an IGNORE.
+	if s.odd && words[0] != "drop" || strings.Contains(s.text, "/*M!") || strings.Contains(s.text, "/*T!") || slices.Contains(words[:min(len(words), 3)], "ignore") {
+		return nil
+	}
+	p := parser.New()
+	p.SetSQLMode(tidb.SQLMode(s.mode) & (tidb.ModeANSIQuotes | tidb.ModeNoBackslashEscapes | tidb.ModeRealAsFloat))
+	survives(func() { stmt, _ = p.ParseOneStmt(s.text, "", "") })
+	return stmt
+}
+
+// unread deals with DDL of which only the first words are understood.
+func (d *decoder) unread(s statement, words []string) error {
+	at := slices.IndexFunc(words, func(word string) bool { return slices.Contains(tableWords, word) || slices.Contains(otherWords, word) })
+	object := ""
+	if at >= 0 && words[0] != "truncate" {
+		object = words[at]
+	}
+	wholeSchema := object == "database" || object == "schema"
+	if slices.Contains(definingVerbs[6:], words[0]) || slices.Contains(otherWords, object) || wholeSchema && words[0] != "drop" && !slices.Contains(words[:at], "replace") {
+		return nil
+	}
+	for name, t := range d.tables {
+		if mentions(s.text, name.Schema) && wholeSchema || !wholeSchema && (d.source.fold(s.schema) == name.Schema || mentions(s.text, name.Schema)) && mentions(s.text, name.Table) {
+			if d.matters(t.watch) {
+				return d.reshaped(t.watch.Table.Name, "a statement may have changed its rows: "+strings.ToUpper(strings.TrimSpace(words[0]+" "+object)))
+			} else if err := d.reshapedBelow(name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// mentions reports whether a name stands in some SQL, in any case and any quotes.
+func mentions(text, name string) bool {
+	plain := strings.NewReplacer("``", "", "`", " ", `""`, "", `"`, " ")
+	text = strings.ToLower(plain.Replace(text))
+	name = strings.ToLower(strings.NewReplacer("`", "", `"`, "").Replace(name))
+	// A name may follow the digits of a comment's version.
+	letter := func(at int, digits bool) bool {
+		return 0 <= at && at < len(text) && (text[at] == '_' || 'a' <= text[at] && text[at] <= 'z' || digits && '0' <= text[at] && text[at] <= '9')
+	}
+	for from := 0; from <= len(text); from++ {
+		at := strings.Index(text[from:], name)
+		if from += at; at < 0 {
+			break
+		} else if !letter(from-1, false) && !letter(from+len(name), true) {
+			return true
+		}
+	}
+	return false
+}
+
+// changesRows stops at a change that was logged as SQL, unless it is far from
+// the watched tables. Triggers, views and functions can take it anywhere.
+func (d *decoder) changesRows(ctx context.Context, s statement) error {
+	if d.indirect == nil {
+		rows, err := d.source.query(ctx, `SELECT trigger_schema, action_statement FROM information_schema.triggers
+			UNION ALL SELECT routine_schema, routine_definition FROM information_schema.routines WHERE routine_schema <> 'sys'
+			UNION ALL SELECT table_schema, view_definition FROM information_schema.views WHERE table_schema <> 'sys'`)
+		if err != nil {
+			return err
+		}
+		d.indirect = map[string]bool{}
+		for name := range d.tables {
+			if !d.indirect[name.Schema] {
+				d.indirect[name.Schema] = true
+				for _, r := range rows {
+					if mentions(r[1], name.Schema) {
+						d.indirect[d.source.fold(r[0])] = true
+					}
+				}
+			}
+		}
+	}
+	for schema := range d.indirect {
+		if d.source.fold(s.schema) == schema || mentions(s.text, schema) {
+			return connector.Problemf(connector.Gap, "a session with a binlog_format other than ROW has written in %s, so the log has its SQL and not its rows", schema)
+		}
+	}
+	return nil
+}

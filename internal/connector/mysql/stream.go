@@ -1,0 +1,139 @@
+package mysql
+
+import (
+	"context"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// stream turns groups into bundles, on a goroutine of its own.
+type stream struct {
+	*decoder
+	reader *groups
+	// prepared holds the small XA transactions that wait for their verdict, and
+	// waiting is their size. The others are read again when it comes.
+	prepared map[string]*spool
+	waiting  int64
+
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	err     error
+}
+
+func (s *source) Read(ctx context.Context, p change.Position, backlog uint64, tables []connector.Watch) (connector.Stream, error) {
+	from, err := s.resume(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	return s.read(ctx, from, math.MaxUint64, connector.NewBundler(p, backlog, s.BundleSize), tables)
+}
+
+// read streams from a place. It ends without an error at the mark until.
+func (s *source) read(ctx context.Context, from place, until uint64, b connector.Bundler, tables []connector.Watch) (*stream, error) {
+	st := &stream{decoder: newDecoder(s, b, tables), prepared: map[string]*spool{}}
+	st.reader = &groups{at: from, wanted: st.wanted}
+	st.Token = func() string { return st.reader.place().token() }
+	ctx, st.cancel = context.WithCancel(ctx)
+	if err := st.reader.open(ctx, s); err != nil {
+		st.cancel()
+		return nil, err
+	}
+	st.running.Go(func() {
+		defer close(st.Out)
+		defer st.reader.Close()
+		st.Hold()
+		// On another server, the position has a new mark before anything is read.
+		for st.err = st.Pass(ctx, from.mark()); st.err == nil && st.Position.Mark < until; {
+			st.err = st.step(ctx)
+		}
+	})
+	return st, nil
+}
+
+func (st *stream) Bundles() <-chan *change.Bundle { return st.Out }
+func (st *stream) Err() error                     { return st.err }
+func (st *stream) Confirm(uint64)                 {}
+
+func (st *stream) Close() {
+	st.cancel()
+	st.running.Wait()
+}
+
+// step reads one group.
+func (st *stream) step(ctx context.Context) (err error) {
+	r := st.reader
+	if err := r.next(ctx); err != nil {
+		return err
+	}
+	events := &r.events
+	if waited := st.prepared[r.xid]; waited != nil {
+		delete(st.prepared, r.xid)
+		if st.waiting -= waited.size(); r.commitsXA {
+			events = waited
+		}
+	} else if r.commitsXA {
+		if events, err = st.findPrepared(ctx); err != nil {
+			return err
+		}
+		defer events.close()
+	}
+	st.Hold()
+	var altered *change.Table
+	if !r.prepares {
+		altered, err = st.transaction(ctx, r.commit(), events)
+	} else if st.waiting+events.size() < spoolMemory {
+		st.prepared[r.xid], st.waiting = &spool{tail: slices.Clone(events.tail)}, st.waiting+events.size()
+	}
+	// What came before a change of definition is applied before it.
+	if (err != nil || altered != nil) && !st.wrote {
+		if err := st.Seal(ctx); err != nil {
+			return err
+		}
+		st.Hold()
+	}
+	if err != nil {
+		return err
+	}
+	if r.advance(); altered == nil {
+		return st.Pass(ctx, r.at.mark())
+	}
+	st.Bundle.Altered, st.Position.Mark = altered, r.at.mark()
+	if err := st.Seal(ctx); err != nil {
+		return err
+	}
+	return connector.Problemf(connector.Reshaped, "its definition changed").In(altered.Name)
+}
+
+// findPrepared looks back for the rows of the XA transaction that is being committed.
+func (st *stream) findPrepared(ctx context.Context) (*spool, error) {
+	files, err := st.source.files(ctx)
+	if err != nil {
+		return nil, err
+	}
+	here, xid := st.reader.at, st.reader.xid
+	for _, file := range slices.Backward(files) {
+		if file.File == here.File {
+			file.Offset = here.Offset
+		} else if fileNumber(file.File) > fileNumber(here.File) {
+			continue
+		}
+		var found *spool
+		_, err := st.source.walk(ctx, st.source.startOf(file), file, st.wanted, func(r *groups) bool {
+			if r.prepares && r.xid == xid {
+				if found != nil {
+					found.close()
+				}
+				found, r.events = new(r.events), spool{}
+			}
+			return true
+		})
+		if err != nil || found != nil {
+			return found, err
+		}
+	}
+	return nil, connector.Problemf(connector.Gap, "%s has purged the rows of the XA transaction %s, which was committed later", st.source.Address(), xid)
+}

@@ -1,0 +1,213 @@
+package sqltarget
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// In MySQL each DDL statement is atomic, but commits what came before it and
+// then itself. So a live table changes by one statement, ahead of which both
+// its records are stored: the one that holds if it ran, and the one that holds
+// if it did not. The table itself then tells which.
+
+// intent is a stored record, and what it becomes once DDL has run.
+type intent struct {
+	*connector.Record
+	Next *connector.Record `json:"next,omitempty"`
+	// Before is the outline of the target's table until then.
+	Before string `json:"before,omitempty"`
+}
+
+// outline changes with the columns and the key of a table, and is empty if there is none.
+func (t *Target) outline(ctx context.Context, place change.Name) (string, error) {
+	if err := t.ready(ctx); err != nil {
+		return "", err
+	}
+	found, err := t.dialect.Inspect(ctx, t.conn, []change.Name{place})
+	e := found[place]
+	if e == nil {
+		return "", err
+	}
+	var parts []string
+	for _, c := range e.Columns {
+		parts = append(parts, c.Name, c.Native)
+	}
+	if e.KeyName != "" {
+		parts = append(parts, e.Uniques[0]...)
+	}
+	return Digest(parts...), nil
+}
+
+func (t *Target) resolve(ctx context.Context, stored intent) (*connector.Record, error) {
+	if stored.Next == nil || stored.Next.Table == nil {
+		return stored.Record, nil
+	}
+	now, err := t.outline(ctx, t.dialect.Place(stored.Table))
+	if now != stored.Before {
+		return stored.Next, err
+	}
+	return stored.Record, err
+}
+
+// define queues DDL, and keeps a transaction open after it.
+func (s *session) define(stmts ...string) {
+	if s.run(stmts...); s.traits.MySQL != nil {
+		s.run(s.traits.Begin...)
+	}
+}
+
+// claimed sends the queue, and fails if DDL that cannot be undone would be a fenced pump's.
+func (s *session) claimed(ctx context.Context) error {
+	if s.traits.MySQL == nil {
+		return s.ready(ctx)
+	}
+	rows, err := s.query(ctx, "SELECT 1 FROM "+s.syncs+" WHERE name = $1 AND epoch = $2", s.sync, s.epoch)
+	if err == nil && len(rows) == 0 {
+		return s.fenced()
+	}
+	return err
+}
+
+// redefine runs statements, the last of which takes a live table to the next record.
+func (t *Target) redefine(ctx context.Context, next *connector.Record, stmts ...string) error {
+	source := id(next.Table.Name)
+	rows, err := t.query(ctx, "SELECT record FROM "+t.tables+" WHERE sync = $1 AND source = $2", t.sync, source)
+	if err != nil {
+		return err
+	}
+	var stored intent
+	for _, row := range rows {
+		if err := json.Unmarshal([]byte(row[0]), &stored); err != nil {
+			return err
+		}
+	}
+	if stored.Record, err = t.resolve(ctx, stored); err != nil {
+		return err
+	}
+	if stored.Before, err = t.outline(ctx, t.dialect.Place(next.Table)); err != nil {
+		return err
+	}
+	stored.Next = next
+	text, err := json.Marshal(stored)
+	if err != nil {
+		return err
+	}
+	t.exec("UPDATE "+t.tables+" SET record = $1 WHERE sync = $2 AND source = $3", string(text), t.sync, source)
+	t.define(stmts...)
+	t.hold()
+	return t.flush(ctx)
+}
+
+// promoteEagerly gives a finished copy a live table of its shape, and reports
+// whether the rows are still to be merged into it.
+func (t *Target) promoteEagerly(ctx context.Context, r *connector.Record) (merge bool, err error) {
+	def, next := r.Table, *r
+	next.Built = def
+	stage := t.stage(def)
+	switch {
+	case t.replaces(def):
+		err = t.redefine(ctx, &next, "RENAME TABLE "+t.dialect.Quote(stage)+" TO "+t.dialect.Quote(t.dialect.Place(def)))
+		t.placed[def] = err == nil
+	case t.placed[def]:
+		// An attempt that was rolled back has left the copy in place, unless it was staged anew.
+		var staged string
+		staged, err = t.outline(ctx, stage)
+		merge = staged != ""
+	case r.Built != nil && !r.Built.SameShape(def):
+		merge, err = true, t.alterEagerly(ctx, r.Built, &next, true)
+	default:
+		return true, nil
+	}
+	if err == nil {
+		r.Built = def
+	}
+	return merge, err
+}
+
+// alterEagerly is alter in one statement. A table whose rows stay gains no
+// constraint that they might break.
+func (t *Target) alterEagerly(ctx context.Context, was *change.Table, next *connector.Record, refill bool) error {
+	now := next.Table
+	place, site := t.dialect.Place(now), (*t.sites.Load())[now.Name]
+	if err := t.ready(ctx); err != nil {
+		return err
+	}
+	stmts, added, err := t.reindex(ctx, was, now, refill)
+	if err != nil {
+		return err
+	}
+	rekey := rekeyed(was, now) || t.primaryKey(was) != t.primaryKey(now) && refill
+	empty := refill && (rekey || slices.ContainsFunc(now.Columns, func(c change.Column) bool { return t.retyped(was, now, c) }))
+	if empty && site.extras() {
+		return t.wouldLoseExtras(was, now)
+	} else if empty {
+		stmts = append(stmts, "DELETE FROM "+t.dialect.Quote(place))
+	}
+	clauses := t.columnClauses(was, now, refill, empty)
+	if rekey && site.KeyName != "" {
+		clauses = append(clauses, "DROP PRIMARY KEY")
+	}
+	if rekey && len(now.Key) > 0 {
+		clauses = append(clauses, "ADD "+t.primaryKey(now))
+	}
+	if err := t.redefine(ctx, next, append(stmts, "ALTER TABLE "+t.dialect.Quote(place)+" "+strings.Join(clauses, ", "))...); err != nil {
+		return cannotFollow(place, err)
+	} else if !refill {
+		return nil
+	}
+	for i := range added {
+		added[i].Unique = added[i].Unique && empty
+	}
+	if stmts, err = t.dialect.Index(ctx, t.conn, place, now, false, added); err != nil {
+		return err
+	}
+	t.define(stmts...)
+	t.hold()
+	return t.flush(ctx)
+}
+
+// columnClauses spells the changes of columns.
+func (t *Target) columnClauses(was, now *change.Table, refill, empty bool) (clauses []string) {
+	site := (*t.sites.Load())[now.Name]
+	for _, c := range was.Columns {
+		if now.Counterpart(was, c) < 0 {
+			clauses = append(clauses, "DROP COLUMN "+Ident(c.Name))
+		}
+	}
+	last, moved := -1, false
+	for i, c := range now.Columns {
+		want, at, position := t.want(now, c), was.Counterpart(now, c), " FIRST"
+		if i > 0 {
+			position = " AFTER " + Ident(now.Columns[i-1].Name)
+		}
+		verb := "ADD COLUMN "
+		if at >= 0 {
+			old, live := was.Columns[at], t.column(site.Existing, was.Columns[at].Name)
+			kept := t.kept(now, c)
+			c.NotNull = c.NotNull && (empty || live != nil && live.NotNull)
+			if moved, last = moved || at < last, at; !moved {
+				position = ""
+			}
+			if kept != nil && (kept.Generated || !moved && old.Name == c.Name && c.NotNull == kept.NotNull && old.Default == c.Default && old.Identity == c.Identity && old.Hidden == c.Hidden) {
+				continue
+			} else if kept != nil {
+				want.Native = kept.Native
+			}
+			verb = "CHANGE COLUMN " + Ident(old.Name) + " "
+		}
+		if at < 0 && !refill && c.Fill != nil && (c.Default == "" || !t.native(now)) {
+			position = " DEFAULT (" + t.dialect.Literal(Param{From: c.Type, To: &want}, *c.Fill) + ")" + position
+		}
+		// A new column of old rows has no value that every type takes.
+		if c.NotNull && (at >= 0 || empty || c.Fill != nil && !refill) {
+			position = " NOT NULL" + position
+		}
+		clauses = append(clauses, verb+t.declare(now, c, want)+position)
+	}
+	return clauses
+}

@@ -1,0 +1,34 @@
+-- Cascades run through composite keys, trees, tables without a key and many rows at once, in their place among other changes.
+CREATE TABLE firm (code VARCHAR(9) PRIMARY KEY, no INT UNIQUE);
+CREATE TABLE site (firm VARCHAR(9), n INT, PRIMARY KEY (firm, n), FOREIGN KEY (firm) REFERENCES firm (code) ON DELETE CASCADE ON UPDATE CASCADE);
+CREATE TABLE room (id INT PRIMARY KEY, firm VARCHAR(9), site INT, FOREIGN KEY (firm, site) REFERENCES site (firm, n) ON DELETE CASCADE ON UPDATE CASCADE);
+CREATE TABLE sign (firm VARCHAR(9), site INT, FOREIGN KEY (firm, site) REFERENCES site (firm, n) ON DELETE SET NULL ON UPDATE SET NULL);
+CREATE TABLE desk (id INT PRIMARY KEY, room INT, firm_no INT, FOREIGN KEY (room) REFERENCES room (id) ON DELETE CASCADE, FOREIGN KEY (firm_no) REFERENCES firm (no) ON DELETE SET NULL ON UPDATE CASCADE);
+CREATE TABLE node (id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES node (id) ON DELETE CASCADE);
+CREATE TABLE digit (n INT PRIMARY KEY);
+INSERT INTO digit VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9);
+INSERT INTO firm SELECT CONCAT('f', a.n, b.n), a.n * 10 + b.n FROM digit a, digit b;
+INSERT INTO site SELECT code, n FROM firm, digit WHERE n < 2;
+INSERT INTO room SELECT no * 10 + n, firm, n FROM site JOIN firm ON code = firm;
+INSERT INTO sign SELECT firm, n FROM site UNION ALL SELECT firm, n FROM site;
+INSERT INTO desk SELECT id, id, 99 - id DIV 10 FROM room;
+INSERT INTO node SELECT n, NULLIF(n, 0) - 1 FROM digit ORDER BY n;
+INSERT INTO node VALUES (20, 20), (21, 20), (30, NULL), (31, 30);
+-- sync
+UPDATE firm SET code = 'renamed' WHERE no = 1;
+UPDATE firm SET code = UPPER(code), no = no + 100 WHERE no IN (2, 3);
+UPDATE site SET n = 7 WHERE firm = 'f04' AND n = 1;
+UPDATE firm SET no = NULL WHERE no = 5;
+START TRANSACTION;
+INSERT INTO room VALUES (5000, 'f06', 0);
+DELETE FROM firm WHERE no = 6;
+INSERT INTO firm VALUES ('f06', 6);
+INSERT INTO site VALUES ('f06', 0);
+INSERT INTO room VALUES (5001, 'f06', 0);
+UPDATE firm SET code = 'spare' WHERE no = 7;
+UPDATE firm SET code = 'f07' WHERE no = 8;
+UPDATE firm SET code = 'f08' WHERE no = 7;
+COMMIT;
+REPLACE INTO firm VALUES ('f09', 9);
+DELETE FROM firm WHERE no BETWEEN 20 AND 79;
+DELETE FROM node WHERE id IN (2, 20);
