@@ -43,29 +43,7 @@ func TestKilledAtRandom(t *testing.T) {
 	eachEngine(t, func(t *testing.T, engine string) {
 		p := shared(t, engine, "")
 		stop := p.pgbench(100)
-		random := rand.New(rand.NewPCG(1, 2))
-		// The pauses choose the moments of the kills; nothing depends on their length.
-		kill := func(r *process, within time.Duration) {
-			<-time.After(time.Duration(random.Int64N(int64(within))))
-			select {
-			case <-r.exited:
-				t.Fatal("it exited by itself")
-			default:
-				r.kill()
-			}
-		}
-		// At this rate the first copy takes longer than all these runs together.
-		for range 6 {
-			kill(p.start("sync --follow --max-rate 10000"), 1500*time.Millisecond)
-		}
-		for range 6 {
-			kill(p.start("sync --follow"), 1500*time.Millisecond)
-		}
-		p.run("sync")
-		for range 5 {
-			kill(p.follow(), 300*time.Millisecond)
-			p.target.Want(balanced, "1")
-		}
+		p.killAtRandom(balanced)
 		stop()
 		if r := p.sync(); r.Tables[0].Copied > 0 {
 			t.Fatal(r)
@@ -173,4 +151,31 @@ func TestResumeAfterTheKeysTypeNarrowed(t *testing.T) {
 	p.source.Script("DELETE FROM t WHERE id < 1; ALTER DOMAIN number ADD CHECK (VALUE > 0)")
 	p.start("sync").exits(0, "no longer takes all the keys")
 	p.same()
+}
+
+// killAtRandom kills syncs in the first copy and after it, when a query on the target has to give 1.
+func (p *pair) killAtRandom(invariant string) {
+	random := rand.New(rand.NewPCG(1, 2))
+	// The pauses choose the moments of the kills; nothing depends on their length.
+	kill := func(r *process, within time.Duration) {
+		<-time.After(time.Duration(random.Int64N(int64(within))))
+		select {
+		case <-r.exited:
+			p.t.Fatal("it exited by itself")
+		default:
+			r.kill()
+		}
+	}
+	// At this rate the first copy takes longer than all these runs together.
+	for range 6 {
+		kill(p.start("sync --follow --max-rate 10000"), 1500*time.Millisecond)
+	}
+	for range 6 {
+		kill(p.start("sync --follow"), 1500*time.Millisecond)
+	}
+	p.run("sync")
+	for range 5 {
+		kill(p.follow(), 300*time.Millisecond)
+		p.target.Want(invariant, "1")
+	}
 }

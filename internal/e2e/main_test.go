@@ -60,9 +60,9 @@ func own(t *testing.T, setup string, settings ...string) *pair {
 	return p
 }
 
-func eachEngine(t *testing.T, test func(t *testing.T, engine string)) {
+func eachEngine(t *testing.T, test func(t *testing.T, engine string), more ...string) {
 	t.Parallel()
-	for _, engine := range []string{"postgres", "sqlite", "duckdb"} {
+	for _, engine := range append(more, "postgres", "sqlite", "duckdb") {
 		t.Run(engine, func(t *testing.T) { test(t, engine) })
 	}
 }

@@ -99,29 +99,34 @@ func TestModel(t *testing.T) {
 			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 				p := shared(t, engine, modelSchema)
 				m := &model{Rand: rand.New(rand.NewPCG(seed, uint64(engine[0]))), columns: map[string][]string{}}
-				for round := range 20 {
-					size := "--bundle-size " + m.pick("1", "2000", "50000", "8000000")
-					if m.IntN(3) == 0 {
-						p.source.Script(m.script())
-					}
-					follower := p.start("sync --follow " + size)
-					for range m.IntN(4) {
-						p.source.Script(m.script())
-					}
-					if m.IntN(3) == 0 {
-						follower.eventually(p.compare)
-					}
-					select {
-					case <-follower.exited:
-						t.Fatal("it exited by itself")
-					case <-time.After(time.Duration(m.IntN(300)) * time.Millisecond): // the moment of the kill
-						follower.kill()
-					}
-					if round%5 == 4 {
-						p.sync(size)
-					}
-				}
+				m.run(p, m.script)
 			})
 		}
 	})
+}
+
+// run writes scripts while syncs start and are killed.
+func (m *model) run(p *pair, script func() string) {
+	for round := range 20 {
+		size := "--bundle-size " + m.pick("1", "2000", "50000", "8000000")
+		if m.IntN(3) == 0 {
+			p.source.Script(script())
+		}
+		follower := p.start("sync --follow " + size)
+		for range m.IntN(4) {
+			p.source.Script(script())
+		}
+		if m.IntN(3) == 0 {
+			follower.eventually(p.compare)
+		}
+		select {
+		case <-follower.exited:
+			p.t.Fatal("it exited by itself")
+		case <-time.After(time.Duration(m.IntN(300)) * time.Millisecond): // the moment of the kill
+			follower.kill()
+		}
+		if round%5 == 4 {
+			p.sync(size)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -30,7 +31,7 @@ func TestPagila(t *testing.T) {
 		p.did("sync", "public.actor inserted 1, public.film updated 100, public.film_actor deleted 7, public.payment inserted 1 deleted 1, public.staff updated 1")
 		p.same()
 		p.did("sync", "")
-	})
+	}, "mysql")
 }
 
 func TestChinook(t *testing.T) {
@@ -65,4 +66,25 @@ func TestChinook(t *testing.T) {
 		p.did("sync", "main.Genre inserted 1, main.InvoiceLine deleted 1, main.Track updated 10")
 	}
 	equal()
+}
+
+func TestSakila(t *testing.T) {
+	t.Parallel()
+	source := testenv.New(t, "mariadb")
+	script := string(sample(t, "sakila/sakila-mv-schema.sql")) + string(sample(t, "sakila/sakila-mv-data.sql"))
+	source.Script(regexp.MustCompile(`\bsakila\b`).ReplaceAllString(script, source.Name))
+	pairs := []*pair{newPair(t, source, testenv.New(t, "postgres")), newPair(t, source, testenv.New(t, "duckdb"))}
+	for _, p := range pairs {
+		if first := p.sync().String(); !strings.Contains(first, ".rental copied 16044") {
+			t.Fatal(first)
+		}
+	}
+	// The store's new number reaches four tables, and the payments lose their rentals.
+	source.Exec(`UPDATE store SET store_id = 9 WHERE store_id = 1; UPDATE film SET film_id = 2000, special_features = 'Trailers' WHERE film_id = 1;
+		UPDATE customer SET customer_id = customer_id + 1000 WHERE customer_id < 20; DELETE FROM rental WHERE rental_id <= 100`)
+	for _, p := range pairs {
+		p.did("sync", strings.ReplaceAll("@.customer updated 19, @.film updated 1, @.film_text updated 1, @.rental deleted 100, @.store updated 1", "@", source.Name))
+		p.same()
+		p.target.Want("SELECT count(*) FROM inventory WHERE store_id = 9", "2270")
+	}
 }

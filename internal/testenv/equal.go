@@ -35,7 +35,7 @@ func (db *DB) expression(c Column, exact bool) string {
 	case db.Engine == "postgres" || db.Engine == "duckdb" && strings.HasPrefix(c.Type, "float"):
 		return name
 	case c.Type == "timestamptz" && db.Engine == "duckdb":
-		return "if(isfinite(" + name + "), make_timestamp(epoch_us(" + name + "))::VARCHAR || '+00', " + name + "::VARCHAR)"
+		return fmt.Sprintf("if(typeof(%s) <> 'VARCHAR' AND isfinite(try_cast(%[1]s AS TIMESTAMPTZ)), make_timestamp(epoch_us(try_cast(%[1]s AS TIMESTAMPTZ)))::VARCHAR || '+00', %[1]s::VARCHAR)", name)
 	case c.Type == "bytea":
 		return `CASE WHEN ` + name + ` IS NOT NULL THEN '\x' || lower(hex(` + name + `)) END`
 	case db.Engine == "sqlite":

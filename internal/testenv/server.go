@@ -187,7 +187,7 @@ func (s *Server) Start() error {
 	}
 	s.process, s.exited = c.Process, exited
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
-		admin := s.admin(nil)
+		admin := s.Admin(nil)
 		_, err := admin.Try("SELECT 1")
 		if admin.close(); err == nil {
 			return nil
@@ -255,8 +255,8 @@ func (s *Server) URL(database string) string {
 	return fmt.Sprintf("postgres://postgres:%s@127.0.0.1:%d/%s?sslmode=disable", Password, s.Port, database)
 }
 
-// admin is a database that every server has.
-func (s *Server) admin(t T) *DB {
+// Admin returns a database that every server has.
+func (s *Server) Admin(t T) *DB {
 	name := "postgres"
 	if IsMySQL(s.Engine) {
 		name = "mysql"

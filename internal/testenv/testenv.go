@@ -105,7 +105,7 @@ func OwnMySQL(t testing.TB, engine string, settings ...string) *Server {
 func (s *Server) Database(t T) *DB {
 	t.Helper()
 	name := fmt.Sprintf("db%d", serial.Add(1))
-	admin := s.admin(t)
+	admin := s.Admin(t)
 	admin.Exec("CREATE DATABASE " + name)
 	admin.close()
 	db := &DB{t: t, Engine: s.Engine, URL: s.URL(name), Server: s, Name: name}

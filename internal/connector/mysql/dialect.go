@@ -253,8 +253,16 @@ func fitsRow(def *change.Table, c change.Column) bool {
 	return charactersOf(c) <= 1000 && inPage <= rowBytes/2 && inRow <= 9*rowBytes
 }
 
+// Literal spells a default. That of a large column has to be an expression, which
+// MySQL prints and parses again, and so must not contain quotes or backslashes.
 func (d *dialect) Literal(p sqltarget.Param, v string) string {
-	return string(newLiteral(p.From, p.To.Native).append(nil, append([]byte{}, v...), nil))
+	l := newLiteral(p.From, p.To.Native)
+	if largeBytes[l.name] > 0 && l.charset == "" {
+		return "(unhex('" + strings.TrimPrefix(v, `\x`) + "'))"
+	} else if largeBytes[l.name] > 0 {
+		return fmt.Sprintf("(CONVERT(unhex('%x') USING utf8mb4))", v)
+	}
+	return string(l.append(nil, append([]byte{}, v...), nil))
 }
 
 func (d *dialect) Attributes(t *change.Table, c change.Column) (sql string) {

@@ -37,7 +37,7 @@ func (l literal) append(dst, v, original []byte) []byte {
 	case v == nil:
 		return append(dst, "NULL"...)
 	case original != nil:
-		return append(hex.AppendEncode(append(dst, "_"+l.charset+" x'"...), original), '\'')
+		return append(hex.AppendEncode(append(dst, "x'"...), original), '\'')
 	case l.from == change.Bool && l.to == change.Int:
 		return strconv.AppendBool(dst, string(v) == "t")
 	}

@@ -201,7 +201,7 @@ func (t *Target) columnClauses(was, now *change.Table, refill, empty bool) (clau
 			verb = "CHANGE COLUMN " + Ident(old.Name) + " "
 		}
 		if at < 0 && !refill && c.Fill != nil && (c.Default == "" || !t.native(now)) {
-			position = " DEFAULT (" + t.dialect.Literal(Param{From: c.Type, To: &want}, *c.Fill) + ")" + position
+			position = " DEFAULT " + t.dialect.Literal(Param{From: c.Type, To: &want}, *c.Fill) + position
 		}
 		// A new column of old rows has no value that every type takes.
 		if c.NotNull && (at >= 0 || empty || c.Fill != nil && !refill) {

@@ -1,4 +1,6 @@
 -- Rows that are written to the log and then undone, by XA ROLLBACK or by a savepoint, never reach the target.
+-- With GTIDs, MySQL refuses the mix of engines.
+-- not into: postgres
 CREATE TABLE pay (id INT PRIMARY KEY, v VARCHAR(20)) ENGINE=InnoDB;
 CREATE TABLE side (id INT PRIMARY KEY) ENGINE=MyISAM;
 INSERT INTO pay VALUES (1, 'start');
