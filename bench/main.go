@@ -35,6 +35,8 @@ var workloads = []struct {
 	{"latency-full", func(b *bench) { latency(b, scaled(3_000_000)) }},
 	{"tables", manyTables},
 	{"idle", idle},
+	{"mysql-copy", mysqlCopy},
+	{"mysql-small", mysqlSmall},
 }
 
 func scaled(n int) int { return max(1, int(float64(n)**scale)) }

@@ -57,7 +57,8 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		Short: "Millrace copies databases and keeps the copies current",
 		Long: `Millrace copies databases and keeps the copies current.
 
-A SOURCE or TARGET is postgres://user@host/db, sqlite:PATH or duckdb:PATH.
+A SOURCE or TARGET is postgres://user@host/db, mysql://user@host/db (also MariaDB),
+sqlite:PATH or duckdb:PATH.
 Exit status: 0 done, 1 a check failed, 2 wrong usage or configuration, 3 could not finish.`,
 		SilenceUsage: true, SilenceErrors: true,
 		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },

@@ -189,3 +189,48 @@ func TestMySQLTwoPumps(t *testing.T) {
 		p.target.Want("SHOW TABLES", "t")
 	})
 }
+
+// MySQL logs a transaction before it commits it, here by a whole second.
+func TestMySQLCopyAwaitsLoggedCommits(t *testing.T) {
+	t.Parallel()
+	source := testenv.OwnMySQL(t, "mysql", "sync_binlog = 1").Database(t)
+	source.Script(threeRows)
+	for i, modes := range [][]string{nil, {"ON_PERMISSIVE", "OFF_PERMISSIVE", "OFF"}} {
+		for _, mode := range modes {
+			source.Exec("SET GLOBAL gtid_mode = " + mode)
+		}
+		source.Exec("SET GLOBAL binlog_group_commit_sync_delay = 1000000")
+		writer, written := source.Via(source.URL), make(chan error)
+		go func() {
+			_, err := writer.Try(fmt.Sprint("DELETE FROM t WHERE id = ", i+1))
+			written <- err
+		}()
+		source.Await("SELECT count(*) FROM information_schema.processlist WHERE state = 'waiting for handler commit'", "1")
+		p := newPair(t, source, testenv.New(t, "sqlite"))
+		p.run("sync")
+		must(t, <-written)
+		p.sync()
+	}
+}
+
+// A cascade needs the child and the grandchild at one place in the log, whichever is being copied.
+func TestCascadesDuringCopies(t *testing.T) {
+	t.Parallel()
+	p := between(t, "mariadb", "postgres", `CREATE TABLE a (id INT PRIMARY KEY); INSERT INTO a SELECT seq FROM seq_1_to_5000;
+		CREATE TABLE b (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES a (id) ON DELETE CASCADE); INSERT INTO b SELECT * FROM a;
+		CREATE TABLE c (id INT PRIMARY KEY, b INT, FOREIGN KEY (b) REFERENCES b (id) ON DELETE SET NULL); INSERT INTO c SELECT id, id FROM a`)
+	stop := p.keepWriting(10*time.Millisecond, func(*rand.Rand) string { return "DELETE FROM a ORDER BY id LIMIT 1" })
+	follower := p.follow("--max-rate 10000")
+	for _, table := range []string{"b", "c", "a"} {
+		p.run("refresh --tables " + table)
+	}
+	stop()
+	follower.says("tie it to a table that is being copied").eventually(p.compare)
+	p.target.Want("SELECT count(*) FROM pg_indexes WHERE indexname LIKE 'millrace_link%'", "1")
+
+	// Without the table between, the last has to be copied.
+	follower.interrupt().exits(0)
+	p.source.Exec("DELETE FROM a ORDER BY id DESC LIMIT 1")
+	p.start("sync --exclude b").exits(0, "cascades into it through")
+	p.target.Want("SELECT b FROM c WHERE id = 5000", testenv.Null)
+}

@@ -38,3 +38,16 @@ func TestMemoryOfLargeValues(t *testing.T) {
 		})
 	}
 }
+
+// The transaction takes 400 MB in the log, and goes back to a savepoint that lies on disk.
+func TestMySQLMemoryOfOneLargeTransaction(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, testenv.OwnMySQL(t, "mariadb").Database(t), testenv.New(t, "sqlite"))
+	p.source.Exec("CREATE TABLE t (id INT PRIMARY KEY, v MEDIUMTEXT); CREATE TABLE side (n INT) ENGINE = MyISAM")
+	p.sync()
+	p.source.Exec(`BEGIN; INSERT INTO t SELECT seq, repeat(md5(seq), 3200) FROM seq_1_to_3700; SAVEPOINT s;
+		INSERT INTO side VALUES (1); DELETE FROM t WHERE id <= 300; ROLLBACK TO s; DELETE FROM t WHERE id = 100; COMMIT`)
+	p.follow().staysSmall()
+	const last = "SELECT count(*), min(substr(v, 102369)) FROM t WHERE id % 100 = 0"
+	p.target.Want(last, p.source.Text(last))
+}

@@ -176,7 +176,7 @@ func (a alteration) change(spec *ast.AlterTableSpec, name *ast.ColumnName) bool 
 		if !ok || notNull && !old.NotNull || now.Identity && !old.Identity || !widens(parseType(old.Native), parseType(now.Native)) {
 			return false
 		}
-		now.ID, now.Fill, now.NotNull = old.ID, old.Fill, notNull || slices.Contains(a.was.Key, was) && a.print.KeyIndex == "PRIMARY"
+		now.ID, now.Fill, now.NotNull = old.ID, old.Fill, notNull || slices.Contains(a.was.Key, was) && a.print.KeyIndex == primary
 		*c = now
 		a.setDefault(c, spec.NewColumns[0])
 		// A key that takes NULL is none.

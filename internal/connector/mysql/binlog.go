@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -178,7 +179,7 @@ func unpack(body []byte, each func(event) error) error {
 	var raw bytes.Buffer
 	for events := bufio.NewReader(r); !in.bad; raw.Reset() {
 		head, err := events.Peek(headerSize)
-		if len(head) == 0 && err == io.EOF {
+		if len(head) == 0 && errors.Is(err, io.EOF) {
 			return nil
 		} else if err == nil {
 			_, err = io.CopyN(&raw, events, int64(littleEndian(head[9:13])))

@@ -191,6 +191,9 @@ func (s *source) define(name change.Name, t *catalogTable, above []edge) *change
 	return def
 }
 
+// primary names the primary key. It is among a table's Indexes only if it has a prefix.
+const primary = "PRIMARY"
+
 // defineIndexes gives a table its key and indexes, and names the index of the key.
 func defineIndexes(def *change.Table, t *catalogTable) (keyIndex string) {
 	for _, x := range t.indexes {
@@ -209,9 +212,9 @@ func defineIndexes(def *change.Table, t *catalogTable) (keyIndex string) {
 		switch {
 		case isKey:
 			if def.Key, keyIndex = cols, x.name; x.prefixed {
-				def.Indexes = slices.Insert(def.Indexes, 0, change.Index{Name: sqltarget.PrimaryIndex, Constraint: true, Body: "PRIMARY KEY " + index.Body})
+				def.Indexes = slices.Insert(def.Indexes, 0, change.Index{Name: primary, Constraint: true, Body: "PRIMARY KEY " + index.Body})
 			}
-		case x.name == sqltarget.PrimaryIndex:
+		case x.name == primary:
 		case x.method == "FULLTEXT":
 			def.Indexes = append(def.Indexes, change.Index{Name: x.name, Constraint: true, Body: "FULLTEXT " + ident(x.name) + " " + index.Body})
 		case x.method == "BTREE" || x.method == "HASH" || x.method == "LSMTREE":

@@ -201,7 +201,8 @@ func (d *dialect) Map(def *change.Table, c change.Column) (string, change.Type) 
 func charactersOf(c change.Column) int {
 	if c.Type.Kind == change.UUID {
 		return 36
-	} else if c.Type.Kind == change.Text {
+	}
+	if c.Type.Kind == change.Text {
 		return c.Type.Size
 	}
 	return 0
@@ -279,6 +280,23 @@ func (d *dialect) Attributes(t *change.Table, c change.Column) (sql string) {
 		sql += " INVISIBLE"
 	}
 	return sql
+}
+
+func (d *dialect) Key(t *change.Table, columns []sqltarget.Column) string {
+	if t.Engine == d.engine() && len(t.Indexes) > 0 && t.Indexes[0].Name == primary {
+		return t.Indexes[0].Body
+	}
+	kind, parts := "PRIMARY KEY", make([]string, len(t.Key))
+	for i, col := range t.Key {
+		if parts[i] = ident(t.Columns[col].Name); columns == nil {
+			continue
+		}
+		// A user's table may hold the key in a type of which only the start can be indexed.
+		if to := parseType(columns[col].Native); largeBytes[to.name] > 0 || to.charset != "" && to.size > keyBytes/4 && columns[col].Native != t.Columns[col].Native {
+			kind, parts[i] = "KEY", parts[i]+"(48)"
+		}
+	}
+	return kind + " (" + strings.Join(parts, ", ") + ")"
 }
 
 func (d *dialect) Same(c *sqltarget.Column, column, value string) string {

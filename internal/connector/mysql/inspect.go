@@ -56,7 +56,7 @@ func existing(name change.Name, t *catalogTable) *sqltarget.Existing {
 		})
 	}
 	for _, x := range t.indexes {
-		if x.name == sqltarget.PrimaryIndex {
+		if x.name == primary {
 			e.KeyName = x.name
 		}
 		if x.unique {
@@ -197,7 +197,7 @@ func (d *dialect) Placed(context.Context, sqltarget.Conn, *change.Table) ([]stri
 
 func (d *dialect) Unindex(ctx context.Context, c sqltarget.Conn, t *change.Table, index change.Index) ([]string, error) {
 	has, err := indexNames(ctx, c, d.Place(t))
-	if !has(index.Name) || index.Name == sqltarget.PrimaryIndex {
+	if !has(index.Name) || index.Name == primary {
 		return nil, err
 	}
 	return []string{"ALTER TABLE " + quote(d.Place(t)) + " DROP INDEX " + ident(index.Name)}, nil

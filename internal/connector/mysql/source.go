@@ -4,8 +4,8 @@ import (
 	"context"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -52,9 +52,9 @@ func (s *source) use(ctx context.Context, do func(context.Context, *conn) error)
 	return do(context.WithoutCancel(ctx), s.conn)
 }
 
-func (s *source) query(ctx context.Context, sql string, args ...string) (rows [][]string, err error) {
+func (s *source) query(ctx context.Context, sql string) (rows [][]string, err error) {
 	err = s.use(ctx, func(ctx context.Context, c *conn) error {
-		rows, err = c.Query(ctx, sql, args...)
+		rows, err = c.Query(ctx, sql)
 		return err
 	})
 	return rows, err
@@ -63,15 +63,14 @@ func (s *source) query(ctx context.Context, sql string, args ...string) (rows []
 func (s *source) Tables(ctx context.Context) (names []change.Name, err error) {
 	rows, err := s.query(ctx, "SHOW FULL TABLES")
 	for _, r := range rows {
-		if own, ok := strings.CutPrefix(r[0], "millrace_"); r[1] != "VIEW" && r[1] != "SEQUENCE" &&
-			!(ok && (strings.HasPrefix(own, "stage_") || slices.Contains(stateTables, own))) {
+		if r[1] != "VIEW" && r[1] != "SEQUENCE" && !ownTable.MatchString(r[0]) {
 			names = append(names, change.Name{Schema: s.schema, Table: r[0]})
 		}
 	}
 	return names, err
 }
 
-var stateTables = []string{"syncs", "tables", "ranges", "spool", "requests", "parked"}
+var ownTable = regexp.MustCompile(`^millrace_(stage_.*|syncs|tables|ranges|spool|requests|parked)$`)
 
 // show reads the definitions of tables, and of all that their links lead to.
 func (s *source) show(ctx context.Context, names []change.Name) (map[change.Name]shown, error) {
@@ -185,7 +184,7 @@ func alike(was, now *change.Table) bool {
 			return x.Name == y.Name && x.Native == y.Native && x.NotNull == y.NotNull
 		}) &&
 		!slices.ContainsFunc(was.Indexes, func(i change.Index) bool {
-			return (i.Unique || i.Name == "PRIMARY") && !slices.Contains(now.Indexes, i)
+			return (i.Unique || i.Name == primary) && !slices.Contains(now.Indexes, i)
 		})
 }
 

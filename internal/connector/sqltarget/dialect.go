@@ -118,6 +118,8 @@ type Traits struct {
 type MySQL interface {
 	// Attributes spells what follows the type of a column of the same engine.
 	Attributes(t *change.Table, c change.Column) string
+	// Key spells the key of a table whose columns have the given types, or else those that it would get.
+	Key(t *change.Table, columns []Column) string
 	// Same is the condition that a column spells a value exactly, or that both are NULL.
 	Same(c *Column, column, value string) string
 }

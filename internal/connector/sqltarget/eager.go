@@ -141,7 +141,7 @@ func (t *Target) alterEagerly(ctx context.Context, was *change.Table, next *conn
 	if err != nil {
 		return err
 	}
-	rekey := rekeyed(was, now) || t.primaryKey(was) != t.primaryKey(now) && refill
+	rekey := rekeyed(was, now) || t.traits.MySQL.Key(was, nil) != t.traits.MySQL.Key(now, nil) && refill
 	empty := refill && (rekey || slices.ContainsFunc(now.Columns, func(c change.Column) bool { return t.retyped(was, now, c) }))
 	if empty && site.extras() {
 		return t.wouldLoseExtras(was, now)
@@ -153,7 +153,7 @@ func (t *Target) alterEagerly(ctx context.Context, was *change.Table, next *conn
 		clauses = append(clauses, "DROP PRIMARY KEY")
 	}
 	if rekey && len(now.Key) > 0 {
-		clauses = append(clauses, "ADD "+t.primaryKey(now))
+		clauses = append(clauses, "ADD "+t.traits.MySQL.Key(now, nil))
 	}
 	if err := t.redefine(ctx, next, append(stmts, "ALTER TABLE "+t.dialect.Quote(place)+" "+strings.Join(clauses, ", "))...); err != nil {
 		return cannotFollow(place, err)

@@ -97,20 +97,12 @@ func (s *shared) columns(def *change.Table) string {
 			parts[i] += " NOT NULL"
 		}
 	}
-	if s.traits.InlineKey && len(def.Key) > 0 {
-		parts = append(parts, s.primaryKey(def))
+	if s.traits.MySQL != nil && len(def.Key) > 0 {
+		parts = append(parts, s.traits.MySQL.Key(def, e.Columns))
+	} else if s.traits.InlineKey && len(def.Key) > 0 {
+		parts = append(parts, "PRIMARY KEY ("+KeyList(def)+")")
 	}
 	return strings.Join(parts, ", ")
-}
-
-// PrimaryIndex is the name of an Index that spells a key which is more than its columns.
-const PrimaryIndex = "PRIMARY"
-
-func (s *shared) primaryKey(def *change.Table) string {
-	if s.native(def) && s.traits.MySQL != nil && len(def.Indexes) > 0 && def.Indexes[0].Name == PrimaryIndex {
-		return def.Indexes[0].Body
-	}
-	return "PRIMARY KEY (" + KeyList(def) + ")"
 }
 
 // layoutRow is the row in the ranges table that pins the staging table's columns.

@@ -105,7 +105,7 @@ func (t *table) refuse(col int, why string) *connector.Problem {
 	p := connector.Problemf(connector.Refused, "column %s %s", c.Name, why)
 	wider := t.want(t.def, c).Native
 	if wider == t.to[col].Native {
-		wider, _ = t.dialect.Map(t.def, change.Column{Name: c.Name, Type: change.Type{Kind: change.Text}})
+		wider, _ = t.dialect.Map(t.def, change.Column{Type: change.Type{Kind: change.Text}})
 	}
 	switch {
 	case wider == t.to[col].Native:

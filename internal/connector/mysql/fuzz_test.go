@@ -1,0 +1,125 @@
+package mysql
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// fuzzed has a column of each family of types, none of which needs a server to be read.
+var fuzzed = func() *change.Table {
+	t := &change.Table{Name: change.Name{Schema: "s", Table: "t"}, Key: []int{0}}
+	for i, native := range []string{"int", "decimal(20,5)", "time(3)", "datetime(6)", "enum('a')", "json", "varchar(9)", "inet6"} {
+		t.Columns = append(t.Columns, change.Column{Name: string(rune('a' + i)), Native: native})
+	}
+	return t
+}()
+
+func FuzzRows(f *testing.F) {
+	const id = "\x01\x00\x00\x00\x00\x00\x00\x00"
+	tableMap := []byte(id + "\x01s\x00\x01t\x00\x08\x03\xf6\x13\x12\xfe\xf5\x8d\xfe\x0b\x14\x05\x03\x06\xf7\x01\x04\x0a\x00\xfe\x10\xff" +
+		"\x04\x10\x01a\x01b\x01c\x01d\x01e\x01f\x01g\x01h\x06\x03\x01\x01a")
+	row := []byte(id + "\x08\xff\x00\x07\x00\x00\x00" + "\x80\x00\x00\x00\x00\x00\x01\x00\xc3\x50" + "\x80\x10\x00\x00\x0a" + "\x99\xb2\x42\x00\x00\x00\x00\x01" +
+		"\x01" + "\x02\x00\x00\x00\x04\x01" + "\x02\x00x" + "\x00")
+	decode := func(tableMap, rows []byte, kind byte) (*change.Bundle, error) {
+		d := newDecoder(&source{server: server{location: &location{}}}, connector.NewBundler(change.Position{}, 0, 1<<30), []connector.Watch{{Table: fuzzed}})
+		d.Hold()
+		err := d.tableMap(tableMap)
+		if err == nil {
+			err = d.rows(context.Background(), rowsKind(kind), rows)
+		}
+		return d.Bundle, err
+	}
+	bundle, err := decode(tableMap, row, eventWrite1)
+	if err != nil {
+		f.Fatal(err)
+	}
+	var cells []string
+	for col := range fuzzed.Columns {
+		_, v := bundle.Batches[0].Cell(0, col)
+		cells = append(cells, string(v))
+	}
+	if got := strings.Join(cells, "|"); got != "7|1.50000|01:00:00.001|2024-01-01 00:00:00.000001|a|true|x|::" {
+		f.Fatal(got)
+	}
+	f.Add(tableMap, row, byte(eventWrite1))
+	f.Fuzz(func(t *testing.T, tableMap, rows []byte, kind byte) {
+		if len(tableMap) <= 8 || !rowsKind(kind).known {
+			return
+		}
+		if bundle, err := decode(tableMap, rows, kind); err == nil && len(bundle.Batches) > 0 {
+			if _, err := change.Decode(fuzzed, bundle.Batches[0].Encode(nil)); err != nil {
+				t.Fatal(err)
+			}
+		}
+	})
+}
+
+func FuzzEvents(f *testing.F) {
+	f.Add([]byte("\x00\x00\x00\x00\x02\x01\x00\x00\x00\x26\x00\x00\x00\x2a\x00\x00\x00\x00\x00" + "12345678\x00\x00\x00\x00\x00\x00BEGIN"))
+	f.Add([]byte("\x00\x00\x00\x00\x28\x01\x00\x00\x00\x19\x00\x00\x00\x1d\x00\x00\x00\x00\x00" + "\x02\x03\xfc\xff\x00\x00"))
+	f.Fuzz(func(_ *testing.T, raw []byte) {
+		r := &groups{dump: &dump{conn: &conn{server: server{location: &location{}}}}, tables: map[uint64]bool{}, wanted: func([]byte) bool { return true }}
+		if e, real, _ := r.accept(raw); real && e.kind == eventPayload {
+			_ = unpack(e.body, r.take)
+		} else if real {
+			_ = r.take(e)
+		}
+	})
+}
+
+func FuzzResults(f *testing.F) {
+	f.Add([]byte("\x01\x00\x00\x01\x01" + "\x01\x00\x00\x02x" + "\x05\x00\x00\x03\xfe\x00\x00\x00\x00" + "\x02\x00\x00\x04\x01a" + "\x05\x00\x00\x05\xfe\x00\x00\x00\x00"))
+	f.Fuzz(func(_ *testing.T, raw []byte) {
+		p := packets{in: bufio.NewReader(bytes.NewReader(raw))}
+		_ = p.results(receiver{row: func([][]byte) error { return nil }})
+	})
+}
+
+func FuzzJSON(f *testing.F) {
+	f.Add([]byte("\x00\x01\x00\x0c\x00\x0b\x00\x01\x00\x05\x07\x00a"))
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		inexactNumbers(raw)
+		// No server stores a number that is not finite.
+		if text, err := appendJSON(nil, raw); err == nil && !json.Valid(text) && !bytes.Contains(text, []byte("NaN")) && !bytes.Contains(text, []byte("Inf")) {
+			t.Fatalf("%q", text)
+		}
+	})
+}
+
+func FuzzText(f *testing.F) {
+	f.Add("  CONSTRAINT `k` FOREIGN KEY (`a`) REFERENCES `s`.`p` (`b`) ON DELETE CASCADE")
+	f.Add("enum('a''b') CHARACTER SET x COLLATE y")
+	f.Add("mysql://u:p@h:1/db?ssl_mode=disabled")
+	f.Fuzz(func(t *testing.T, text string) {
+		above(change.Name{}, map[change.Name]shown{{}: {text: text, edges: edgesOf(change.Name{}, text)}})
+		defaultOf(parseType(text), text, "", len(text)%2 == 0)
+		parseGTIDs(text)
+		_, _ = parse(strings.ReplaceAll(text, "ca", "")) // so that it reads no file
+		if !mentions("DROP TABLE "+ident(text), text) && !strings.ContainsAny(text, "`\"") {
+			t.Fatal("a name is not found")
+		}
+	})
+}
+
+func TestStoredFormats(t *testing.T) {
+	golden, err := os.ReadFile("testdata/stored-1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	token, print, _ := strings.Cut(strings.TrimSpace(string(golden)), "\n")
+	var p place
+	if err := json.Unmarshal([]byte(token), &p); err != nil || p.token() != token || p.mark() != 5+3<<36+1200 || parseGTIDs(p.GTIDs).String() != p.GTIDs {
+		t.Errorf("the position reads as %+v: %v", p, err)
+	}
+	if got := string(printOf(&change.Table{Fingerprint: []byte(print)}).encode()); got != print {
+		t.Errorf("the fingerprint reads as %s", got)
+	}
+}
