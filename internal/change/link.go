@@ -19,19 +19,27 @@ type Link struct {
 	OnDelete Action   `json:"on_delete,omitempty"`
 	OnUpdate Action   `json:"on_update,omitempty"`
 	// Loose means that text may refer to another spelling of itself, as in
-	// another case.
+	// another case. The parent then has a Sweep without cells beside each cascade.
 	Loose bool `json:"loose,omitempty"`
 }
 
 // Cascades reports whether a batch has rows of the operations Sweep or Reassign.
 func (b *Batch) Cascades() bool {
-	if len(b.Table.Links) == 0 {
-		return false
-	}
 	for _, r := range b.Rows {
 		if r.Op >= Sweep {
 			return true
 		}
 	}
 	return false
+}
+
+// Places returns the indexes of some columns, or nil if the table lacks one.
+func (t *Table) Places(names []string) []int {
+	cols := make([]int, len(names))
+	for i, name := range names {
+		if cols[i] = t.Column(name); cols[i] < 0 {
+			return nil
+		}
+	}
+	return cols
 }

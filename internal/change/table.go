@@ -152,6 +152,7 @@ func (t *Table) SameRows(u *Table) bool {
 // SameShape reports whether t and u make the same table in a target.
 func (t *Table) SameShape(u *Table) bool {
 	return t.SameRows(u) && slices.Equal(t.Indexes, u.Indexes) &&
+		slices.EqualFunc(t.Links, u.Links, func(a, b Link) bool { return slices.Equal(a.Columns, b.Columns) }) &&
 		slices.EqualFunc(t.Columns, u.Columns, func(a, b Column) bool {
 			return a.NotNull == b.NotNull && a.Default == b.Default && a.Collation == b.Collation
 		})

@@ -55,7 +55,8 @@ type LogSnapshot interface {
 	Fetch(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error
 }
 
-// LateSnapshot is a LogSnapshot that cannot fix the state of every table.
+// LateSnapshot is a LogSnapshot that cannot fix the state of every table, nor
+// which table has a name. Only the log up to the end of its scans shows that they were right.
 type LateSnapshot interface {
 	// Late reports whether a table is read as its one range finds it, and after
 	// that scan at which mark.

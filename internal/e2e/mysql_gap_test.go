@@ -69,7 +69,9 @@ func TestBinlogContinuity(t *testing.T) {
 		elsewhere := server.Database(t)
 		elsewhere.Exec("SET SESSION binlog_format = 'STATEMENT';" + threeRows)
 		goesOn()
-		elsewhere.Exec("CREATE TRIGGER far AFTER INSERT ON t FOR EACH ROW DELETE FROM " + p.source.Name + ".t WHERE id = 1; INSERT INTO t VALUES (9, '')")
+		middle := server.Database(t)
+		middle.Exec("CREATE PROCEDURE far() DELETE FROM " + p.source.Name + ".t WHERE id = 1")
+		elsewhere.Exec("CREATE TRIGGER far AFTER INSERT ON t FOR EACH ROW CALL " + middle.Name + ".far(); INSERT INTO t VALUES (9, '')")
 		stops("binlog_format other than ROW")
 
 		p.source.Exec("SET GLOBAL binlog_row_metadata = 'MINIMAL';" + insert())
@@ -111,6 +113,17 @@ func TestBinlogContinuity(t *testing.T) {
 		_, err = f.WriteAt([]byte{99}, int64(offset+4))
 		must(t, err, f.Close())
 		stops("event of the type 99")
+
+		// The GTIDs of earlier days say nothing of the transactions without one.
+		if engine == "mysql" {
+			p.source.Exec("SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = OFF_PERMISSIVE; SET GLOBAL gtid_mode = OFF")
+			goesOn()
+			p.source.Exec("FLUSH BINARY LOGS")
+			p.sync()
+			p.source.Exec(insert() + "SET GLOBAL gtid_mode = OFF_PERMISSIVE; SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = ON")
+			purge(t, p.source)
+			stops("has purged")
+		}
 	})
 }
 
@@ -165,10 +178,10 @@ func TestMySQLSilentNetwork(t *testing.T) {
 
 func TestMySQLCheck(t *testing.T) {
 	t.Parallel()
-	server := testenv.OwnMySQL(t, "mariadb", "binlog_format = MIXED", "binlog_row_metadata = NO_LOG", "binlog_row_image = MINIMAL", "binlog_expire_logs_seconds = 3600")
+	server := testenv.OwnMySQL(t, "mariadb", "binlog_format = MIXED", "binlog_row_metadata = NO_LOG", "binlog_row_image = MINIMAL", "binlog_expire_logs_seconds = 3600", "binlog_do_db = other")
 	p := newPair(t, server.Database(t), testenv.New(t, "sqlite"))
 	p.source.Script(threeRows)
-	p.start("check").exits(1, "binlog_format = 'ROW'", "binlog_row_metadata = 'FULL'", "binlog_row_image = 'FULL'", "longer than 1h0m0s")
+	p.start("check").exits(1, "binlog_format = 'ROW'", "binlog_row_metadata = 'FULL'", "binlog_row_image = 'FULL'", "longer than 1h0m0s", "out of the log")
 	p.start("sync").exits(2, "binlog_format")
 
 	server.Stop()

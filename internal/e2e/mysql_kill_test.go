@@ -234,3 +234,15 @@ func TestCascadesDuringCopies(t *testing.T) {
 	p.start("sync --exclude b").exits(0, "cascades into it through")
 	p.target.Want("SELECT b FROM c WHERE id = 5000", testenv.Null)
 }
+
+// The copy's view is older than the rows of the table that takes the name.
+func TestSwapDuringTheFirstCopy(t *testing.T) {
+	t.Parallel()
+	p := between(t, "mysql", "postgres", threeRows+"CREATE TABLE ghost LIKE t; CREATE TABLE big (id INT PRIMARY KEY); INSERT INTO big SELECT n FROM "+numbered(10_000))
+	p.source.Exec("ANALYZE TABLE big")
+	r := p.start("sync --tables big,t --workers 1 --max-rate 4000")
+	p.target.Await("SELECT count(DISTINCT source) FROM millrace.ranges", "2")
+	p.source.Exec("INSERT INTO ghost SELECT * FROM t; RENAME TABLE t TO old, ghost TO t")
+	r.exits(0)
+	p.target.Want("SELECT count(*) FROM t", "3")
+}

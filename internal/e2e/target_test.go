@@ -134,12 +134,12 @@ func TestNullArrivesInAKey(t *testing.T) {
 func TestParkingOfPolledChanges(t *testing.T) {
 	eachEngine(t, func(t *testing.T, engine string) {
 		p := from(t, "sqlite", engine, threeRows)
-		p.target.Exec("CREATE TABLE t (id bigint PRIMARY KEY, v text UNIQUE)")
+		p.target.Exec("CREATE TABLE t (id bigint PRIMARY KEY, v varchar(9) UNIQUE)")
 		p.run("sync")
 		p.source.Exec(`WITH RECURSIVE n (i) AS (SELECT 10 UNION ALL SELECT i + 1 FROM n WHERE i < 209) INSERT INTO t SELECT i, iif(i % 20, i, 'a') FROM n`)
 		if r := p.run("sync --on-error park"); r.Parked != 10 {
 			t.Fatalf("%+v", r)
 		}
 		p.target.Want("SELECT count(*) FROM t", "193")
-	})
+	}, "mysql")
 }

@@ -184,6 +184,7 @@ func TestValuesWithoutAHome(t *testing.T) {
 		"a space at the end":  {"postgres", "mysql", pg("text", "'a '"), "CREATE TABLE t (id INT PRIMARY KEY, v CHAR(5))", "which a CHAR drops", "", "ALTER TABLE t MODIFY v TEXT", "a "},
 		"a narrow column":     {"mariadb", "mariadb", pg("DECIMAL(5,2)", "1.25"), "CREATE TABLE t (id INT PRIMARY KEY, v DECIMAL(5,1))", "MODIFY `v` decimal(5,2)", "", "ALTER TABLE t MODIFY v DECIMAL(5,2)", "1.25"},
 		"a narrow charset":    {"postgres", "mariadb", pg("text", "'漢'"), "CREATE TABLE t (id INT PRIMARY KEY, v TEXT CHARSET latin1)", "id=2", "", "ALTER TABLE t MODIFY v TEXT CHARSET utf8mb4", "漢"},
+		"a NULL":              {"postgres", "mariadb", pg("timestamp", "NULL"), "CREATE TABLE t (id INT PRIMARY KEY, v TIMESTAMP NOT NULL)", "column v is NULL", "", "ALTER TABLE t MODIFY v TIMESTAMP NULL", testenv.Null},
 		"a long key": {
 			"postgres", "mysql", "CREATE TABLE t (id int, v text PRIMARY KEY); INSERT INTO t VALUES (2, repeat('k', 800))", "", "has 800 characters, the column holds 768", "",
 			"CREATE TABLE t (id INT, v LONGTEXT COLLATE utf8mb4_0900_bin)", strings.Repeat("k", 800),

@@ -146,7 +146,7 @@ func (p *pump) await(ctx context.Context, target connector.Target, requests []co
 		if first {
 			p.Log.Info("waiting for the running sync to do this")
 		}
-		if target.Rest(); !sleep(ctx, 500*time.Millisecond) {
+		if target.Rest(); !connector.Sleep(ctx, 500*time.Millisecond) {
 			return false, ctx.Err()
 		}
 	}

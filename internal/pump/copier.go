@@ -27,7 +27,7 @@ type copier struct {
 
 	tables []*tableCopy
 	snap   connector.Snapshot
-	// mark is the snapshot's, marks those of its tables, and last the greatest.
+	// mark is the snapshot's, and marks are those of its tables. They are put in place once the log is read up to last.
 	mark, last uint64
 	marks      map[change.Name]uint64
 }
@@ -149,7 +149,10 @@ func (c *copier) load(ctx context.Context) error {
 	for _, t := range c.tables {
 		name := t.record.Table.Name
 		mark, _ := c.late(name)
-		c.marks[name], c.last = max(mark, c.mark), max(mark, c.last)
+		c.marks[name] = max(mark, c.mark)
+	}
+	if _, late := c.snap.(connector.LateSnapshot); late && err == nil && c.mark > 0 {
+		c.last, err = c.log.End(ctx)
 	}
 	return err
 }

@@ -144,7 +144,7 @@ func (f *flow) promote(ctx context.Context, decisions []*decision) error {
 	if err := f.survey(ctx, records); err != nil {
 		return err
 	}
-	f.holdKin(func(name change.Name) bool { return g.has(name) && !spoilt[name] && f.stale[name] == "" })
+	tied := f.holdKin(func(name change.Name) bool { return g.has(name) && !spoilt[name] && f.stale[name] == "" })
 	var free, bound, linked []*connector.Record
 	allBound := true
 	for _, r := range records {
@@ -157,7 +157,7 @@ func (f *flow) promote(ctx context.Context, decisions []*decision) error {
 			allBound = allBound && !f.sites[name].Bound
 		case f.sites[name].Bound:
 			bound = append(bound, r)
-		case len(r.Table.Links) > 0:
+		case slices.Contains(tied, name):
 			linked = append(linked, r)
 		default:
 			free = append(free, r)

@@ -161,7 +161,7 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 	}
 	if f.Follow && f.busy && time.Since(f.restedAt) > restEvery {
 		if f.target.Rest() {
-			sleep(ctx, restFor)
+			connector.Sleep(ctx, restFor)
 		}
 		f.restedAt = time.Now()
 	}

@@ -140,7 +140,7 @@ func Run(ctx context.Context, job Job) (Result, error) {
 		}
 		pause := min(firstPause<<min(failures, 10), longPause)
 		p.Log.Warn(err.Error(), "retry_in", pause)
-		if !sleep(ctx, pause) {
+		if !connector.Sleep(ctx, pause) {
 			return p.result(), ctx.Err()
 		}
 	}
@@ -224,14 +224,4 @@ func sorted(records map[change.Name]*connector.Record) []*connector.Record {
 	return slices.SortedFunc(maps.Values(records), func(a, b *connector.Record) int {
 		return cmp.Or(cmp.Compare(a.Table.Name.Schema, b.Table.Name.Schema), cmp.Compare(a.Table.Name.Table, b.Table.Name.Table))
 	})
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

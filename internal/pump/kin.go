@@ -8,20 +8,18 @@ import (
 )
 
 // A cascade finds the rows of a grandchild through those of the child, in the
-// target. So such tables, which are kin, must stand at one place in the log
+// target, and checks a child's text against its parent's. So such tables, which are kin, must stand at one place in the log
 // whenever a cascade is applied: all live, or all put in place together.
 
-// kin groups the tables that links join, leaving out parents that have none.
+// kin groups the tables that links join, leaving out parents that a cascade does not look at.
 func kin(defs []*change.Table) [][]change.Name {
-	group := map[change.Name]*[]change.Name{}
+	group, linked := map[change.Name]*[]change.Name{}, map[change.Name]bool{}
 	for _, def := range defs {
-		if len(def.Links) > 0 {
-			group[def.Name] = &[]change.Name{def.Name}
-		}
+		group[def.Name], linked[def.Name] = &[]change.Name{def.Name}, len(def.Links) > 0
 	}
 	for _, def := range defs {
 		for _, link := range def.Links {
-			if own, other := group[def.Name], group[link.Parent]; other != nil && other != own {
+			if own, other := group[def.Name], group[link.Parent]; other != nil && other != own && (link.Loose || linked[link.Parent]) {
 				*own = append(*own, *other...)
 				for _, name := range *other {
 					group[name] = own
@@ -65,8 +63,8 @@ func (s *session) splitKin(b *change.Bundle) (found bool) {
 	return found
 }
 
-// holdKin starts the copies of kin over unless all of them are ready.
-func (s *session) holdKin(ready func(change.Name) bool) {
+// holdKin starts the copies of kin over unless all of them are ready. It lists all kin.
+func (s *session) holdKin(ready func(change.Name) bool) (tied []change.Name) {
 	var defs []*change.Table
 	for _, r := range logged(s.copying()) {
 		defs = append(defs, r.Table)
@@ -75,5 +73,7 @@ func (s *session) holdKin(ready func(change.Name) bool) {
 		if slices.ContainsFunc(group, ready) && slices.ContainsFunc(group, func(name change.Name) bool { return !ready(name) }) {
 			s.staleKin(group)
 		}
+		tied = append(tied, group...)
 	}
+	return tied
 }

@@ -23,7 +23,7 @@ type dialect struct {
 
 func (dialect) Traits() sqltarget.Traits {
 	return sqltarget.Traits{
-		Engine: engine, Begin: []string{"BEGIN"}, RowID: []string{"rowid"}, NonASCII: "strlen(%s) > length(%[1]s)",
+		Engine: engine, Begin: []string{"BEGIN"}, RowID: []string{"rowid"},
 		File: true, FoldTables: true, FoldColumns: true, Exclusive: true, Replace: true, Scans: true,
 	}
 }

@@ -176,6 +176,11 @@ func (a alteration) change(spec *ast.AlterTableSpec, name *ast.ColumnName) bool 
 		if !ok || notNull && !old.NotNull || now.Identity && !old.Identity || !widens(parseType(old.Native), parseType(now.Native)) {
 			return false
 		}
+		for _, expression := range a.print.Expressions {
+			if now.Native != old.Native && uses(expression, old.Name) {
+				return false
+			}
+		}
 		now.ID, now.Fill, now.NotNull = old.ID, old.Fill, notNull || slices.Contains(a.was.Key, was) && a.print.KeyIndex == primary
 		*c = now
 		a.setDefault(c, spec.NewColumns[0])
@@ -273,5 +278,5 @@ func widens(from, to columnType) bool {
 	case from.labelled():
 		return len(to.labels) >= len(from.labels) && slices.Equal(from.labels, to.labels[:len(from.labels)])
 	}
-	return to.size == from.size || to.size > from.size && from.name != "binary" && from.portable().Kind != change.Float
+	return to.size == from.size || to.size > from.size && slices.Contains([]string{"char", "varchar", "varbinary", "decimal", "bit"}, from.name)
 }

@@ -43,7 +43,8 @@ func (d *decoder) descend(first hop, visit func(hop, *watched) error) error {
 		if h.deleted {
 			action = h.OnDelete
 		}
-		if action == "" || child != nil && !h.own {
+		// The server refuses an update that cascades into its own table.
+		if action == "" || i == 0 && !h.deleted && h.Child == h.Parent || child != nil && !h.own {
 			continue
 		} else if child == nil || i > 0 && h.Parent != d.table(h.Parent).name() {
 			h.blind = h.Child
@@ -107,23 +108,32 @@ func (d *decoder) cascade(ctx context.Context, m *tableMap, routes []*route, old
 				return stale(w, "the log lacks the columns by which a change of "+m.name.String()+" cascades into it")
 			case h.blind != change.Name{}:
 				return stale(w, "a change cascades into it through "+h.blind.String()+", which is not kept current from the log")
-			case h == first:
+			}
+			d.wrote, d.grown = true, d.grown+200+16*len(w.codecs)
+			if slices.ContainsFunc(w.Table.Links, func(l change.Link) bool { return l.Loose && l.Parent == h.Parent }) {
+				d.mention(d.active(h.Parent))
+			}
+			if h == first {
 				return d.addCascade(ctx, m, h, w, places, old, new)
 			}
-			// The target looks for the tables of a cascade in the same bundle.
-			if b := d.Batch(w.Table); b.Len() == 0 || b.Rows[b.Len()-1].Op < change.Sweep || b.Rows[b.Len()-1].Commit != d.commit {
-				b.EndEmpty(change.Row{Commit: d.commit, Seq: d.Seq, Op: change.Sweep})
-			}
+			d.mention(w)
 			return nil
 		})
-		if err == nil && d.active(r.Child) != nil {
-			d.wrote, err = true, d.Grew(ctx, 200+16*len(d.active(r.Child).codecs))
-		}
-		if err != nil {
+		if d.Seq++; err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// mention tells the target that a cascade needs a table, which it looks for in the same bundle.
+func (d *decoder) mention(w *watched) {
+	if w == nil {
+		return
+	}
+	if b := d.Batch(w.Table); b.Len() == 0 || b.Rows[b.Len()-1].Op < change.Sweep || b.Rows[b.Len()-1].Commit != d.commit {
+		b.EndEmpty(change.Row{Commit: d.commit, Seq: d.Seq, Op: change.Sweep})
+	}
 }
 
 func (d *decoder) addCascade(ctx context.Context, m *tableMap, h hop, w *watched, places []int, old, new []cell) error {

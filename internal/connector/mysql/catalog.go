@@ -168,8 +168,12 @@ func (s *source) define(name change.Name, t *catalogTable, above []edge) *change
 			print.Opaque = append(print.Opaque, c.name)
 		}
 		switch {
-		case strings.Contains(c.native, "/* ") && !kind.labelled():
-			def.Unlogged = "its column " + c.name + " is stored in an old format, which ALTER TABLE … FORCE renews"
+		case strings.Contains(c.native, "/* ") && !kind.labelled() || c.native == "year(2)":
+			def.Unlogged = "its column " + c.name + " is stored in an old format"
+		case strings.Contains(c.extra, "VIRTUAL") && slices.ContainsFunc(t.columns, func(o catalogColumn) bool {
+			return strings.HasPrefix(o.native, "timestamp") && uses(c.expression, o.name)
+		}):
+			def.Unlogged = "its virtual column " + c.name + " depends on the time zone of each session"
 		case c.name == print.RowEnd && !kind.dated():
 			def.Unlogged = "its history is kept by transaction numbers"
 		case column.Type.Kind == change.Other && kind.name != "inet4" && kind.name != "inet6":
@@ -182,6 +186,9 @@ func (s *source) define(name change.Name, t *catalogTable, above []edge) *change
 	for _, e := range above {
 		if e.Child == name {
 			def.Unlogged = cmp.Or(def.Unlogged, defineLink(def, e.Link, print))
+		}
+		if e.Unlike {
+			def.Unlogged = fmt.Sprintf("a foreign key cascades from %s into %s between columns of different types", e.Parent, e.Child)
 		}
 		if e.Unseen {
 			def.Unlogged = fmt.Sprintf("foreign keys of %s may change its rows, and %s may not read that table", e.Parent, s.account)

@@ -114,6 +114,25 @@ func (s *source) isReplica(ctx context.Context) (bool, error) {
 	return len(rows) > 0, err
 }
 
+func (s *source) checkFilters(only, ignored string, tables []*change.Table) (found findings) {
+	const fix = "remove them from the server's option file, and restart it"
+	schemas := []string{s.schema}
+	for _, t := range tables {
+		for _, e := range printOf(t).Above {
+			schemas = append(schemas, e.Parent.Schema)
+		}
+	}
+	for _, schema := range schemas {
+		if only != "" && !slices.Contains(strings.Split(only, ","), schema) || slices.Contains(strings.Split(ignored, ","), schema) {
+			found.add(connector.Config, "binlog_do_db or binlog_ignore_db keeps %s out of the log", schema).Fixf(fix)
+		}
+	}
+	if only+ignored != "" {
+		found.add(connector.Warning, "under binlog_do_db or binlog_ignore_db, a TRUNCATE or other DDL is missed if its session uses a database that is not logged").Fixf(fix)
+	}
+	return found
+}
+
 func (s *source) checkGrants(ctx context.Context, tables []*change.Table) (found findings, _ error) {
 	var lacking []string
 	status, err := s.status(ctx)
@@ -122,8 +141,8 @@ func (s *source) checkGrants(ctx context.Context, tables []*change.Table) (found
 		return nil, err
 	} else if refused {
 		lacking = append(lacking, "REPLICATION CLIENT")
-	} else if status != nil && (status[2] != "" && !slices.Contains(strings.Split(status[2], ","), s.schema) || slices.Contains(strings.Split(status[3], ","), s.schema)) {
-		found.add(connector.Config, "binlog_do_db or binlog_ignore_db keeps %s out of the log", s.schema).Fixf("remove them from the server's option file, and restart it")
+	} else if status != nil {
+		found = s.checkFilters(status[2], status[3], tables)
 	}
 	// The server looks at the privilege before it finds that there is no such file.
 	d, err := s.dump(ctx, "?", firstEvent)

@@ -96,6 +96,10 @@ func (s server) connect(ctx context.Context, p purpose) (*conn, error) {
 		c.Close()
 		return nil, err
 	}
+	if p == writing && !c.maria {
+		// Without the privilege for these, Vet finds the tables that need them.
+		_, _ = c.Query(ctx, "SET sql_generate_invisible_primary_key = 0; SET sql_require_primary_key = 0")
+	}
 	r := rows[0]
 	major, minor := versionOf(r[8])
 	if c.statusQuery = "SHOW MASTER STATUS"; !c.maria && (major > 8 || minor >= 2) {

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -22,6 +23,8 @@ type decoder struct {
 	commit uint64
 	// wrote means that the transaction has added to the bundle.
 	wrote bool
+	// grown is the bytes that the event has added.
+	grown int
 	cells []cell
 }
 
@@ -234,13 +237,34 @@ func (d *decoder) rows(ctx context.Context, kind rowsEvent, body []byte) (err er
 	// An insert of nothing but defaults can be logged as a row of no bytes.
 	if w != nil && len(in.rest) == 0 {
 		return stale(w, "a session logged a row without its columns")
-	} else if w != nil {
-		err = each(w.print.RowEnd, func(old, new []cell) error { return d.row(ctx, m, old, new) })
 	}
-	if err != nil || len(routes) == 0 {
+	own := func(old, new []cell) error { return d.row(ctx, m, old, new) }
+	cascades := func(old, new []cell) error { return d.cascade(ctx, m, routes, old, new) }
+	d.grown = 0
+	switch {
+	case w == nil && len(routes) == 0:
+	case w == nil:
+		err = each(routes[0].RowEnd, cascades)
+	case len(routes) == 0:
+		err = each(w.print.RowEnd, own)
+	case w.circular() && (kind.op == change.Update || len(w.Table.Key) == 0):
+		err = each(w.print.RowEnd, func(old, new []cell) error { return cmp.Or(own(old, new), cascades(old, new)) })
+	default:
+		// Cascades that stand together are applied as a set.
+		if err = each(w.print.RowEnd, own); err == nil {
+			err = each(w.print.RowEnd, cascades)
+		}
+	}
+	if err != nil {
 		return err
 	}
-	return each(routes[0].RowEnd, func(old, new []cell) error { return d.cascade(ctx, m, routes, old, new) })
+	// A bundle is cut only here, so rows stay with their cascades.
+	return d.Grew(ctx, d.grown)
+}
+
+// circular reports whether a table's cascades can lead back to it.
+func (w *watched) circular() bool {
+	return slices.ContainsFunc(w.print.Above, func(e edge) bool { return e.Parent == w.Table.Name })
 }
 
 // row adds one change of a watched table.
@@ -270,7 +294,8 @@ func (d *decoder) row(ctx context.Context, m *tableMap, old, new []cell) error {
 	if err := d.add(ctx, batch, m, new, op); err != nil {
 		return err
 	}
-	return d.Grew(ctx, batch.Size()-size)
+	d.grown, d.Seq = d.grown+batch.Size()-size, d.Seq+1
+	return nil
 }
 
 // complete fills the cells that an update did not log from the old row.

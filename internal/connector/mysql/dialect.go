@@ -33,7 +33,7 @@ func newTarget(ctx context.Context, s server) (connector.Target, error) {
 
 func (d *dialect) Traits() sqltarget.Traits {
 	return sqltarget.Traits{
-		Engine: d.engine(), Begin: []string{"BEGIN"}, Small: 8, NonASCII: "length(%s) > char_length(%[1]s)", MySQL: d,
+		Engine: d.engine(), Begin: []string{"BEGIN"}, Small: 8, MySQL: d,
 		FoldTables: d.foldNames, FoldColumns: true, AnyDate: true, InlineKey: true, Replace: true, Savepoints: true,
 	}
 }
@@ -84,7 +84,7 @@ func (d *dialect) others(ctx context.Context, c sqltarget.Conn) ([]string, error
 
 // Enter also waits for a predecessor's DDL, which the server may finish after its client has died.
 func (d *dialect) Enter(ctx context.Context, c sqltarget.Conn) error {
-	for spared := []string{}; ctx.Err() == nil; pause(ctx, pollEvery) {
+	for spared := []string{}; ctx.Err() == nil; connector.Sleep(ctx, pollEvery) {
 		ids, err := d.others(ctx, c)
 		if err != nil {
 			return err

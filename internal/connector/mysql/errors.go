@@ -42,7 +42,7 @@ var (
 	diskFull = []uint16{3, 1021, 1114}
 	denied   = []uint16{1044, 1045, 1142, 1143, 1227, 1698}
 	// What a column or row cannot take, besides the states 22 and 23.
-	unfit = []uint16{1265, 1364, 1366, 1300, 1267, 3819, 3988, 3854, 3157, 1118}
+	unfit = []uint16{1265, 1364, 1366, 1300, 1267, 3819, 3988, 3854, 3157}
 )
 
 func (s server) connectError(ctx context.Context, err error) error {
@@ -101,6 +101,9 @@ func (c *conn) classify(ctx context.Context, err error) error {
 	case e.Code == protocol.ER_DUP_ENTRY || e.Code == protocol.ER_DUP_UNIQUE:
 		p.Class, p.Cause = connector.Conflict, e.Message
 		p.Fix = "remove the other row or the index in the target, or give its columns a collation that tells the values apart; or run millrace refresh"
+	case e.Code == protocol.ER_TOO_BIG_ROWSIZE || e.Code == protocol.ER_TOO_MANY_FIELDS || e.Code == protocol.ER_TOO_LONG_KEY:
+		p = connector.Problemf(connector.Refused, "it has more columns, or wider ones, than InnoDB holds in a row or a key").
+			Fixf("create the table in the target yourself with narrower types, or leave it out with --exclude")
 	case strings.HasPrefix(e.State, "22") || strings.HasPrefix(e.State, "23") || slices.Contains(unfit, e.Code):
 		p = refusal(e.Message)
 	}

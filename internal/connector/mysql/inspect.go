@@ -92,7 +92,15 @@ func badName(name string) string {
 func (d *dialect) Vet(ctx context.Context, c sqltarget.Conn, tables []*change.Table) ([]*connector.Problem, error) {
 	var found findings
 	checked := map[string]bool{d.schema: true}
+	demands, err := c.Query(ctx, "SHOW VARIABLES WHERE variable_name IN ('sql_require_primary_key', 'innodb_force_primary_key') AND value = 'ON'")
+	if err != nil {
+		return nil, err
+	}
 	for _, t := range tables {
+		if len(demands) > 0 && (len(t.Key) == 0 || len(t.Links) > 0) {
+			found.add(connector.Config, "%s needs tables without a key in the target, which %s forbids", t.Name, demands[0][0]).In(t.Name).
+				Fixf("SET GLOBAL %s = OFF; or leave the table out with --exclude", demands[0][0])
+		}
 		place := d.Place(t)
 		names := []string{place.Schema, place.Table}
 		for _, c := range t.Columns {

@@ -1,9 +1,7 @@
 package mysql
 
 import (
-	"bytes"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"math"
 	"strconv"
@@ -148,56 +146,4 @@ func appendJSONDouble(dst []byte, f float64) []byte {
 		return append(append(dst, plain...), ".0"...)
 	}
 	return append(dst, plain...)
-}
-
-// jsonPatch is a number of a document, as an SQL constant, and its path.
-type jsonPatch struct{ path, number string }
-
-// inexactNumbers finds the numbers that MySQL's parser might change. It reads
-// every fraction as a double, and not always as the nearest.
-func inexactNumbers(text []byte) (patches []jsonPatch) {
-	in := json.NewDecoder(bytes.NewReader(text))
-	in.UseNumber()
-	var walk func(path string, depth int)
-	walk = func(path string, depth int) {
-		switch token, _ := in.Token(); token := token.(type) {
-		case json.Delim:
-			for i := 0; in.More() && depth <= deepestJSON; i++ {
-				step := "[" + strconv.Itoa(i) + "]"
-				if token == '{' {
-					key, _ := in.Token()
-					name, _ := json.Marshal(key)
-					step = "." + string(name)
-				}
-				before := in.InputOffset()
-				if walk(path+step, depth+1); in.InputOffset() == before {
-					return
-				}
-			}
-			_, _ = in.Token()
-		case json.Number:
-			if constant := exactNumber(string(token)); constant != "" {
-				patches = append(patches, jsonPatch{path, constant})
-			}
-		}
-	}
-	walk("$", 0)
-	return patches
-}
-
-// exactNumber returns "" for a number that the parser keeps.
-func exactNumber(text string) string {
-	if _, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return ""
-	} else if _, err := strconv.ParseUint(text, 10, 64); err == nil {
-		return ""
-	} else if strings.ContainsAny(text, "eE") {
-		return text
-	}
-	if f, _ := strconv.ParseFloat(text, 64); string(appendJSONDouble(nil, f)) != text {
-		return text // a DECIMAL
-	} else if len(text) > 15 {
-		return text + "e0"
-	}
-	return ""
 }

@@ -16,6 +16,8 @@ type edge struct {
 	RowEnd string `json:"row_end,omitempty"`
 	// Unseen means that the parent's definition cannot be read.
 	Unseen bool `json:"unseen,omitempty"`
+	// Unlike means that the two ends pad their values in different ways.
+	Unlike bool `json:"unlike,omitempty"`
 }
 
 // MariaDB's catalog hides the rules of foreign keys from a user who may only
@@ -26,6 +28,7 @@ var (
 	shownNames  = regexp.MustCompile(shownName)
 	shownColumn = regexp.MustCompile(`(?m)^  (` + shownName + `) (.* AS ROW END)?`)
 	shownLink   = regexp.MustCompile(strings.ReplaceAll(`(?m)^  CONSTRAINT @ FOREIGN KEY \((@(?:, ?@)*)\) REFERENCES (@(?:\.@)?) \((@(?:, ?@)*)\)(.*)$`, "@", shownName))
+	padded      = regexp.MustCompile(`^(char|binary)\(\d+\)`)
 	// shownCounter is the one part that changes with the rows.
 	shownCounter = regexp.MustCompile(`(?m)^(\) ENGINE=\w+) AUTO_INCREMENT=\d+`)
 )
@@ -75,6 +78,12 @@ func spelledAsIn(create string, names []string) []string {
 	return names
 }
 
+// paddingIn returns a column's type if that has a fixed length.
+func paddingIn(create, column string) string {
+	_, rest, _ := strings.Cut(create, "\n  "+ident(column)+" ")
+	return padded.FindString(rest)
+}
+
 // shown is a table as SHOW CREATE TABLE prints it. The text is empty if there is no such table.
 type shown struct {
 	text   string
@@ -88,6 +97,10 @@ func above(name change.Name, tables map[change.Name]shown) (edges []edge) {
 		for _, e := range tables[seen[0]].edges {
 			parent := tables[e.Parent]
 			e.To, e.Unseen = spelledAsIn(parent.text, e.To), parent.denied
+			for i := range min(len(e.To), len(e.Columns)) {
+				own, other := paddingIn(tables[e.Child].text, e.Columns[i]), paddingIn(parent.text, e.To[i])
+				e.Unlike = e.Unlike || parent.text != "" && own != other && (e.OnUpdate == change.Follow || strings.Contains(own+other, "binary"))
+			}
 			if strings.Contains(parent.text[strings.LastIndex(parent.text, "\n)")+1:], " WITH SYSTEM VERSIONING") {
 				e.RowEnd = "row_end"
 				for _, m := range shownColumn.FindAllStringSubmatch(parent.text, -1) {

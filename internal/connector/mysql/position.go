@@ -163,12 +163,18 @@ func (s *source) eventAt(ctx context.Context, file string, offset uint64) (event
 	return d.next(ctx)
 }
 
+// hasGTIDs reports whether the server gives one to every transaction.
+func (s *source) hasGTIDs(ctx context.Context) (bool, error) {
+	rows, err := s.query(ctx, "SHOW VARIABLES WHERE variable_name = 'gtid_mode' AND value <> 'ON'")
+	return err == nil && len(rows) == 0, err
+}
+
 // locate finds the place before which there are exactly the transactions of p.
 // It has no file if there is none.
 func (s *source) locate(ctx context.Context, p place, files []place) (place, error) {
 	want := parseGTIDs(p.GTIDs)
-	if want == nil {
-		return place{}, nil
+	if named, err := s.hasGTIDs(ctx); want == nil || !named {
+		return place{}, err
 	}
 	for _, file := range slices.Backward(files) {
 		started, arrived, time := false, false, p.Time

@@ -111,7 +111,7 @@ func (s *source) Start(ctx context.Context, names []change.Name) (change.Positio
 		return change.Position{}, nil, err
 	}
 	// Only the file itself tells which GTIDs lie before an offset.
-	rows, err := s.query(ctx, "SHOW VARIABLES WHERE variable_name = 'gtid_mode' AND value <> 'ON'")
+	named, err := s.hasGTIDs(ctx)
 	var r *groups
 	if err == nil {
 		r, err = s.walk(ctx, s.startOf(snap.at), snap.at, nil, func(*groups) bool { return true })
@@ -120,7 +120,7 @@ func (s *source) Start(ctx context.Context, names []change.Name) (change.Positio
 		snap.Close()
 		return change.Position{}, nil, err
 	}
-	r.anonymous = r.anonymous || len(rows) > 0
+	r.anonymous = r.anonymous || !named
 	return change.Position{Token: r.place().token(), Mark: r.at.mark()}, snap, nil
 }
 
@@ -158,7 +158,7 @@ func (s *source) logSnapshot(ctx context.Context, names []change.Name) (*snapsho
 		if refused, _ := refuses(err); refused && len(locked) > 0 || code(err) == protocol.ER_LOCK_WAIT_TIMEOUT || missing(err) {
 			// The next attempt goes without, and lets writers through that the lock has held up.
 			locked = nil
-			if attempt < mostAttempts && (refused || pause(ctx, time.Second)) {
+			if attempt < mostAttempts && (refused || connector.Sleep(ctx, time.Second)) {
 				continue
 			}
 		}
@@ -170,16 +170,6 @@ func (s *source) logSnapshot(ctx context.Context, names []change.Name) (*snapsho
 			snap.Close()
 			return nil, err
 		}
-	}
-}
-
-// pause reports false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 
@@ -244,7 +234,8 @@ func (s *snapshot) open(ctx context.Context, locked []change.Name) (from place, 
 // logs one first, and with a replica to wait for commits it seconds later.
 func (s *source) awaitCommits(ctx context.Context, p place) error {
 	var owned []string
-	for wait, first := time.Duration(0), true; pause(ctx, wait); wait, first = min(2*wait+time.Millisecond, time.Second), false {
+	start := time.Now()
+	for wait, first := time.Duration(0), true; connector.Sleep(ctx, wait); wait, first = min(2*wait+time.Millisecond, time.Second), false {
 		end, err := s.end(ctx)
 		if err != nil {
 			return err
@@ -275,6 +266,9 @@ func (s *source) awaitCommits(ctx context.Context, p place) error {
 		}
 		if err != nil || len(owned)+ongoing == 0 {
 			return err
+		} else if time.Since(start) > s.Timeout {
+			return connector.Problemf(connector.Transient, "a copy cannot begin while a transaction on %s is logged but not committed, or a session has set gtid_next", s.Address()).
+				Fixf("look for it in SHOW PROCESSLIST")
 		}
 	}
 	return ctx.Err()

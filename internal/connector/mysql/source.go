@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -31,9 +32,10 @@ type source struct {
 
 // described is a definition, and what it was made from.
 type described struct {
-	table *change.Table
-	text  string
-	above []edge
+	table  *change.Table
+	text   string
+	above  []edge
+	merged bool
 	// since is a mark by which the log shows whatever led to this definition.
 	since uint64
 }
@@ -114,11 +116,15 @@ func (s *source) Describe(ctx context.Context, names []change.Name) (map[change.
 	if err != nil {
 		return nil, err
 	}
+	merges, err := s.merges(ctx, shown)
+	if err != nil {
+		return nil, err
+	}
 	tables, changed := make(map[change.Name]*change.Table, len(names)), map[string]*described{}
 	s.cache.Lock()
 	for _, name := range names {
-		d := &described{text: shown[name].text, above: above(name, shown)}
-		if known := s.known[name]; known != nil && known.text == d.text && reflect.DeepEqual(known.above, d.above) {
+		d := &described{text: shown[name].text, above: above(name, shown), merged: merges != "" && strings.Contains(merges, ident(name.Table))}
+		if known := s.known[name]; known != nil && known.text == d.text && known.merged == d.merged && reflect.DeepEqual(known.above, d.above) {
 			tables[name] = known.table
 		} else if d.text != "" || shown[name].denied {
 			changed[name.Table] = d
@@ -145,9 +151,33 @@ func (s *source) Describe(ctx context.Context, names []change.Name) (map[change.
 	for table, t := range read {
 		name, d := change.Name{Schema: s.schema, Table: table}, changed[table]
 		d.table, d.since = s.define(name, t, d.above), since
+		if d.merged && t.engine == "MyISAM" {
+			d.table.Unlogged = "a MERGE table writes to it under another name"
+		}
 		s.known[name], tables[name] = d, d.table
 	}
 	return tables, nil
+}
+
+// merges returns the lists of tables that MERGE tables unite, if any of the given could be among them.
+func (s *source) merges(ctx context.Context, tables map[change.Name]shown) (unions string, err error) {
+	if !slices.ContainsFunc(slices.Collect(maps.Values(tables)), func(t shown) bool { return strings.Contains(t.text, ") ENGINE=MyISAM") }) {
+		return "", nil
+	}
+	rows, err := s.query(ctx, "SELECT table_schema, table_name FROM information_schema.tables WHERE table_schema = database() AND engine = 'MRG_MYISAM'")
+	if len(rows) == 0 {
+		return "", err
+	}
+	var names []change.Name
+	for _, r := range rows {
+		names = append(names, change.Name{Schema: r[0], Table: r[1]})
+	}
+	tables, err = s.show(ctx, names)
+	for _, t := range tables {
+		_, union, _ := strings.Cut(t.text, " UNION=")
+		unions += union
+	}
+	return unions, err
 }
 
 // forget has a table read anew, as it may have changed while it was being read.

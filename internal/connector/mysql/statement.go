@@ -193,12 +193,16 @@ func (d *decoder) changesRows(ctx context.Context, s statement) error {
 			return err
 		}
 		d.indirect = map[string]bool{}
+		var near []string
 		for name := range d.tables {
-			if !d.indirect[name.Schema] {
-				d.indirect[name.Schema] = true
+			near = append(near, name.Schema)
+		}
+		for ; len(near) > 0; near = near[1:] {
+			if !d.indirect[near[0]] {
+				d.indirect[near[0]] = true
 				for _, r := range rows {
-					if mentions(r[1], name.Schema) {
-						d.indirect[d.source.fold(r[0])] = true
+					if mentions(r[1], near[0]) {
+						near = append(near, d.source.fold(r[0]))
 					}
 				}
 			}

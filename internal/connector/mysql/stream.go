@@ -35,7 +35,7 @@ func (s *source) Read(ctx context.Context, p change.Position, backlog uint64, ta
 // read streams from a place. It ends without an error at the mark until.
 func (s *source) read(ctx context.Context, from place, until uint64, b connector.Bundler, tables []connector.Watch) (*stream, error) {
 	st := &stream{decoder: newDecoder(s, b, tables), prepared: map[string]*spool{}}
-	st.reader = &groups{at: from, wanted: st.wanted}
+	st.reader = &groups{at: from, wanted: st.wanted, anonymous: from.GTIDs == ""}
 	st.Token = func() string { return st.reader.place().token() }
 	ctx, st.cancel = context.WithCancel(ctx)
 	if err := st.reader.open(ctx, s); err != nil {

@@ -22,13 +22,13 @@ var (
 	typeParts  = regexp.MustCompile(`(?s)^(\w+)(?:\((\d+)(?:,(\d+))?\)|\(('.*')\))?(.*?)(?: CHARACTER SET (\w+) COLLATE (\w+))?$`)
 	quotedText = regexp.MustCompile(`'(?:[^']|'')*'`)
 	// displayWidth is what MariaDB prints and MySQL does not. TINYINT(1) stands for a boolean.
-	displayWidth = regexp.MustCompile(`^(?:(tinyint)\([2-9]\)|((?:small|medium|big|)int|year)\(\d+\))( unsigned)?$`)
+	displayWidth = regexp.MustCompile(`^(?:(tinyint)\([2-9]\)|((?:small|medium|big|)int)\(\d+\)|(year)\(4\))( unsigned)?$`)
 	unescaper    = strings.NewReplacer(`\\`, `\`, `\0`, "\x00", `\n`, "\n", `\r`, "\r", `\Z`, "\x1a")
 )
 
 // nativeOf spells a column's type from what the catalog shows, for a session without backslash escapes.
 func nativeOf(shown, charset, collation string) string {
-	native := displayWidth.ReplaceAllString(unescaper.Replace(shown), "$1$2$3")
+	native := displayWidth.ReplaceAllString(unescaper.Replace(shown), "$1$2$3$4")
 	if charset != "" {
 		native += " CHARACTER SET " + charset + " COLLATE " + collation
 	}
@@ -146,5 +146,5 @@ func defaultOf(t columnType, shown, extra string, maria bool) (sql string, opaqu
 		sql = sqltarget.String(shown)
 	}
 	// The catalog rounds a float, and has ? for characters past the first 65,536.
-	return sql, t.name == "float" && sql != "0" || strings.Contains(sql, "?")
+	return sql, (t.name == "float" || t.name == "double" && t.size > 0) && strings.Trim(sql, "0.") != "" || strings.Contains(sql, "?")
 }

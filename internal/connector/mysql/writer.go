@@ -13,6 +13,9 @@ import (
 // lenientMode is the SQL mode of a writer but for its strictness.
 const lenientMode = "NO_BACKSLASH_ESCAPES,ALLOW_INVALID_DATES,ANSI_QUOTES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION"
 
+// The statements that switch between the two.
+const beLenient, beStrict = "SET sql_mode = '" + lenientMode + "';", "SET sql_mode = '" + lenientMode + ",STRICT_ALL_TABLES';"
+
 const writerSettings = "," + lenientMode + ",STRICT_ALL_TABLES', foreign_key_checks = 0, unique_checks = 1, default_storage_engine = InnoDB, innodb_lock_wait_timeout = 3600"
 
 // writer is a connection to a target. It sends rows as constants, many
@@ -143,8 +146,8 @@ func (w *writer) appendRows(stmt int, s *sqltarget.Stmt, rows []int32) (taken in
 		return taken
 	}
 	// Only a lenient session stores an ENUM's stand-in for a wrong label, with one warning for each.
-	w.sql = slices.Insert(w.sql, start, []byte("SET sql_mode = '"+lenientMode+"';")...)
-	w.sql = append(w.sql, "SET sql_mode = '"+lenientMode+",STRICT_ALL_TABLES';"...)
+	w.sql = slices.Insert(w.sql, start, []byte(beLenient)...)
+	w.sql = append(w.sql, beStrict...)
 	w.parts = append(w.parts, part{stmt, -1}, part{stmt, invalid}, part{stmt, -1})
 	return taken
 }
@@ -165,7 +168,7 @@ func (w *writer) send(ctx context.Context, size, parts int, counts []int64) (fai
 		done++
 	}})
 	if failed = w.parts[min(done, parts-1)].stmt; err != nil && w.parts[min(done, parts-1)].warnings > 0 {
-		_, _ = w.Query(ctx, "SET sql_mode = '"+lenientMode+",STRICT_ALL_TABLES'") // if this fails, so does the next call
+		_, _ = w.Query(ctx, beStrict) // if this fails, so does the next call
 	}
 	// Even a strict server only warns of some changes, such as rounding and cut spaces.
 	if warned >= 0 && !connector.Is(err, connector.Transient) {

@@ -35,7 +35,7 @@ func (s *source) await(ctx context.Context, xid uint32) error {
 		// The commit may be waiting for this very stream.
 		if err := s.checkStandbys(steady); err != nil {
 			return err
-		} else if !sleep(ctx, pause) {
+		} else if !connector.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
 	}

@@ -25,7 +25,7 @@ const maxName = 63
 
 func (d *dialect) Traits() sqltarget.Traits {
 	return sqltarget.Traits{
-		Engine: engine, MaxName: maxName, Small: 32, Slice: 2000, Savepoints: true, Together: true, NonASCII: "octet_length(%s) > length(%[1]s)",
+		Engine: engine, MaxName: maxName, Small: 32, Slice: 2000, Savepoints: true, Together: true,
 		Begin: []string{"BEGIN", "SET CONSTRAINTS ALL DEFERRED"}, Settle: []string{"SET CONSTRAINTS ALL IMMEDIATE"},
 		BeforeMerge: []string{"SET LOCAL enable_seqscan = on"}, AfterMerge: []string{"SET LOCAL enable_seqscan = off"},
 		RowID: []string{"tableoid", "ctid"}, Override: " OVERRIDING SYSTEM VALUE", Raw: portableBinary.MatchString,

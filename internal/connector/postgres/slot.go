@@ -29,7 +29,7 @@ func (s server) reportBlockers(ctx context.Context, waiter *conn, doing string) 
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for wait := time.Second; sleep(ctx, wait); wait = min(4*wait, time.Minute) {
+		for wait := time.Second; connector.Sleep(ctx, wait); wait = min(4*wait, time.Minute) {
 			c, err := s.connect(ctx, reading)
 			if err != nil {
 				continue
@@ -50,16 +50,6 @@ func (s server) reportBlockers(ctx context.Context, waiter *conn, doing string) 
 	return func() {
 		cancel()
 		<-done
-	}
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 
@@ -130,7 +120,7 @@ func (s *source) evict(ctx context.Context) error {
 		} else if len(rows) == 0 {
 			return err
 		}
-		sleep(ctx, 10*time.Millisecond)
+		connector.Sleep(ctx, 10*time.Millisecond)
 	}
 	return connector.Problemf(connector.Transient, "another process holds the replication slot %s on %s", s.slot, s.Address()).
 		Fixf("stop it, or SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = '%s'", s.slot)

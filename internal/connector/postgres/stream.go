@@ -179,7 +179,7 @@ func (st *stream) report(ctx context.Context) {
 		case <-ctx.Done():
 		case <-st.wake:
 			// A server that is shutting down asks again as fast as it is answered.
-			sleep(ctx, 5*time.Millisecond)
+			connector.Sleep(ctx, 5*time.Millisecond)
 		case <-tick.C:
 			reply = 1
 		}

@@ -22,7 +22,7 @@ type dialect struct {
 
 func (dialect) Traits() sqltarget.Traits {
 	return sqltarget.Traits{
-		Engine: engine, Begin: []string{"BEGIN IMMEDIATE"}, RowID: []string{"_rowid_"}, Strict: " OR ABORT", NonASCII: "octet_length(%s) > length(%[1]s)",
+		Engine: engine, Begin: []string{"BEGIN IMMEDIATE"}, RowID: []string{"_rowid_"}, Strict: " OR ABORT",
 		File: true, FoldTables: true, FoldColumns: true, AnyDate: true, OneWriter: true, InlineKey: true, Savepoints: true,
 	}
 }

@@ -170,11 +170,12 @@ func (t *Target) retyped(was, now *change.Table, c change.Column) bool {
 
 // reindex returns the statements that drop the indexes which now lacks, and the indexes that it has gained.
 func (t *Target) reindex(ctx context.Context, was, now *change.Table, refill bool) (drops []string, added []change.Index, _ error) {
+	had, has := was.Indexes, now.Indexes
 	if !t.native(now) {
-		return nil, nil, nil
+		had, has = t.linkIndexes(was), t.linkIndexes(now)
 	}
-	for _, index := range was.Indexes {
-		if !slices.ContainsFunc(now.Indexes, func(i change.Index) bool { return i == index || !refill && i.Name == index.Name }) {
+	for _, index := range had {
+		if !slices.ContainsFunc(has, func(i change.Index) bool { return i == index || !refill && i.Name == index.Name }) {
 			drop, err := t.dialect.Unindex(ctx, t.conn, now, index)
 			if err != nil {
 				return nil, nil, err
@@ -182,7 +183,7 @@ func (t *Target) reindex(ctx context.Context, was, now *change.Table, refill boo
 			drops = append(drops, drop...)
 		}
 	}
-	return drops, slices.DeleteFunc(slices.Clone(now.Indexes), func(i change.Index) bool { return slices.Contains(was.Indexes, i) }), nil
+	return drops, slices.DeleteFunc(slices.Clone(has), func(i change.Index) bool { return slices.Contains(had, i) }), nil
 }
 
 func (t *Target) wouldLoseExtras(was, now *change.Table) error {

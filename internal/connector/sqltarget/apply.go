@@ -31,7 +31,23 @@ func (t *Target) applyBundle(ctx context.Context, batches []*change.Batch, care 
 			t.reached = append(t.reached, b.Table)
 		}
 	}
-	return t.apply(ctx, batches, care)
+	if len(t.reached)+len(t.doubts) == 0 {
+		return t.apply(ctx, batches, care)
+	}
+	err := t.writeRows(ctx)
+	if err == nil {
+		err = t.raiseDoubts(ctx, batches)
+	}
+	if err == nil {
+		err = t.apply(ctx, batches, care)
+	}
+	if err == nil {
+		err = t.checkDoubts(ctx, false)
+	}
+	for _, d := range t.doubts {
+		d.due = false
+	}
+	return err
 }
 
 func (t *Target) apply(ctx context.Context, batches []*change.Batch, care connector.Care) error {

@@ -42,6 +42,7 @@ func (t *Target) applyCascading(ctx context.Context, batches []*change.Batch, ca
 	if err := t.applyPlain(ctx, others, care); err != nil {
 		return err
 	}
+	c := &cascader{Target: t, levels: map[string]bool{}}
 	for moves := interleave(reached); len(moves) > 0; {
 		n, cascade := 1, moves[0].op() >= change.Sweep
 		for n < len(moves) && cascade == (moves[n].op() >= change.Sweep) {
@@ -49,7 +50,7 @@ func (t *Target) applyCascading(ctx context.Context, batches []*change.Batch, ca
 		}
 		var err error
 		if cascade {
-			err = t.cascade(moves[:n])
+			err = c.cascade(ctx, moves[:n])
 		} else {
 			err = t.applyPlain(ctx, gather(moves[:n]), care)
 		}
@@ -59,6 +60,9 @@ func (t *Target) applyCascading(ctx context.Context, batches []*change.Batch, ca
 		if err != nil {
 			return err
 		}
+	}
+	for name := range c.levels {
+		t.dropTemporary(name)
 	}
 	return nil
 }
@@ -101,11 +105,18 @@ func sweepOf(m move) *sweep {
 	return s
 }
 
-// cascade queues adjacent cascades. Those that delete or set NULL give the same
-// result in any order, so they go as sets.
-func (t *Target) cascade(moves []move) error {
+// cascader applies the cascades of one call.
+type cascader struct {
+	*Target
+	// levels are the temporary tables made so far. Each holds the keys of the rows
+	// that a cascade has just changed, for the tables below to follow.
+	levels map[string]bool
+}
+
+// cascade queues adjacent cascades, those of one form as a set where their order cannot matter.
+func (c *cascader) cascade(ctx context.Context, moves []move) error {
 	var sweeps []*sweep
-	open := 0
+	open, commute := 0, c.commute()
 	for _, m := range moves {
 		s := sweepOf(m)
 		at := slices.IndexFunc(sweeps[open:], func(o *sweep) bool {
@@ -113,7 +124,7 @@ func (t *Target) cascade(moves []move) error {
 		})
 		switch {
 		case len(s.find) == 0:
-		case len(s.values) > 0:
+		case len(s.values) > 0 || !commute:
 			sweeps = append(sweeps, s)
 			open = len(sweeps)
 		case at >= 0:
@@ -123,148 +134,196 @@ func (t *Target) cascade(moves []move) error {
 		}
 	}
 	for _, s := range sweeps {
-		if err := t.sweep(s); err != nil {
+		tb, err := c.layout(s.batch.Table)
+		if err != nil {
+			return err
+		}
+		reassign, rows := len(s.values)+len(s.nulls) > 0, slices.Clone(s.rows)
+		if reassign {
+			for _, row := range s.rows {
+				rows = append(rows, row-1)
+			}
+		}
+		if _, p := tb.misfit(s.batch, rows); p != nil {
+			return connector.Problemf(connector.Stale, "a foreign key changed its rows by a value that the target cannot hold").In(tb.def.Name)
+		}
+		root := reach{table: tb, find: s.find, given: tb.params(s.find, reassign), cols: slices.Concat(s.values, s.nulls)}
+		for _, p := range tb.params(s.values, false) {
+			root.set = append(root.set, &p)
+		}
+		root.set = append(root.set, make([]*Param, len(s.nulls))...)
+		if err := c.descend(ctx, s, root, nil); err != nil {
+			return err
+		}
+	}
+	return c.checkDoubts(ctx, true)
+}
+
+// commute reports whether no link sets a column to NULL that another finds rows by.
+func (c *cascader) commute() bool {
+	for _, def := range c.reached {
+		for i, link := range def.Links {
+			uses := func(names []string) bool {
+				return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(link.Columns, name) })
+			}
+			for _, other := range c.reached {
+				for j, next := range other.Links {
+					if (link.OnDelete == change.SetNull || link.OnUpdate == change.SetNull) &&
+						(other == def && i != j && uses(next.Columns) || next.Parent == def.Name && uses(next.To)) {
+						return false
+					}
+				}
+			}
+		}
+	}
+	return true
+}
+
+// reach is the rows of one table that a cascade changes: those whose columns
+// find equal the given cells, or else a row of a level.
+type reach struct {
+	*table
+	find  []int
+	given []Param
+	level string
+	// set holds the new values of the columns cols, nil for NULL. Without any, the rows go.
+	cols []int
+	set  []*Param
+}
+
+// queue adds a statement on r's rows, with the parameters that it uses.
+func (c *cascader) queue(s *sweep, r reach, sets bool, got *int64, sql func(set []string, from, where string) string) {
+	params := slices.Clone(r.given)
+	for _, p := range r.set {
+		if p != nil && sets {
+			params = append(params, *p)
+		}
+	}
+	many := len(s.rows) > 1 && len(params) > 0
+	from, exprs := c.dialect.Input(params, many)
+	values, rest := exprs[:len(r.given)], exprs[len(r.given):]
+	if r.level != "" {
+		from, values = r.level+" AS p", aliases("p.", len(r.find))
+	}
+	set := slices.Repeat([]string{"NULL"}, len(r.set))
+	for i, p := range r.set {
+		if p != nil && sets {
+			set[i], rest = rest[0], rest[1:]
+		}
+	}
+	stmt := Stmt{SQL: sql(set, from, r.refers(r.find, values))}
+	if len(params) > 0 {
+		stmt = Stmt{Template: &Template{SQL: stmt.SQL, Params: params, Many: many}, Batch: s.batch, Rows: s.rows}
+	}
+	c.push(stmt, step{table: r.table, want: -1, got: got})
+}
+
+// descend changes r's rows, and then those below them. The path is the tables above.
+func (c *cascader) descend(ctx context.Context, s *sweep, r reach, path []*table) error {
+	path = append(path, r.table)
+	var below []reach
+	circular := false
+	for _, child := range c.reached {
+		for _, link := range child.Links {
+			tb, err := c.layout(child)
+			if err != nil {
+				return err
+			}
+			next, to, ok := r.through(link, tb)
+			// The source refuses an update that comes back to a table.
+			if !ok || len(r.cols) > 0 && slices.Contains(path, tb) && slices.ContainsFunc(r.set, func(p *Param) bool { return p != nil }) {
+				continue
+			}
+			next.level = "millrace_level_" + Digest(fmt.Sprint(len(path), to), r.quoted)
+			if !slices.ContainsFunc(below, func(o reach) bool { return o.level == next.level }) {
+				c.fill(s, r, next.level, to)
+			}
+			below, circular = append(below, next), circular || slices.Contains(path, tb)
+		}
+	}
+	var changed int64
+	c.queue(s, r, true, &changed, func(set []string, from, where string) string {
+		if len(r.cols) > 0 {
+			return r.updateSQL(r.cols, set, from, where)
+		} else if r.level != "" && r.traits.File { // SQLite has no USING
+			return r.deleteSQL("", "("+strings.Join(r.names("t.", r.find), ", ")+") IN (SELECT * FROM "+r.level+") AND EXISTS (SELECT 1 FROM "+from+" WHERE "+where+")")
+		}
+		return r.deleteSQL(from, where)
+	})
+	// Only a circle of links needs an answer from the server, to end.
+	if circular {
+		if err := c.flush(ctx); err != nil || changed == 0 {
+			return err
+		}
+	}
+	for _, next := range below {
+		if err := c.descend(ctx, s, next, path); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// reach is the rows of one table that a cascade changes: those whose columns
-// find equal some values, which may be read from a relation.
-type reach struct {
-	*table
-	find   []int
-	from   string
-	values []string
-	also   string
-	nested bool
-	// set holds the new values of the columns cols; without any, the rows go.
-	cols []int
-	set  []string
+// fill keeps some columns of r's rows in a level.
+func (c *cascader) fill(s *sweep, r reach, level string, cols []int) {
+	if c.levels[level] {
+		c.run("DELETE FROM " + level)
+	} else {
+		c.levels[level] = true
+		c.createTemporary(level, r.table, cols)
+	}
+	c.queue(s, r, false, nil, func(_ []string, from, where string) string {
+		return "INSERT INTO " + level + " SELECT " + strings.Join(r.names("t.", cols), ", ") + " FROM " + r.quoted + " AS t" + clause(",", from) + " WHERE " + where
+	})
 }
 
-// mostStatements bounds one cascade, whose paths may multiply. The source
-// itself gives up below a depth of deepestCascade.
-const mostStatements, deepestCascade = 200, 15
-
-func (t *Target) sweep(s *sweep) error {
-	tb, err := t.layout(s.batch.Table)
-	if err != nil {
-		return err
+// through returns the rows of a child that the change of r's rows reaches, and the columns that they refer to.
+func (r reach) through(link change.Link, child *table) (next reach, to []int, ok bool) {
+	next = reach{table: child, find: child.def.Places(link.Columns)}
+	if to = r.def.Places(link.To); link.Parent != r.def.Name || to == nil {
+		return next, nil, false
 	}
-	reassign, rows := len(s.values)+len(s.nulls) > 0, slices.Clone(s.rows)
-	if reassign {
-		for _, row := range s.rows {
-			rows = append(rows, row-1)
+	for i, col := range to {
+		if at := slices.Index(r.cols, col); at >= 0 {
+			next.cols, next.set = append(next.cols, next.find[i]), append(next.set, r.set[at])
 		}
 	}
-	if _, p := tb.misfit(s.batch, rows); p != nil {
-		return connector.Problemf(connector.Stale, "a foreign key changed its rows by a value that the target cannot hold").In(tb.def.Name)
-	}
-	params := append(tb.params(s.find, reassign), tb.params(s.values, false)...)
-	many := len(s.rows) > 1
-	from, exprs := t.dialect.Input(params, many)
-	root := reach{table: tb, find: s.find, from: from, values: exprs[:len(s.find)], cols: slices.Concat(s.values, s.nulls)}
-	root.set = slices.Concat(exprs[len(s.find):], slices.Repeat([]string{"NULL"}, len(s.nulls)))
-
-	// Every statement has to use every parameter, if only for its type.
-	for _, value := range exprs[len(s.find):] {
-		root.also += " AND " + value + " IS NOT NULL"
-	}
-
-	count := 0
-	queue := func(r reach, sql string, want int64) {
-		count++
-		t.push(Stmt{Template: &Template{SQL: sql, Params: params, Many: many}, Batch: s.batch, Rows: s.rows}, step{table: r.table, want: want})
-	}
-	var descend func(r reach, depth int) error
-	descend = func(r reach, depth int) error {
-		if guard := r.guard(); guard != "" {
-			queue(r, guard, 0)
-		}
-		// The rows further down go first, while those that lead to them are there.
-		for _, child := range t.reached {
-			for _, link := range child.Links {
-				if link.Parent != r.def.Name || depth == deepestCascade {
-					continue
-				}
-				below, err := t.layout(child)
-				if err != nil {
-					return err
-				} else if count > mostStatements {
-					return connector.Problemf(connector.Stale, "its cascading foreign keys have too many paths to follow").In(tb.def.Name)
-				}
-				if next, ok := r.through(link, below); ok {
-					if err := descend(next, depth+1); err != nil {
-						return err
-					}
-				}
-			}
-		}
-		queue(r, r.sql(), -1)
-		return nil
-	}
-	return descend(root, 1)
-}
-
-// through returns the rows of a child that the change of r's rows reaches, if it reaches any.
-func (r reach) through(link change.Link, child *table) (next reach, ok bool) {
-	next = reach{table: child, nested: true}
-	var list []string
-	for i, name := range link.To {
-		to, col := r.def.Column(name), child.def.Column(link.Columns[i])
-		if to < 0 {
-			return next, false
-		}
-		alias := fmt.Sprint("k", i)
-		list = append(list, r.names("t.", []int{to})[0]+" AS "+alias)
-		next.find, next.values = append(next.find, col), append(next.values, "p."+alias)
-		if at := slices.Index(r.cols, to); at >= 0 {
-			next.cols, next.set = append(next.cols, col), append(next.set, r.set[at])
-		}
-	}
-	next.from = "(SELECT DISTINCT " + strings.Join(list, ", ") + " FROM " + r.quoted + " AS t" + clause(",", r.from) + " WHERE " + r.where() + ") AS p"
 	action := link.OnDelete
 	if len(r.cols) > 0 {
 		action = link.OnUpdate
 	}
 	ok = action != "" && (len(r.cols) == 0 || len(next.cols) > 0)
 	if action == change.SetNull {
-		next.cols, next.set = next.find, slices.Repeat([]string{"NULL"}, len(next.find))
+		next.cols, next.set = next.find, make([]*Param, len(next.find))
 	}
-	return next, ok
+	return next, to, ok
 }
 
-func (r reach) where() string { return r.match(r.find, r.values) + r.also }
-
-func (r reach) sql() string {
-	switch {
-	case len(r.cols) > 0:
-		return r.updateSQL(r.cols, r.set, r.from, r.where())
-	case r.nested && r.traits.MySQL == nil:
-		return r.deleteSQL("", "EXISTS (SELECT 1 FROM "+r.from+" WHERE "+r.where()+")")
+// aliases names the columns of a temporary table.
+func aliases(prefix string, count int) []string {
+	names := make([]string, count)
+	for i := range names {
+		names[i] = fmt.Sprint(prefix, "k", i)
 	}
-	return r.deleteSQL(r.from, r.where())
+	return names
 }
 
-// guard returns a statement that touches the rows which the source may take
-// for equal to the values while the target does not, or "" if there can be none.
-func (r reach) guard() string {
-	terms, needed := r.names("t.", r.find), false
-	for i, col := range r.find {
-		c := r.def.Columns[col]
-		loose := slices.ContainsFunc(r.def.Links, func(l change.Link) bool { return l.Loose && slices.Contains(l.Columns, c.Name) })
-		if !loose || c.Type.Kind != change.Text || r.to[col].Type.Kind != change.Text || r.native(r.def) && r.asWanted(r.def, c, r.to[col]) {
-			terms[i] = r.match([]int{col}, r.values[i:])
-			continue
-		}
-		needed = true
-		terms[i] = fmt.Sprintf("(lower(rtrim(%s)) = lower(rtrim(%s)) OR %s OR %s)", terms[i], r.values[i],
-			fmt.Sprintf(r.traits.NonASCII, terms[i]), fmt.Sprintf(r.traits.NonASCII, r.values[i]))
+// createTemporary queues an empty table with the types of some columns.
+func (s *session) createTemporary(name string, tb *table, cols []int) {
+	terms := tb.names("", cols)
+	for i, alias := range aliases("", len(cols)) {
+		terms[i] += " AS " + alias
 	}
-	if !needed {
-		return ""
+	if s.traits.MySQL != nil { // where one outlasts a rollback
+		s.dropTemporary(name)
 	}
-	return r.updateSQL(r.find[:1], r.names("t.", r.find[:1]), r.from, strings.Join(terms, " AND ")+" AND NOT ("+r.where()+")")
+	s.run("CREATE TEMPORARY TABLE " + name + " AS SELECT " + strings.Join(terms, ", ") + " FROM " + tb.quoted + " WHERE 1 = 0")
+}
+
+func (s *session) dropTemporary(name string) {
+	if s.traits.MySQL != nil { // where any other DROP commits
+		s.run("DROP TEMPORARY TABLE IF EXISTS " + name)
+	} else {
+		s.run("DROP TABLE " + name)
+	}
 }

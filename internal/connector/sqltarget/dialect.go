@@ -83,8 +83,6 @@ type Traits struct {
 	// Slice is the most rows that one UPDATE or DELETE should get, or zero. A
 	// server works on one slice while the next is encoded and sent.
 	Slice int
-	// NonASCII is the format of the condition that a text has other characters.
-	NonASCII string
 	// FoldTables and FoldColumns mean that names are equal in any case.
 	FoldTables, FoldColumns bool
 	// AnyDate means that a date column takes dates outside the calendar.

@@ -145,8 +145,6 @@ func (t *Target) alterEagerly(ctx context.Context, was *change.Table, next *conn
 	empty := refill && (rekey || slices.ContainsFunc(now.Columns, func(c change.Column) bool { return t.retyped(was, now, c) }))
 	if empty && site.extras() {
 		return t.wouldLoseExtras(was, now)
-	} else if empty {
-		stmts = append(stmts, "DELETE FROM "+t.dialect.Quote(place))
 	}
 	clauses := t.columnClauses(was, now, refill, empty)
 	if rekey && site.KeyName != "" {
@@ -155,7 +153,16 @@ func (t *Target) alterEagerly(ctx context.Context, was *change.Table, next *conn
 	if rekey && len(now.Key) > 0 {
 		clauses = append(clauses, "ADD "+t.traits.MySQL.Key(now, nil))
 	}
-	if err := t.redefine(ctx, next, append(stmts, "ALTER TABLE "+t.dialect.Quote(place)+" "+strings.Join(clauses, ", "))...); err != nil {
+	alter := func(n change.Name) string {
+		return "ALTER TABLE " + t.dialect.Quote(n) + " " + strings.Join(clauses, ", ")
+	}
+	if empty {
+		// The rows go only once the change has worked on an empty twin.
+		twin := t.twin()
+		drop := "DROP TABLE IF EXISTS " + t.dialect.Quote(twin)
+		stmts = append(stmts, drop, "CREATE TABLE "+t.dialect.Quote(twin)+" LIKE "+t.dialect.Quote(place), alter(twin), drop, "DELETE FROM "+t.dialect.Quote(place))
+	}
+	if err := t.redefine(ctx, next, append(stmts, alter(place))...); err != nil {
 		return cannotFollow(place, err)
 	} else if !refill {
 		return nil
@@ -170,6 +177,8 @@ func (t *Target) alterEagerly(ctx context.Context, was *change.Table, next *conn
 	t.hold()
 	return t.flush(ctx)
 }
+
+func (s *shared) twin() change.Name { return s.dialect.Own("stage_" + Digest(s.sync)) }
 
 // columnClauses spells the changes of columns.
 func (t *Target) columnClauses(was, now *change.Table, refill, empty bool) (clauses []string) {
@@ -193,7 +202,12 @@ func (t *Target) columnClauses(was, now *change.Table, refill, empty bool) (clau
 			if moved, last = moved || at < last, at; !moved {
 				position = ""
 			}
-			if kept != nil && (kept.Generated || !moved && old.Name == c.Name && c.NotNull == kept.NotNull && old.Default == c.Default && old.Identity == c.Identity && old.Hidden == c.Hidden) {
+			same := kept != nil && (kept.Generated || !moved && (c.NotNull == kept.NotNull || c.NotNull == old.NotNull && !slices.Contains(was.Key, at)) &&
+				(!t.native(now) || t.traits.MySQL.Attributes(was, old) == t.traits.MySQL.Attributes(now, now.Columns[i])))
+			if same && old.Name != c.Name {
+				clauses = append(clauses, "RENAME COLUMN "+Ident(old.Name)+" TO "+Ident(c.Name))
+			}
+			if same {
 				continue
 			} else if kept != nil {
 				want.Native = kept.Native

@@ -69,9 +69,9 @@ func fit(from, to change.Type) Test {
 			return ""
 		}
 	case change.Bool:
-		return unless("is neither 0 nor 1", func(v []byte) bool { return string(v) == "0" || string(v) == "1" })
+		return Unless("is neither 0 nor 1", func(v []byte) bool { return string(v) == "0" || string(v) == "1" })
 	case change.Int:
-		return unless(fmt.Sprintf("is no integer of %d bytes", to.Size), func(v []byte) bool {
+		return Unless(fmt.Sprintf("is no integer of %d bytes", to.Size), func(v []byte) bool {
 			_, err := strconv.ParseInt(string(v), 10, 8*to.Size)
 			return err == nil
 		})
@@ -79,20 +79,20 @@ func fit(from, to change.Type) Test {
 		if to.Size == 0 {
 			return nil
 		}
-		return unless(fmt.Sprintf("needs more than %d digits with %d after the point", to.Size, to.Scale),
+		return Unless(fmt.Sprintf("needs more than %d digits with %d after the point", to.Size, to.Scale),
 			func(v []byte) bool { return fitsDecimal(v, to) })
 	case change.Float:
-		return unless("would be rounded as a floating-point number", func(v []byte) bool { return fitsFloat(v, 8*to.Size) })
+		return Unless("would be rounded as a floating-point number", func(v []byte) bool { return fitsFloat(v, 8*to.Size) })
 	case change.Mixed:
 		if from.Kind != change.Decimal {
 			return nil
 		}
-		return unless("would be rounded as a floating-point number", func(v []byte) bool {
+		return Unless("would be rounded as a floating-point number", func(v []byte) bool {
 			_, err := strconv.ParseInt(string(v), 10, 64)
 			return err == nil || fitsFloat(v, 64)
 		})
 	case change.Time, change.Duration, change.Timestamp, change.TimestampTZ:
-		return unless(fmt.Sprintf("has more than %d digits of a second", to.Scale), func(v []byte) bool {
+		return Unless(fmt.Sprintf("has more than %d digits of a second", to.Scale), func(v []byte) bool {
 			_, fraction, _ := bytes.Cut(v, []byte("."))
 			fraction = fraction[:len(fraction)-len(bytes.TrimLeft(fraction, "0123456789"))]
 			return len(bytes.TrimRight(fraction, "0")) <= to.Scale
@@ -124,7 +124,8 @@ func calendar(v []byte) string {
 
 const noDate = "has a date that the calendar lacks: "
 
-func unless(reason string, ok func([]byte) bool) Test {
+// Unless makes a Test that gives a reason for the values that are not ok.
+func Unless(reason string, ok func([]byte) bool) Test {
 	return func(v []byte) string {
 		if ok(v) {
 			return ""

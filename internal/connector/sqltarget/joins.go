@@ -62,8 +62,8 @@ func (s *session) removeJoined(tb *table, b *change.Batch, rows []int32, counted
 		s.push(Stmt{SQL: fmt.Sprintf(format, args...)}, step{table: tb, want: int64(want)})
 	}
 	// A rollback leaves temporary tables behind.
-	drop := "DROP TEMPORARY TABLE IF EXISTS " + given + ", " + counts + ", " + matches
-	s.run(drop)
+	const scratch = given + ", " + counts + ", " + matches
+	s.dropTemporary(scratch)
 	run(-1, "CREATE TEMPORARY TABLE %s AS SELECT %s FROM %s WHERE 1 = 0", given, strings.Join(tb.names("", tb.identity), ", "), tb.quoted)
 	s.push(Stmt{Template: tb.insertInto(given, tb.identity, true), Batch: b, Rows: rows}, step{table: tb, want: -1})
 	run(-1, "CREATE TEMPORARY TABLE %s (millrace_x BINARY(32) PRIMARY KEY) AS SELECT %s AS millrace_x, count(*) AS millrace_n FROM %s AS t GROUP BY 1", counts, text, given)
@@ -72,5 +72,5 @@ func (s *session) removeJoined(tb *table, b *change.Batch, rows []int32, counted
 	run(-1, "DELETE t FROM %s", join)
 	run(len(rows), "DELETE FROM %s WHERE NOT millrace_stays", matches)
 	run(-1, "INSERT INTO %s (%s) SELECT %[2]s FROM %s", tb.quoted, list, matches)
-	s.run(drop)
+	s.dropTemporary(scratch)
 }

@@ -37,6 +37,9 @@ func (s *shared) staged(def *change.Table) *Existing {
 		if kept := s.kept(def, c); kept != nil {
 			e.Columns[i].Native, e.Columns[i].Type, e.Columns[i].Cast = kept.Native, kept.Type, kept.Cast
 			e.Columns[i].Generated = e.Columns[i].Generated && kept.Generated
+			// A constraint that the source has dropped is dropped in the target too.
+			built := (*s.sites.Load())[def.Name].built
+			e.Columns[i].NotNull = kept.NotNull && (built == nil || !built.Columns[built.Counterpart(def, c)].NotNull && !slices.Contains(built.Key, built.Counterpart(def, c)))
 		}
 	}
 	return e
@@ -161,7 +164,9 @@ func (l *loader) Stage(ctx context.Context, def *change.Table, ranges []string) 
 			return err
 		}
 		l.forgetRanges(def)
-		l.define(l.dropStage(def), "CREATE TABLE "+l.dialect.Quote(l.stage(def))+" ("+l.columns(def)+")")
+		l.run(l.dropStage(def))
+		l.push(Stmt{SQL: "CREATE TABLE " + l.dialect.Quote(l.stage(def)) + " (" + l.columns(def) + ")"}, step{table: &table{def: def}, want: -1})
+		l.define()
 		for _, part := range append([]string{l.layoutRow(def), indexed}, ranges...) {
 			l.exec("INSERT INTO "+l.ranges+" VALUES ($1, $2, $3, 0)", l.sync, id(def.Name), part)
 		}

@@ -86,11 +86,18 @@ func (t *Target) divert(ctx context.Context, batches []*change.Batch) ([]*change
 			continue
 		}
 		rest[i] = &change.Batch{Table: b.Table}
+		swept := false
 		rowID := func(row int32) string { return Digest(string(b.AppendCells(nil, int(row), b.Table.Identity()))) }
 		for _, m := range interleave(batches[i : i+1]) {
 			if m.op() >= change.Sweep {
-				if len(t.lot.keys[source]) > 0 {
-					return nil, connector.Problemf(connector.Stale, "a foreign key changed its rows while some were parked").In(b.Table.Name)
+				// Parked changes can no longer be replayed, and what lies below their rows cannot be found.
+				if len(t.lot.keys[source]) > 0 && !swept {
+					if swept = true; slices.ContainsFunc(t.reached, func(child *change.Table) bool {
+						return slices.ContainsFunc(child.Links, func(l change.Link) bool { return l.Parent == b.Table.Name })
+					}) {
+						return nil, connector.Problemf(connector.Stale, "a cascade passed through it while some of its rows were parked").In(b.Table.Name)
+					}
+					t.exec("UPDATE "+t.parked+" SET shape = '' WHERE sync = $1 AND source = $2 AND shape <> ''", t.sync, source)
 				}
 				m.copyTo(rest[i])
 				continue
@@ -190,11 +197,11 @@ func (t *Target) applyParking(ctx context.Context, batches []*change.Batch) erro
 				return err
 			}
 			t.clear()
-			t.run("ROLLBACK TO millrace", "RELEASE millrace")
+			t.run("ROLLBACK TO millrace", "RELEASE SAVEPOINT millrace")
 			t.lot.keys = nil
 		}
 		if t.traits.Savepoints {
-			t.run("RELEASE millrace")
+			t.run("RELEASE SAVEPOINT millrace")
 			t.lot.refused = nil
 		}
 	}
@@ -209,6 +216,7 @@ func (t *Target) Unpark(ctx context.Context, def *change.Table) error {
 	if err := t.loadLot(ctx); err != nil {
 		return err
 	}
+	clear(t.doubts)
 	source, last := id(def.Name), strconv.FormatInt(t.serial, 10)
 	// The old entries move aside, so that only what is parked anew holds rows back.
 	aside := source + " retried"
@@ -227,7 +235,7 @@ func (t *Target) Unpark(ctx context.Context, def *change.Table) error {
 		all := &change.Batch{Table: def}
 		for _, row := range rows {
 			if row[1] != shapeID(def) {
-				return connector.Problemf(connector.Stale, "its columns changed after changes were parked").In(def.Name)
+				return connector.Problemf(connector.Stale, "its columns changed, or a cascade reached it, after changes were parked").In(def.Name)
 			}
 			b, err := decode(def, row[2])
 			if err != nil {

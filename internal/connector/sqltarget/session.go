@@ -26,6 +26,8 @@ type step struct {
 	// want is the number of rows that must change, or -1.
 	want  int64
 	fence bool
+	// got, if set, is told the number.
+	got *int64
 }
 
 // maxQueue bounds the memory of statements that wait.
@@ -108,6 +110,8 @@ func (s *session) flush(ctx context.Context) error {
 	counts, err := s.conn.Exec(ctx, s.queue)
 	for i, n := range counts {
 		switch st := s.steps[i]; {
+		case st.got != nil:
+			*st.got = n
 		case st.want < 0 || n == st.want:
 		case st.fence:
 			return s.fenced()

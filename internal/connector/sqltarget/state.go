@@ -187,6 +187,9 @@ func (t *Target) Forget(ctx context.Context) error {
 			}
 		}
 	}
+	if t.traits.MySQL != nil {
+		t.run("DROP TABLE IF EXISTS " + t.dialect.Quote(t.twin()))
+	}
 	last := false
 	err = t.atomically(ctx, func() error {
 		own := []string{t.tables, t.ranges, t.spool, t.requests, t.parked}

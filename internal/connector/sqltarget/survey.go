@@ -25,6 +25,8 @@ func (s *site) extras() bool { return len(s.Columns) > len(s.built.Columns) }
 func (s *shared) fold(name string) string {
 	if !s.traits.FoldColumns {
 		return name
+	} else if s.traits.MySQL != nil {
+		return strings.ToLower(name)
 	}
 	return Fold(name)
 }
@@ -81,6 +83,7 @@ func (t *Target) inspect(ctx context.Context, records []*connector.Record) error
 	}
 	t.sites.Store(&sites)
 	clear(t.layouts)
+	clear(t.doubts)
 	t.restoreTriggers()
 	t.mute, t.unmute = nil, nil
 	for _, s := range sites {

@@ -85,6 +85,15 @@ func (s *shared) testsFor(def *change.Table, c change.Column, to *Column) (tests
 // misfit returns the first of the rows with a value that the table cannot hold.
 func (t *table) misfit(b *change.Batch, rows []int32) (int, *connector.Problem) {
 	for col, tests := range t.tests {
+		// MySQL makes up a number or a time in place of a NULL, without a warning.
+		if t.traits.MySQL != nil && t.to[col].NotNull && !t.to[col].Generated && !t.def.Columns[col].NotNull {
+			for _, row := range rows {
+				if state, _ := b.Cell(int(row), col); state == change.Null {
+					c := t.def.Columns[col]
+					return int(row), connector.Problemf(connector.Refused, "column %s is NULL, which the target's does not take", c.Name).Fixf("%s NULL", t.retype(t.def, c, t.to[col].Native))
+				}
+			}
+		}
 		for _, test := range tests {
 			for _, row := range rows {
 				_, v := b.Cell(int(row), col)

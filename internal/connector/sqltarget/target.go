@@ -41,6 +41,7 @@ type Target struct {
 	reducer change.Reducer
 	// reached are the tables that cascades reach in the bundle being applied.
 	reached []*change.Table
+	doubts  map[string]*doubt
 	// placed are the tables renamed into place by DDL that a rollback does not
 	// undo, and litter the staging tables to drop after the next commit.
 	placed map[*change.Table]bool
@@ -57,7 +58,7 @@ func New(d Dialect, identity, sync string) *Target {
 		spool: own("spool"), requests: own("requests"), parked: own("parked"),
 	}
 	s.sites.Store(&map[change.Name]*site{})
-	return &Target{session: session{shared: s}, identity: identity, layouts: map[*change.Table]*table{}, placed: map[*change.Table]bool{}}
+	return &Target{session: session{shared: s}, identity: identity, layouts: map[*change.Table]*table{}, placed: map[*change.Table]bool{}, doubts: map[string]*doubt{}}
 }
 
 // Identity implements connector.Target.
@@ -169,6 +170,7 @@ func (t *Target) Commit(ctx context.Context, p change.Position) error {
 func (t *Target) Rollback(ctx context.Context) {
 	t.rollback(ctx)
 	t.lot.keys, t.litter = nil, nil
+	clear(t.doubts)
 }
 
 func (s *shared) native(def *change.Table) bool { return def.Engine == s.traits.Engine }
