@@ -23,20 +23,22 @@ linters:
           deny:
             - {pkg: github.com/millrace/millrace, desc: "a connector knows only the data model"}
         poll:
-          files: ["**/internal/poll/**", "!$test"]
+          files: ["**/internal/poll/**", "**/internal/shape/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/millrace/millrace/internal/change
             - github.com/millrace/millrace/internal/connector$
           deny:
-            - {pkg: github.com/millrace/millrace, desc: "poll knows abilities, never a driver"}
+            - {pkg: github.com/millrace/millrace, desc: "poll and shape know abilities, never a driver"}
         pump:
-          files: ["**/internal/pump/**", "!$test"]
+          files: ["**/internal/pump/**", "**/internal/config/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/millrace/millrace/internal/change
             - github.com/millrace/millrace/internal/connector$
             - github.com/millrace/millrace/internal/poll
+            - github.com/millrace/millrace/internal/pump
+            - github.com/millrace/millrace/internal/shape
           deny:
             - {pkg: github.com/millrace/millrace, desc: "the pump knows abilities, never a driver"}
 formatters:

@@ -56,6 +56,8 @@ const (
 type Row struct {
 	// Commit is the place of the row's transaction in the source's log.
 	Commit uint64
+	// At is when it committed, in microseconds since 1970, or zero if that is not known.
+	At int64
 	// Seq orders the rows of one Bundle across its tables.
 	Seq uint32
 	Op  Op
@@ -154,7 +156,7 @@ func (b *Batch) stored(row, col int) (State, []byte) {
 func (b *Batch) Len() int { return len(b.Rows) }
 
 // Size is about the memory that the rows take.
-func (b *Batch) Size() int { return len(b.data) + 8*len(b.cells) + 16*len(b.Rows) }
+func (b *Batch) Size() int { return len(b.data) + 8*len(b.cells) + 24*len(b.Rows) }
 
 // Reset empties the batch and keeps its buffers.
 func (b *Batch) Reset() {

@@ -10,20 +10,28 @@ import (
 
 // batchVersion is the first byte of an encoded batch. The rest is uvarints:
 // the number of columns, then for each row its Op, Commit and Seq, and its
-// cells as AppendCells writes them.
-const batchVersion = 1
+// cells as AppendCells writes them. Version 2 has each row's At after its Seq, and
+// is written only if some row has one.
+const batchVersion = 2
 
 var errDamaged = errors.New("stored rows are damaged")
 
 // Encode appends the batch to dst.
 func (b *Batch) Encode(dst []byte) []byte {
 	all := b.Table.All()
-	dst = append(dst, batchVersion)
+	version := byte(1)
+	if slices.ContainsFunc(b.Rows, func(r Row) bool { return r.At != 0 }) {
+		version = batchVersion
+	}
+	dst = append(dst, version)
 	dst = binary.AppendUvarint(dst, uint64(len(all)))
 	for i, r := range b.Rows {
 		dst = append(dst, byte(r.Op))
 		dst = binary.AppendUvarint(dst, r.Commit)
 		dst = binary.AppendUvarint(dst, uint64(r.Seq))
+		if version > 1 {
+			dst = binary.AppendUvarint(dst, uint64(r.At))
+		}
 		dst = b.AppendCells(dst, i, all)
 	}
 	return dst
@@ -34,7 +42,7 @@ func Decode(t *Table, src []byte) (*Batch, error) {
 	if len(src) == 0 {
 		return nil, errDamaged
 	}
-	if src[0] != batchVersion {
+	if src[0] == 0 || src[0] > batchVersion {
 		return nil, fmt.Errorf("stored rows have format %d, which needs a newer Millrace", src[0])
 	}
 	in := input{rest: src[1:]}
@@ -49,10 +57,14 @@ func Decode(t *Table, src []byte) (*Batch, error) {
 			return nil, errDamaged
 		}
 		before = Op(op) == Before
+		row := Row{Commit: commit, Seq: uint32(seq), Op: Op(op)}
+		if src[0] > 1 {
+			row.At = int64(in.uvarint())
+		}
 		for range t.Columns {
 			b.Add(in.cell())
 		}
-		b.End(Row{Commit: commit, Seq: uint32(seq), Op: Op(op)})
+		b.End(row)
 	}
 	if in.bad || before {
 		return nil, errDamaged

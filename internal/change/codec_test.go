@@ -39,8 +39,16 @@ func TestFormat1(t *testing.T) {
 	if err != nil || !bytes.Equal(b.Encode(nil), golden) {
 		t.Fatalf("the golden file reads as %v, %v", b, err)
 	}
-	if _, err := Decode(twoColumns, append([]byte{2}, golden[1:]...)); err == nil {
+	if _, err := Decode(twoColumns, append([]byte{3}, golden[1:]...)); err == nil {
 		t.Fatal("a later format was read")
+	}
+}
+
+func TestFormat2(t *testing.T) {
+	const golden = "\x02\x02\x00\x05\x07\x80\x01\x01\x08a"
+	b, err := Decode(twoColumns, []byte(golden))
+	if err != nil || b.Rows[0] != (Row{Commit: 5, Seq: 7, At: 128}) || string(b.Encode(nil)) != golden {
+		t.Fatalf("it reads as %v, %v", b, err)
 	}
 }
 

@@ -8,6 +8,7 @@ package change
 
 import (
 	"encoding/json"
+	"reflect"
 	"slices"
 )
 
@@ -87,6 +88,9 @@ type Column struct {
 	Remedy string `json:"remedy,omitempty"`
 	// Identity marks a column that the engine numbers by itself.
 	Identity bool `json:"identity,omitempty"`
+	// Mapped means that Native is of no use to a target, which goes by Cast, or else by Type.
+	Mapped bool  `json:"mapped,omitempty"`
+	Cast   *Type `json:"cast,omitempty"`
 	// Fill is the value of this column in rows older than the column.
 	Fill *string `json:"fill,omitempty"`
 }
@@ -119,6 +123,11 @@ type Table struct {
 	// Unlogged says why the source's log cannot serve this table; it is empty
 	// if the log can.
 	Unlogged string `json:"unlogged,omitempty"`
+	// Query is read in place of the table, if it is set.
+	Query string `json:"query,omitempty"`
+	// Rule is what the user has asked for this table, for the pump to read.
+	Rule   json.RawMessage `json:"rule,omitempty"`
+	Shaped *Shaped         `json:"shaped,omitempty"`
 	// Fingerprint is what the source needs to notice changes that its log omits.
 	Fingerprint json.RawMessage `json:"fingerprint,omitempty"`
 }
@@ -145,7 +154,7 @@ func (t *Table) SameRows(u *Table) bool {
 	return t.ID == u.ID && slices.Equal(t.Key, u.Key) &&
 		slices.EqualFunc(t.Columns, u.Columns, func(a, b Column) bool {
 			return a.ID == b.ID && a.Name == b.Name && a.Type == b.Type &&
-				a.Native == b.Native && a.Generated == b.Generated
+				a.Native == b.Native && reflect.DeepEqual(a.Cast, b.Cast) && a.Generated == b.Generated
 		})
 }
 

@@ -63,7 +63,7 @@ Exit status: 0 done, 1 a check failed, 2 wrong usage or configuration, 3 could n
 		SilenceUsage: true, SilenceErrors: true,
 		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
 	}
-	root.AddCommand(a.demo(), a.check(), a.sync(), a.refresh(), a.parked(), a.drop())
+	root.AddCommand(a.demo(), a.init(), a.check(), a.sync(), a.refresh(), a.parked(), a.drop())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -13,17 +14,22 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/pump"
 )
 
 // flags are the options of the commands that take a source and a target.
 type flags struct {
-	job                               pump.Job
-	state                             string
-	tables, exclude                   []string
-	capture, onSchema, onGap, onError string
-	json                              bool
+	job               pump.Job
+	state, config, to string
+	// channel is what a file would say.
+	channel                  config.Channel
+	tables, key              []string
+	onSchema, onGap, onError string
+	// plans means that the command decides which tables the sync has, and how.
+	plans bool
+	json  bool
 }
 
 // choice is a flag that takes one of a few words, the first by default.
@@ -48,25 +54,51 @@ func addChoice(c *cobra.Command, value *string, name, usage string, words ...str
 	c.Flags().Var(choice{value, words}, name, usage)
 }
 
-// pairCommand makes a command that takes a source and a target.
+func twoLocations(c *cobra.Command, args []string) error {
+	if len(args) != 2 {
+		return fmt.Errorf("%s takes two locations, SOURCE and TARGET, and was given %d", c.Name(), len(args))
+	}
+	return nil
+}
+
+// pairCommand makes a command for one source and one target.
 func (a *app) pairCommand(f *flags, use, short string, run func(*cobra.Command, pump.Job) error) *cobra.Command {
+	return a.routesCommand(f, use, short, func(c *cobra.Command, routes []config.Route) error {
+		if len(routes) > 1 {
+			return connector.Problemf(connector.Config, "the channel has %d targets, and %s takes one", len(routes), use).Fixf("add --to %s, or another of them", routes[0].To)
+		}
+		return run(c, routes[0].Job)
+	})
+}
+
+// routesCommand makes a command that takes a source and a target, or a channel of a file.
+func (a *app) routesCommand(f *flags, use, short string, run func(*cobra.Command, []config.Route) error) *cobra.Command {
 	c := &cobra.Command{
-		Use: use + " SOURCE TARGET", Short: short,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 2 {
-				return fmt.Errorf("%s takes two locations, SOURCE and TARGET, and was given %d", use, len(args))
+		Use: use + " SOURCE TARGET | --config FILE CHANNEL", Short: short,
+		Args: func(c *cobra.Command, args []string) error {
+			if f.config == "" {
+				return twoLocations(c, args)
+			} else if len(args) != 1 {
+				return fmt.Errorf("with --config, %s takes a channel's name, and was given %d arguments", use, len(args))
+			}
+			for _, name := range []string{"tables", "exclude", "mode", "system-columns", "capture", "cursor", "overlap", "key", "max-deletes", "changes", "sequence", "operation"} {
+				if f.plans && c.Flags().Changed(name) {
+					return fmt.Errorf("with --config, the file says what --%s would", name)
+				}
 			}
 			return nil
 		},
 		RunE: func(c *cobra.Command, args []string) error {
-			job, err := f.build(a, args[0], args[1])
+			routes, err := f.routes(a, args)
 			if err != nil {
 				return err
 			}
-			return run(c, job)
+			return run(c, routes)
 		},
 	}
-	f.job.Workers, f.capture = defaultWorkers, string(pump.Auto)
+	f.job.Workers = defaultWorkers
+	c.Flags().StringVar(&f.config, "config", "", "the `file` that has the channel")
+	c.Flags().StringVar(&f.to, "to", "", "only this `location` among the channel's targets")
 	c.Flags().StringVar(&f.job.Name, "name", "", "the sync's name (default: derived from the two locations)")
 	c.Flags().StringVar(&f.state, "state", "", "the folder for row hashes (default: millrace in the user's state folder)")
 	c.Flags().DurationVar(&f.job.Timeout, "timeout", time.Minute, "how long a server may be silent before it counts as lost")
@@ -78,12 +110,23 @@ const defaultWorkers = 4
 
 func (f *flags) addSelection(c *cobra.Command) {
 	c.Flags().StringSliceVar(&f.tables, "tables", nil, "only the tables that match these `patterns`, as in 'orders,sales.*'")
-	c.Flags().StringSliceVar(&f.exclude, "exclude", nil, "not the tables that match these `patterns`")
+	c.Flags().StringSliceVar((*[]string)(&f.channel.Exclude), "exclude", nil, "not the tables that match these `patterns`")
 }
 
 func (f *flags) addPlan(c *cobra.Command) {
 	f.addSelection(c)
-	addChoice(c, &f.capture, "capture", "how changes are found; auto is the log where it can, else hashing", "auto", "log", "hash")
+	f.plans = true
+	capture := &f.channel.Capture
+	addChoice(c, &f.channel.Integrate.Mode, "mode", "how the target keeps changes", "mirror", "soft-delete", "history", "append")
+	addChoice(c, &f.channel.Integrate.SystemColumns, "system-columns", "whose names the mode's columns have", "millrace", "fivetran")
+	addChoice(c, &capture.Method, "capture", "how changes are found; auto is the log where it can, else hashing", "auto", "log", "hash", "cursor", "xmin", "table")
+	c.Flags().StringVar(&capture.Cursor, "cursor", "", "a `column` that rises with each change")
+	c.Flags().StringVar(&capture.Overlap, "overlap", "", "how far below the cursor rows are read again (default: 5m for a time, 1000 for a number)")
+	c.Flags().StringVar(&capture.Changes, "changes", "", "the change `table`; {table} stands for each table's name")
+	c.Flags().StringVar(&capture.Sequence, "sequence", "", "the change table's `column` that numbers its entries")
+	c.Flags().StringVar(&capture.Operation, "operation", "", "the change table's `column` with I, U or D")
+	c.Flags().StringVar(&capture.MaxDeletes, "max-deletes", "", "the `share` of a polled table's rows that one run may delete, as in 20%")
+	c.Flags().StringSliceVar(&f.key, "key", nil, "the `columns` that identify the rows of tables and views without a key")
 	c.Flags().BoolVar(&f.job.Overwrite, "overwrite", false, "replace rows in the target that this sync did not put there")
 }
 
@@ -98,6 +141,41 @@ func (f *flags) addPumping(c *cobra.Command) {
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$`)
 
+// routes makes the jobs of a command line.
+func (f *flags) routes(a *app, args []string) (routes []config.Route, err error) {
+	if f.config == "" {
+		job, err := f.build(a, args[0], args[1])
+		return []config.Route{{Job: job}}, err
+	}
+	file, err := config.Load(f.config)
+	if err == nil {
+		routes, err = file.Routes(args[0], drivers)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if routes = slices.DeleteFunc(routes, func(r config.Route) bool { return f.to != "" && r.To != f.to }); len(routes) == 0 {
+		return nil, connector.Problemf(connector.Config, "%s is not among the channel's targets", f.to)
+	} else if len(routes) > 1 && f.job.Name != "" {
+		return nil, connector.Problemf(connector.Config, "each target of the channel has a sync of its own, which --name cannot all name").Fixf("add --to")
+	}
+	for i, r := range routes {
+		job := f.job
+		job.Source, job.Target, job.Tables, job.Rules, job.MaskKey = r.Job.Source, r.Job.Target, r.Job.Tables, r.Job.Rules, r.Job.MaskKey
+		if !f.plans {
+			job.Tables = pump.Select(f.tables, f.channel.Exclude)
+		}
+		if name := args[0] + "-" + r.To; validName.MatchString(name) {
+			job.Name = cmp.Or(job.Name, name)
+		}
+		if routes[i].Job, err = f.complete(a, job, args[0]+"\n"+r.To); err != nil {
+			return nil, err
+		}
+	}
+	return routes, nil
+}
+
+// build makes the job between two URLs.
 func (f *flags) build(a *app, source, target string) (job pump.Job, err error) {
 	job = f.job
 	if job.Source, err = drivers.Parse(source); err != nil {
@@ -106,8 +184,21 @@ func (f *flags) build(a *app, source, target string) (job pump.Job, err error) {
 	if job.Target, err = drivers.Parse(target); err != nil {
 		return job, fmt.Errorf("TARGET: %w", err)
 	}
+	channel := f.channel
+	if channel.Capture.Method == string(pump.Auto) {
+		channel.Capture.Method = ""
+	}
+	if _, job.Rules, err = channel.Rules(); err != nil {
+		return job, connector.Problemf(connector.Config, "%v", err)
+	}
+	job.Tables, job.Rules[0].Key = pump.Select(f.tables, channel.Exclude), f.key
+	return f.complete(a, job, job.Source.Address()+"\n"+job.Target.Address())
+}
+
+// complete adds what only flags say. Without a name, the job gets one made from an identity.
+func (f *flags) complete(a *app, job pump.Job, identity string) (pump.Job, error) {
 	if job.Name == "" {
-		sum := sha256.Sum256([]byte(job.Source.Address() + "\n" + job.Target.Address()))
+		sum := sha256.Sum256([]byte(identity))
 		job.Name = hex.EncodeToString(sum[:6])
 	}
 	switch {
@@ -123,7 +214,6 @@ func (f *flags) build(a *app, source, target string) (job pump.Job, err error) {
 	// Two targets may each have a sync of this name.
 	sum := sha256.Sum256([]byte(job.Target.Address()))
 	job.StateDir = filepath.Join(stateFolder(f.state), job.Name+"-"+hex.EncodeToString(sum[:4]))
-	job.Tables, job.Capture = pump.Select(f.tables, f.exclude), pump.Capture(f.capture)
 	job.StopOnSchemaChange, job.RefreshOnGap, job.Park = f.onSchema == "stop", f.onGap == "refresh", f.onError == "park"
 	job.Log, job.Progress = a.console.log, a.console
 	a.console.following = job.Follow

@@ -46,7 +46,7 @@ func (a *app) showResult(f *flags, result pump.Result, err error) error {
 		if t.Dropped {
 			capture = "dropped"
 		}
-		lines = append(lines, fmt.Sprintf("%s\t%s\t%d\t%d\t%d\t%d", plain(t.Name), capture, t.Copied, t.Inserted, t.Updated, t.Deleted))
+		lines = append(lines, fmt.Sprintf("%s\t%s\t%d\t%d\t%d\t%d", plain(strings.TrimPrefix(t.Target+": "+t.Name, ": ")), capture, t.Copied, t.Inserted, t.Updated, t.Deleted))
 	}
 	return a.show(lines...)
 }

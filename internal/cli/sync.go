@@ -1,25 +1,64 @@
 package cli
 
 import (
-	"github.com/spf13/cobra"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
 
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/pump"
 )
 
 func (a *app) sync() *cobra.Command {
 	f := new(flags)
-	c := a.pairCommand(f, "sync", "Copy a database, or bring its copy up to date", func(c *cobra.Command, job pump.Job) error {
-		result, err := pump.Run(c.Context(), job)
-		if job.Follow && c.Context().Err() != nil {
+	c := a.routesCommand(f, "sync", "Copy a database, or bring its copy up to date", func(c *cobra.Command, routes []config.Route) error {
+		result, err := runAll(c.Context(), routes, f.job.Follow)
+		if f.job.Follow && c.Context().Err() != nil {
 			err = nil // an interrupt is how following ends
 		}
 		return a.showResult(f, result, err)
 	})
 	c.Example = `  millrace sync postgres://app@db1/shop duckdb:shop.duckdb
-  millrace sync postgres://app@db1/shop postgres://app@db2/shop --follow --exclude 'audit.*'`
+  millrace sync postgres://app@db1/shop postgres://app@db2/shop --follow --exclude 'audit.*'
+  millrace sync mysql://app@db3/crm duckdb:crm.duckdb --mode history
+  millrace sync --config millrace.yaml shop`
 	c.Flags().BoolVar(&f.job.Follow, "follow", false, "keep the copy current until interrupted")
 	addChoice(c, &f.onSchema, "on-schema-change", "what to do when a table's definition changes", "follow", "stop")
 	f.addPlan(c)
 	f.addPumping(c)
 	return c
+}
+
+// runAll runs the jobs one after another, or if they follow all at once until one fails.
+func runAll(ctx context.Context, routes []config.Route, follow bool) (all pump.Result, _ error) {
+	if len(routes) == 1 {
+		return pump.Run(ctx, routes[0].Job)
+	}
+	g := new(errgroup.Group)
+	if g.SetLimit(1); follow {
+		g, ctx = errgroup.WithContext(ctx)
+	}
+	results, errs := make([]pump.Result, len(routes)), make([]error, len(routes))
+	for i, r := range routes {
+		g.Go(func() (err error) {
+			if results[i], err = pump.Run(ctx, r.Job); err != nil && !errors.Is(err, context.Canceled) {
+				errs[i] = fmt.Errorf("%s: %w", r.To, err)
+			}
+			return err
+		})
+	}
+	first := g.Wait()
+	all.Name, all.Tables = results[0].Name, []pump.TableResult{}
+	for i, result := range results {
+		for _, t := range result.Tables {
+			t.Target = routes[i].To
+			all.Tables = append(all.Tables, t)
+		}
+		all.Parked += result.Parked
+	}
+	return all, cmp.Or(errors.Join(errs...), first)
 }

@@ -28,6 +28,32 @@ type Source interface {
 	Close()
 }
 
+// Querier is a Source whose snapshots also scan tables that have a Query.
+type Querier interface {
+	Views(ctx context.Context) ([]change.Name, error)
+	// DescribeQuery gives a table that has only a name and a Query its engine and columns.
+	DescribeQuery(ctx context.Context, t *change.Table) error
+	// Relation, Ident and Literal spell what a table's rows are read from, a
+	// column's name, and a value of a column.
+	Relation(t *change.Table) string
+	Ident(name string) string
+	Literal(c change.Column, v string) string
+}
+
+// Versioned is a Querier whose rows know the transaction that wrote them.
+type Versioned interface {
+	// Writers returns a query for the number v from which a snapshot may miss
+	// transactions, and the condition that a row t was written since an earlier
+	// such number. That is empty if the two are too far apart to tell.
+	Writers(since, now uint64) (horizon, condition string)
+}
+
+// Fetcher is a Snapshot that finds rows by key.
+type Fetcher interface {
+	// Fetch emits the rows that have the keys in the given batch.
+	Fetch(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error
+}
+
 // Snapshot is one committed state of a source. Scans may run in parallel.
 type Snapshot interface {
 	// Table returns a definition as of the snapshot, or nil.
@@ -51,8 +77,7 @@ type Snapshot interface {
 // between the two marks.
 type LogSnapshot interface {
 	Snapshot
-	// Fetch emits the rows that have the keys in the given batch.
-	Fetch(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error
+	Fetcher
 }
 
 // LateSnapshot is a LogSnapshot that cannot fix the state of every table, nor
@@ -108,6 +133,8 @@ type Watch struct {
 	Table *change.Table
 	// From is the mark before which the table's changes are skipped.
 	From uint64
+	// Visible means that a Snapshot must be able to see a change with absent cells once it is delivered.
+	Visible bool
 	// Gone means that the table is known to have been dropped or renamed.
 	Gone bool
 }

@@ -36,6 +36,10 @@ type Record struct {
 	From uint64 `json:"from,omitempty"`
 	// Hashes names the generation of row hashes that matches the copy.
 	Hashes string `json:"hashes,omitempty"`
+	// Cursor is where a table that is not read whole was last read up to.
+	Cursor string `json:"cursor,omitempty"`
+	// Taken is when a copy that is being put in place was read, in microseconds.
+	Taken int64 `json:"-"`
 	// Copied is the number of rows that the last copy read, for a process that
 	// asked for it.
 	Copied int64 `json:"copied,omitempty"`

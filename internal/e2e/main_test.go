@@ -38,10 +38,12 @@ type pair struct {
 	t              *testing.T
 	source, target *testenv.DB
 	state          string
+	// config, if set, is the file that commands read.
+	config string
 }
 
 func newPair(t *testing.T, source, target *testenv.DB) *pair {
-	return &pair{t, source, target, t.TempDir()}
+	return &pair{t: t, source: source, target: target, state: t.TempDir()}
 }
 
 // shared makes a pair on the shared server, and runs the test beside others.
@@ -99,6 +101,9 @@ func (p *pair) start(command string) *process {
 	p.t.Helper()
 	words, flags, _ := strings.Cut(command+" --json", " --")
 	args := append(strings.Fields(words), p.source.URL, p.target.URL, "--state", p.state)
+	if p.config != "" {
+		args = append(strings.Fields(words), "--config", p.config, "c"+p.channel(), "--state", p.state)
+	}
 	r := &process{t: p.t, cmd: exec.Command("millrace", append(args, strings.Fields("--"+flags)...)...), exited: make(chan struct{})}
 	r.cmd.Stdout, r.cmd.Stderr = &r.stdout, &r.stderr
 	if err := r.cmd.Start(); err != nil {
@@ -177,14 +182,14 @@ func (r *process) interrupt() *process {
 	return r
 }
 
-type table struct {
+type tableResult struct {
 	Name, Capture                      string
 	Copied, Inserted, Updated, Deleted int
 	Dropped                            bool
 }
 
 type result struct {
-	Tables []table
+	Tables []tableResult
 	Parked int
 }
 

@@ -98,7 +98,10 @@ type reader struct {
 	left        int64
 	block, rest []byte
 	ended       bool
-	err         error
+	// edit, if set, changes each record before it is returned.
+	edit    func([]byte)
+	records int64
+	err     error
 }
 
 func (s *Store) open(name string) (*reader, error) {
@@ -134,6 +137,9 @@ func (r *reader) next() []byte {
 	}
 	record := r.rest[n : n+int(size)]
 	r.rest = r.rest[n+int(size):]
+	if r.records++; r.edit != nil {
+		r.edit(record)
+	}
 	return record
 }
 

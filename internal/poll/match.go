@@ -52,6 +52,7 @@ type matcher struct {
 	size    int
 	files   *spill
 	changes *writer
+	deletes int64
 	err     error
 }
 
@@ -184,6 +185,7 @@ func (m *matcher) settle(entries func(func(entry) error) error) error {
 	for key, p := range pairs {
 		for range -p.balance {
 			write(change.Delete, []byte(key))
+			m.deletes++
 		}
 		if was, is := p.first[wasThere], p.first[isThere]; is != nil {
 			_, cells := is.split()

@@ -34,12 +34,21 @@ func (s *Store) newHasher(t *change.Table) (*hasher, error) {
 
 // add records a row and returns its hash. It leaves the row in cells and its
 // identity in key.
-func (h *hasher) add(b *change.Batch, row int) (sum hash) {
+func (h *hasher) add(b *change.Batch, row int) hash {
+	sum := h.hash(b, row)
+	h.out.add(sum[:], h.key)
+	return sum
+}
+
+// hash is add without the record.
+func (h *hasher) hash(b *change.Batch, row int) hash {
 	h.cells, h.key = b.AppendCells(h.cells[:0], row, h.all), b.AppendCells(h.key[:0], row, h.identity)
-	low, high := siphash.Hash128(h.k0, h.k1, h.cells)
+	return toHash(siphash.Hash128(h.k0, h.k1, h.cells))
+}
+
+func toHash(low, high uint64) (sum hash) {
 	order.PutUint64(sum[:8], low)
 	order.PutUint64(sum[8:], high)
-	h.out.add(sum[:], h.key)
 	return sum
 }
 
@@ -78,18 +87,17 @@ type Delta struct {
 	Table *change.Table
 	// Generation is the new generation.
 	Generation string
-	store      *Store
-	changes    string
+	// Of the Rows that there were, so many Deletes are gone.
+	Rows, Deletes int64
+	store         *Store
+	changes       string
+	ordered       bool
 }
 
 // Diff scans a table and compares it with a generation. It returns nil if
 // nothing changed, and fails with class Stale if the generation is lost.
 func (s *Store) Diff(t *change.Table, generation string, scan Scan) (delta *Delta, err error) {
-	defer func() {
-		if errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) {
-			err = connector.Problemf(connector.Stale, "its row hashes in %s are missing or damaged", s.dir).In(t.Name)
-		}
-	}()
+	defer s.explainLoss(t, &err)
 	old, err := s.open(generation)
 	if err != nil {
 		return nil, err
@@ -122,19 +130,43 @@ func (s *Store) Diff(t *change.Table, generation string, scan Scan) (delta *Delt
 		s.Remove(changes)
 		return nil, err
 	}
-	return &Delta{Table: t, Generation: h.out.name, store: s, changes: changes}, nil
+	return &Delta{Table: t, Generation: h.out.name, Rows: old.records, Deletes: m.deletes, store: s, changes: changes}, nil
 }
 
-// Changes emits the changes, deletes first.
+// newDelta starts a generation, and a file for the changes that lead to it.
+func (s *Store) newDelta(t *change.Table) (h *hasher, changes *writer, err error) {
+	if h, err = s.newHasher(t); err != nil {
+		return nil, nil, err
+	} else if changes, err = s.create(newName(t.Name)); err != nil {
+		h.out.discard()
+	}
+	return h, changes, err
+}
+
+func discardUnless(delta **Delta, files ...*writer) {
+	for _, file := range files {
+		if *delta == nil {
+			file.discard()
+		}
+	}
+}
+
+func (s *Store) explainLoss(t *change.Table, err *error) {
+	if errors.Is(*err, errDamaged) || errors.Is(*err, fs.ErrNotExist) {
+		*err = connector.Problemf(connector.Stale, "its row hashes in %s are missing or damaged", s.dir).In(t.Name)
+	}
+}
+
+// Changes emits the changes, deletes first unless they have an order of their own.
 func (d *Delta) Changes(emit func(*change.Batch) error) error {
 	b := connector.NewBatcher(d.Table, emit)
 	all, identity := d.Table.All(), d.Table.Identity()
 	for _, deletes := range []bool{true, false} {
 		err := d.store.drain(d.changes, func(record []byte) error {
 			op, cols := change.Op(record[0]), all
-			if (op == change.Delete) != deletes {
+			if (op == change.Delete && !d.ordered) != deletes {
 				return nil
-			} else if deletes {
+			} else if op == change.Delete {
 				cols = identity
 			}
 			if err := b.AddCells(record[1:], cols, change.Row{Op: op}); err != nil {

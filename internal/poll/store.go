@@ -67,20 +67,20 @@ func (s *Store) syncFolder() error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// derive returns the key for one purpose. With these sizes, neither it nor
+// Derive returns the key for one purpose. With these sizes, neither it nor
 // the ciphers made from it can fail.
-func (s *Store) derive(purpose string) []byte {
+func (s *Store) Derive(purpose string) []byte {
 	key, _ := hkdf.Key(sha256.New, s.secret, nil, purpose, 32)
 	return key
 }
 
 func (s *Store) hashKey() (k0, k1 uint64) {
-	key := s.derive("row hashes")
+	key := s.Derive("row hashes")
 	return order.Uint64(key), order.Uint64(key[8:])
 }
 
 func (s *Store) cipher(purpose string) cipher.AEAD {
-	block, _ := aes.NewCipher(s.derive(purpose))
+	block, _ := aes.NewCipher(s.Derive(purpose))
 	aead, _ := cipher.NewGCM(block)
 	return aead
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/poll"
+	"github.com/millrace/millrace/internal/shape"
 )
 
 // Drop removes all that a sync made but the copied tables, and lists it. It
@@ -52,6 +53,7 @@ func (p *pump) open(ctx context.Context) (connector.Target, connector.State, err
 	if err != nil {
 		return nil, connector.State{}, err
 	}
+	target = &shape.Target{Target: target}
 	state, err := target.State(ctx)
 	if err == nil && len(state.Records) == 0 {
 		err = connector.Problemf(connector.Config, "%s has no sync named %s", p.Target.Address(), p.Name).

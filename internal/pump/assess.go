@@ -1,6 +1,7 @@
 package pump
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"time"
@@ -49,7 +50,7 @@ func (s *session) selects(name change.Name) bool {
 
 // polls reports whether a table has to be kept current by hashing.
 func (s *session) polls(def *change.Table) bool {
-	if r := s.records[def.Name]; s.Capture == Hash || s.keep && r != nil && r.Polled {
+	if r, method := s.records[def.Name], s.method(def); method != Auto && method != Log || s.keep && r != nil && r.Polled {
 		return true
 	}
 	return s.unlogged(def) != ""
@@ -69,7 +70,7 @@ func hasGenerated(def *change.Table) bool {
 
 // assess compares the source's catalog with the records. It changes nothing.
 func (s *session) assess(ctx context.Context) ([]*decision, error) {
-	names, err := s.source.Tables(ctx)
+	names, err := s.tables(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +80,8 @@ func (s *session) assess(ctx context.Context) ([]*decision, error) {
 		exists[name] = true
 		// A poll looks at its tables' definitions itself.
 		r := s.records[name]
-		settled := r != nil && r.Polled && r.Phase != connector.Idle && s.polls(r.Table) && s.reshaped[name] == "" && s.mustCopy(r) == ""
+		settled := r != nil && r.Polled && r.Phase != connector.Idle && s.polls(r.Table) && s.reshaped[name] == "" && s.mustCopy(r) == "" &&
+			(s.ruled || s.unruled(r.Table))
 		if s.selects(name) && !settled {
 			look = append(look, name)
 		}
@@ -113,7 +115,7 @@ func (s *session) assessSome(ctx context.Context, names []change.Name) (decision
 	if len(names) == 0 {
 		return nil, nil
 	}
-	defs, err := s.source.Describe(ctx, names)
+	defs, err := s.describe(ctx, names)
 	if err != nil {
 		return nil, err
 	}
@@ -161,6 +163,9 @@ func newCopy(r *connector.Record, now *change.Table, why string) *decision {
 func (s *session) decide(r *connector.Record, now *change.Table) (*decision, error) {
 	if r == nil {
 		return newCopy(nil, now, ""), nil
+	}
+	if !bytes.Equal(r.Table.Rule, now.Rule) || r.Table.Query != now.Query {
+		return s.reshape(r, now)
 	}
 	name, why := now.Name, s.mustCopy(r)
 	if r.Phase == connector.Idle || r.Phase == connector.Gone || !r.Polled && s.position.Token == "" {

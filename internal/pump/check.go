@@ -43,7 +43,7 @@ func (s *session) preflight(ctx context.Context, thorough bool) ([]*connector.Pr
 		return nil, err
 	}
 	if !s.keep {
-		names, err := s.source.Tables(ctx)
+		names, err := s.tables(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -62,7 +62,7 @@ func (s *session) preflight(ctx context.Context, thorough bool) ([]*connector.Pr
 		}
 	}
 	decisions, err := s.assess(ctx)
-	if connector.Is(err, connector.Failed) {
+	if connector.Is(err, connector.Failed) || connector.Is(err, connector.Config) {
 		return append(problems, connector.AsProblem(err)), nil
 	} else if err != nil {
 		return nil, err
@@ -119,11 +119,14 @@ func (s *session) vet(ctx context.Context, decisions []*decision, all bool) (pro
 		if !all && !copied[name] {
 			continue
 		}
-		if defs = append(defs, r.Table); !r.Polled {
+		if r.Table.Query == "" {
+			defs = append(defs, r.Table)
+		}
+		if method := s.method(r.Table); !r.Polled {
 			logged = append(logged, r.Table)
-		} else if why := s.unlogged(r.Table); s.Capture == Log {
+		} else if why := s.unlogged(r.Table); method == Log {
 			problems = append(problems, connector.Problemf(connector.Config, "the log cannot serve %s: %s", name, why).In(name).Fixf("use --capture auto"))
-		} else if s.log != nil && s.Capture == Auto && why != "" {
+		} else if s.log != nil && method == Auto && why != "" && r.Table.Query == "" {
 			problems = append(problems, connector.Problemf(connector.Warning, "%s is kept current by reading it whole and hashing: %s", name, why))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -29,6 +30,7 @@ type copier struct {
 	snap   connector.Snapshot
 	// mark is the snapshot's, and marks are those of its tables. They are put in place once the log is read up to last.
 	mark, last uint64
+	taken      time.Time
 	marks      map[change.Name]uint64
 }
 
@@ -38,9 +40,9 @@ type tableCopy struct {
 	ranges   []string
 	estimate int64
 	// resumed means that staging has ranges from an older snapshot.
-	resumed bool
-	hashes  string
-	left    atomic.Int32
+	resumed        bool
+	hashes, cursor string
+	left           atomic.Int32
 	// kept counts the rows of committed ranges.
 	kept atomic.Int64
 	// stale is why the copy has to start over.
@@ -100,7 +102,7 @@ func (c *copier) takeSnapshot(ctx context.Context) (err error) {
 	var all []change.Name
 	polled := true
 	for _, t := range c.tables {
-		all, polled = append(all, t.record.Table.Name), polled && t.record.Polled
+		all, polled = append(all, stored([]*connector.Record{t.record})...), polled && t.record.Polled
 	}
 	if polled {
 		c.snap, err = c.source.Snapshot(ctx, all)
@@ -120,7 +122,7 @@ func (c *copier) load(ctx context.Context) error {
 			return err
 		}
 	}
-	c.mark = c.snap.Mark()
+	c.mark, c.taken = c.snap.Mark(), time.Now()
 	loaders, closeAll := c.loaders()
 	defer closeAll()
 	var tasks []task
@@ -166,12 +168,16 @@ func (c *copier) late(name change.Name) (mark uint64, late bool) {
 
 func (c *copier) stage(ctx context.Context, l connector.Loader, t *tableCopy) error {
 	def, polled := t.record.Table, t.record.Polled
-	if now := c.snap.Table(def.Name); now == nil || polled && outgrown(def, now) || !polled && c.log.Judge(def, now, 0, 0).Ruling != connector.Unchanged {
+	now, err := asOf(ctx, c.source, c.snap, def)
+	if err != nil {
+		return err
+	} else if now == nil || polled && outgrown(def, now) || !polled && c.log.Judge(def, now, 0, 0).Ruling != connector.Unchanged {
 		return connector.Problemf(connector.Stale, "it was altered as its copy began")
 	}
-	var err error
-	if t.ranges, t.estimate, err = c.snap.Split(ctx, def); err != nil {
-		return err
+	if def.Query == "" {
+		if t.ranges, t.estimate, err = c.snap.Split(ctx, def); err != nil {
+			return err
+		}
 	}
 	if polled {
 		// The hashes are kept in the order of one scan.
@@ -208,7 +214,7 @@ func (c *copier) loadRange(ctx context.Context, l connector.Loader, t *tableCopy
 	switch {
 	case t.record.Polled:
 		err = l.Load(ctx, def, part, func(emit func(*change.Batch) error) (err error) {
-			t.hashes, err = c.store.Record(def, scan, emit)
+			t.hashes, t.cursor, err = reading{c.pump, c.source, c.snap, c.store, def}.record(ctx, scan, emit)
 			return err
 		})
 	case from != nil && to != nil && to.RawColumns(def) != nil:

@@ -139,6 +139,7 @@ func (f *flow) promote(ctx context.Context, decisions []*decision) error {
 	var records []*connector.Record
 	for _, t := range g.tables {
 		name := t.record.Table.Name
+		f.records[name].Taken = g.taken.UnixMicro()
 		copies[name], records = t, append(records, f.records[name])
 	}
 	if err := f.survey(ctx, records); err != nil {
@@ -179,7 +180,7 @@ func (f *flow) promote(ctx context.Context, decisions []*decision) error {
 			live := make([]*connector.Record, len(some))
 			for i, r := range some {
 				t := copies[r.Table.Name]
-				live[i] = &connector.Record{Phase: connector.Live, Table: r.Table, Polled: r.Polled, From: r.From, Hashes: t.hashes, Copied: t.kept.Load()}
+				live[i] = &connector.Record{Phase: connector.Live, Table: r.Table, Polled: r.Polled, From: r.From, Hashes: t.hashes, Cursor: t.cursor, Copied: t.kept.Load()}
 			}
 			for _, request := range f.requests {
 				if request.Kind == connector.Refresh && slices.Contains(names(some), request.Table) {

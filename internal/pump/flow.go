@@ -127,7 +127,8 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 		for _, phase := range []connector.Phase{connector.Live, connector.Copying, connector.Gone} {
 			for _, r := range logged(f.active()) {
 				if r.Phase == phase {
-					watches = append(watches, connector.Watch{Table: r.Table, From: r.From, Gone: r.Phase == connector.Gone})
+					shape := rulingOf(r.Table).Shape
+					watches = append(watches, connector.Watch{Table: r.Table, Visible: shape != nil && shape.Fetches(), From: r.From, Gone: r.Phase == connector.Gone})
 				}
 			}
 		}

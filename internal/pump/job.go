@@ -25,9 +25,12 @@ type Capture string
 // The ways.
 const (
 	// Auto uses the log where it can, and hashes elsewhere.
-	Auto Capture = "auto"
-	Log  Capture = "log"
-	Hash Capture = "hash"
+	Auto   Capture = "auto"
+	Log    Capture = "log"
+	Hash   Capture = "hash"
+	Cursor Capture = "cursor"
+	Xmin   Capture = "xmin"
+	Table  Capture = "table"
 )
 
 // Job is one sync.
@@ -35,7 +38,9 @@ type Job struct {
 	Source, Target connector.Location
 	Name           string
 	Tables         Selection
-	Capture        Capture
+	Rules          []Rule
+	// MaskKey is the secret of hashed columns. Without one, it is kept in StateDir.
+	MaskKey string
 	// StateDir holds this sync's row hashes.
 	StateDir string
 
@@ -57,7 +62,7 @@ type Job struct {
 	Progress Progress
 
 	// keep makes the sync go on with the tables and captures that it has,
-	// whatever Tables and Capture say.
+	// whatever Tables and Rules say.
 	keep bool
 }
 
@@ -79,6 +84,8 @@ type TableResult struct {
 	Name    string  `json:"name"`
 	Capture Capture `json:"capture"`
 	change.Counts
+	// Target names the location, where a channel has several.
+	Target string `json:"target,omitempty"`
 	// Dropped tables are gone from the source; their copy is kept.
 	Dropped bool `json:"dropped,omitempty"`
 }
@@ -94,8 +101,10 @@ type Result struct {
 // pump is what outlasts a connection.
 type pump struct {
 	Job
-	owner   string
-	claimed bool
+	// patterns are those of the rules.
+	patterns []pattern
+	owner    string
+	claimed  bool
 	// newborn means that this run made the sync, and no table is live yet.
 	newborn bool
 	// progressed is set by each commit, and ends a series of failures.
@@ -110,6 +119,9 @@ type pump struct {
 
 func newPump(job Job) *pump {
 	p := &pump{Job: job, owner: rand.Text(), counts: map[change.Name]change.Counts{}, warned: map[string]bool{}}
+	for _, r := range job.Rules {
+		p.patterns = append(p.patterns, Select([]string{r.Pattern}, nil).include...)
+	}
 	if job.MaxRate > 0 {
 		p.limiter = rate.NewLimiter(rate.Limit(job.MaxRate), max(1, job.MaxRate/10))
 	}
@@ -188,7 +200,7 @@ func (p *pump) result() Result {
 		if r.Phase != connector.Idle {
 			t := TableResult{Name: r.Table.Name.String(), Capture: Log, Counts: p.counts[r.Table.Name], Dropped: r.Phase == connector.Gone}
 			if r.Polled {
-				t.Capture = Hash
+				t.Capture = cmp.Or(rulingOf(r.Table).Polling.Method, Hash)
 			}
 			result.Tables = append(result.Tables, t)
 		}

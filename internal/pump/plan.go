@@ -35,6 +35,7 @@ func (s *session) plan(ctx context.Context) error {
 			return err
 		}
 	}
+	s.ruled = true
 	clear(s.stale)
 	clear(s.reshaped)
 	if s.store == nil && slices.ContainsFunc(s.active(), func(r *connector.Record) bool { return r.Polled }) {
@@ -47,7 +48,7 @@ func (s *session) plan(ctx context.Context) error {
 	}
 	var snap connector.LogSnapshot
 	records := s.copying()
-	if s.seen, snap, err = s.log.Start(ctx, names(records)); err != nil {
+	if s.seen, snap, err = s.log.Start(ctx, stored(records)); err != nil {
 		return err
 	}
 	if err := s.commit(ctx); err != nil {
@@ -200,7 +201,7 @@ func (s *session) subscribe(ctx context.Context, decisions []*decision) error {
 	if len(fresh) == 0 {
 		return nil
 	}
-	now, err := s.source.Describe(ctx, names(fresh))
+	now, err := s.describe(ctx, names(fresh))
 	if err != nil {
 		return err
 	}

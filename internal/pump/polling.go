@@ -19,6 +19,8 @@ type pollRound struct {
 	done    chan struct{}
 	started time.Time
 	deltas  []*poll.Delta
+	// cursors are those that have moved.
+	cursors map[change.Name]string
 	// problems are the tables that could not be compared.
 	problems []*connector.Problem
 	err      error
@@ -37,7 +39,7 @@ func (s *session) startPoll(ctx context.Context) {
 		s.nextPoll = time.Now().Add(soonestPoll)
 		return
 	}
-	r := &pollRound{done: make(chan struct{}), started: time.Now()}
+	r := &pollRound{done: make(chan struct{}), started: time.Now(), cursors: map[change.Name]string{}}
 	ctx, r.cancel = context.WithCancel(ctx)
 	s.poll = r
 	p, source, store := s.pump, s.source, s.store
@@ -48,25 +50,24 @@ func (s *session) startPoll(ctx context.Context) {
 }
 
 func (r *pollRound) compare(ctx context.Context, p *pump, source connector.Source, store *poll.Store, records []*connector.Record) error {
-	snap, err := source.Snapshot(ctx, names(records))
+	snap, err := source.Snapshot(ctx, stored(records))
 	if err != nil {
 		return err
 	}
 	defer snap.Close()
 	for _, record := range records {
 		def := record.Table
-		if now := snap.Table(def.Name); now == nil || outgrown(def, now) || p.Capture != Hash && !p.keep && now.Unlogged == "" && def.Unlogged != "" && !hasGenerated(now) {
+		now, err := asOf(ctx, source, snap, def)
+		if err != nil && !connector.Is(err, connector.Config) {
+			return err
+		} else if now == nil || outgrown(def, now) || p.method(def) == Auto && !p.keep && now.Unlogged == "" && def.Unlogged != "" && !hasGenerated(now) {
 			r.problems = append(r.problems, connector.Problemf(connector.Reshaped, "its definition changed").In(def.Name))
 			continue
 		}
-		delta, err := store.Diff(def, record.Hashes, func(emit func(*change.Batch) error) error {
-			return snap.Scan(ctx, def, "", func(b *change.Batch) error {
-				if err := p.pace(ctx, b.Len()); err != nil {
-					return err
-				}
-				return emit(b)
-			})
-		})
+		delta, cursor, err := reading{p, source, snap, store, def}.diff(ctx, record)
+		if err == nil && cursor != record.Cursor {
+			r.cursors[def.Name] = cursor
+		}
 		switch {
 		case connector.Is(err, connector.Stale):
 			r.problems = append(r.problems, connector.AsProblem(err))
@@ -74,6 +75,10 @@ func (r *pollRound) compare(ctx context.Context, p *pump, source connector.Sourc
 			return err
 		case delta != nil:
 			r.deltas = append(r.deltas, delta)
+			if most := p.rulesFor(def).MaxDeletes; most > 0 && float64(delta.Deletes) > most*float64(delta.Rows) {
+				return connector.Problemf(connector.Failed, "%d of the %d rows of %s are gone at the source, which is more than max_deletes allows; nothing was changed", delta.Deletes, delta.Rows, def.Name).
+					Fixf("if that is right, run millrace refresh for the table, or raise the limit")
+			}
 		}
 	}
 	return nil
@@ -104,7 +109,13 @@ func (s *session) finishPoll(ctx context.Context) error {
 	s.poll = nil
 	counts := map[change.Name]change.Counts{}
 	err := s.insist(ctx, connector.Fast, true, func(care connector.Care) error {
-		var records []*connector.Record
+		records := map[change.Name]*connector.Record{}
+		next := func(name change.Name) *connector.Record {
+			if records[name] == nil {
+				records[name] = new(*s.records[name])
+			}
+			return records[name]
+		}
 		for _, d := range r.deltas {
 			var sum change.Counts
 			err := d.Changes(func(b *change.Batch) error {
@@ -114,14 +125,15 @@ func (s *session) finishPoll(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			next := *s.records[d.Table.Name]
-			next.Hashes = d.Generation
-			counts[d.Table.Name], records = sum, append(records, &next)
+			counts[d.Table.Name], next(d.Table.Name).Hashes = sum, d.Generation
+		}
+		for name, cursor := range r.cursors {
+			next(name).Cursor = cursor
 		}
 		if len(records) == 0 {
 			return nil
 		}
-		return s.save(ctx, records)
+		return s.save(ctx, sorted(records))
 	})
 	for _, d := range r.deltas {
 		d.Close()

@@ -37,6 +37,11 @@ type session struct {
 	// skipped holds the new tables that cannot be copied, with when that was found.
 	skipped map[change.Name]time.Time
 
+	// queries holds what the views and queries among the tables are read by.
+	queries map[change.Name]string
+	// ruled means that every table has been compared with its rule.
+	ruled bool
+
 	copy *copyGroup
 	poll *pollRound
 	// nextPoll is zero until the first round is in.
@@ -54,13 +59,15 @@ func (p *pump) options(peer connector.Location) connector.Options {
 func (p *pump) connect(ctx context.Context) (*session, error) {
 	s := &session{
 		pump: p, sites: map[change.Name]connector.Site{}, skipped: map[change.Name]time.Time{},
-		stale: map[change.Name]string{}, reshaped: map[change.Name]string{},
+		stale: map[change.Name]string{}, reshaped: map[change.Name]string{}, queries: map[change.Name]string{},
 	}
 	// The two ends are opened at once, as each takes several round trips.
 	opened := make(chan error, 1)
 	go func() {
-		var err error
-		s.target, err = p.Target.Target(ctx, p.options(p.Source))
+		target, err := p.Target.Target(ctx, p.options(p.Source))
+		if err == nil {
+			s.target = s.shaped(target)
+		}
 		opened <- err
 	}()
 	source, err := p.Source.Source(ctx, p.options(p.Target))

@@ -231,6 +231,17 @@ func (s *Server) end(signal syscall.Signal) {
 	}
 }
 
+// SetNextXID moves a stopped PostgreSQL's counter of transactions, to a multiple of 32,768.
+func (s *Server) SetNextXID(next uint32) error {
+	// The server expects the page that holds its status to exist.
+	segment := filepath.Join(s.DataDir(), "pg_xact", fmt.Sprintf("%04X", next>>20))
+	err := os.WriteFile(segment, make([]byte, 256<<10), 0o600)
+	if err == nil && s.owner != nil {
+		err = os.Chown(segment, int(s.owner.Uid), int(s.owner.Gid))
+	}
+	return errors.Join(err, s.asOwner("pg_resetwal", "-x", fmt.Sprint(next), "-u", fmt.Sprint(next-1000), s.DataDir()))
+}
+
 // Remove ends the server and deletes its folder.
 func (s *Server) Remove() {
 	s.Crash()

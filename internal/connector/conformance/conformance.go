@@ -86,7 +86,7 @@ func (s scenario) run(t *testing.T, from, to Subject) {
 	source, target := from.New(t), to.New(t)
 	job := pump.Job{
 		Source: from.locate(t, source), Target: to.locate(t, target), Name: "c" + strings.TrimPrefix(source.Name, "db"),
-		Capture: pump.Auto, StateDir: t.TempDir(), Workers: 2, Timeout: time.Minute, Log: logger(t), Progress: quiet{},
+		StateDir: t.TempDir(), Workers: 2, Timeout: time.Minute, Log: logger(t), Progress: quiet{},
 	}
 	if source.Server == nil {
 		job.Name = "c"

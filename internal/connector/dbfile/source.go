@@ -6,6 +6,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
 )
 
 // NoLog is why tables in a file are polled.
@@ -15,6 +16,8 @@ const NoLog = "its database keeps no log"
 type Reader interface {
 	Tables(ctx context.Context) ([]change.Name, error)
 	Describe(ctx context.Context, names []change.Name) (map[change.Name]*change.Table, error)
+	Views(ctx context.Context) ([]change.Name, error)
+	DescribeQuery(ctx context.Context, t *change.Table) error
 	Count(ctx context.Context, t *change.Table) (int64, error)
 	// Scan adds every row of the batcher's table to it.
 	Scan(ctx context.Context, b *connector.Batcher) error
@@ -25,6 +28,8 @@ type Reader interface {
 type Source struct {
 	File
 	Open func(context.Context) (Reader, error)
+	// Dialect spells names and values.
+	Dialect sqltarget.Dialect
 }
 
 // DefaultSchema implements connector.Source.
@@ -54,6 +59,37 @@ func (s Source) Describe(ctx context.Context, names []change.Name) (map[change.N
 	}
 	defer r.Close()
 	return r.Describe(ctx, names)
+}
+
+// Views implements connector.Querier.
+func (s Source) Views(ctx context.Context) ([]change.Name, error) {
+	r, err := s.Open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	return r.Views(ctx)
+}
+
+// DescribeQuery implements connector.Querier.
+func (s Source) DescribeQuery(ctx context.Context, t *change.Table) error {
+	r, err := s.Open(ctx)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	return r.DescribeQuery(ctx, t)
+}
+
+// Relation implements connector.Querier.
+func (s Source) Relation(t *change.Table) string { return t.From(s.Dialect.Quote(t.Name)) }
+
+// Ident implements connector.Querier.
+func (Source) Ident(name string) string { return sqltarget.Ident(name) }
+
+// Literal implements connector.Querier.
+func (s Source) Literal(c change.Column, v string) string {
+	return s.Dialect.Literal(sqltarget.Param{From: c.Type, To: &sqltarget.Column{Type: c.Type}}, v)
 }
 
 // Snapshot implements connector.Source.

@@ -52,10 +52,7 @@ func (dialect) Prepare(ctx context.Context, c sqltarget.Conn, schemas []string, 
 }
 
 func (dialect) Place(t *change.Table) change.Name {
-	if t.DefaultSchema {
-		return change.Name{Schema: "main", Table: t.Name.Table}
-	}
-	return t.Name
+	return t.Place("main")
 }
 
 func (dialect) Own(name string) change.Name {

@@ -33,7 +33,7 @@ var Driver = connector.Driver{Schemes: []string{engine}, Example: "duckdb:PATH",
 type location struct{ dbfile.File }
 
 func (l location) Source(_ context.Context, o connector.Options) (connector.Source, error) {
-	return dbfile.Source{File: l.File, Open: func(ctx context.Context) (dbfile.Reader, error) {
+	return dbfile.Source{File: l.File, Dialect: dialect{}, Open: func(ctx context.Context) (dbfile.Reader, error) {
 		c, err := l.open(ctx, o, false)
 		if err != nil {
 			return nil, err

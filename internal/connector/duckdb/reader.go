@@ -71,6 +71,23 @@ func (r reader) Describe(ctx context.Context, names []change.Name) (map[change.N
 	return tables, err
 }
 
+func (r reader) Views(ctx context.Context) (names []change.Name, err error) {
+	rows, err := r.Query(ctx, "SELECT schema_name, view_name FROM duckdb_views() WHERE database_name = current_database() AND NOT internal")
+	for _, row := range rows {
+		names = append(names, change.Name{Schema: row[0], Table: row[1]})
+	}
+	return names, err
+}
+
+func (r reader) DescribeQuery(ctx context.Context, t *change.Table) error {
+	rows, err := r.Query(ctx, "SELECT column_name, column_type FROM (DESCRIBE SELECT * FROM "+t.From("")+")")
+	t.Engine = engine
+	for _, row := range rows {
+		t.Columns = append(t.Columns, change.Column{Name: row[0], Native: row[1], Type: portable(row[1]), Mapped: untagged.MatchString(row[1])})
+	}
+	return err
+}
+
 func (r reader) Count(ctx context.Context, t *change.Table) (int64, error) {
 	rows, err := r.Query(ctx, "SELECT count(*) FROM "+quote(t.Name))
 	if err != nil {
@@ -86,7 +103,7 @@ const pageBytes = 16 << 20
 func (r reader) Scan(ctx context.Context, b *connector.Batcher) error {
 	t := b.Table
 	terms := make([]string, len(t.Columns))
-	paged := true
+	paged := t.Query == ""
 	for i, c := range t.Columns {
 		paged = paged && sqltarget.Fold(c.Name) != "rowid"
 		switch terms[i] = sqltarget.Ident(c.Name); c.Type.Kind {
@@ -98,7 +115,7 @@ func (r reader) Scan(ctx context.Context, b *connector.Batcher) error {
 			terms[i] = jsonAsText(terms[i], c.Native) + "::VARCHAR"
 		}
 	}
-	query := "SELECT " + strings.Join(terms, ", ") + " FROM " + quote(t.Name)
+	query := "SELECT " + strings.Join(terms, ", ") + " FROM " + t.From(quote(t.Name))
 	var cell []byte
 	var size int64
 	each := func(values []driver.Value) error {

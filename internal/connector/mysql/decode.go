@@ -21,6 +21,7 @@ type decoder struct {
 	indirect map[string]bool
 
 	commit uint64
+	at     int64
 	// wrote means that the transaction has added to the bundle.
 	wrote bool
 	// grown is the bytes that the event has added.
@@ -331,7 +332,7 @@ func (d *decoder) add(ctx context.Context, batch *change.Batch, m *tableMap, row
 			return err
 		}
 	}
-	batch.End(change.Row{Commit: d.commit, Seq: d.Seq, Op: op})
+	batch.End(change.Row{Commit: d.commit, At: d.at, Seq: d.Seq, Op: op})
 	return nil
 }
 

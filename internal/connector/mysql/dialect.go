@@ -117,10 +117,7 @@ func (d *dialect) Leave() {
 
 // Place takes another schema for a database of that name.
 func (d *dialect) Place(t *change.Table) change.Name {
-	if t.DefaultSchema {
-		return change.Name{Schema: d.schema, Table: t.Name.Table}
-	}
-	return t.Name
+	return t.Place(d.schema)
 }
 
 func (d *dialect) Own(name string) change.Name {

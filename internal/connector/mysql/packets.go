@@ -71,8 +71,9 @@ func isEOF(packet []byte) bool { return packet[0] == protocol.EOF_HEADER && len(
 
 // receiver takes the results of statements. A NULL cell is nil.
 type receiver struct {
-	row  func(cells [][]byte) error
-	done func(affected int64, warnings int)
+	row    func(cells [][]byte) error
+	column func(packet []byte)
+	done   func(affected int64, warnings int)
 }
 
 func (p *packets) results(to receiver) error {
@@ -85,7 +86,7 @@ func (p *packets) results(to receiver) error {
 		in := input{rest: packet}
 		if columns := in.length(); columns == 0 {
 			affected, _, status, warnings = in.length(), in.length(), in.uint(2), in.uint(2)
-		} else if packet, err = p.rows(columns, to.row); err != nil {
+		} else if packet, err = p.rows(columns, to); err != nil {
 			return err
 		} else {
 			in.rest = packet[1:]
@@ -101,15 +102,17 @@ func (p *packets) results(to receiver) error {
 }
 
 // rows reads a result set, and returns the packet that ends it.
-func (p *packets) rows(columns uint64, row func([][]byte) error) ([]byte, error) {
+func (p *packets) rows(columns uint64, to receiver) ([]byte, error) {
 	for described := false; ; {
 		packet, err := p.packet()
 		switch {
 		case err != nil || described && isEOF(packet):
 			return packet, err
 		case !described:
-			described = isEOF(packet)
-		case row != nil:
+			if described = isEOF(packet); !described && to.column != nil {
+				to.column(packet)
+			}
+		case to.row != nil:
 			in := input{rest: packet}
 			for p.cells = p.cells[:0]; len(in.rest) > 0; {
 				if in.rest[0] == 0xfb {
@@ -120,7 +123,7 @@ func (p *packets) rows(columns uint64, row func([][]byte) error) ([]byte, error)
 			}
 			if in.bad || uint64(len(p.cells)) != columns {
 				return nil, errMalformed
-			} else if err := row(p.cells); err != nil {
+			} else if err := to.row(p.cells); err != nil {
 				return nil, err
 			}
 		}

@@ -41,10 +41,12 @@ func (s *snapshot) selectRows(ctx context.Context, c *conn, t *change.Table, res
 	codecs, b := s.codecs(t), connector.NewBatcher(t, emit)
 	terms := make([]string, len(codecs))
 	for i, codec := range codecs {
-		terms[i] = codec.selected(ident(t.Columns[i].Name))
+		if terms[i] = codec.selected(ident(t.Columns[i].Name)); t.Columns[i].Mapped && t.Columns[i].Native == queryText {
+			terms[i] = "CONVERT(" + terms[i] + " USING utf8mb4)"
+		}
 	}
 	var refused error
-	err := c.run(ctx, []byte("SELECT "+strings.Join(terms, ", ")+" FROM "+quote(t.Name)+rest), receiver{row: func(cells [][]byte) error {
+	err := c.run(ctx, []byte("SELECT "+strings.Join(terms, ", ")+" FROM "+s.Relation(t)+" AS t"+rest), receiver{row: func(cells [][]byte) error {
 		for i, v := range cells {
 			if refused = codecs[i].add(ctx, &b.Batch, v); refused != nil {
 				return refused

@@ -94,7 +94,17 @@ func (s *source) Snapshot(ctx context.Context, names []change.Name) (connector.S
 	if err != nil {
 		return nil, err
 	}
-	if err = snap.begin(ctx); err == nil {
+	// It shows all that a stream has delivered.
+	if !s.maria && s.shift.Load() != nil {
+		var end place
+		if end, err = s.end(ctx); err == nil {
+			err = s.awaitCommits(ctx, end)
+		}
+	}
+	if err == nil {
+		err = snap.begin(ctx)
+	}
+	if err == nil {
 		snap.tables, err = s.Describe(ctx, names)
 	}
 	if err != nil {

@@ -42,7 +42,7 @@ func (d *decoder) statement(ctx context.Context, e event) (*change.Table, error)
 	switch stmt := parseSQL(s, words).(type) {
 	case *ast.TruncateTableStmt:
 		if w := d.active(name(stmt.Table)); w != nil {
-			d.Batch(w.Table).EndEmpty(change.Row{Commit: d.commit, Seq: d.Seq, Op: change.Truncate})
+			d.Batch(w.Table).EndEmpty(change.Row{Commit: d.commit, At: d.at, Seq: d.Seq, Op: change.Truncate})
 			d.wrote = true
 			return nil, d.Grew(ctx, 1024)
 		}

@@ -82,6 +82,7 @@ func (st *stream) step(ctx context.Context) (err error) {
 		defer events.close()
 	}
 	st.Hold()
+	st.at = int64(r.last.time) * 1e6
 	var altered *change.Table
 	if !r.prepares {
 		altered, err = st.transaction(ctx, r.commit(), events)

@@ -58,8 +58,11 @@ type decoder struct {
 	partitioned bool
 	relations   map[uint32]*relation
 
-	inside   bool
-	commit   uint64
+	inside bool
+	commit uint64
+	at     int64
+	// visible means that the transaction has been waited for.
+	visible  bool
 	xid      uint32
 	old, new []cell
 }
@@ -103,8 +106,8 @@ func (d *decoder) message(ctx context.Context, data []byte) error {
 	switch kind {
 	case 'B':
 		d.commit = in.uint64()
-		in.take(8) // the commit's time
-		d.xid, d.inside = in.uint32(), true
+		d.at = int64(in.uint64()) + postgresEpoch
+		d.xid, d.inside, d.visible = in.uint32(), true, false
 		d.Hold()
 	case 'C':
 		in.take(9) // flags, and the commit's place again
@@ -199,7 +202,7 @@ func (d *decoder) row(ctx context.Context, kind byte, in *reader) error {
 		return errMessage
 	}
 	batch := d.Batch(r.table.Table)
-	row := change.Row{Commit: d.commit, Seq: d.Seq, Op: change.Insert}
+	row := change.Row{Commit: d.commit, At: d.at, Seq: d.Seq, Op: change.Insert}
 	cells := d.new
 	switch kind {
 	case 'D':
@@ -215,6 +218,12 @@ func (d *decoder) row(ctx context.Context, kind byte, in *reader) error {
 		if err := r.checkLabels(cells); err != nil {
 			return err
 		}
+	}
+	if r.table.Visible && !d.visible && kind == 'U' && slices.ContainsFunc(cells, func(c cell) bool { return c.state == change.Absent }) {
+		if err := d.catalog.await(ctx, d.xid); err != nil {
+			return err
+		}
+		d.visible = true
 	}
 	r.add(batch, cells, row)
 	return d.Grew(ctx, size+r.overhead)
@@ -256,7 +265,7 @@ func (d *decoder) truncate(ctx context.Context, in *reader) error {
 		if leaves[t] < t.leaves {
 			return connector.Problemf(connector.Stale, "a partition was emptied").In(t.Table.Name)
 		}
-		d.Batch(t.Table).EndEmpty(change.Row{Commit: d.commit, Seq: d.Seq, Op: change.Truncate})
+		d.Batch(t.Table).EndEmpty(change.Row{Commit: d.commit, At: d.at, Seq: d.Seq, Op: change.Truncate})
 	}
 	return d.Grew(ctx, 1024*len(tables))
 }

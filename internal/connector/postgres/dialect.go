@@ -91,10 +91,7 @@ func (d *dialect) Leave() {
 }
 
 func (d *dialect) Place(t *change.Table) change.Name {
-	if t.DefaultSchema {
-		return change.Name{Schema: "public", Table: t.Name.Table}
-	}
-	return t.Name
+	return t.Place("public")
 }
 
 func (d *dialect) Own(name string) change.Name { return change.Name{Schema: "millrace", Table: name} }

@@ -108,6 +108,9 @@ func (s *snapshot) borrow(ctx context.Context, use func(*conn) error) (err error
 // read runs scan inside the snapshot, with the table locked. After a rewrite
 // an old snapshot sees an empty table and no error, so the files are compared.
 func (s *snapshot) read(ctx context.Context, t *change.Table, scan func(c *conn, from string) error) error {
+	if t.Query != "" {
+		return s.readQuery(ctx, t, scan)
+	}
 	moved := connector.Problemf(connector.Stale, "it was altered while it was being copied").In(t.Name)
 	leaves, files, only := s.storage(t)
 	err := s.borrow(ctx, func(c *conn) error {

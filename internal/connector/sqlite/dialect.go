@@ -59,10 +59,11 @@ func (dialect) Prepare(context.Context, sqltarget.Conn, []string, []*change.Tabl
 
 // Place puts the schema into the name, as SQLite has no schemas.
 func (dialect) Place(t *change.Table) change.Name {
-	if t.DefaultSchema {
-		return change.Name{Schema: "main", Table: t.Name.Table}
+	n := t.Place("")
+	if n.Schema != "" {
+		n.Table = n.String()
 	}
-	return change.Name{Schema: "main", Table: t.Name.String()}
+	return change.Name{Schema: "main", Table: n.Table}
 }
 
 func (dialect) Own(name string) change.Name {

@@ -28,6 +28,30 @@ func (r reader) Tables(ctx context.Context) ([]change.Name, error) {
 	return names, err
 }
 
+func (r reader) Views(ctx context.Context) (names []change.Name, err error) {
+	rows, err := r.Query(ctx, "SELECT name FROM sqlite_schema WHERE type = 'view'")
+	for _, row := range rows {
+		names = append(names, change.Name{Schema: "main", Table: row[0]})
+	}
+	return names, err
+}
+
+func (r reader) DescribeQuery(ctx context.Context, t *change.Table) error {
+	rows, err := r.sql.QueryContext(ctx, "SELECT * FROM "+t.From("")+" LIMIT 0")
+	if err != nil {
+		return r.classify(err)
+	}
+	types, err := rows.ColumnTypes()
+	if err = cmp.Or(err, rows.Close()); err != nil {
+		return r.classify(err)
+	}
+	t.Engine = engine
+	for _, c := range types {
+		t.Columns = append(t.Columns, change.Column{Name: c.Name(), Native: c.DatabaseTypeName(), Type: declared(c.DatabaseTypeName())})
+	}
+	return r.profile(ctx, t)
+}
+
 // column is a row of table_xinfo.
 type column struct {
 	name, decl, dflt   string
@@ -147,7 +171,7 @@ func (r reader) profile(ctx context.Context, t *change.Table) error {
 			c := sqltarget.Ident(t.Columns[col].Name)
 			terms[i] = "max(" + c + " IS NOT NULL AND (" + conforms(c, candidates[col][0]) + ") IS NOT TRUE)"
 		}
-		rows, err := r.Query(ctx, "SELECT "+strings.Join(terms, ", ")+" FROM "+sqltarget.Ident(t.Name.Table))
+		rows, err := r.Query(ctx, "SELECT "+strings.Join(terms, ", ")+" FROM "+t.From(sqltarget.Ident(t.Name.Table)))
 		if err != nil {
 			return err
 		}
@@ -198,7 +222,7 @@ func (r reader) Scan(ctx context.Context, b *connector.Batcher) error {
 		terms[i] = "+" + sqltarget.Ident(c.Name)
 	}
 	var cell []byte
-	return dbfile.Each(ctx, r.sql, "SELECT "+strings.Join(terms, ", ")+" FROM "+sqltarget.Ident(t.Name.Table), r.classify, func(values []driver.Value) error {
+	return dbfile.Each(ctx, r.sql, "SELECT "+strings.Join(terms, ", ")+" FROM "+t.From(sqltarget.Ident(t.Name.Table)), r.classify, func(values []driver.Value) error {
 		for i, v := range values {
 			var state change.State
 			state, cell = spell(cell[:0], t.Columns[i].Type, v)

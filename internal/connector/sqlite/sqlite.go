@@ -27,7 +27,7 @@ var Driver = connector.Driver{Schemes: []string{engine}, Example: "sqlite:PATH",
 type location struct{ dbfile.File }
 
 func (l location) Source(context.Context, connector.Options) (connector.Source, error) {
-	return dbfile.Source{File: l.File, Open: func(ctx context.Context) (dbfile.Reader, error) {
+	return dbfile.Source{File: l.File, Dialect: dialect{}, Open: func(ctx context.Context) (dbfile.Reader, error) {
 		c, err := l.open(ctx, "ro", "BEGIN")
 		return reader{c}, err
 	}}, l.Usable(true)

@@ -83,7 +83,7 @@ func (t *Target) alter(ctx context.Context, was, now *change.Table, refill bool)
 	var drops, renames []string
 	for i, c := range was.Columns {
 		if at := now.Counterpart(was, c); at < 0 || remade(c, now.Columns[at]) {
-			if drop := alter + "DROP COLUMN " + Ident(c.Name); c.Generated {
+			if drop := alter + dropClause(now, c); c.Generated {
 				stmts = append(stmts, drop)
 			} else {
 				drops = append(drops, drop)

@@ -61,6 +61,13 @@ func (t *Target) apply(ctx context.Context, batches []*change.Batch, care connec
 	if err != nil {
 		return err
 	}
+	kept := func(b *change.Batch) bool { return isKept(b.Table) }
+	if slices.ContainsFunc(batches, kept) {
+		if err := t.applyKept(ctx, slices.DeleteFunc(slices.Clone(batches), func(b *change.Batch) bool { return !kept(b) }), care); err != nil {
+			return err
+		}
+		batches = slices.DeleteFunc(slices.Clone(batches), kept)
+	}
 	if slices.ContainsFunc(batches, (*change.Batch).Cascades) {
 		err = t.applyCascading(ctx, batches, care)
 	} else {

@@ -185,7 +185,7 @@ func (t *Target) columnClauses(was, now *change.Table, refill, empty bool) (clau
 	site := (*t.sites.Load())[now.Name]
 	for _, c := range was.Columns {
 		if now.Counterpart(was, c) < 0 {
-			clauses = append(clauses, "DROP COLUMN "+Ident(c.Name))
+			clauses = append(clauses, dropClause(now, c))
 		}
 	}
 	last, moved := -1, false

@@ -76,7 +76,7 @@ func (s *shared) regenerated(def *change.Table, was, now change.Column) bool {
 func (s *shared) declare(def *change.Table, c change.Column, to Column) string {
 	sql := Ident(c.Name) + " " + to.Native
 	switch {
-	case !s.native(def) || to.Native != c.Native:
+	case !s.native(def) || c.Mapped || to.Native != c.Native:
 		return sql
 	case s.traits.MySQL != nil:
 		return sql + s.traits.MySQL.Attributes(def, c)
@@ -237,7 +237,7 @@ func (l *loader) RawColumns(def *change.Table) []int {
 		if to.Generated {
 			continue
 		}
-		if to.Native != def.Columns[i].Native || !l.traits.Raw(to.Native) {
+		if def.Columns[i].Mapped || to.Native != def.Columns[i].Native || !l.traits.Raw(to.Native) {
 			return nil
 		}
 		cols = append(cols, i)

@@ -14,7 +14,9 @@ import (
 // changed by more than new columns; its views find tables by name, and it has no grants.
 func (s *shared) replaces(def *change.Table) bool {
 	site := (*s.sites.Load())[def.Name]
-	if site == nil || !s.traits.File || site.built == nil || site.extras() {
+	if def.Mode() != "" {
+		return false
+	} else if site == nil || !s.traits.File || site.built == nil || site.extras() {
 		return site == nil
 	}
 	old := *def
@@ -40,7 +42,12 @@ func (t *Target) Promote(ctx context.Context, records []*connector.Record, from 
 		if !parts[t.layoutRow(def)] || t.replaces(def) && !parts[indexed] {
 			return connector.Problemf(connector.Stale, "the target's table changed during the copy").In(def.Name)
 		}
-		if place := t.dialect.Place(def); t.traits.MySQL != nil {
+		if place := t.dialect.Place(def); def.Mode() != "" && (*t.sites.Load())[def.Name] == nil {
+			if err := t.createKept(ctx, r); err != nil {
+				return err
+			}
+			merged = append(merged, def)
+		} else if t.traits.MySQL != nil {
 			merge, err := t.promoteEagerly(ctx, r)
 			if err != nil {
 				return err
@@ -74,7 +81,7 @@ func (t *Target) Promote(ctx context.Context, records []*connector.Record, from 
 	if err := t.inspect(ctx, live); err != nil {
 		return err
 	}
-	if err := t.merge(ctx, merged); err != nil {
+	if err := t.merge(ctx, merged, records); err != nil {
 		return err
 	}
 	if len(finish) > 0 {
@@ -107,7 +114,7 @@ func (t *Target) Promote(ctx context.Context, records []*connector.Record, from 
 
 // merge makes live tables equal to their staging tables, by writing only the
 // rows that differ.
-func (t *Target) merge(ctx context.Context, defs []*change.Table) error {
+func (t *Target) merge(ctx context.Context, defs []*change.Table, records []*connector.Record) error {
 	if len(defs) == 0 {
 		return nil
 	}
@@ -115,6 +122,14 @@ func (t *Target) merge(ctx context.Context, defs []*change.Table) error {
 		return err
 	}
 	t.run(t.traits.BeforeMerge...)
+	for _, r := range records {
+		if r.Table.Mode() != "" {
+			if err := t.reconcile(ctx, r); err != nil {
+				return err
+			}
+		}
+	}
+	defs = slices.DeleteFunc(defs, func(def *change.Table) bool { return def.Mode() != "" })
 	var bound []string
 	var first *table
 	for _, def := range defs {

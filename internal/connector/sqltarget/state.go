@@ -157,7 +157,7 @@ func (t *Target) Save(ctx context.Context, r *connector.Record) error {
 	}
 	if r.Shape() == nil {
 		t.exec("UPDATE "+t.syncs+" SET epoch = epoch + 1, owner = '' WHERE name IN (SELECT sync FROM "+t.tables+" WHERE place = $1 AND sync <> $2)", place, t.sync)
-		t.exec("DELETE FROM "+t.tables+" WHERE place = $1", place)
+		t.exec("DELETE FROM "+t.tables+" WHERE place = $1 OR sync = $2 AND source = $3", place, t.sync, source)
 	}
 	t.exec("INSERT INTO "+t.tables+" VALUES ($1, $2, $3, $4)"+t.onConflict("sync, source", "record"), t.sync, source, place, string(text))
 	return t.flush(ctx)

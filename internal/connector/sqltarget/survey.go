@@ -83,6 +83,7 @@ func (t *Target) inspect(ctx context.Context, records []*connector.Record) error
 	}
 	t.sites.Store(&sites)
 	clear(t.layouts)
+	clear(t.keepers)
 	clear(t.doubts)
 	t.restoreTriggers()
 	t.mute, t.unmute = nil, nil
@@ -106,7 +107,7 @@ func (t *Target) Survey(ctx context.Context, records []*connector.Record) (map[c
 	var missing []*change.Table
 	for _, r := range records {
 		def := r.Table
-		out := connector.Site{Computes: t.native(def), Problems: t.vetNames(def)}
+		out := connector.Site{Computes: t.native(def), Problems: t.vetNames(widen(def))}
 		place := t.placeID(def)
 		if r.Phase != connector.Gone {
 			if other, clash := taken[place]; clash {
@@ -128,7 +129,7 @@ func (t *Target) Survey(ctx context.Context, records []*connector.Record) (map[c
 					out.Computes = false
 				}
 			}
-			out.Problems = append(out.Problems, t.vetColumns(cmp.Or(s.built, def), s.Existing)...)
+			out.Problems = append(out.Problems, t.vetColumns(widen(cmp.Or(s.built, def)), s.Existing)...)
 			if s.built == nil && !slices.ContainsFunc(s.Problems, func(p *connector.Problem) bool { return p.Class != connector.Warning }) {
 				rows, err := t.query(ctx, "SELECT 1 FROM "+t.dialect.Quote(t.dialect.Place(def))+" LIMIT 1")
 				if err != nil {
@@ -183,6 +184,10 @@ func (s *shared) vetNames(def *change.Table) []*connector.Problem {
 	names := []string{place.Schema, place.Table}
 	seen := map[string]string{}
 	for _, c := range def.Columns {
+		if to := s.want(def, c); c.Cast != nil && !convertible(c.Type, &to, false) {
+			problems = append(problems, connector.Problemf(connector.Config, "%s: column %s is of the kind %s, which does not turn into %s", def.Name, c.Name, c.Type.Kind, to.Native).
+				Fixf("choose another type, or compute the column"))
+		}
 		names = append(names, c.Name)
 		if other, clash := seen[s.fold(c.Name)]; clash {
 			report("the target cannot tell column %s from %s", Ident(c.Name), Ident(other))
@@ -216,7 +221,7 @@ func (s *shared) vetColumns(def *change.Table, e *Existing) []*connector.Problem
 		case have.Generated && !c.Generated && !c.Computed:
 			problems = append(problems, connector.Problemf(connector.Config, "the target's %s computes column %s, and the source does not", place, Ident(c.Name)).
 				Fixf("make it a plain column"))
-		case !s.asWanted(def, c, have) && !convertible(c.Type, have, s.native(def)):
+		case !s.asWanted(def, c, have) && !convertible(c.Type, have, s.native(def) && !c.Mapped):
 			problems = append(problems, connector.Problemf(connector.Config, "column %s of the target's %s is %s, which cannot hold the source's %s exactly",
 				Ident(c.Name), place, have.Native, c.Native).Fixf("%s", s.retype(def, c, want.Native)))
 		}
@@ -231,7 +236,7 @@ func (s *shared) vetColumns(def *change.Table, e *Existing) []*connector.Problem
 				Fixf(fix, alter, s.typed(c.Name)))
 		}
 	}
-	if len(def.Key) > 0 && !s.hasKey(def, e) {
+	if len(def.Key) > 0 && !versioned(def) && !s.hasKey(def, e) {
 		var key []string
 		for _, col := range def.Key {
 			key = append(key, s.typed(def.Columns[col].Name))
@@ -264,7 +269,10 @@ func (s *shared) asWanted(def *change.Table, c change.Column, have *Column) bool
 // want is the column that this target would create for a source's column.
 func (s *shared) want(def *change.Table, c change.Column) Column {
 	want := Column{Name: c.Name, Native: c.Native, Type: c.Type, NotNull: c.NotNull, Generated: c.Generated}
-	if !s.native(def) {
+	if c.Cast != nil {
+		c.Type = *c.Cast
+	}
+	if !s.native(def) || c.Mapped {
 		want.Native, want.Type = s.dialect.Map(def, c)
 		want.Generated = false
 	}

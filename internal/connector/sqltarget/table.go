@@ -65,8 +65,8 @@ func (s *shared) newTable(def *change.Table, name change.Name, e *Existing) (*ta
 
 // testsFor returns the tests that the values of c must pass to go into a column.
 func (s *shared) testsFor(def *change.Table, c change.Column, to *Column) (tests []Test) {
-	wanted := s.asWanted(def, c, to)
-	if wanted && s.native(def) {
+	wanted := s.asWanted(def, c, to) && c.Cast == nil
+	if wanted && s.native(def) && !c.Mapped {
 		return nil
 	}
 	// The text of a key may be given a limit that it lacks at the source.
@@ -84,7 +84,8 @@ func (s *shared) testsFor(def *change.Table, c change.Column, to *Column) (tests
 
 // misfit returns the first of the rows with a value that the table cannot hold.
 func (t *table) misfit(b *change.Batch, rows []int32) (int, *connector.Problem) {
-	for col, tests := range t.tests {
+	// A mode's own columns are not in the source's batches.
+	for col, tests := range t.tests[:len(b.Table.Columns)] {
 		// MySQL makes up a number or a time in place of a NULL, without a warning.
 		if t.traits.MySQL != nil && t.to[col].NotNull && !t.to[col].Generated && !t.def.Columns[col].NotNull {
 			for _, row := range rows {
@@ -292,14 +293,22 @@ func (t *table) remove(many bool) *Template {
 			if c := t.def.Columns[col]; c.NotNull && c.Type.Kind == change.Int {
 				quick += "t." + Ident(t.to[col].Name) + " = " + exprs[i] + " AND "
 			}
-			if !t.traits.File {
-				exprs[i] = "CAST(" + exprs[i] + " AS " + t.to[col].Native + ")"
-			}
 		}
 		rowID := strings.Join(t.traits.RowID, ", ")
 		return "DELETE FROM " + t.quoted + " WHERE (" + rowID + ") IN (SELECT " + rowID + " FROM " + t.quoted + " AS t WHERE " +
-			quick + t.same(t.identity, exprs) + " LIMIT 1)"
+			quick + t.same(t.identity, t.cast(t.identity, exprs)) + " LIMIT 1)"
 	})
+}
+
+// cast gives values their columns' full types, so that they print as stored ones do.
+func (t *table) cast(cols []int, values []string) []string {
+	values = slices.Clone(values)
+	for i, col := range cols {
+		if !t.traits.File && t.traits.MySQL == nil {
+			values[i] = "CAST(" + values[i] + " AS " + t.to[col].Native + ")"
+		}
+	}
+	return values
 }
 
 // present appends to dst the columns that an update of this row has to set.

@@ -41,6 +41,8 @@ type Target struct {
 	reducer change.Reducer
 	// reached are the tables that cascades reach in the bundle being applied.
 	reached []*change.Table
+	keepers map[*change.Table]*keeper
+	clock   clock
 	doubts  map[string]*doubt
 	// placed are the tables renamed into place by DDL that a rollback does not
 	// undo, and litter the staging tables to drop after the next commit.
@@ -58,7 +60,10 @@ func New(d Dialect, identity, sync string) *Target {
 		spool: own("spool"), requests: own("requests"), parked: own("parked"),
 	}
 	s.sites.Store(&map[change.Name]*site{})
-	return &Target{session: session{shared: s}, identity: identity, layouts: map[*change.Table]*table{}, placed: map[*change.Table]bool{}, doubts: map[string]*doubt{}}
+	return &Target{
+		session: session{shared: s}, identity: identity, layouts: map[*change.Table]*table{}, placed: map[*change.Table]bool{}, doubts: map[string]*doubt{},
+		keepers: map[*change.Table]*keeper{},
+	}
 }
 
 // Identity implements connector.Target.
@@ -156,6 +161,7 @@ func (t *Target) Commit(ctx context.Context, p change.Position) error {
 		return err
 	}
 	t.restoreTriggers()
+	t.saveClock()
 	t.exec("UPDATE "+t.syncs+" SET token = $1, mark = $2 WHERE name = $3", p.Token, strconv.FormatUint(p.Mark, 10), t.sync)
 	if err := t.commit(ctx); err != nil {
 		return err
@@ -169,7 +175,7 @@ func (t *Target) Commit(ctx context.Context, p change.Position) error {
 // Rollback implements connector.Applier.
 func (t *Target) Rollback(ctx context.Context) {
 	t.rollback(ctx)
-	t.lot.keys, t.litter = nil, nil
+	t.lot.keys, t.litter, t.clock = nil, nil, clock{}
 	clear(t.doubts)
 }
 

@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+func (a *app) init() *cobra.Command {
+	var path string
+	c := &cobra.Command{
+		Use: "init SOURCE TARGET", Short: "Write a commented file for two locations, and its schema for editors", Args: twoLocations,
+		RunE: func(_ *cobra.Command, args []string) error {
+			for i, role := range []string{"SOURCE", "TARGET"} {
+				if _, err := drivers.Parse(args[i]); err != nil {
+					return fmt.Errorf("%s: %w", role, err)
+				}
+			}
+			text, variables := config.Starter(args[0], args[1])
+			f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+			if err != nil {
+				return connector.Problemf(connector.Config, "%v", err).Fixf("name a new file with --config")
+			}
+			_, err = f.WriteString(text)
+			if err := errors.Join(err, f.Close(), os.WriteFile(filepath.Join(filepath.Dir(path), config.SchemaFile), config.Schema(), 0o644)); err != nil {
+				return err
+			}
+			lines := []string{"Wrote " + plain(path) + ". Next:"}
+			for _, name := range variables {
+				lines = append(lines, "  export "+name+"=…")
+			}
+			return a.show(append(lines, "  millrace sync --config "+plain(path)+" main")...)
+		},
+	}
+	c.Flags().StringVar(&path, "config", "millrace.yaml", "the `file` to write")
+	return c
+}

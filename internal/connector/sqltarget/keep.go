@@ -1,0 +1,318 @@
+package sqltarget
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// isKept reports whether a table's changes are more than inserts, updates and deletes of exactly those rows.
+func isKept(def *change.Table) bool {
+	return def.Shaped != nil && (def.Shaped.Mode != "" || def.Shaped.Lenient)
+}
+
+// deed is half a change: a row that is put under its key, or else the key's removal.
+type deed struct {
+	stamp
+	row int32
+	// fresh means that the key had no row before. first is set on a key's first deed in a stretch.
+	put, fresh, first bool
+	// next is the key's following deed in the stretch, or zero.
+	next int32
+}
+
+// stretch is deeds on one table that a few set statements can carry out.
+type stretch struct {
+	*keeper
+	batch *change.Batch
+	deeds []deed
+	last  map[string]int32
+	// floor is a time that no version in the target begins after.
+	floor int64
+	key   []byte
+}
+
+// applyKept queues the changes of tables that have a mode or are lenient.
+func (t *Target) applyKept(ctx context.Context, batches []*change.Batch, care connector.Care) error {
+	if err := t.loadClock(ctx); err != nil {
+		return err
+	}
+	stretches := map[*change.Batch]*stretch{}
+	for _, b := range batches {
+		k, err := t.keeper(b.Table)
+		if err != nil {
+			return err
+		}
+		stretches[b] = &stretch{keeper: k, batch: b, last: map[string]int32{}, floor: t.clock.high}
+	}
+	for _, m := range interleave(batches) {
+		s := stretches[m.batch]
+		err := t.take(s, m)
+		// One at a time, a refusal can be laid to its change.
+		if err == nil && (care != connector.Fast || len(t.queue) >= maxQueue) {
+			t.carryOut(s)
+			if err = t.flush(ctx); care != connector.Fast && (connector.Is(err, connector.Refused) || connector.Is(err, connector.Conflict)) {
+				err = t.blame(connector.AsProblem(err), s.table, m.batch, int(m.row))
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, b := range batches {
+		t.carryOut(stretches[b])
+	}
+	return nil
+}
+
+// take adds a change to a stretch, or ends the stretch to carry the change out alone.
+func (t *Target) take(s *stretch, m move) error {
+	b, row, op := m.batch, m.row, m.op()
+	if r, p := s.misfit(b, []int32{row}); p != nil && op != change.Delete {
+		return t.blame(p, s.table, b, r)
+	}
+	at, keyless := b.Rows[row].At, len(s.def.Key) == 0
+	absent := op == change.Update && slices.ContainsFunc(s.data, func(col int) bool { state, _ := b.Cell(int(row), col); return state == change.Absent })
+	switch mode := s.def.Mode(); {
+	case mode == change.Append:
+		if op == change.Truncate && s.def.Shaped.Lenient {
+			t.carryOut(s)
+			defer t.carryOut(s)
+		}
+	case op == change.Truncate:
+		t.carryOut(s)
+		now := t.alone(s, at)
+		t.push(Stmt{SQL: s.endSQL(s.constants(s.ending(), "", now, now.at), "", s.current())}, step{table: s.table, want: -1})
+		return nil
+	case absent:
+		t.carryOut(s)
+		t.putPartial(s, m, t.alone(s, at))
+		return nil
+	case keyless && op != change.Insert:
+		t.carryOut(s)
+		now, old := t.alone(s, at), row
+		if m.moved() {
+			old--
+		}
+		t.push(Stmt{Template: s.endOne(), Batch: s.fill([]deed{{stamp: now, row: old}}, nil), Rows: []int32{0}}, step{table: s.table, want: 1})
+		if op == change.Update {
+			now.seq = t.clock.tick(at).seq
+			s.deeds = append(s.deeds, deed{stamp: now, row: row, put: true, fresh: true})
+		}
+		return nil
+	}
+	if m.moved() {
+		t.add(s, deed{stamp: t.clock.tick(at), row: row - 1})
+	}
+	t.add(s, deed{stamp: t.clock.tick(at), row: row, put: op != change.Delete, fresh: op == change.Insert || m.moved()})
+	return nil
+}
+
+// alone stamps a change that is carried out by itself.
+func (t *Target) alone(s *stretch, at int64) stamp {
+	now := t.clock.tick(at)
+	if s.def.Shaped.Fivetran {
+		now = t.clock.after(now, s.floor)
+	}
+	s.floor = t.clock.high
+	return now
+}
+
+func (t *Target) add(s *stretch, d deed) {
+	earlier := s.floor
+	if len(s.def.Key) > 0 && (s.def.Mode() != change.Append || s.def.Shaped.Lenient && s.batch.Rows[d.row].Op != change.Truncate) {
+		s.key = s.batch.AppendCells(s.key[:0], int(d.row), s.def.Key)
+		last, known := s.last[string(s.key)]
+		if d.first = !known; known {
+			// A lenient table may be told twice that a row is gone, and is not told whether one is new.
+			before := &s.deeds[last]
+			if !before.put && !d.put {
+				return
+			}
+			before.next, earlier, d.fresh = int32(len(s.deeds)), before.at, d.put && !before.put
+		}
+		s.last[string(s.key)] = int32(len(s.deeds))
+	}
+	if s.def.Shaped.Fivetran && s.def.Mode() == change.History {
+		d.stamp = t.clock.after(d.stamp, earlier)
+	}
+	s.deeds = append(s.deeds, d)
+}
+
+// fill makes a row of the widened table for each deed. A removal ends at its own time, and a row that is put as end says.
+func (s *stretch) fill(deeds []deed, end func(deed) int64) *change.Batch {
+	b := &change.Batch{Table: s.def}
+	var cell []byte
+	for _, d := range deeds {
+		for col := range s.source.Columns {
+			if state, _ := s.batch.Cell(int(d.row), col); state == change.Absent || !d.put && len(s.def.Key) > 0 && !slices.Contains(s.def.Key, col) {
+				b.Add(change.Null, nil)
+			} else {
+				b.AddFrom(s.batch, int(d.row), col)
+			}
+		}
+		op, until := "delete", d.at
+		if d.put {
+			op, until = "update", end(d)
+		}
+		if s.batch.Rows[d.row].Op == change.Truncate {
+			op = "truncate"
+		} else if d.put && d.fresh {
+			op = "insert"
+		}
+		for _, r := range s.roles {
+			if v := s.cell(cell[:0], r, op, d.stamp, until); v == nil {
+				b.Add(change.Null, nil)
+			} else {
+				cell = v
+				b.Add(change.Value, v)
+			}
+		}
+		b.End(change.Row{})
+	}
+	return b
+}
+
+// carryOut queues a stretch's statements, and empties it.
+func (t *Target) carryOut(s *stretch) {
+	all, lenient := s.deeds, s.def.Shaped.Lenient
+	following := func(d deed) int64 {
+		if d.next == 0 {
+			return 0
+		}
+		return all[d.next].at
+	}
+	// run queues templates for the deeds that pick returns, each of which has to change a row if exact.
+	run := func(exact bool, pick func(deed) (deed, bool), templates ...func(many bool) *Template) {
+		var deeds []deed
+		var rows []int32
+		for _, d := range all {
+			if d, ok := pick(d); ok {
+				deeds, rows = append(deeds, d), append(rows, int32(len(rows)))
+			}
+		}
+		st, b := step{table: s.table, want: -1}, s.fill(deeds, following)
+		if exact {
+			st.want = int64(len(rows))
+		}
+		for _, template := range templates {
+			if len(rows) > 0 {
+				t.push(Stmt{Template: template(len(rows) > 1), Batch: b, Rows: rows}, st)
+			}
+		}
+	}
+	switch s.def.Mode() {
+	case change.History:
+		run(!lenient, func(d deed) (deed, bool) { return deed{stamp: d.stamp, row: d.row}, d.first && (lenient || !d.fresh) }, s.end)
+		run(true, func(d deed) (deed, bool) { return d, d.put }, s.insert)
+	case change.Append:
+		if lenient {
+			run(false, func(d deed) (deed, bool) { d.fresh = false; return d, d.first }, s.insertIf("EXISTS", s.current()))
+			run(false, func(d deed) (deed, bool) { d.fresh = true; return d, d.first && d.put }, s.insertIf("NOT EXISTS", s.current()))
+		}
+		run(true, func(d deed) (deed, bool) { return d, !d.first }, s.insert)
+	default:
+		// What counts is a key's last row, and for a soft delete whether a removal follows it.
+		soft := s.def.Mode() == change.SoftDelete
+		run(false, func(d deed) (deed, bool) { return d, !d.put && d.next == 0 && (d.first || !soft) }, s.end)
+		run(false, func(d deed) (deed, bool) {
+			return d, d.put && (d.next == 0 || soft && !all[d.next].put && all[d.next].next == 0)
+		}, s.overwrite, s.insertIf("NOT EXISTS", "TRUE"))
+	}
+	s.deeds, s.floor = s.deeds[:0], t.clock.high
+	clear(s.last)
+}
+
+// endSQL ends the rows that a condition finds.
+func (k *keeper) endSQL(values []string, from, where string) string {
+	if k.def.Mode() == "" {
+		return k.deleteSQL(from, where)
+	}
+	return k.updateSQL(k.ending(), values, from, where)
+}
+
+// end ends the current row of a key.
+func (k *keeper) end(many bool) *Template {
+	n := len(k.ending())
+	return k.template("end", many, func() []Param { return k.params(slices.Concat(k.ending(), k.def.Key), false) }, func(from string, exprs []string) string {
+		return k.endSQL(exprs[:n], from, k.match(k.def.Key, exprs[n:])+" AND "+k.current())
+	})
+}
+
+// endOne ends one of the current versions that have all of a row's values.
+func (k *keeper) endOne() *Template {
+	n, seq := len(k.ending()), k.name("t.", roleSeq)
+	return k.template("one", false, func() []Param { return k.params(slices.Concat(k.ending(), k.data), false) }, func(_ string, exprs []string) string {
+		values := k.cast(k.data, exprs[n:])
+		return k.endSQL(exprs[:n], "", seq+" = (SELECT n FROM (SELECT min("+seq+") AS n FROM "+k.quoted+" AS t WHERE "+k.current()+" AND "+k.same(k.data, values)+") AS oldest)")
+	})
+}
+
+func (k *keeper) overwrite(many bool) *Template {
+	cols := slices.DeleteFunc(slices.Clone(k.written), func(col int) bool { return slices.Contains(k.def.Key, col) })
+	if len(cols) == 0 {
+		cols = k.def.Key
+	}
+	return k.update(cols, false, many)
+}
+
+// insertIf inserts rows by whether their key has a row that meets a condition.
+func (k *keeper) insertIf(exists, condition string) func(bool) *Template {
+	return func(many bool) *Template {
+		return k.template(exists, many, func() []Param { return k.params(slices.Concat(k.written, k.def.Key), false) }, func(from string, exprs []string) string {
+			n := len(k.written)
+			if from == "" && k.traits.MySQL != nil {
+				from = "DUAL"
+			}
+			return k.insertSQL(exprs[:n], from, exists+" (SELECT 1 FROM "+k.quoted+" AS t WHERE "+k.match(k.def.Key, exprs[n:])+" AND "+condition+")")
+		})
+	}
+}
+
+// insertSQL inserts values for all written columns.
+func (k *keeper) insertSQL(values []string, from, where string) string {
+	return "INSERT" + k.traits.Strict + " INTO " + k.insert(true).Into + k.traits.Override + " SELECT " + strings.Join(values, ", ") + clause("FROM", from) + " WHERE " + where
+}
+
+// putPartial queues an update that lacks cells, which its row in the target has.
+func (t *Target) putPartial(s *stretch, m move, now stamp) {
+	old := m.row
+	if m.moved() {
+		old--
+	}
+	// The removal's row comes first, where a parameter finds it as the one before.
+	b := s.fill([]deed{{stamp: now, row: old}, {stamp: now, row: m.row, put: true}}, func(deed) int64 { return 0 })
+	present := slices.DeleteFunc(slices.Clone(s.written), func(col int) bool {
+		if col >= len(s.source.Columns) {
+			return false
+		}
+		state, _ := m.batch.Cell(int(m.row), col)
+		return state == change.Absent
+	})
+	push := func(template *Template, row int32, want int64) {
+		t.push(Stmt{Template: template, Batch: b, Rows: []int32{row}}, step{table: s.table, want: want})
+	}
+	history := s.def.Mode() == change.History
+	if !history && !m.moved() {
+		push(s.update(slices.DeleteFunc(present, func(col int) bool { return slices.Contains(s.def.Key, col) }), false, false), 1, 1)
+		return
+	} else if !history {
+		push(s.remove(false), 1, -1) // a deleted row that had the new key
+	}
+	params := append(s.params(present, false), s.params(s.def.Key, true)...)
+	_, exprs := t.dialect.Input(params, false)
+	values := s.names("t.", s.written)
+	for i, col := range present {
+		values[slices.Index(s.written, col)] = exprs[i]
+	}
+	push(&Template{SQL: s.insertSQL(values, s.quoted+" AS t", s.match(s.def.Key, exprs[len(present):])+" AND "+s.current()), Params: params}, 1, 1)
+	end := *s.end(false)
+	if history {
+		_, exprs := t.dialect.Input(append(slices.Clone(end.Params), s.params(s.cols(roleSeq), false)...), false)
+		end.SQL, end.Params = end.SQL+" AND "+s.name("t.", roleSeq)+" < "+exprs[len(end.Params)], append(slices.Clone(end.Params), s.params(s.cols(roleSeq), false)...)
+	}
+	push(&end, 0, 1)
+}

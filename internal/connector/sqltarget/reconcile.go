@@ -1,0 +1,140 @@
+package sqltarget
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// createKept makes the empty live table of a mode, into which its first copy is merged like any later one.
+func (t *Target) createKept(ctx context.Context, r *connector.Record) error {
+	def, place := widen(r.Table), t.dialect.Place(r.Table)
+	parts := make([]string, len(def.Columns))
+	for i, c := range def.Columns {
+		parts[i] = t.declare(def, c, t.want(def, c))
+	}
+	var indexes []change.Index
+	if len(def.Key) > 0 && !versioned(def) {
+		parts = append(parts, "PRIMARY KEY ("+KeyList(def)+")")
+	} else if len(def.Key) > 0 && !t.traits.Scans {
+		// The second column finds a key's last version among its many.
+		last := def.Columns[len(r.Table.Columns)+2].Name
+		indexes = []change.Index{{Name: "millrace_key_" + Digest(id(place))[:8], Body: "(" + KeyList(def) + ", " + Ident(last) + ")"}}
+	}
+	create := "CREATE TABLE " + t.dialect.Quote(place) + " (" + strings.Join(parts, ", ")
+	if t.traits.MySQL != nil {
+		for _, index := range indexes {
+			create += ", KEY " + index.Name + " " + index.Body
+		}
+		next := *r
+		next.Built = r.Table
+		err := t.redefine(ctx, &next, create+")")
+		if err == nil {
+			r.Built = r.Table
+		}
+		return err
+	}
+	t.run(create + ")")
+	if err := t.ready(ctx); err != nil {
+		return err
+	}
+	stmts, err := t.dialect.Index(ctx, t.conn, place, def, false, indexes)
+	t.run(stmts...)
+	return err
+}
+
+// reconcile applies the difference between a copy and a table's current rows in the table's mode.
+func (t *Target) reconcile(ctx context.Context, r *connector.Record) error {
+	k, err := t.keeper(r.Table)
+	if err == nil {
+		err = t.loadClock(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	def, stage := k.def, t.dialect.Quote(t.stage(r.Table))
+	// The table may be older than the sync.
+	rows, err := t.query(ctx, "SELECT count(*), coalesce(max("+slices.Concat(k.names("", k.cols(roleSeq)), []string{"0"})[0]+"), 0) FROM "+k.quoted)
+	if err != nil {
+		return err
+	}
+	had, _ := strconv.ParseInt(rows[0][1], 10, 64)
+	t.clock.seq = max(t.clock.seq, had)
+	now := t.alone(&stretch{keeper: k, floor: t.clock.high}, r.Taken)
+	run := func(sql string) error {
+		var count int64
+		t.push(Stmt{SQL: sql}, step{table: k.table, got: &count})
+		err := t.flush(ctx)
+		t.clock.seq += count
+		return err
+	}
+	// insert adds rows with the given values in the source's columns.
+	insert := func(op string, values []string, from, where string) error {
+		system := k.written[len(k.data):]
+		constants := k.constants(system, op, now, 0)
+		if at := slices.Index(system, slices.Concat(k.cols(roleSeq), []int{-1})[0]); at >= 0 {
+			constants[at] = fmt.Sprintf("%d + row_number() OVER ()", t.clock.seq)
+		}
+		return run(k.insertSQL(append(values, constants...), from, where))
+	}
+	staged, nulls := k.names("s.", k.data), slices.Repeat([]string{"NULL"}, len(k.data))
+	end := func(where string) error { return run(k.endSQL(k.constants(k.ending(), "", now, now.at), "", where)) }
+	match, same := k.match(def.Key, k.names("s.", def.Key)), k.same(k.data, staged)
+	inStage, inTable := "NOT EXISTS (SELECT 1 FROM "+stage+" AS s WHERE "+match, "NOT EXISTS (SELECT 1 FROM "+k.quoted+" AS t WHERE "+match
+
+	switch mode := def.Mode(); {
+	case rows[0][0] == "0":
+		err = insert("copy", staged, stage+" AS s", "TRUE")
+	case mode == change.Append && len(def.Key) == 0:
+		return cmp.Or(insert("truncate", nulls, "(SELECT 1 AS one) AS s", "TRUE"), insert("copy", staged, stage+" AS s", "TRUE"))
+	case len(def.Key) == 0:
+		// Of equal rows, as many stay as the copy has.
+		own, theirs, seq := k.rowText(k.data, k.names("t.", k.data)), k.rowText(k.data, staged), k.name("t.", roleSeq)
+		err = cmp.Or(
+			end(fmt.Sprintf(`%s IN (SELECT a.seq FROM (SELECT %[1]s AS seq, %s AS x, row_number() OVER (PARTITION BY %[2]s ORDER BY %[1]s) AS n FROM %[3]s AS t WHERE %s) AS a
+				LEFT JOIN (SELECT %s AS x, count(*) AS n FROM %s AS s GROUP BY 1) AS g ON a.x = g.x WHERE a.n > coalesce(g.n, 0))`, seq, own, k.quoted, k.current(), theirs, stage)),
+			insert("", staged, fmt.Sprintf(`(SELECT s.*, %s AS millrace_x, row_number() OVER (PARTITION BY %[1]s) AS millrace_n FROM %s AS s) AS s
+				LEFT JOIN (SELECT %s AS x, count(*) AS n FROM %s AS t WHERE %s GROUP BY 1) AS g ON s.millrace_x = g.x`, theirs, stage, own, k.quoted, k.current()),
+				"s.millrace_n > coalesce(g.n, 0)"))
+	case mode == change.Append:
+		gone := slices.Clone(nulls)
+		for _, col := range def.Key {
+			gone[slices.Index(k.data, col)] = k.names("t.", []int{col})[0]
+		}
+		err = cmp.Or(insert("delete", gone, k.quoted+" AS t", inStage+") AND "+k.current()),
+			insert("copy", staged, stage+" AS s", inTable+" AND "+same+" AND "+k.current()+")"))
+	case mode == change.History:
+		err = cmp.Or(end(k.current()+" AND "+inStage+" AND "+same+")"), insert("", staged, stage+" AS s", inTable+" AND "+k.current()+")"))
+	default:
+		cols := slices.DeleteFunc(slices.Clone(k.data), func(col int) bool { return slices.Contains(def.Key, col) && k.traits.File })
+		system := k.written[len(k.data):]
+		err = cmp.Or(end(k.current()+" AND "+inStage+")"),
+			run(k.updateSQL(slices.Concat(cols, system), slices.Concat(k.names("s.", cols), k.constants(system, "", now, 0)), stage+" AS s", match+" AND NOT ("+k.current()+" AND "+same+")")),
+			insert("", staged, stage+" AS s", inTable+")"))
+	}
+	if err != nil || len(def.Key) == 0 {
+		return err
+	}
+	// No index keeps a history from holding two current rows that it takes for one.
+	if rows, err = t.query(ctx, "SELECT (SELECT count(*) FROM "+stage+"), (SELECT count(*) FROM (SELECT DISTINCT "+strings.Join(k.names("t.", def.Key), ", ")+
+		" FROM "+k.quoted+" AS t WHERE "+k.current()+") AS k)"); err == nil && rows[0][0] != rows[0][1] {
+		return connector.Problemf(connector.Conflict, "its %s rows have %s different keys there", rows[0][0], rows[0][1]).In(def.Name).
+			Fixf("give it a key that is unique, in a type and collation that tell the values apart")
+	}
+	return err
+}
+
+// dropClause takes a column that the source has lost out of use. A mode keeps its values, under a name that stays free.
+func dropClause(now *change.Table, c change.Column) string {
+	if now.Mode() == "" {
+		return "DROP COLUMN " + Ident(c.Name)
+	}
+	return "RENAME COLUMN " + Ident(c.Name) + " TO " + Ident(strings.ToValidUTF8(c.Name[:min(len(c.Name), 40)], "")+"_dropped_"+Digest(rand.Text())[:6])
+}

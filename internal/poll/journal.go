@@ -1,0 +1,70 @@
+package poll
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Journal finds the entries of a change table that a generation lacks. The scan
+// emits them in order, with the table's columns, the sequence and the operation.
+//
+// A generation is every entry's hash and sequence, not a high-water mark, so an
+// entry that commits late is found however low its number. Without a generation
+// the delta has no changes: the entries are those that a copy already holds.
+func (s *Store) Journal(t *change.Table, generation string, scan Scan) (delta *Delta, err error) {
+	defer s.explainLoss(t, &err)
+	old := &reader{ended: true}
+	if generation != "" {
+		if old, err = s.open(generation); err != nil {
+			return nil, err
+		}
+		defer old.close()
+	}
+	h, out, err := s.newDelta(t)
+	if err != nil {
+		return nil, err
+	}
+	defer discardUnless(&delta, h.out, out)
+	own, last, next := t.All(), int64(math.MinInt64), old.next()
+	var cells []byte
+	err = scan(func(b *change.Batch) error {
+		h.all = b.Table.All()
+		for row := range b.Rows {
+			_, number := b.Cell(row, len(own))
+			_, word := b.Cell(row, len(own)+1)
+			seq, err := strconv.ParseInt(string(number), 10, 64)
+			op, known := operations[strings.ToLower(strings.TrimSpace(string(word)))]
+			if err != nil || seq <= last || !known {
+				return connector.Problemf(connector.Failed, "the change table of %s has an entry with the sequence %q and the operation %q", t.Name, number, word).
+					Fixf("give each entry a whole number of its own, and one of I, U and D, or insert, update and delete")
+			}
+			sum := h.hash(b, row)
+			h.out.add(sum[:], order.AppendUint64(nil, uint64(seq)))
+			for last = seq; next != nil && int64(order.Uint64(next[len(sum):])) < seq; {
+				next = old.next()
+			}
+			if generation == "" || next != nil && hash(next) == sum {
+				continue
+			} else if cells = b.AppendCells(cells[:0], row, own); op == change.Delete {
+				cells = b.AppendCells(cells[:0], row, t.Key)
+			}
+			out.add([]byte{byte(op)}, cells)
+		}
+		return old.err
+	})
+	if err != nil || out.size == 0 && generation != "" {
+		return nil, err
+	} else if err := errors.Join(out.finish(false), h.finish()); err != nil {
+		return nil, err
+	}
+	return &Delta{Table: t, Generation: h.out.name, store: s, changes: out.name, ordered: true}, nil
+}
+
+var operations = map[string]change.Op{
+	"i": change.Insert, "insert": change.Insert, "c": change.Insert, "u": change.Update, "update": change.Update, "d": change.Delete, "delete": change.Delete,
+}

@@ -1,0 +1,271 @@
+package pump
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/poll"
+)
+
+// The overlaps of a cursor on a time and on a number, unless the user gives one.
+const usualDelay, usualGap = "5m", "1000"
+
+// unfitFor says why a table lacks what its method needs, or fails if the rule itself does.
+func (s *session) unfitFor(def *change.Table, r Rule) (why string, _ error) {
+	p, col := r.Polling, def.Column(r.Polling.Cursor)
+	_, versioned := s.source.(connector.Versioned)
+	switch {
+	case p.Method == Cursor && p.Cursor == "":
+		return "", connector.Problemf(connector.Config, "the capture by cursor needs a column").Fixf("name one with --cursor, or with cursor in the file")
+	case p.Method == Xmin && !versioned:
+		return "", connector.Problemf(connector.Config, "only PostgreSQL has an xmin").Fixf("capture by cursor or hash")
+	case p.Method == Table && (p.Changes == "" || p.Sequence == "" || p.Operation == ""):
+		return "", connector.Problemf(connector.Config, "the capture of %s by a change table needs its name and two of its columns", def.Name).
+			Fixf("give changes, sequence and operation, as flags or in the file")
+	case len(def.Key)+len(r.Key) == 0:
+		return "it has no key", nil
+	case p.Method == Xmin && def.Query != "":
+		return "a view or a query has no xmin", nil
+	case p.Method == Cursor && col < 0:
+		return "it has no column " + p.Cursor, nil
+	case p.Method == Cursor:
+		if _, err := lowered(def.Columns[col].Type.Kind, "", p.Overlap); err != nil {
+			return err.Error(), nil
+		}
+	}
+	return "", nil
+}
+
+// lowered takes the overlap from a cursor's value. It returns "" for one that cannot be reckoned with.
+func lowered(kind change.Kind, value, overlap string) (string, error) {
+	switch kind {
+	case change.Int, change.Decimal, change.Float:
+		gap, ok := new(big.Rat).SetString(cmp.Or(overlap, usualGap))
+		if !ok || gap.Sign() < 0 {
+			return "", fmt.Errorf("the overlap %s of a number is no number", overlap)
+		} else if at, ok := new(big.Rat).SetString(value); ok {
+			at.Sub(at, gap)
+			if low := new(big.Int).Div(at.Num(), at.Denom()); low.Sign() > 0 {
+				return low.String(), nil
+			}
+		}
+	case change.Date, change.Timestamp, change.TimestampTZ:
+		delay, err := time.ParseDuration(cmp.Or(overlap, usualDelay))
+		layout := time.DateTime
+		if kind == change.Date {
+			layout = time.DateOnly
+		}
+		if err != nil || delay < 0 {
+			return "", fmt.Errorf("the overlap %s of a time is no duration such as 5m", overlap)
+		} else if at, err := time.Parse(layout, strings.TrimSuffix(value, "+00")); err == nil {
+			return at.Add(-delay).Format(layout), nil
+		}
+	default:
+		return "", errors.New("its cursor is neither a number nor a time")
+	}
+	return "", nil
+}
+
+// reading is one look at a polled table, in a snapshot.
+type reading struct {
+	pump   *pump
+	source connector.Source
+	snap   connector.Snapshot
+	store  *poll.Store
+	def    *change.Table
+}
+
+func (r reading) scan(ctx context.Context, def *change.Table) poll.Scan {
+	return func(emit func(*change.Batch) error) error {
+		return r.snap.Scan(ctx, def, "", func(b *change.Batch) error {
+			if err := r.pump.pace(ctx, b.Len()); err != nil {
+				return err
+			}
+			return emit(b)
+		})
+	}
+}
+
+// list spells some columns of the table.
+func (r reading) list(prefix string, cols []int) string {
+	names := make([]string, len(cols))
+	for i, col := range cols {
+		names[i] = prefix + r.source.(connector.Querier).Ident(r.def.Columns[col].Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+func (r reading) from() string {
+	return " FROM " + r.source.(connector.Querier).Relation(r.def) + " AS t"
+}
+
+// over returns the table as a query gives some of its columns.
+func (r reading) over(cols []int, query string) *change.Table {
+	def := *r.def
+	def.Query, def.Columns, def.Key = query, nil, nil
+	for _, col := range cols {
+		def.Columns = append(def.Columns, r.def.Columns[col])
+	}
+	return &def
+}
+
+// value returns the last first cell of a query, or "".
+func (r reading) value(ctx context.Context, def *change.Table) (value string, err error) {
+	err = r.scan(ctx, def)(func(b *change.Batch) error {
+		if b.Len() > 0 {
+			_, v := b.Cell(0, 0)
+			value = string(v)
+		}
+		return nil
+	})
+	return value, err
+}
+
+// checkKey fails unless a key that the user gave identifies every row.
+func (r reading) checkKey(ctx context.Context) error {
+	if rulingOf(r.def).Key == nil {
+		return nil
+	}
+	key := r.list("t.", r.def.Key)
+	found := 0
+	err := r.scan(ctx, r.over(r.def.Key, fmt.Sprintf("SELECT %s%s GROUP BY %[1]s HAVING count(*) > 1 OR %[3]s IS NULL LIMIT 1", key, r.from(), r.nulls())))(func(b *change.Batch) error {
+		found += b.Len()
+		return nil
+	})
+	if found > 0 {
+		return connector.Problemf(connector.Failed, "the key (%s) of %s is NULL or repeated in some rows", r.list("", r.def.Key), r.def.Name).Fixf("give it a key that is unique, or none")
+	}
+	return err
+}
+
+func (r reading) nulls() string {
+	terms := make([]string, len(r.def.Key))
+	for i := range terms {
+		terms[i] = r.list("t.", r.def.Key[i:i+1])
+	}
+	return strings.Join(terms, " IS NULL OR ")
+}
+
+// advance returns the snapshot's cursor, and the condition that a row may have changed since an earlier one, or "".
+func (r reading) advance(ctx context.Context, since string) (cursor, condition string, err error) {
+	switch p := rulingOf(r.def).Polling; p.Method {
+	case Xmin:
+		horizon, _ := r.source.(connector.Versioned).Writers(0, 0)
+		cursor, err = r.value(ctx, &change.Table{Name: r.def.Name, Query: horizon, Columns: []change.Column{{Name: "v"}}})
+		now, _ := strconv.ParseUint(cursor, 10, 64)
+		if was, unknown := strconv.ParseUint(since, 10, 64); unknown == nil {
+			_, condition = r.source.(connector.Versioned).Writers(was, now)
+		}
+	case Cursor:
+		cols := r.def.Places([]string{p.Cursor})
+		c, name := r.def.Columns[cols[0]], r.list("", cols)
+		cursor, err = r.value(ctx, r.over(cols, fmt.Sprintf("SELECT %s%s WHERE %[1]s IS NOT NULL ORDER BY %[1]s DESC LIMIT 1", name, r.from())))
+		// One row dated far ahead must not hide all changes until then.
+		if today := time.Now().UTC().Format(time.DateTime); c.Type.Kind != change.Int && c.Type.Kind != change.Decimal && c.Type.Kind != change.Float && cursor > today {
+			if cursor = today; c.Type.Kind == change.Date {
+				cursor = today[:len(time.DateOnly)]
+			}
+		}
+		if low, _ := lowered(c.Type.Kind, since, p.Overlap); low != "" {
+			condition = fmt.Sprintf("%s >= %s OR %[1]s IS NULL", name, r.source.(connector.Querier).Literal(c, low))
+		}
+	default:
+	}
+	return cursor, condition, err
+}
+
+// journal returns the scan of a table's change table.
+func (r reading) journal(ctx context.Context, p Polling) (poll.Scan, error) {
+	q, parts := r.source.(connector.Querier), strings.SplitN(strings.ReplaceAll(p.Changes, "{table}", r.def.Name.Table), ".", 2)
+	parts = append([]string{r.def.Name.Schema}, parts...)
+	changes := q.Relation(&change.Table{Name: change.Name{Schema: parts[len(parts)-2], Table: parts[len(parts)-1]}})
+	// Without a limit, a server may drop the order of a subquery.
+	def, err := describeQuery(ctx, r.source, r.def.Name, fmt.Sprintf("SELECT %s, t.%s AS millrace_seq, t.%s AS millrace_op FROM %s AS t ORDER BY t.%[2]s LIMIT 4611686018427387904",
+		r.list("t.", r.def.All()), q.Ident(p.Sequence), q.Ident(p.Operation), changes))
+	if err != nil {
+		return nil, err
+	}
+	for i, c := range r.def.Columns {
+		// SQLite's types follow the values, so there only a known difference counts.
+		if kind := def.Columns[i].Type.Kind; kind != c.Type.Kind && c.Type.Kind != change.Mixed && kind != change.Text {
+			return nil, connector.Problemf(connector.Config, "the column %s is of the kind %s in %s, and %s in its change table", c.Name, c.Type.Kind, r.def.Name, kind).Fixf("give both the same type")
+		}
+	}
+	return r.scan(ctx, def), nil
+}
+
+// record runs the scan of a copy, and returns the generation and cursor that go with it.
+func (r reading) record(ctx context.Context, scan poll.Scan, emit func(*change.Batch) error) (generation, cursor string, err error) {
+	if err = r.checkKey(ctx); err == nil {
+		cursor, _, err = r.advance(ctx, "")
+	}
+	if err != nil {
+		return "", "", err
+	}
+	p := rulingOf(r.def).Polling
+	if p.Method != Table {
+		generation, err = r.store.Record(r.def, scan, emit)
+		return generation, cursor, err
+	}
+	entries, err := r.journal(ctx, p)
+	if err == nil {
+		err = scan(emit)
+	}
+	if err != nil {
+		return "", "", err
+	}
+	d, err := r.store.Journal(r.def, "", entries)
+	if err != nil {
+		return "", "", err
+	}
+	d.Close()
+	return d.Generation, "", nil
+}
+
+// diff returns the changes since a record, nil if there are none, and the next cursor.
+func (r reading) diff(ctx context.Context, record *connector.Record) (d *poll.Delta, cursor string, err error) {
+	p, condition := rulingOf(r.def).Polling, ""
+	if err = r.checkKey(ctx); err == nil {
+		cursor, condition, err = r.advance(ctx, record.Cursor)
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	if p.Method == Table {
+		entries, err := r.journal(ctx, p)
+		if err == nil {
+			d, err = r.store.Journal(r.def, record.Hashes, entries)
+		}
+		return d, "", err
+	}
+	if err = poll.ErrBroad; condition != "" {
+		keys := r.over(r.def.Key, "SELECT "+r.list("t.", r.def.Key)+r.from())
+		if p.Deletes != "" {
+			// A key may have come back since its deletion was noted.
+			keys.ID, keys.Query = 0, fmt.Sprintf("SELECT %s FROM (%s\n) AS d WHERE NOT EXISTS (SELECT 1%s WHERE (%s) = (%[1]s))",
+				r.list("d.", r.def.Key), strings.TrimRight(p.Deletes, "; \n\t"), r.from(), r.list("t.", r.def.Key))
+		}
+		d, err = r.store.Narrow(r.def, record.Hashes, poll.Window{
+			Changed: r.scan(ctx, r.over(r.def.All(), "SELECT "+r.list("t.", r.def.All())+r.from()+" WHERE "+condition)),
+			Keys:    r.scan(ctx, keys), Gone: p.Deletes != "",
+		})
+	}
+	if errors.Is(err, poll.ErrBroad) {
+		d, err = r.store.Diff(r.def, record.Hashes, r.scan(ctx, r.def))
+	}
+	return d, cursor, err
+}
+
+// stored lists the tables that are in the source's catalog.
+func stored(records []*connector.Record) []change.Name {
+	return names(slices.DeleteFunc(slices.Clone(records), func(r *connector.Record) bool { return r.Table.Query != "" }))
+}

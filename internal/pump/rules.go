@@ -1,0 +1,284 @@
+package pump
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/poll"
+	"github.com/millrace/millrace/internal/shape"
+)
+
+// Rule is what a user asks for the tables that a pattern matches. Later rules
+// add to earlier ones. What a pattern with wildcards names, a table need not have.
+type Rule struct {
+	Pattern string
+	// Query makes a table of that name.
+	Query string
+	// Key is for tables that have none, or under an exact name for any.
+	Key     []string
+	Polling Polling
+	// MaxDeletes is the greatest share of a table's rows that one poll may delete, unless it is zero.
+	MaxDeletes float64
+	Shape      shape.Rule
+}
+
+// Polling says how a table's changes are found.
+type Polling struct {
+	Method Capture `json:"method,omitempty"`
+	// Cursor is a column that rises with each change. Overlap is how far back
+	// from its highest value rows are read again, and Deletes a query for deleted keys.
+	Cursor  string `json:"cursor,omitempty"`
+	Overlap string `json:"overlap,omitempty"`
+	Deletes string `json:"deletes,omitempty"`
+	// Changes names a change table, and Sequence and Operation two of its columns.
+	Changes   string `json:"changes,omitempty"`
+	Sequence  string `json:"sequence,omitempty"`
+	Operation string `json:"operation,omitempty"`
+}
+
+// ruling is all rules for one table. It is stored as the table's Rule, and a
+// change of it copies the table again.
+type ruling struct {
+	Key     []string    `json:"key,omitempty"`
+	Polling Polling     `json:"polling,omitzero"`
+	Shape   *shape.Rule `json:"shape,omitempty"`
+}
+
+func rulingOf(def *change.Table) (r ruling) {
+	_ = json.Unmarshal(def.Rule, &r) // without one it stays empty
+	return r
+}
+
+func exact(pattern string) bool { return !strings.ContainsAny(pattern, "*?") }
+
+// rulesFor joins the job's rules that match a table. Only a rule with its exact name leaves a Pattern.
+func (p *pump) rulesFor(def *change.Table) Rule {
+	all := Rule{Polling: Polling{Method: Auto}}
+	defaultSchema, s := "", &all.Shape
+	if def.DefaultSchema {
+		defaultSchema = def.Name.Schema
+	}
+	for i, r := range p.Rules {
+		if !p.patterns[i].matches(def.Name, defaultSchema) {
+			continue
+		} else if !exact(r.Pattern) {
+			s.Optional = append(s.Optional, r.Shape.Columns()...)
+		} else {
+			all.Pattern, s.Optional = r.Pattern, slices.DeleteFunc(s.Optional, func(name string) bool { return slices.Contains(r.Shape.Columns(), name) })
+		}
+		if r.Key != nil && (exact(r.Pattern) || len(def.Key) == 0 && def.Places(r.Key) != nil) {
+			all.Key = r.Key
+		}
+		a, b := &all.Polling, r.Polling
+		*a = Polling{
+			cmp.Or(b.Method, a.Method), cmp.Or(b.Cursor, a.Cursor), cmp.Or(b.Overlap, a.Overlap), cmp.Or(b.Deletes, a.Deletes),
+			cmp.Or(b.Changes, a.Changes), cmp.Or(b.Sequence, a.Sequence), cmp.Or(b.Operation, a.Operation),
+		}
+		all.MaxDeletes = cmp.Or(r.MaxDeletes, all.MaxDeletes)
+		if s.Where != "" && r.Shape.Where != "" {
+			s.Where = "(" + s.Where + ") && (" + r.Shape.Where + ")"
+		}
+		s.Where, s.Include, s.Exclude = cmp.Or(s.Where, r.Shape.Where), append(s.Include, r.Shape.Include...), append(s.Exclude, r.Shape.Exclude...)
+		s.Rename, s.Types, s.Compute, s.Mask = union(s.Rename, r.Shape.Rename), union(s.Types, r.Shape.Types), union(s.Compute, r.Shape.Compute), union(s.Mask, r.Shape.Mask)
+		s.Schema, s.Table, s.Mode, s.Fivetran = cmp.Or(r.Shape.Schema, s.Schema), cmp.Or(r.Shape.Table, s.Table), cmp.Or(r.Shape.Mode, s.Mode), s.Fivetran || r.Shape.Fivetran
+	}
+	return all
+}
+
+func union[V any](a, b map[string]V) map[string]V {
+	if a == nil {
+		return maps.Clone(b)
+	}
+	maps.Copy(a, b)
+	return a
+}
+
+// method returns how a table's changes are to be found, short of knowing whether the log can serve it.
+func (p *pump) method(def *change.Table) Capture {
+	if stored := rulingOf(def).Polling.Method; stored != "" {
+		return stored
+	} else if p.keep {
+		return Auto
+	} else if asked := p.rulesFor(def).Polling.Method; asked == Auto || asked == Log {
+		return asked
+	}
+	return Hash
+}
+
+// rule gives a definition from the catalog its Rule.
+func (s *session) rule(def *change.Table) (*change.Table, error) {
+	if r := s.records[def.Name]; s.keep && r != nil {
+		return ruled(def, r.Table.Rule), nil
+	} else if s.keep {
+		return def, nil
+	}
+	asked := s.rulesFor(def)
+	r, method := ruling{Key: asked.Key}, asked.Polling.Method
+	if asked.Key != nil && def.Places(asked.Key) == nil {
+		return nil, connector.Problemf(connector.Config, "%s lacks a column of the key %s", def.Name, strings.Join(asked.Key, ", ")).Fixf("name its columns as the source spells them")
+	}
+	if method == Cursor || method == Xmin || method == Table {
+		why, err := s.unfitFor(def, asked)
+		switch {
+		case err != nil:
+			return nil, err
+		case why == "":
+			r.Polling, asked.Shape.Lenient = asked.Polling, method == Table
+		case asked.Pattern != "":
+			return nil, connector.Problemf(connector.Config, "%s cannot be captured by %s: %s", def.Name, method, why).Fixf("give it what it lacks, or the method hash")
+		default:
+			s.warn(def.Name.String() + " is read whole and hashed, as " + why)
+		}
+	}
+	if asked.Shape.Hashes() {
+		key, err := s.maskKey()
+		if asked.Shape.KeyID = shape.KeyID(key); err != nil {
+			return nil, err
+		}
+	}
+	if !reflect.ValueOf(asked.Shape).IsZero() {
+		r.Shape = &asked.Shape
+	}
+	text, err := json.Marshal(r)
+	if string(text) == "{}" {
+		return def, nil
+	}
+	return ruled(def, text), err
+}
+
+// unruled reports whether a table has had no rule, and gets none.
+func (s *session) unruled(def *change.Table) bool {
+	now, err := s.rule(def)
+	return err == nil && def.Rule == nil && def.Query == "" && now.Rule == nil && s.queries[def.Name] == ""
+}
+
+// ruled returns a definition with a rule, and with the key that this gives it.
+func ruled(def *change.Table, rule json.RawMessage) *change.Table {
+	if def == nil || rule == nil {
+		return def
+	}
+	next := *def
+	next.Rule = rule
+	if names := rulingOf(&next).Key; names != nil && !slices.Equal(def.Places(names), def.Key) {
+		next.Key, next.Unlogged = def.Places(names), cmp.Or(def.Unlogged, "the log does not know it by the key that it was given")
+	}
+	return &next
+}
+
+func (p *pump) maskKey() ([]byte, error) {
+	if p.MaskKey != "" {
+		return []byte(p.MaskKey), nil
+	}
+	store, err := poll.Open(p.StateDir)
+	if err != nil {
+		return nil, err
+	}
+	return store.Derive("masks"), nil
+}
+
+// shaped puts the tables' shapes before a target.
+func (s *session) shaped(target connector.Target) connector.Target {
+	return &shape.Target{
+		Target: target, Key: s.maskKey, Rule: func(def *change.Table) *shape.Rule { return rulingOf(def).Shape },
+		Fetch: func(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error {
+			snap, err := s.source.Snapshot(ctx, []change.Name{keys.Table.Name})
+			if err != nil {
+				return err
+			}
+			defer snap.Close()
+			if now := snap.Table(keys.Table.Name); now == nil || !now.SameRows(keys.Table) {
+				return connector.Problemf(connector.Stale, "it was altered before cells that a change lacks could be read").In(keys.Table.Name)
+			}
+			return snap.(connector.Fetcher).Fetch(ctx, keys, emit)
+		},
+	}
+}
+
+// reshape decides about a table whose rule has changed.
+func (s *session) reshape(r *connector.Record, now *change.Table) (*decision, error) {
+	d := newCopy(r, now, "its shape or capture was changed")
+	if d.next.Built == nil {
+		return d, nil
+	}
+	was, is := cmp.Or(rulingOf(d.next.Built).Shape, &shape.Rule{}), cmp.Or(rulingOf(now).Shape, &shape.Rule{})
+	if was.Schema != is.Schema || was.Table != is.Table {
+		d.next.Built = nil
+	} else if site, seen := s.sites[now.Name]; (was.Mode != is.Mode || was.Fivetran != is.Fivetran) && (site.Exists || !seen) {
+		return nil, connector.Problemf(connector.Config, "the target's table for %s is kept in the mode %s", now.Name, cmp.Or(was.Mode, "mirror")).
+			Fixf("give the same mode and system columns as before; or drop or rename that table, to start anew")
+	}
+	return d, nil
+}
+
+// tables lists the source's tables, the views that are asked for by name, and the queries.
+func (s *session) tables(ctx context.Context) ([]change.Name, error) {
+	names, err := s.source.Tables(ctx)
+	q, ok := s.source.(connector.Querier)
+	if clear(s.queries); err != nil || !ok {
+		return names, err
+	}
+	schema := s.source.DefaultSchema()
+	for _, r := range s.Rules {
+		if name := (change.Name{Schema: schema, Table: r.Pattern}); r.Query != "" {
+			if before, after, dotted := strings.Cut(r.Pattern, "."); dotted {
+				name = change.Name{Schema: before, Table: after}
+			}
+			s.queries[name] = strings.TrimRight(r.Query, "; \n\t")
+		}
+	}
+	for name, r := range s.records {
+		if s.keep && r.Table.Query != "" {
+			s.queries[name] = r.Table.Query
+		}
+	}
+	if slices.ContainsFunc(s.Tables.include, func(p pattern) bool { return exact(p.text) && !s.keep }) {
+		views, err := q.Views(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range views {
+			if slices.ContainsFunc(s.Tables.include, func(p pattern) bool { return exact(p.text) && p.matches(name, schema) }) {
+				s.queries[name] = cmp.Or(s.queries[name], "SELECT * FROM "+q.Relation(&change.Table{Name: name}))
+			}
+		}
+	}
+	return slices.AppendSeq(slices.DeleteFunc(names, func(n change.Name) bool { return s.queries[n] != "" }), maps.Keys(s.queries)), nil
+}
+
+func describeQuery(ctx context.Context, source connector.Source, name change.Name, query string) (*change.Table, error) {
+	def := &change.Table{Name: name, Query: query, DefaultSchema: name.Schema == source.DefaultSchema(), Unlogged: "it is a view or a query"}
+	err := source.(connector.Querier).DescribeQuery(ctx, def)
+	if p := connector.AsProblem(cmp.Or(err, errReplan)); err != nil && ctx.Err() == nil && p.Class != connector.Transient {
+		return nil, connector.Problemf(connector.Config, "a query for %s fails: %s", name, p.Cause).Fixf("correct it, or the names that it is made from")
+	}
+	return def, err
+}
+
+// describe returns current definitions with their rules.
+func (s *session) describe(ctx context.Context, names []change.Name) (map[change.Name]*change.Table, error) {
+	defs, err := s.source.Describe(ctx, slices.DeleteFunc(slices.Clone(names), func(n change.Name) bool { return s.queries[n] != "" }))
+	for _, name := range names {
+		if err == nil && s.queries[name] != "" {
+			defs[name], err = describeQuery(ctx, s.source, name, s.queries[name])
+		}
+		if err == nil && defs[name] != nil {
+			defs[name], err = s.rule(defs[name])
+		}
+	}
+	return defs, err
+}
+
+// asOf returns a table's definition in a snapshot, under the rule that it has, or nil.
+func asOf(ctx context.Context, source connector.Source, snap connector.Snapshot, def *change.Table) (now *change.Table, err error) {
+	if now = snap.Table(def.Name); def.Query != "" {
+		now, err = describeQuery(ctx, source, def.Name, def.Query)
+	}
+	return ruled(now, def.Rule), err
+}

@@ -1,0 +1,206 @@
+// Package shape filters, renames, masks and computes. It stands before a
+// target, so that copies and changes pass through one and the same rule, and
+// what a rule leaves out goes no further.
+package shape
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Rule is a table's shape. Columns go by their names at the source. It is stored
+// with the table's record, under the state's version.
+type Rule struct {
+	Where   string            `json:"where,omitempty"`
+	Include []string          `json:"include,omitempty"`
+	Exclude []string          `json:"exclude,omitempty"`
+	Rename  map[string]string `json:"rename,omitempty"`
+	Types   map[string]string `json:"types,omitempty"`
+	Compute map[string]string `json:"compute,omitempty"`
+	Mask    map[string]Mask   `json:"mask,omitempty"`
+	// Optional lists the columns named above that the table need not have.
+	Optional []string `json:"optional,omitempty"`
+	// KeyID tells the key of the hashes from another.
+	KeyID string `json:"key_id,omitempty"`
+	// Schema and Table replace the parts of the name.
+	Schema   string      `json:"schema,omitempty"`
+	Table    string      `json:"table,omitempty"`
+	Mode     change.Mode `json:"mode,omitempty"`
+	Fivetran bool        `json:"fivetran,omitempty"`
+	// Lenient is for a capture that cannot tell an insert from an update.
+	Lenient bool `json:"lenient,omitempty"`
+}
+
+// Mask hides a column: behind a keyed hash, a constant, or without either NULL.
+type Mask struct {
+	Hash     bool    `json:"hash,omitempty"`
+	Constant *string `json:"constant,omitempty"`
+}
+
+// Columns lists the source's columns that the rule names outside expressions.
+func (r Rule) Columns() []string {
+	names := slices.Concat(r.Include, r.Exclude, slices.Sorted(maps.Keys(r.Rename)), slices.Sorted(maps.Keys(r.Types)), slices.Sorted(maps.Keys(r.Mask)))
+	return slices.DeleteFunc(names, func(name string) bool { return r.Compute[name] != "" && !slices.Contains(r.Exclude, name) })
+}
+
+// Hashes reports whether the rule needs a key.
+func (r Rule) Hashes() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.Mask)), func(m Mask) bool { return m.Hash })
+}
+
+// KeyID names a key without giving it away.
+func KeyID(key []byte) string { return string(hash(nil, key, []byte("\x00key")))[:16] }
+
+func hash(dst, key, value []byte) []byte {
+	mac := hmac.New(sha256.New, key)
+	mac.Write(value)
+	return hex.AppendEncode(dst, mac.Sum(nil))
+}
+
+// Shape is a rule, checked against a table.
+type Shape struct {
+	// Def is the table that the target gets.
+	Def     *change.Table
+	origin  *change.Table
+	where   *expression
+	outputs []output
+	key     []byte
+	// intact means that rows keep their columns and values, and mirror the source's.
+	intact bool
+}
+
+// output is where a column's values come from: a column of the source, or else an expression.
+type output struct {
+	col  int
+	mask *Mask
+	expr *expression
+}
+
+// New checks a rule. The key is that of its hashes.
+func New(t *change.Table, r Rule, key []byte) (*Shape, error) {
+	bad := func(format string, args ...any) *connector.Problem {
+		return connector.Problemf(connector.Config, "%s: "+format, append([]any{t.Name}, args...)...).In(t.Name)
+	}
+	var names []string
+	for _, c := range t.Columns {
+		names = append(names, c.Name)
+	}
+	for _, name := range r.Columns() {
+		// A mask that misses its column by a letter's case must not pass for one of another table.
+		if t.Column(name) < 0 && (!slices.Contains(r.Optional, name) || slices.ContainsFunc(names, func(n string) bool { return strings.EqualFold(n, name) })) {
+			return nil, bad("it has no column %q", name).Fixf("name one of %s", strings.Join(names, ", "))
+		}
+	}
+	def := *t
+	def.Columns, def.Key, def.Rule, def.Fingerprint = nil, make([]int, len(t.Key)), nil, nil
+	def.Shaped = &change.Shaped{Origin: t, As: t.Place(""), Mode: r.Mode, Fivetran: r.Fivetran, Lenient: len(t.Key) > 0 && (r.Lenient || r.Where != "")}
+	def.Shaped.As.Schema, def.Shaped.As.Table = cmp.Or(r.Schema, def.Shaped.As.Schema), cmp.Or(r.Table, t.Name.Table)
+	plain := len(r.Columns())+len(r.Compute) == 0
+	s := &Shape{Def: &def, origin: t, key: key, intact: plain && r.Where == "" && r.Mode == "" && !r.Lenient}
+	if r.Mode == change.SoftDelete && len(t.Key) == 0 {
+		return nil, bad("it has no key, which a soft delete needs").Fixf("name one with --key, or use another mode, or leave the table out")
+	}
+
+	for col, c := range t.Columns {
+		inKey, out := slices.Index(t.Key, col), output{col: col}
+		mask, masked := r.Mask[c.Name]
+		dropped := slices.Contains(r.Exclude, c.Name) || len(r.Include) > 0 && !slices.Contains(r.Include, c.Name)
+		switch {
+		case inKey >= 0 && dropped:
+			return nil, bad("its key needs the column %s", c.Name).Fixf("keep it, if need be with the mask hash")
+		case dropped:
+			continue
+		case inKey >= 0 && masked && !mask.Hash:
+			return nil, bad("that mask would make its keys equal").Fixf("give the column %s the mask hash", c.Name)
+		case inKey >= 0:
+			def.Key[inKey] = len(def.Columns)
+		}
+		if !s.intact && c.Generated {
+			c.Generated, c.Default = false, ""
+		}
+		if r.Mode != "" {
+			c.NotNull, c.Default, c.Identity, c.Computed = false, "", false, false
+		}
+		if masked {
+			out.mask, c = &mask, s.masked(c, mask)
+		}
+		s.outputs, def.Columns = append(s.outputs, out), append(def.Columns, c)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Compute)) {
+		e, err := compile(t, r.Compute[name], false)
+		if err != nil {
+			return nil, bad("the expression of %s: %v", name, err)
+		}
+		s.outputs, def.Columns = append(s.outputs, output{expr: e}), append(def.Columns, change.Column{Name: name, Type: e.gives, Mapped: true})
+	}
+	for i := range def.Columns {
+		c := &def.Columns[i]
+		if text := r.Types[c.Name]; text != "" {
+			cast, ok := ParseType(text)
+			if !ok {
+				return nil, bad("%q is no type", text).Fixf("use %s", TypeNames)
+			}
+			c.Cast, c.Mapped, c.Default, c.Collation, c.Identity = &cast, true, "", "", false
+		}
+		c.Name = cmp.Or(r.Rename[c.Name], c.Name)
+	}
+	if r.Where != "" {
+		var err error
+		if s.where, err = compile(t, r.Where, true); err != nil {
+			return nil, bad("the filter: %v", err)
+		}
+	}
+	// An index spells its columns, and a unique one holds only for the source's own rows in their own order.
+	def.Indexes = slices.DeleteFunc(slices.Clone(t.Indexes), func(i change.Index) bool { return !plain || r.Mode != "" || i.Unique && !s.intact })
+	if !s.intact {
+		def.Links = nil
+	}
+	return s, nil
+}
+
+func (s *Shape) masked(c change.Column, mask Mask) change.Column {
+	hidden := change.Column{ID: c.ID, Name: c.Name, Type: change.Type{Kind: change.Text}, Mapped: true, Fill: mask.Constant}
+	if mask.Hash {
+		if hidden.Type.Size = 2 * sha256.Size; c.Fill != nil {
+			hidden.Fill = new(string(hash(nil, s.key, []byte(*c.Fill))))
+		}
+	} else if mask.Constant == nil {
+		hidden.Type = c.Type
+	}
+	return hidden
+}
+
+// TypeNames lists what ParseType takes.
+const TypeNames = "boolean, smallint, integer, bigint, real, double, decimal(p,s), text, varchar(n), bytes, date, time, timestamp, timestamptz, uuid or json"
+
+var sized = regexp.MustCompile(`^(?:(?:decimal|numeric)\((\d{1,4})(?:, ?(\d{1,4}))?\)|varchar\((\d{1,8})\))$`)
+
+// ParseType reads the name of a portable type.
+func ParseType(text string) (change.Type, bool) {
+	text = strings.ToLower(text)
+	if m := sized.FindStringSubmatch(text); m != nil {
+		size, _ := strconv.Atoi(m[1] + m[3])
+		scale, _ := strconv.Atoi(m[2])
+		if m[3] != "" {
+			return change.Type{Kind: change.Text, Size: size}, size > 0
+		}
+		return change.Type{Kind: change.Decimal, Size: size, Scale: scale}, size > 0 && scale <= size
+	}
+	t, ok := map[string]change.Type{
+		"boolean": {Kind: change.Bool}, "smallint": {Kind: change.Int, Size: 2}, "integer": {Kind: change.Int, Size: 4}, "int": {Kind: change.Int, Size: 4},
+		"bigint": {Kind: change.Int, Size: 8}, "real": {Kind: change.Float, Size: 4}, "double": {Kind: change.Float, Size: 8}, "decimal": {Kind: change.Decimal},
+		"numeric": {Kind: change.Decimal}, "text": {Kind: change.Text}, "bytes": {Kind: change.Bytes}, "date": {Kind: change.Date}, "time": {Kind: change.Time, Scale: 6},
+		"timestamp": {Kind: change.Timestamp, Scale: 6}, "timestamptz": {Kind: change.TimestampTZ, Scale: 6}, "uuid": {Kind: change.UUID}, "json": {Kind: change.JSON},
+	}[text]
+	return t, ok
+}
