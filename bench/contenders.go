@@ -29,6 +29,10 @@ var (
 		target := b.target.Database(b)
 		return b.millrace(source.URL, target.URL, target)
 	}}
+	history = contender{"history", func(b *bench, source *testenv.DB) replica {
+		target := b.target.Database(b)
+		return b.millrace(source.URL, target.URL, target, "--mode", "history")
+	}}
 	toDuckDB = contender{"to-duckdb", func(b *bench, source *testenv.DB) replica {
 		target := testenv.File(b, "duckdb", filepath.Join(b.folder(), "copy.duckdb"))
 		return b.millrace(source.URL, target.URL, target)
@@ -77,14 +81,14 @@ func (b *bench) far(db *testenv.DB) string {
 	return proxy.Route(db.URL)
 }
 
-func (b *bench) millrace(from, to string, target *testenv.DB) replica {
+func (b *bench) millrace(from, to string, target *testenv.DB, flags ...string) replica {
 	command := func(args ...string) *exec.Cmd {
 		return exec.Command(b.binary(), append(args, from, to, "--state", b.dir)...)
 	}
 	b.Cleanup(func() { _ = command("drop").Run() })
 	return replica{
 		target: target,
-		sync:   func() sample { return b.watch(command("sync"))() },
+		sync:   func() sample { return b.watch(command(append([]string{"sync"}, flags...)...))() },
 		follow: func() (int, func() sample) {
 			c := command("sync", "--follow")
 			wait := b.watch(c)

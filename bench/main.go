@@ -35,6 +35,7 @@ var workloads = []struct {
 	{"latency-full", func(b *bench) { latency(b, scaled(3_000_000)) }},
 	{"tables", manyTables},
 	{"idle", idle},
+	{"hash", hashing},
 	{"mysql-copy", mysqlCopy},
 	{"mysql-small", mysqlSmall},
 }

@@ -133,8 +133,12 @@ func (b *bench) checker(source *testenv.DB) func(target *testenv.DB) {
 		FROM information_schema.columns WHERE table_schema = 'public' GROUP BY 1 ORDER BY 1`)
 	sums := func(db *testenv.DB) (all []string) {
 		number := map[string]string{"postgres": "('x' || left(md5(%s), 8))::bit(32)::int8", "duckdb": "('0x' || left(md5(%s), 8))::int8"}[db.Engine]
+		current := ""
+		if db.Text("SELECT count(*) FROM information_schema.columns WHERE column_name = '_active'") != "0" {
+			current = " WHERE _active"
+		}
 		for _, t := range tables {
-			all = append(all, t[0]+" "+db.Text("SELECT count(*), sum("+fmt.Sprintf(number, "concat_ws('|', "+t[1]+")")+")::text FROM "+t[0]))
+			all = append(all, t[0]+" "+db.Text("SELECT count(*), sum("+fmt.Sprintf(number, "concat_ws('|', "+t[1]+")")+")::text FROM "+t[0]+current))
 		}
 		return all
 	}

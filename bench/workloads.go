@@ -69,7 +69,7 @@ func manyTables(b *bench) {
 
 // catchUp times each contender on one and the same backlog.
 func (b *bench) catchUp(setup, backlog func(source *testenv.DB)) {
-	contenders := entered(millrace, native, distant, toDuckDB)
+	contenders := entered(millrace, native, history, distant, toDuckDB)
 	for range *rounds {
 		b.scope(func() {
 			source := b.database()

@@ -1,0 +1,31 @@
+package pump
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"testing"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/shape"
+)
+
+// A stored rule that is spelled in another way has its table copied again.
+func TestRuleFormat1(t *testing.T) {
+	rule := shape.Rule{
+		Where: "id > 1", Include: []string{"id", "v"}, Exclude: []string{"card"}, Rename: map[string]string{"v": "w"}, Types: map[string]string{"v": "text"},
+		Compute: map[string]string{"n": "id + 1"}, Mask: map[string]shape.Mask{"a": {Hash: true}, "b": {Constant: new("x")}, "c": {}}, Optional: []string{"card"},
+		KeyID: shape.KeyID([]byte("key")), Schema: "s", Table: "u", Mode: change.History, Fivetran: true, Lenient: true,
+	}
+	text, err := json.Marshal(ruling{Key: []string{"id"}, Polling: Polling{Cursor, "at", "5m", "SELECT 1", "log", "seq", "op"}, Shape: &rule})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := json.Marshal(change.Table{Query: "SELECT 2", Rule: text, Shaped: &change.Shaped{Origin: &change.Table{}, Mode: change.Append, Fivetran: true, Lenient: true}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if want, err := os.ReadFile("testdata/rule-1.json"); err != nil || !bytes.Equal(got, bytes.TrimSpace(want)) {
+		t.Fatalf("%v\n%s", err, got)
+	}
+}
