@@ -31,10 +31,11 @@ linters:
           deny:
             - {pkg: github.com/millrace/millrace, desc: "poll and shape know abilities, never a driver"}
         pump:
-          files: ["**/internal/pump/**", "**/internal/config/**", "!$test"]
+          files: ["**/internal/pump/**", "**/internal/compare/**", "**/internal/cutover/**", "**/internal/config/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/millrace/millrace/internal/change
+            - github.com/millrace/millrace/internal/compare
             - github.com/millrace/millrace/internal/connector$
             - github.com/millrace/millrace/internal/poll
             - github.com/millrace/millrace/internal/pump

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"log"
 	"os"
 	"path/filepath"
@@ -21,9 +20,7 @@ func hashing(b *bench) {
 		target.Exec("VACUUM ANALYZE")
 		b.results.add("millrace", "s", b.timed(r.sync))
 		b.results.add("psql", "s", b.timed(func() sample {
-			read := b.source.Command("psql", "-X", "-c", "COPY items TO STDOUT", source.URL)
-			read.Stdout = io.Discard
-			b.must(read.Run())
+			b.must(b.source.Command("psql", "-X", "-c", "COPY items TO STDOUT", source.URL).Run())
 			return sample{}
 		}))
 	}

@@ -1,5 +1,7 @@
 package change
 
+import "cmp"
+
 // Mode is how a target keeps changes. The empty one is a mirror.
 type Mode string
 
@@ -53,3 +55,6 @@ func (t *Table) From(quoted string) string {
 	}
 	return quoted
 }
+
+// Condition spells Where, even if that is empty.
+func (t *Table) Condition() string { return "(" + cmp.Or(t.Where, "1 = 1") + ")" }

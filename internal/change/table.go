@@ -91,6 +91,10 @@ type Column struct {
 	// Mapped means that Native is of no use to a target, which goes by Cast, or else by Type.
 	Mapped bool  `json:"mapped,omitempty"`
 	Cast   *Type `json:"cast,omitempty"`
+	// Respells means that the type stores JSON by its meaning, and prints it in a way of its own.
+	Respells bool `json:"-"`
+	// Lossy means that a remedy changes some values, so that the source cannot be asked for them.
+	Lossy bool `json:"-"`
 	// Fill is the value of this column in rows older than the column.
 	Fill *string `json:"fill,omitempty"`
 }
@@ -125,6 +129,8 @@ type Table struct {
 	Unlogged string `json:"unlogged,omitempty"`
 	// Query is read in place of the table, if it is set.
 	Query string `json:"query,omitempty"`
+	// Where, if it is set, is SQL about a row t. A scan emits only the rows for which it holds.
+	Where string `json:"-"`
 	// Rule is what the user has asked for this table, for the pump to read.
 	Rule   json.RawMessage `json:"rule,omitempty"`
 	Shaped *Shaped         `json:"shaped,omitempty"`

@@ -59,11 +59,11 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 A SOURCE or TARGET is postgres://user@host/db, mysql://user@host/db (also MariaDB),
 sqlite:PATH or duckdb:PATH.
-Exit status: 0 done, 1 a check failed, 2 wrong usage or configuration, 3 could not finish.`,
+Exit status: 0 done, 1 data differs or a check failed, 2 wrong usage or configuration, 3 could not finish.`,
 		SilenceUsage: true, SilenceErrors: true,
 		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
 	}
-	root.AddCommand(a.demo(), a.init(), a.check(), a.sync(), a.refresh(), a.parked(), a.drop())
+	root.AddCommand(a.demo(), a.init(), a.check(), a.sync(), a.compare(), a.refresh(), a.cutover(), a.parked(), a.drop())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

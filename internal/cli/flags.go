@@ -24,12 +24,14 @@ type flags struct {
 	job               pump.Job
 	state, config, to string
 	// channel is what a file would say.
-	channel                  config.Channel
-	tables, key              []string
-	onSchema, onGap, onError string
+	channel                          config.Channel
+	tables, key                      []string
+	schema, onSchema, onGap, onError string
 	// plans means that the command decides which tables the sync has, and how.
 	plans bool
-	json  bool
+	// narrows means that --tables and --exclude choose among the tables of a channel.
+	narrows bool
+	json    bool
 }
 
 // choice is a flag that takes one of a few words, the first by default.
@@ -82,7 +84,7 @@ func (a *app) routesCommand(f *flags, use, short string, run func(*cobra.Command
 				return fmt.Errorf("with --config, %s takes a channel's name, and was given %d arguments", use, len(args))
 			}
 			for _, name := range []string{"tables", "exclude", "mode", "system-columns", "capture", "cursor", "overlap", "key", "max-deletes", "changes", "sequence", "operation"} {
-				if f.plans && c.Flags().Changed(name) {
+				if (f.plans || name != "tables" && name != "exclude") && c.Flags().Changed(name) {
 					return fmt.Errorf("with --config, the file says what --%s would", name)
 				}
 			}
@@ -113,12 +115,23 @@ func (f *flags) addSelection(c *cobra.Command) {
 	c.Flags().StringSliceVar((*[]string)(&f.channel.Exclude), "exclude", nil, "not the tables that match these `patterns`")
 }
 
-func (f *flags) addPlan(c *cobra.Command) {
-	f.addSelection(c)
-	f.plans = true
-	capture := &f.channel.Capture
+// addKeeping adds what says how the target keeps a table's rows.
+func (f *flags) addKeeping(c *cobra.Command) {
 	addChoice(c, &f.channel.Integrate.Mode, "mode", "how the target keeps changes", "mirror", "soft-delete", "history", "append")
 	addChoice(c, &f.channel.Integrate.SystemColumns, "system-columns", "whose names the mode's columns have", "millrace", "fivetran")
+	c.Flags().StringSliceVar(&f.key, "key", nil, "the `columns` that identify the rows of tables and views without a key")
+}
+
+func (f *flags) addRate(c *cobra.Command) {
+	c.Flags().IntVar(&f.job.MaxRate, "max-rate", 0, "the most `rows` read from the source in a second (default: no limit)")
+}
+
+func (f *flags) addPlan(c *cobra.Command) {
+	f.addSelection(c)
+	f.addKeeping(c)
+	f.plans = true
+	capture := &f.channel.Capture
+	addChoice(c, &f.schema, "schema", "what is created in the target; full is a whole PostgreSQL schema, by pg_dump", "tables", "full")
 	addChoice(c, &capture.Method, "capture", "how changes are found; auto is the log where it can, else hashing", "auto", "log", "hash", "cursor", "xmin", "table")
 	c.Flags().StringVar(&capture.Cursor, "cursor", "", "a `column` that rises with each change")
 	c.Flags().StringVar(&capture.Overlap, "overlap", "", "how far below the cursor rows are read again (default: 5m for a time, 1000 for a number)")
@@ -126,7 +139,6 @@ func (f *flags) addPlan(c *cobra.Command) {
 	c.Flags().StringVar(&capture.Sequence, "sequence", "", "the change table's `column` that numbers its entries")
 	c.Flags().StringVar(&capture.Operation, "operation", "", "the change table's `column` with I, U or D")
 	c.Flags().StringVar(&capture.MaxDeletes, "max-deletes", "", "the `share` of a polled table's rows that one run may delete, as in 20%")
-	c.Flags().StringSliceVar(&f.key, "key", nil, "the `columns` that identify the rows of tables and views without a key")
 	c.Flags().BoolVar(&f.job.Overwrite, "overwrite", false, "replace rows in the target that this sync did not put there")
 }
 
@@ -134,7 +146,7 @@ func (f *flags) addPumping(c *cobra.Command) {
 	addChoice(c, &f.onGap, "on-gap", "what to do when the source's log has lost changes", "stop", "refresh")
 	addChoice(c, &f.onError, "on-error", "what to do with a change that the target refuses", "stop", "park")
 	c.Flags().IntVar(&f.job.Workers, "workers", defaultWorkers, "how many parts of tables are copied at once")
-	c.Flags().IntVar(&f.job.MaxRate, "max-rate", 0, "the most `rows` read from the source in a second (default: no limit)")
+	f.addRate(c)
 	c.Flags().IntVar(&f.job.BundleSize, "bundle-size", 0, "the most `bytes` of changes applied at once")
 	_ = c.Flags().MarkHidden("bundle-size")
 }
@@ -162,7 +174,9 @@ func (f *flags) routes(a *app, args []string) (routes []config.Route, err error)
 	for i, r := range routes {
 		job := f.job
 		job.Source, job.Target, job.Tables, job.Rules, job.MaskKey = r.Job.Source, r.Job.Target, r.Job.Tables, r.Job.Rules, r.Job.MaskKey
-		if !f.plans {
+		if job.Configured = true; f.narrows {
+			job.Tables = job.Tables.Only(pump.Select(f.tables, f.channel.Exclude))
+		} else if !f.plans {
 			job.Tables = pump.Select(f.tables, f.channel.Exclude)
 		}
 		if name := args[0] + "-" + r.To; validName.MatchString(name) {
@@ -192,8 +206,10 @@ func (f *flags) build(a *app, source, target string) (job pump.Job, err error) {
 		return job, connector.Problemf(connector.Config, "%v", err)
 	}
 	job.Tables, job.Rules[0].Key = pump.Select(f.tables, channel.Exclude), f.key
-	return f.complete(a, job, job.Source.Address()+"\n"+job.Target.Address())
+	return f.complete(a, job, between(job))
 }
+
+func between(job pump.Job) string { return job.Source.Address() + "\n" + job.Target.Address() }
 
 // complete adds what only flags say. Without a name, the job gets one made from an identity.
 func (f *flags) complete(a *app, job pump.Job, identity string) (pump.Job, error) {
@@ -215,7 +231,7 @@ func (f *flags) complete(a *app, job pump.Job, identity string) (pump.Job, error
 	sum := sha256.Sum256([]byte(job.Target.Address()))
 	job.StateDir = filepath.Join(stateFolder(f.state), job.Name+"-"+hex.EncodeToString(sum[:4]))
 	job.StopOnSchemaChange, job.RefreshOnGap, job.Park = f.onSchema == "stop", f.onGap == "refresh", f.onError == "park"
-	job.Log, job.Progress = a.console.log, a.console
+	job.FullSchema, job.Log, job.Progress = f.schema == "full", a.console.log, a.console
 	a.console.following = job.Follow
 	return job, nil
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -23,7 +24,11 @@ func (a *app) show(lines ...string) error {
 
 func (a *app) showJSON(value any) error {
 	a.console.close()
-	encoder := json.NewEncoder(a.stdout)
+	return writeJSON(a.stdout, value)
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)

@@ -54,6 +54,26 @@ type Fetcher interface {
 	Fetch(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error
 }
 
+// Buckets is the number of parts into which a Hasher divides rows, by their identity.
+const Buckets = 1 << 14
+
+// Sum counts some rows and adds up their hashes, so that equal rows do not cancel out.
+type Sum struct {
+	Rows int64
+	Hash uint64
+}
+
+// Sums has a Sum for each bucket.
+type Sums [Buckets]Sum
+
+// Hasher is a Snapshot that hashes rows inside its database. Its sums tell apart
+// any two values, and can be held against those of equal columns in its engine.
+type Hasher interface {
+	Sums(ctx context.Context, t *change.Table, seed int64, sums *Sums) error
+	// Within is the condition that a row t lies in one of some buckets.
+	Within(t *change.Table, buckets []uint32) string
+}
+
 // Snapshot is one committed state of a source. Scans may run in parallel.
 type Snapshot interface {
 	// Table returns a definition as of the snapshot, or nil.

@@ -82,6 +82,18 @@ type Request struct {
 	ID    string
 	Kind  RequestKind
 	Table change.Name
+	// Keys is what a Repair is about, as an encoded batch.
+	Keys []byte
+}
+
+// Holding is where and how a target keeps a table.
+type Holding struct {
+	Place change.Name
+	// Own are the columns that the mode adds.
+	Own []string
+	// Current is the condition that a row t stands for a row of the source, as the
+	// location reads it when it is a Source. It is empty for a mirror, and if there is none.
+	Current string
 }
 
 // RequestKind is what a Request asks for.
@@ -91,6 +103,10 @@ type RequestKind string
 const (
 	Refresh RequestKind = "refresh"
 	Retry   RequestKind = "retry"
+	// Repair writes the rows of some keys anew.
+	Repair RequestKind = "repair"
+	// Marker is done once the target has all that the source had when it was asked.
+	Marker RequestKind = "marker"
 )
 
 // Parked is a change that the target refused, or a later one of that key.
@@ -127,6 +143,8 @@ type Target interface {
 	// Survey looks at the places of tables. It changes nothing, and must
 	// precede any other use of a Record.
 	Survey(ctx context.Context, records []*Record) (map[change.Name]Site, error)
+	// Holding tells where a table's rows are.
+	Holding(t *change.Table) (Holding, error)
 	// Claim makes owner the only writer, by raising the epoch. With again set
 	// it fails with class Fenced if another has claimed since owner last did.
 	Claim(ctx context.Context, owner string, again bool) (State, error)

@@ -3,7 +3,6 @@ package pump
 import (
 	"context"
 	"crypto/rand"
-	"maps"
 	"slices"
 	"time"
 
@@ -56,14 +55,18 @@ func (p *pump) open(ctx context.Context) (connector.Target, connector.State, err
 	target = &shape.Target{Target: target}
 	state, err := target.State(ctx)
 	if err == nil && len(state.Records) == 0 {
-		err = connector.Problemf(connector.Config, "%s has no sync named %s", p.Target.Address(), p.Name).
-			Fixf("run millrace sync first, or give the same locations and --name as it had")
+		err = p.noSync()
 	}
 	if err != nil {
 		target.Close()
 		return nil, state, err
 	}
 	return target, state, nil
+}
+
+func (p *pump) noSync() error {
+	return connector.Problemf(connector.Config, "%s has no sync named %s", p.Target.Address(), p.Name).
+		Fixf("run millrace sync first, or give the same locations and --name as it had")
 }
 
 // Parked lists the changes that wait in the target.
@@ -91,6 +94,9 @@ func Ask(ctx context.Context, job Job, kind connector.RequestKind) (Result, erro
 	done := false
 	if err == nil {
 		done, err = p.await(ctx, target, requests)
+	}
+	if done {
+		err = p.gather(ctx, target, requests)
 	}
 	target.Close()
 	if done || err != nil {
@@ -127,44 +133,48 @@ func (p *pump) requestsFor(state connector.State, kind connector.RequestKind) (r
 // await waits for a running pump to carry out requests. It reports false as
 // soon as there is no such pump.
 func (p *pump) await(ctx context.Context, target connector.Target, requests []connector.Request) (bool, error) {
-	asked := map[string]change.Name{}
+	asked := map[string]bool{}
 	for _, r := range requests {
-		asked[r.ID] = r.Table
+		asked[r.ID] = true
 	}
-	for first := true; ; first = false {
+	for start, told := time.Now(), false; ; {
 		running, err := target.Running(ctx)
 		if err != nil {
 			return false, err
 		}
 		open, err := target.Requests(ctx)
-		if err != nil {
-			return false, err
+		if done := !slices.ContainsFunc(open, func(r connector.Request) bool { return asked[r.ID] }); err != nil || done || !running {
+			return done && err == nil, err
 		}
-		if !slices.ContainsFunc(open, func(r connector.Request) bool { _, ours := asked[r.ID]; return ours }) {
-			break
-		} else if !running {
-			return false, nil
-		}
-		if first {
+		if !told && (requests[0].Kind != connector.Marker || time.Since(start) > latestChore) {
+			told = true
 			p.Log.Info("waiting for the running sync to do this")
 		}
-		if target.Rest(); !connector.Sleep(ctx, 500*time.Millisecond) {
+		pause := min(attentiveAsk/2+time.Since(start)/10, 500*time.Millisecond)
+		if target.Rest() {
+			pause = 500 * time.Millisecond
+		}
+		if !connector.Sleep(ctx, pause) {
 			return false, ctx.Err()
 		}
 	}
+}
+
+// gather learns what another pump has done about some requests.
+func (p *pump) gather(ctx context.Context, target connector.Target, requests []connector.Request) error {
 	state, err := target.State(ctx)
 	if err != nil {
-		return false, err
+		return err
 	}
 	p.records = map[change.Name]*connector.Record{}
-	for name := range maps.Values(asked) {
-		if r := state.Records[name]; r != nil {
-			if p.records[name] = r; requests[0].Kind == connector.Refresh {
-				p.count(name, change.Counts{Copied: r.Copied})
+	for _, request := range requests {
+		if r := state.Records[request.Table]; r != nil {
+			if p.records[request.Table] = r; request.Kind == connector.Refresh {
+				p.count(request.Table, change.Counts{Copied: r.Copied})
 			}
 		}
 	}
 	parked, err := target.Parked(ctx)
 	p.parked = len(parked)
-	return true, err
+	return err
 }

@@ -42,6 +42,11 @@ func (s *session) preflight(ctx context.Context, thorough bool) ([]*connector.Pr
 	if err != nil {
 		return nil, err
 	}
+	if s.FullSchema && len(s.records) == 0 {
+		if p := s.checkClone(ctx); p != nil {
+			problems = append(problems, p)
+		}
+	}
 	if !s.keep {
 		names, err := s.tables(ctx)
 		if err != nil {

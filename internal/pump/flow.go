@@ -48,6 +48,7 @@ type flow struct {
 	busy bool
 	// copiesKnown means that no table waits for a copy to start.
 	copiesKnown bool
+	repair      *repair
 }
 
 // flow applies changes until the job is done, which is its only nil result.
@@ -56,7 +57,7 @@ func (s *session) flow(ctx context.Context) error {
 	f.looks.done(time.Now())
 	f.asks.done(time.Now())
 	defer func() {
-		if f.stream != nil {
+		if f.stopRepair(); f.stream != nil {
 			f.stream.Confirm(s.position.Mark)
 			f.stream.Close()
 		}
@@ -65,13 +66,13 @@ func (s *session) flow(ctx context.Context) error {
 	defer timer.Stop()
 	for {
 		var bundles <-chan *change.Bundle
-		var copied, polled <-chan struct{}
+		var copied, polled, fixed <-chan struct{}
 		var alarm <-chan time.Time
 		if !f.open {
 			if done, err := f.between(ctx); done || err != nil {
 				return err
 			}
-			copied, polled, alarm = s.copy.running(), s.poll.running(), timer.C
+			copied, polled, fixed, alarm = s.copy.running(), s.poll.running(), f.repair.running(), timer.C
 			timer.Reset(f.untilAlarm())
 		}
 		if f.stream != nil {
@@ -91,6 +92,8 @@ func (s *session) flow(ctx context.Context) error {
 			err = s.copy.settle()
 		case <-polled:
 			f.busy, err = true, s.finishPoll(ctx)
+		case <-fixed:
+			err = f.settleRepair()
 		case <-alarm:
 			s.target.Rest()
 			f.busy, f.restedAt = false, time.Now()
@@ -109,7 +112,7 @@ func (f *flow) untilAlarm() time.Duration {
 	if f.seen != f.position {
 		wait = min(wait, time.Until(f.committedAt.Add(idleCommit)))
 	}
-	if f.Follow && f.poll == nil && !f.nextPoll.IsZero() {
+	if f.poll == nil && (f.Follow || f.nextPoll.IsZero()) {
 		wait = min(wait, time.Until(f.nextPoll))
 	}
 	return wait
@@ -139,7 +142,10 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 	if f.poll == nil && (f.nextPoll.IsZero() || f.Follow && time.Now().After(f.nextPoll)) {
 		f.startPoll(ctx)
 	}
-	arrived := !f.caughtUp && f.copy == nil && !f.nextPoll.IsZero() && f.seen.Mark >= f.goal
+	if err := f.finishRepair(ctx); err != nil {
+		return false, err
+	}
+	arrived := (!f.caughtUp || len(f.markers) > 0) && f.level()
 	if f.seen != f.position && (arrived || time.Since(f.committedAt) >= idleCommit) {
 		if f.busy, err = true, f.commit(ctx); err != nil {
 			return false, err
@@ -155,10 +161,14 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 			return false, err
 		}
 	}
-	// A look may have moved the goal.
-	if arrived = arrived && f.seen.Mark >= f.goal; arrived {
-		f.caughtUp, f.progressed = true, true
-		f.Progress.CaughtUp()
+	// A request or a look may have moved the goal.
+	if arrived = arrived && f.level(); arrived {
+		if err := f.answerMarkers(ctx); err != nil {
+			return false, err
+		} else if !f.caughtUp {
+			f.caughtUp, f.progressed = true, true
+			f.Progress.CaughtUp()
+		}
 	}
 	if f.Follow && f.busy && time.Since(f.restedAt) > restEvery {
 		if f.target.Rest() {
@@ -167,6 +177,11 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 		f.restedAt = time.Now()
 	}
 	return arrived && !f.Follow, nil
+}
+
+// level reports whether the target has all that the source had when the goal was set.
+func (f *flow) level() bool {
+	return f.copy == nil && f.repair == nil && !f.nextPoll.IsZero() && f.seen.Mark >= f.goal
 }
 
 // look judges every table's definition.
@@ -187,38 +202,6 @@ func (f *flow) look(ctx context.Context) error {
 	}
 	f.busy = true
 	return f.save(ctx, records)
-}
-
-// serve reads the requests, and carries out those that need no copy.
-func (f *flow) serve(ctx context.Context) (err error) {
-	start := time.Now()
-	f.busy = true
-	if f.requests, err = f.target.Requests(ctx); err != nil {
-		return err
-	}
-	f.asks.done(start)
-	for _, request := range f.requests {
-		r := f.records[request.Table]
-		if request.Kind == connector.Refresh && r != nil && (r.Phase == connector.Live || r.Phase == connector.Copying) {
-			f.looks.next = start
-			continue
-		}
-		err := f.insist(ctx, connector.Parking, false, func(connector.Care) error {
-			if request.Kind == connector.Retry && r != nil && r.Phase == connector.Live {
-				if err := f.target.Unpark(ctx, r.Table); err != nil {
-					return err
-				}
-			}
-			if err := f.target.Done(ctx, request); err != nil {
-				return err
-			}
-			return f.commit(ctx)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // take applies a bundle, and commits it unless it ends inside a transaction.
@@ -250,6 +233,7 @@ func (f *flow) take(ctx context.Context, b *change.Bundle) error {
 		} else {
 			live = append(live, batch)
 		}
+		f.repair.watch(batch)
 		counts := f.pending[name]
 		counts.Add(batch.Counts())
 		f.pending[name], rows, last = counts, rows+batch.Len(), max(last, batch.Rows[batch.Len()-1].Commit)

@@ -39,6 +39,8 @@ type Job struct {
 	Name           string
 	Tables         Selection
 	Rules          []Rule
+	// Configured means that Rules come from a file. A comparison then goes by them, not by those that the sync has stored.
+	Configured bool
 	// MaskKey is the secret of hashed columns. Without one, it is kept in StateDir.
 	MaskKey string
 	// StateDir holds this sync's row hashes.
@@ -49,6 +51,8 @@ type Job struct {
 	StopOnSchemaChange bool
 	RefreshOnGap       bool
 	Park               bool
+	// FullSchema gives the target all of the source's schema before the first copy.
+	FullSchema bool
 
 	// Workers is the number of ranges copied at once.
 	Workers int
@@ -64,6 +68,8 @@ type Job struct {
 	// keep makes the sync go on with the tables and captures that it has,
 	// whatever Tables and Rules say.
 	keep bool
+	// assumed means that the target has the source's rows already.
+	assumed bool
 }
 
 // Progress is told what a pump does, from several goroutines.

@@ -55,8 +55,11 @@ func (s *session) plan(ctx context.Context) error {
 		snap.Close()
 		return err
 	}
-	s.goal = s.position.Mark
-	s.startCopy(ctx, records, snap)
+	if s.goal = s.position.Mark; s.assumed {
+		snap.Close()
+	} else {
+		s.startCopy(ctx, records, snap)
+	}
 	return nil
 }
 

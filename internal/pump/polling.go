@@ -152,7 +152,7 @@ func (s *session) finishPoll(ctx context.Context) error {
 	}
 	// A single run that has to plan again also polls again, for a table whose
 	// definition came back.
-	if err == nil || s.caughtUp {
+	if err == nil || s.caughtUp && len(s.markers) == 0 {
 		s.nextPoll = time.Now().Add(max(soonestPoll, pollFactor*time.Since(r.started)))
 	}
 	return err

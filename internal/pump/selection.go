@@ -12,7 +12,12 @@ import (
 // Selection picks tables by patterns. In a pattern * is any text and ? any
 // character. It matches "schema.table", or the name of a table in the default
 // schema; * alone matches all.
-type Selection struct{ include, exclude []pattern }
+type Selection struct {
+	include, exclude []pattern
+	// only and names, where set, narrow it further.
+	only  *Selection
+	names map[change.Name]bool
+}
 
 type pattern struct {
 	text string
@@ -29,7 +34,22 @@ func Select(include, exclude []string) Selection {
 		}
 		return patterns
 	}
-	return Selection{compile(include), compile(exclude)}
+	return Selection{include: compile(include), exclude: compile(exclude)}
+}
+
+// Only narrows a selection to what another has.
+func (s Selection) Only(other Selection) Selection {
+	s.only = &other
+	return s
+}
+
+// Named narrows a selection to some tables.
+func (s Selection) Named(names []change.Name) Selection {
+	s.names = map[change.Name]bool{}
+	for _, name := range names {
+		s.names[name] = true
+	}
+	return s
 }
 
 func (p pattern) matches(n change.Name, defaultSchema string) bool {
@@ -38,12 +58,16 @@ func (p pattern) matches(n change.Name, defaultSchema string) bool {
 
 func (s Selection) has(n change.Name, defaultSchema string) bool {
 	matches := func(p pattern) bool { return p.matches(n, defaultSchema) }
-	return (len(s.include) == 0 || slices.ContainsFunc(s.include, matches)) && !slices.ContainsFunc(s.exclude, matches)
+	return (len(s.include) == 0 || slices.ContainsFunc(s.include, matches)) && !slices.ContainsFunc(s.exclude, matches) &&
+		(s.only == nil || s.only.has(n, defaultSchema)) && (s.names == nil || s.names[n])
 }
 
 // check finds patterns that match nothing, which are most likely mistyped. An
 // exclusion may outlive its table, so it is held to this only at first.
 func (s Selection) check(names []change.Name, defaultSchema string, first bool) (problems []*connector.Problem) {
+	if s.only != nil {
+		problems = s.only.check(names, defaultSchema, first)
+	}
 	for i, p := range slices.Concat(s.include, s.exclude) {
 		if i >= len(s.include) && !first || slices.ContainsFunc(names, func(n change.Name) bool { return p.matches(n, defaultSchema) }) {
 			continue

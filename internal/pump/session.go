@@ -46,6 +46,10 @@ type session struct {
 	poll *pollRound
 	// nextPoll is zero until the first round is in.
 	nextPoll time.Time
+	// markers are the requests that the goal and the round of polls were set for.
+	markers []connector.Request
+	// attentive is until when more markers are likely.
+	attentive time.Time
 
 	// care holds for the log's changes before careUntil.
 	care      connector.Care
@@ -127,11 +131,15 @@ func (s *session) survey(ctx context.Context, records []*connector.Record) error
 // errReplan ends a flow, so that the tables are looked at again.
 var errReplan = errors.New("the tables need a new plan")
 
-func (s *session) run(ctx context.Context) error {
+// claim makes this pump the sync's only one, if nothing speaks against it.
+func (s *session) claim(ctx context.Context) error {
 	if !s.claimed {
 		problems, err := s.preflight(ctx, false)
 		if err == nil {
 			err = s.admit(problems)
+		}
+		if err == nil && s.FullSchema {
+			err = s.cloneSchema(ctx)
 		}
 		if err != nil {
 			return err
@@ -152,6 +160,13 @@ func (s *session) run(ctx context.Context) error {
 		inUse[r.Hashes] = true
 	}
 	poll.Prune(s.StateDir, inUse)
+	return nil
+}
+
+func (s *session) run(ctx context.Context) (err error) {
+	if err := s.claim(ctx); err != nil {
+		return err
+	}
 	if s.position.Token != "" && s.log != nil {
 		if err = s.log.Verify(ctx, s.position); err == nil {
 			s.goal, err = s.log.End(ctx)

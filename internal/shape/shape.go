@@ -168,6 +168,17 @@ func New(t *change.Table, r Rule, key []byte) (*Shape, error) {
 	return s, nil
 }
 
+// Origin returns the source's column whose values a column of Def has, or -1.
+func (s *Shape) Origin(col int) int {
+	if out := s.outputs[col]; out.mask == nil && out.expr == nil {
+		return out.col
+	}
+	return -1
+}
+
+// Filters reports whether some rows may be left out.
+func (s *Shape) Filters() bool { return s.where != nil }
+
 func (s *Shape) masked(c change.Column, mask Mask) change.Column {
 	hidden := change.Column{ID: c.ID, Name: c.Name, Type: change.Type{Kind: change.Text}, Mapped: true, Fill: mask.Constant}
 	if mask.Hash {

@@ -23,8 +23,8 @@ type Target struct {
 	shapes sync.Map // by *change.Table
 }
 
-// shape returns nil for a table without a rule.
-func (t *Target) shape(def *change.Table) (s *Shape, err error) {
+// Shape returns nil for a table without a rule.
+func (t *Target) Shape(def *change.Table) (s *Shape, err error) {
 	if def == nil || def.Rule == nil {
 		return nil, nil
 	} else if known, ok := t.shapes.Load(def); ok {
@@ -52,7 +52,7 @@ type shaper struct {
 }
 
 func (s *shaper) def(def *change.Table) *change.Table {
-	shape, err := s.shape(def)
+	shape, err := s.Shape(def)
 	if s.err = cmp.Or(s.err, err); shape == nil {
 		return def
 	}
@@ -119,13 +119,22 @@ func (t *Target) Survey(ctx context.Context, records []*connector.Record) (map[c
 	}
 	for _, r := range records {
 		site := sites[r.Table.Name]
-		if s, _ := t.shape(r.Table); s != nil && !s.intact {
+		if s, _ := t.Shape(r.Table); s != nil && !s.intact {
 			site.Computes = false
 		}
 		sites[r.Table.Name] = site
 	}
 	maps.Copy(sites, unsuited)
 	return sites, nil
+}
+
+// Holding implements connector.Target.
+func (t *Target) Holding(def *change.Table) (h connector.Holding, err error) {
+	err = t.with(def, func(def *change.Table) error {
+		h, err = t.Target.Holding(def)
+		return err
+	})
+	return h, err
 }
 
 // Prepare implements connector.Target.
@@ -142,7 +151,7 @@ func (t *Target) Prepare(ctx context.Context, tables []*change.Table) error {
 
 func (t *Target) rows(ctx context.Context, batches []*change.Batch) (shaped []*change.Batch, _ error) {
 	for _, b := range batches {
-		s, err := t.shape(b.Table)
+		s, err := t.Shape(b.Table)
 		if s != nil {
 			b, err = s.Rows(ctx, b, t.Fetch)
 		}
@@ -227,7 +236,7 @@ type loader struct {
 
 // Pending lets a copy start over if its keys are masked, as the spool then cannot say which rows to read again.
 func (l loader) Pending(ctx context.Context, def *change.Table) (pending []string, loaded int, err error) {
-	if s, _ := l.target.shape(def); s != nil && slices.ContainsFunc(s.Def.Key, func(col int) bool { return s.outputs[col].mask != nil }) {
+	if s, _ := l.target.Shape(def); s != nil && slices.ContainsFunc(s.Def.Key, func(col int) bool { return s.outputs[col].mask != nil }) {
 		return nil, 0, nil
 	}
 	err = l.target.with(def, func(def *change.Table) error {

@@ -115,7 +115,7 @@ func (r reader) Scan(ctx context.Context, b *connector.Batcher) error {
 			terms[i] = jsonAsText(terms[i], c.Native) + "::VARCHAR"
 		}
 	}
-	query := "SELECT " + strings.Join(terms, ", ") + " FROM " + t.From(quote(t.Name))
+	query := "SELECT " + strings.Join(terms, ", ") + " FROM " + t.From(quote(t.Name)) + " AS t WHERE " + t.Condition()
 	var cell []byte
 	var size int64
 	each := func(values []driver.Value) error {
@@ -140,7 +140,7 @@ func (r reader) Scan(ctx context.Context, b *connector.Batcher) error {
 	last, err := strconv.ParseInt(rows[0][0], 10, 64)
 	for from, step := int64(0), int64(128); from <= last && err == nil; {
 		size = 16 * step * int64(len(t.Columns))
-		err = dbfile.Each(ctx, r.sql, query+" WHERE rowid >= "+strconv.FormatInt(from, 10)+" AND rowid < "+strconv.FormatInt(from+step, 10), r.classify, each)
+		err = dbfile.Each(ctx, r.sql, query+" AND rowid >= "+strconv.FormatInt(from, 10)+" AND rowid < "+strconv.FormatInt(from+step, 10), r.classify, each)
 		from, step = from+step, min(4*step, max(1, step*pageBytes/size))
 	}
 	return err

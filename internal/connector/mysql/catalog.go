@@ -157,6 +157,7 @@ func (s *source) define(name change.Name, t *catalogTable, above []edge) *change
 		column := change.Column{
 			ID: columnID(c.name), Name: c.name, Native: c.native, Type: kind.portable(), NotNull: c.notNull,
 			Computed: c.expression != "", Hidden: strings.Contains(c.extra, "INVISIBLE"), Identity: strings.Contains(c.extra, "auto_increment"),
+			Respells: kind.name == "json",
 		}
 		opaque := column.Computed || column.Identity
 		if column.Computed {
@@ -238,10 +239,11 @@ func (r remedies) apply(def *change.Table) {
 		case c.Type.Kind == change.Text && r.NUL == "":
 			c.Remedy = "?nul=drop"
 		case !parseType(c.Native).dated():
+			c.Lossy = c.Type.Kind == change.Text
 		case r.Dates == "":
 			c.Remedy = "?invalid_dates=null or ?invalid_dates=text"
 		case r.Dates == "text":
-			c.Type = change.Type{Kind: change.Text, Size: len("0000-00-00 00:00:00.000000+00")}
+			c.Type, c.Lossy = change.Type{Kind: change.Text, Size: len("0000-00-00 00:00:00.000000+00")}, true
 		case slices.Contains(def.Key, i):
 			c.Remedy = "?invalid_dates=text"
 		default:

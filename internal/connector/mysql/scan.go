@@ -70,11 +70,7 @@ const longestBound = 100
 func (s *snapshot) Split(ctx context.Context, t *change.Table) (ranges []string, estimate int64, err error) {
 	var bounds []string
 	err = s.borrow(ctx, t, func(c *conn) error {
-		fresh := "SET information_schema_stats_expiry = 0; "
-		if s.maria {
-			fresh = ""
-		}
-		rows, err := c.Query(ctx, fresh+"SELECT table_rows, data_length FROM information_schema.tables WHERE table_schema = $1 AND table_name = $2", t.Name.Schema, t.Name.Table)
+		rows, err := c.Query(ctx, s.freshStatistics()+"SELECT table_rows, data_length FROM information_schema.tables WHERE table_schema = $1 AND table_name = $2", t.Name.Schema, t.Name.Table)
 		if len(rows) == 0 {
 			return err
 		}
@@ -145,7 +141,7 @@ func within(t *change.Table, part string) (where string) {
 			where += " AND " + ident(t.Columns[t.Key[0]].Name) + []string{" >= ", " < "}[i%2] + constant(t.Columns[t.Key[0]], v)
 		}
 	}
-	return " WHERE TRUE" + where
+	return " WHERE " + t.Condition() + where
 }
 
 func (s *snapshot) Scan(ctx context.Context, t *change.Table, part string, emit func(*change.Batch) error) error {

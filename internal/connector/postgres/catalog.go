@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/millrace/millrace/internal/change"
 )
 
@@ -237,7 +239,7 @@ func (b *builder) addColumn(c pgColumn) {
 	})
 	col := change.Column{
 		ID: c.Num, Name: c.Name, Type: b.types.portable(c.Type, c.Mod), NotNull: c.NotNull,
-		Native: c.Native, Collation: c.Collation, Identity: c.Identity,
+		Native: c.Native, Collation: c.Collation, Identity: c.Identity, Respells: base.OID == pgtype.JSONBOID,
 	}
 	if len(c.Fills) == 1 {
 		col.Fill = c.Fills[0]

@@ -24,7 +24,10 @@ const (
 // Driver opens postgres: URLs.
 var Driver = connector.Driver{Schemes: []string{"postgres", "postgresql"}, Example: example, Parse: parse}
 
-type location struct{ config *pgconn.Config }
+type location struct {
+	url    string
+	config *pgconn.Config
+}
 
 func parse(url string) (connector.Location, error) {
 	// The parser's own errors quote the URL, and a password with a stray
@@ -48,7 +51,7 @@ func parse(url string) (connector.Location, error) {
 	if config.Database == "" {
 		config.Database = config.User
 	}
-	return &location{config}, nil
+	return &location{url, config}, nil
 }
 
 func (l *location) Address() string {

@@ -173,7 +173,7 @@ func selectList(t *change.Table, cols []int) string {
 
 // copyOut sends a range to w, one row for each Write.
 func (s *snapshot) copyOut(ctx context.Context, t *change.Table, cols []int, part, format string, w func(row []byte) error) error {
-	where := ""
+	where := " WHERE " + t.Condition()
 	if part != "" {
 		var from, to int64
 		var digest string
@@ -181,7 +181,7 @@ func (s *snapshot) copyOut(ctx context.Context, t *change.Table, cols []int, par
 		if _, err := fmt.Sscanf(part, "%d-%d-%s", &from, &to, &digest); err != nil || digest != sqltarget.Digest(oidArray(files)) {
 			return connector.Problemf(connector.Stale, "it was rewritten since its copy began").In(t.Name)
 		}
-		where = fmt.Sprintf(" WHERE t.ctid >= '(%d,0)' AND t.ctid < '(%d,0)'", from, to)
+		where += fmt.Sprintf(" AND t.ctid >= '(%d,0)' AND t.ctid < '(%d,0)'", from, to)
 	}
 	return s.read(ctx, t, func(c *conn, from string) error {
 		out := rowWriter{write: w}

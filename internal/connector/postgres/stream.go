@@ -23,6 +23,7 @@ import (
 // another reports progress, so that a slow target does not look like a dead one.
 type stream struct {
 	source  *source
+	slot    string
 	conn    *conn
 	socket  net.Conn
 	decoder *decoder
@@ -54,6 +55,30 @@ func (s *source) Read(ctx context.Context, p change.Position, backlog uint64, ta
 	if err != nil {
 		return nil, err
 	}
+	return s.stream(ctx, c, s.slot, p, backlog, tables)
+}
+
+// Tap reads the sync's publication through a slot that goes with its connection.
+func (s *source) Tap(ctx context.Context, tables []connector.Watch) (connector.Stream, error) {
+	c, err := s.connect(ctx, replicating)
+	if err != nil {
+		return nil, err
+	}
+	slot, stop := s.spareName(), s.reportBlockers(ctx, c, "creating a temporary replication slot")
+	rows, err := c.run(ctx, "CREATE_REPLICATION_SLOT "+slot+" TEMPORARY LOGICAL pgoutput NOEXPORT_SNAPSHOT")
+	var p change.Position
+	if stop(); err == nil {
+		p.Mark, err = parseLSN(rows[0][1])
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return s.stream(ctx, c, slot, p, 0, tables)
+}
+
+// stream takes over a connection.
+func (s *source) stream(ctx context.Context, c *conn, slot string, p change.Position, backlog uint64, tables []connector.Watch) (_ connector.Stream, err error) {
 	if p.Token, err = token(ctx, c); err == nil {
 		_, err = c.run(ctx, fmt.Sprintf("SET wal_sender_timeout = %d; %s", s.Timeout.Milliseconds(), decodingMemory))
 	}
@@ -70,7 +95,7 @@ func (s *source) Read(ctx context.Context, p change.Position, backlog uint64, ta
 	if err != nil {
 		return nil, err
 	}
-	st := &stream{source: s, conn: c, socket: hijacked.Conn, decoder: newDecoder(s, connector.NewBundler(p, backlog, s.BundleSize), tables), wake: make(chan struct{}, 1)}
+	st := &stream{source: s, slot: slot, conn: c, socket: hijacked.Conn, decoder: newDecoder(s, connector.NewBundler(p, backlog, s.BundleSize), tables), wake: make(chan struct{}, 1)}
 	st.confirmed.Store(p.Mark)
 	ctx, st.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	st.running.Go(func() {
@@ -96,7 +121,7 @@ func (st *stream) Close() {
 func (st *stream) run(ctx context.Context) error {
 	// Even after Close the stream is started, to carry the last confirmation.
 	err := st.fetchBacklog(ctx)
-	if ctx.Err() == nil && err == nil {
+	if ctx.Err() == nil && err == nil && st.slot == st.source.slot {
 		// Asked to start before the slot's position, a server starts at that
 		// without a word.
 		err = st.source.Verify(context.WithoutCancel(ctx), st.decoder.Position)
@@ -104,8 +129,8 @@ func (st *stream) run(ctx context.Context) error {
 	if err != nil && ctx.Err() == nil {
 		return err
 	}
-	start, _ := (&pgproto3.Query{String: fmt.Sprintf("START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', publication_names '%[1]s')",
-		st.source.slot, formatLSN(st.decoder.Position.Mark))}).Encode(nil)
+	start, _ := (&pgproto3.Query{String: fmt.Sprintf("START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', publication_names '%s')",
+		st.slot, formatLSN(st.decoder.Position.Mark), st.source.slot)}).Encode(nil)
 	if _, err := st.socket.Write(start); err != nil {
 		return st.conn.classify(ctx, err)
 	}

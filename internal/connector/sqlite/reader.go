@@ -222,7 +222,7 @@ func (r reader) Scan(ctx context.Context, b *connector.Batcher) error {
 		terms[i] = "+" + sqltarget.Ident(c.Name)
 	}
 	var cell []byte
-	return dbfile.Each(ctx, r.sql, "SELECT "+strings.Join(terms, ", ")+" FROM "+t.From(sqltarget.Ident(t.Name.Table)), r.classify, func(values []driver.Value) error {
+	return dbfile.Each(ctx, r.sql, "SELECT "+strings.Join(terms, ", ")+" FROM "+t.From(sqltarget.Ident(t.Name.Table))+" AS t WHERE "+t.Condition(), r.classify, func(values []driver.Value) error {
 		for i, v := range values {
 			var state change.State
 			state, cell = spell(cell[:0], t.Columns[i].Type, v)

@@ -2,6 +2,7 @@ package sqltarget
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"strconv"
@@ -219,6 +220,9 @@ func (t *Target) Ask(ctx context.Context, requests []connector.Request) error {
 	return t.atomically(ctx, func() error {
 		for _, r := range requests {
 			t.exec("INSERT INTO "+t.requests+" VALUES ($1, $2, $3, $4, $5)", t.sync, r.ID, string(r.Kind), r.Table.Schema, r.Table.Table)
+			if r.Keys != nil {
+				t.exec("INSERT INTO "+t.spool+" VALUES ($1, $2, 0, $3)", t.sync, r.ID, base64.StdEncoding.EncodeToString(r.Keys))
+			}
 		}
 		return nil
 	})
@@ -241,8 +245,18 @@ func (t *Target) Requests(ctx context.Context) ([]connector.Request, error) {
 	}
 	var requests []connector.Request
 	for _, r := range rows {
-		if r[1] != "" {
-			requests = append(requests, connector.Request{ID: r[1], Kind: connector.RequestKind(r[2]), Table: change.Name{Schema: r[3], Table: r[4]}})
+		request := connector.Request{ID: r[1], Kind: connector.RequestKind(r[2]), Table: change.Name{Schema: r[3], Table: r[4]}}
+		if request.Kind == connector.Repair {
+			keys, err := t.query(ctx, "SELECT data FROM "+t.spool+" WHERE sync = $1 AND source = $2", t.sync, request.ID)
+			if len(keys) > 0 {
+				request.Keys, err = base64.StdEncoding.DecodeString(keys[0][0])
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		if request.ID != "" {
+			requests = append(requests, request)
 		}
 	}
 	return requests, nil
@@ -254,5 +268,6 @@ func (t *Target) Done(ctx context.Context, r connector.Request) error {
 		return err
 	}
 	t.exec("DELETE FROM "+t.requests+" WHERE sync = $1 AND id = $2", t.sync, r.ID)
+	t.exec("DELETE FROM "+t.spool+" WHERE sync = $1 AND source = $2", t.sync, r.ID)
 	return nil
 }

@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/compare"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/pump"
+)
+
+func (a *app) compare() *cobra.Command {
+	f, asked, diffFile := &flags{narrows: true}, pump.Comparison{}, ""
+	c := a.pairCommand(f, "compare", "Prove that a copy is right, row by row, also while it is written to", func(c *cobra.Command, job pump.Job) (err error) {
+		if asked.Quick && (asked.Repair || diffFile != "") {
+			return connector.Problemf(connector.Config, "--quick finds no keys, which --repair and --diff-file need").Fixf("leave it out")
+		}
+		flush := func() error { return nil }
+		if diffFile != "" {
+			file, err := createPrivate(diffFile, "--diff-file")
+			if err != nil {
+				return err
+			}
+			out := bufio.NewWriter(file)
+			lines := json.NewEncoder(out)
+			lines.SetEscapeHTML(false)
+			asked.Each, flush = func(d compare.Difference) error { return lines.Encode(d) }, func() error { return errors.Join(out.Flush(), file.Close()) }
+		}
+		result, err := pump.Compare(c.Context(), job, asked)
+		if err = cmp.Or(err, flush()); err != nil {
+			return err
+		} else if f.json {
+			err = a.showJSON(result)
+		} else {
+			err = a.show(append(comparison(result), "", verdict(result, asked))...)
+		}
+		if err == nil && !result.Equal {
+			return errDiffers
+		}
+		return err
+	})
+	c.Example = `  millrace compare postgres://app@db1/shop duckdb:shop.duckdb
+  millrace compare --config millrace.yaml shop --tables orders --repair`
+	f.addSelection(c)
+	f.addKeeping(c)
+	f.addRate(c)
+	c.Flags().BoolVar(&asked.Repair, "repair", false, "write the rows that differ")
+	c.Flags().BoolVar(&asked.Quick, "quick", false, "compare only each table's count and checksum")
+	c.Flags().StringVar(&diffFile, "diff-file", "", "a `file` for every key that differs, as lines of JSON")
+	return c
+}
+
+// createPrivate makes a file that may hold users' values.
+func createPrivate(path, flag string) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return nil, connector.Problemf(connector.Config, "%v", err).Fixf("give %s a file that can be written", flag)
+	}
+	return file, nil
+}
+
+// comparison spells the counts of all tables, then what is wrong with each.
+func comparison(result *compare.Result) []string {
+	lines := []string{"TABLE\tROWS\tMISSING\tEXTRA\tDIFFERENT\tUNSETTLED\tRESULT"}
+	for _, t := range result.Tables {
+		word := "differs"
+		if t.Equal && t.Repaired > 0 {
+			word = "repaired"
+		} else if t.Equal && t.Unsettled > 0 && t.Unsettled == t.Rows {
+			word = "unsettled"
+		} else if t.Equal {
+			word = "equal"
+		}
+		lines = append(lines, fmt.Sprintf("%s\t%d\t%d\t%d\t%d\t%d\t%s", plain(t.Name), t.Rows, t.Missing, t.Extra, t.Different, t.Unsettled, word))
+	}
+	for _, t := range result.Tables {
+		if len(t.Structure)+len(t.Samples) > 0 {
+			lines = append(lines, "", plain(t.Name))
+		}
+		for _, note := range t.Structure {
+			lines = append(lines, "  "+plain(note))
+		}
+		if len(t.Samples) > 0 {
+			lines = append(lines, "  ROW\tKEY\tCOLUMN\tSOURCE\tTARGET")
+		}
+		for _, s := range t.Samples {
+			lines = append(lines, sampleLines(s)...)
+		}
+	}
+	if len(result.Others) > 0 {
+		lines = append(lines, "")
+	}
+	for _, name := range result.Others {
+		lines = append(lines, "Only the target has "+plain(name)+".")
+	}
+	return lines
+}
+
+func sampleLines(s compare.Sample) (lines []string) {
+	const mostColumns, widest = 4, 50
+	cell := func(row compare.Values, column string) string {
+		if row == nil {
+			return "-"
+		} else if row[column] == nil {
+			return "NULL"
+		} else if text := []rune(*row[column]); len(text) > widest {
+			return strconv.Quote(string(text[:widest]) + "…")
+		}
+		return strconv.Quote(*row[column])
+	}
+	head := "  " + string(s.Kind) + "\t" + plain(s.Label) + "\t"
+	if len(s.Columns) == 0 {
+		return []string{head + "\t\t"}
+	}
+	for _, column := range s.Columns[:min(len(s.Columns), mostColumns)] {
+		lines, head = append(lines, head+plain(column)+"\t"+cell(s.Source, column)+"\t"+cell(s.Target, column)), "\t\t"
+	}
+	return lines
+}
+
+func verdict(result *compare.Result, asked pump.Comparison) string {
+	var repaired int64
+	for _, t := range result.Tables {
+		repaired += t.Repaired
+	}
+	switch unsettled := result.Unsettled(); {
+	case !result.Equal && asked.Quick:
+		return "The copy differs. Without --quick you see where."
+	case !result.Equal && asked.Repair:
+		return "The copy still differs after the repair. Compare again to see where."
+	case !result.Equal:
+		return "The copy differs. Add --repair to write the rows that do."
+	case repaired > 0:
+		return fmt.Sprintf("Repaired %d rows. The copy is now right.", repaired)
+	case unsettled > 0:
+		return fmt.Sprintf("No difference was found, but %d rows changed too often to tell.", unsettled)
+	}
+	return "The copy is right."
+}

@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/cutover"
+	"github.com/millrace/millrace/internal/pump"
+)
+
+func (a *app) cutover() *cobra.Command {
+	f, plan, path, reverse := &flags{narrows: true}, cutover.Plan{}, "", false
+	c := a.pairCommand(f, "cutover", "Move an application to the target, with seconds of downtime", func(c *cobra.Command, job pump.Job) (err error) {
+		if plan.Job = job; plan.Quiet < 0 || plan.MaxDowntime < 0 || plan.MaxDowntime > 0 && plan.MaxDowntime <= plan.Quiet {
+			return connector.Problemf(connector.Config, "--max-downtime has to be longer than --quiet, which is %s, and neither can be negative", plan.Quiet)
+		}
+		if reverse {
+			back := pump.Job{Source: job.Target, Target: job.Source, Workers: job.Workers, Timeout: job.Timeout}
+			if back, err = f.complete(a, back, between(back)); err != nil {
+				return err
+			}
+			plan.Reverse = &back
+		}
+		if !plan.Rehearse {
+			path = cmp.Or(path, "cutover-"+job.Name+"-"+time.Now().Format("20060102-150405")+".json")
+		}
+		var file *os.File
+		if path != "" {
+			if file, err = createPrivate(path, "--proof"); err != nil {
+				return err
+			}
+		}
+		proof, err := cutover.Run(c.Context(), plan)
+		if file != nil {
+			if failed := errors.Join(writeJSON(file, proof), file.Close()); failed != nil {
+				a.console.log.Error("could not write the proof: " + failed.Error())
+			} else if proof.Result == nil && !c.Flags().Changed("proof") {
+				_ = os.Remove(path) // nothing was begun
+			}
+		}
+		if errors.Is(err, cutover.ErrDiffers) {
+			err = errDiffers
+		} else if err != nil {
+			return err
+		}
+		if f.json {
+			return cmp.Or(a.showJSON(proof), err)
+		}
+		return cmp.Or(a.show(outcome(proof, path)...), err)
+	})
+	c.Example = `  millrace sync    postgres://app@old/shop postgres://app@new/shop --schema full --follow
+  millrace cutover postgres://app@old/shop postgres://app@new/shop --rehearse
+  millrace cutover postgres://app@old/shop postgres://app@new/shop --max-downtime 30s --reverse`
+	f.addSelection(c)
+	c.Flags().BoolVar(&plan.Rehearse, "rehearse", false, "verify, and show the writers and what would be done; change nothing")
+	c.Flags().DurationVar(&plan.MaxDowntime, "max-downtime", 0, "give up this long after the call to stop the writers (default: never)")
+	c.Flags().DurationVar(&plan.Quiet, "quiet", 2*time.Second, "how long without a write shows that the writers have stopped")
+	c.Flags().BoolVar(&reverse, "reverse", false, "replace the sync by one from TARGET to SOURCE, without a copy")
+	c.Flags().StringVar(&path, "proof", "", "the `file` for the proof (default: cutover-NAME-TIME.json)")
+	return c
+}
+
+func outcome(proof *cutover.Proof, path string) []string {
+	lines := append(comparison(proof.Result), "")
+	if !proof.Equal {
+		return append(lines, "The copy differs, so the source is still the one to use. Run millrace compare --repair, then the cutover again.")
+	}
+	list := func(title string, items []string) {
+		if len(items) > 0 {
+			lines = append(lines, title)
+		}
+		for _, item := range items {
+			lines = append(lines, "  "+plain(item))
+		}
+	}
+	list("Not carried over:", proof.NotCarried)
+	list("Still connected to the source:", proof.Connected)
+	if proof.Rehearsal {
+		return append(lines, "", fmt.Sprintf("The copy is right, and a cutover would advance %d counters. Nothing was changed.", len(proof.Counters)))
+	}
+	lines = append(lines, "", fmt.Sprintf("Advanced %d counters. The pause took %.1f s, and the proof is in %s.", len(proof.Counters), proof.Pause, plain(path)), "Point the application at the target now.")
+	if proof.Reverse != "" {
+		return append(lines, "To keep the old server current, run millrace sync --follow with the two locations swapped.")
+	}
+	return append(lines, "Then remove the sync with millrace drop, or the source keeps its log for it.")
+}

@@ -1,0 +1,144 @@
+// Package compare proves that a copy is right, also while both ends are written to.
+//
+// It sums the hashes of each side's rows in buckets, pairs the rows of the
+// buckets that differ, and looks again at each differing key once the target has
+// passed the place at which the source was read.
+package compare
+
+import (
+	"context"
+	"log/slog"
+	"os"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/poll"
+	"github.com/millrace/millrace/internal/shape"
+)
+
+// Table is a table of the source, and what the target should have of it.
+type Table struct {
+	Def *change.Table
+	// Shape is nil for a table without one.
+	Shape *shape.Shape
+	connector.Holding
+}
+
+// Ends are what is compared.
+type Ends struct {
+	Source, Target connector.Source
+	// Settle returns once the target has all that the source had at the call. It
+	// is nil, or reports false, if nothing keeps the target current.
+	Settle func(context.Context) (bool, error)
+	// Pace is told of the rows that are read from the source.
+	Pace func(ctx context.Context, rows int) error
+	Log  *slog.Logger
+}
+
+// Comparer compares some tables, as often as it is asked.
+type Comparer struct {
+	Ends
+	// Each, if set, is called with every key that is reported.
+	Each   func(Difference) error
+	tables []*table
+	dir    string
+	store  *poll.Store
+	seed   seed
+	notes  *notebook
+	// kept is the size of the keys in the results.
+	kept int
+}
+
+// New looks at the target's tables.
+func New(ctx context.Context, ends Ends, tables []Table) (_ *Comparer, err error) {
+	c := &Comparer{Ends: ends, seed: newSeed()}
+	if err := c.bind(ctx, tables); err != nil {
+		return nil, err
+	}
+	if c.dir, err = os.MkdirTemp("", "millrace-compare-"); err != nil {
+		return nil, connector.Problemf(connector.Config, "%v", err).Fixf("set TMPDIR to a writable folder")
+	}
+	if c.store, err = poll.Open(c.dir); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close removes the temporary files.
+func (c *Comparer) Close() {
+	if c.notes != nil {
+		_ = c.notes.file.Close()
+	}
+	_ = os.RemoveAll(c.dir)
+}
+
+// Run compares all rows. With quick it stops at the counts and checksums.
+func (c *Comparer) Run(ctx context.Context, quick bool) (*Result, error) {
+	c.reset()
+	whole := c.whole
+	if quick {
+		whole = c.quick
+	}
+	if err := whole(ctx, c.tables); err != nil {
+		return nil, err
+	}
+	return c.result(ctx)
+}
+
+// whole compares every row of some tables.
+func (c *Comparer) whole(ctx context.Context, tables []*table) error {
+	var crowded []*table
+	doubts := newDoubts()
+	err := c.differences(ctx, tables, func(t *table, each differences) error {
+		if c.Settle == nil {
+			return each(func(kind Kind, key, _ []byte) error { return c.report(t, kind, key, 1) })
+		}
+		fits, err := doubts.take(t, each)
+		if !fits {
+			crowded = append(crowded, t)
+		}
+		return err
+	})
+	if err == nil {
+		err = c.resolve(ctx, doubts)
+	}
+	for _, t := range crowded {
+		if err == nil {
+			err = c.sift(ctx, t)
+		}
+	}
+	return err
+}
+
+// quick judges tables by their sums. One that differs is summed again, and is
+// unsettled if either side has changed by then.
+func (c *Comparer) quick(ctx context.Context, tables []*table) (err error) {
+	before, live := map[*table][2]connector.Sum{}, c.Settle != nil
+	for again := false; len(tables) > 0; again = true {
+		if again {
+			if live, err = c.Settle(ctx); err != nil {
+				return err
+			}
+		}
+		var doubted []*table
+		err = c.inSnapshots(ctx, tables, func(t *table, snaps snapshots) error {
+			if _, err := c.sum(ctx, t, snaps); err != nil || t.totals[source] == t.totals[target] {
+				return err
+			}
+			switch more := t.totals[source].Rows - t.totals[target].Rows; {
+			case live && !again:
+				before[t], doubted = t.totals, append(doubted, t)
+			case live && before[t] != t.totals:
+				t.result.Unsettled = t.totals[source].Rows
+			default:
+				t.result.Missing, t.result.Extra, t.result.Equal = max(more, 0), max(-more, 0), false
+			}
+			return nil
+		})
+		if tables = doubted; err != nil {
+			return err
+		}
+	}
+	return nil
+}

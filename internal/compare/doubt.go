@@ -1,0 +1,190 @@
+package compare
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// doubtsSize bounds the memory of the keys in doubt. Tests lower it.
+var doubtsSize = 32 << 20
+
+// doubtCost is about what a key takes besides its own bytes.
+const doubtCost = 250
+
+// doubt is a key that may differ only because the target lags.
+type doubt struct {
+	// seen is each side's rows at the last look, and now those of the look under way.
+	seen [2]connector.Sum
+	now  connector.Sum
+	// calm counts the rounds since either side last changed.
+	calm int
+}
+
+type doubts struct {
+	keys map[*table]map[string]*doubt
+	size int
+}
+
+func newDoubts() *doubts { return &doubts{keys: map[*table]map[string]*doubt{}} }
+
+// add reports false if there is no room.
+func (d *doubts) add(t *table, key []byte) bool {
+	if d.keys[t][string(key)] != nil {
+		return true
+	} else if d.size > doubtsSize {
+		return false
+	} else if d.keys[t] == nil {
+		d.keys[t] = map[string]*doubt{}
+	}
+	d.keys[t][string(key)], d.size = new(doubt), d.size+2*len(key)+doubtCost
+	return true
+}
+
+// take adds all of a table's differences, or if they do not fit none.
+func (d *doubts) take(t *table, each differences) (fits bool, _ error) {
+	before, fits := d.size, true
+	err := each(func(_ Kind, key, _ []byte) error {
+		fits = fits && d.add(t, key)
+		return nil
+	})
+	if !fits {
+		delete(d.keys, t)
+		d.size = before
+	}
+	return fits, err
+}
+
+func (d *doubts) any(test func(*doubt) bool) bool {
+	for _, keys := range d.keys {
+		for _, key := range keys {
+			if test(key) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// A key differs once it has been calm for sureRounds. One that keeps changing is
+// given usualRounds, and one that may just have come to rest up to mostRounds.
+const sureRounds, usualRounds, mostRounds = 2, 3, 6
+
+// resolve looks at keys until each agrees, or is reported.
+//
+// A round reads the source, lets the target pass that place, and reads the target.
+// If they still differ, the source may have changed meanwhile, so both are read once
+// more. Only a key that went back and forth in step with every look could deceive that.
+func (c *Comparer) resolve(ctx context.Context, d *doubts) (err error) {
+	live := true
+	for round := 0; live && d.any(func(key *doubt) bool {
+		return round < usualRounds && key.calm < sureRounds || round < mostRounds && key.calm == 1
+	}); round++ {
+		for i, end := range []side{source, target, source, target} {
+			if i == 1 && len(d.keys) > 0 {
+				if live, err = c.Settle(ctx); err != nil {
+					return err
+				}
+			}
+			if err := c.relook(ctx, end, d, 4*round+i); err != nil {
+				return err
+			}
+		}
+		d.any(func(key *doubt) bool { key.calm++; return false })
+	}
+	for _, t := range c.tables {
+		for _, text := range slices.Sorted(maps.Keys(d.keys[t])) {
+			key := d.keys[t][text]
+			kind, rows := Different, key.seen[source].Rows-key.seen[target].Rows
+			switch {
+			case live && key.calm < sureRounds:
+				kind, rows = Unsettled, 1
+			case rows > 0:
+				kind = Missing
+			case rows < 0:
+				kind, rows = Extra, -rows
+			}
+			if err := c.report(t, kind, []byte(text), max(rows, 1)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// relook reads one side's rows of all doubts, and lifts those that agree with the other side's last.
+func (c *Comparer) relook(ctx context.Context, end side, d *doubts, looks int) error {
+	wanted := map[*table][]string{}
+	for t, keys := range d.keys {
+		wanted[t] = slices.Collect(maps.Keys(keys))
+	}
+	var cells []byte
+	err := c.look(ctx, end, wanted, func(t *table, text string, b *change.Batch, row int) {
+		key := d.keys[t][text]
+		cells = b.AppendCells(cells[:0], row, b.Table.All())
+		key.now = connector.Sum{Rows: key.now.Rows + 1, Hash: key.now.Hash + c.seed.hash(cells)}
+	})
+	for t, keys := range d.keys {
+		for text, key := range keys {
+			if looks > 1 && key.now != key.seen[end] {
+				key.calm = -1
+			}
+			if key.seen[end], key.now = key.now, (connector.Sum{}); looks > 0 && key.seen[source] == key.seen[target] {
+				delete(keys, text)
+			}
+		}
+		if len(keys) == 0 {
+			delete(d.keys, t)
+		}
+	}
+	return err
+}
+
+// sift compares a table with more differences than can be kept in doubt. It
+// reads it twice, and a difference counts if it and those that share its slot were there both times.
+func (c *Comparer) sift(ctx context.Context, t *table) error {
+	const slots = 1 << 20
+	d, prints := newDoubts(), make([]uint64, slots)
+	tally := func(each differences, sign uint64) error {
+		return each(func(kind Kind, key, cells []byte) error {
+			prints[c.seed.hash(key)%slots] += sign * c.seed.hash(append(cells, kind...))
+			return nil
+		})
+	}
+	pass := func(found func(each differences) error) error {
+		if _, err := c.Settle(ctx); err != nil {
+			return err
+		}
+		return c.differences(ctx, []*table{t}, func(_ *table, each differences) error { return found(each) })
+	}
+	crowded := false
+	err := pass(func(each differences) error {
+		fits, err := d.take(t, each)
+		if crowded = !fits; crowded && err == nil {
+			err = tally(each, 1)
+		}
+		return err
+	})
+	if crowded && err == nil {
+		err = pass(func(each differences) error {
+			if err := tally(each, ^uint64(0)); err != nil {
+				return err
+			}
+			return each(func(kind Kind, key, _ []byte) error {
+				if prints[c.seed.hash(key)%slots] == 0 {
+					return c.report(t, kind, key, 1)
+				} else if !d.add(t, key) {
+					return c.report(t, Unsettled, key, 1)
+				}
+				return nil
+			})
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return c.resolve(ctx, d)
+}

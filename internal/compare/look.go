@@ -1,0 +1,116 @@
+package compare
+
+import (
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// lookAtOnce bounds the keys in one query.
+const lookAtOnce = 10_000
+
+// look calls each with the rows that one side has now for some keys.
+func (c *Comparer) look(ctx context.Context, end side, wanted map[*table][]string, each func(t *table, key string, b *change.Batch, row int)) error {
+	if len(wanted) == 0 {
+		return nil
+	}
+	snap, err := c.snapshot(ctx, end, slices.Collect(maps.Keys(wanted)))
+	if err != nil {
+		return err
+	}
+	defer snap.Close()
+	for t, keys := range wanted {
+		rows, err := t.keys(keys...)
+		if err != nil {
+			return err
+		}
+		cols, identity, atOnce := c.narrowing(t, end, rows), t.canon.Identity(), lookAtOnce
+		if len(cols) == 0 {
+			atOnce = len(keys)
+		}
+		for from := 0; from < len(keys); from += atOnce {
+			to, asked := min(from+atOnce, len(keys)), map[string]bool{}
+			for _, key := range keys[from:to] {
+				asked[key] = true
+			}
+			var key []byte
+			err := c.scan(ctx, t, end, snap, c.among(t, end, rows, cols, from, to))(func(b *change.Batch) error {
+				for row := range b.Rows {
+					if key = b.AppendCells(key[:0], row, identity); asked[string(key)] {
+						each(t, string(key), b, row)
+					}
+				}
+				return nil
+			})
+			if connector.Is(err, connector.Stale) {
+				return altered(t.Def.Name)
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+var (
+	// Every character set and collation finds such text by itself.
+	plainText = regexp.MustCompile(`^[ -\[\]-}]{0,100}$`)
+	plainUUID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+)
+
+// storedColumn is the column of a side's database behind one of canon.
+func (t *table) storedColumn(end side, col int) change.Column {
+	if end == source {
+		return t.Def.Columns[t.columns[col].origin]
+	}
+	return t.columns[col].ends[target]
+}
+
+// narrowing picks up to two columns by which a database is sure to find some keys.
+func (c *Comparer) narrowing(t *table, end side, keys *change.Batch) (cols []int) {
+	if _, ok := c.end(end).(connector.Querier); !ok {
+		return nil
+	}
+	for _, col := range t.canon.Identity() {
+		pair := t.columns[col]
+		sure := pair.keeps(end) && (end == target || pair.origin >= 0) && len(cols) < 2
+		for row := 0; sure && row < keys.Len(); row++ {
+			switch _, v := keys.Cell(row, col); pair.kinds[end] {
+			case change.Int:
+				_, err := strconv.ParseInt(string(v), 10, 8*pair.ends[end].Type.Size)
+				sure = err == nil
+			case change.UUID:
+				sure = plainUUID.Match(v)
+			case change.Text:
+				sure = v != nil && plainText.Match(v) && !t.storedColumn(end, col).Lossy
+			default:
+				sure = false
+			}
+		}
+		if sure {
+			cols = append(cols, col)
+		}
+	}
+	return cols
+}
+
+// among spells a condition that the rows of some keys meet.
+func (c *Comparer) among(t *table, end side, keys *change.Batch, cols []int, from, to int) string {
+	terms := make([]string, len(cols))
+	for i, col := range cols {
+		q, column := c.end(end).(connector.Querier), t.storedColumn(end, col)
+		values := map[string]bool{}
+		for row := from; row < to; row++ {
+			_, v := keys.Cell(row, col)
+			values[q.Literal(column, string(v))] = true
+		}
+		terms[i] = "t." + q.Ident(column.Name) + " IN (" + strings.Join(slices.Sorted(maps.Keys(values)), ", ") + ")"
+	}
+	return strings.Join(terms, " AND ")
+}

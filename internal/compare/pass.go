@@ -1,0 +1,231 @@
+package compare
+
+import (
+	"context"
+	"hash/maphash"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/poll"
+)
+
+// seed keys the hashes, so that a difference which one run misses is found by the next.
+type seed struct {
+	here  maphash.Seed
+	there int64
+}
+
+func newSeed() seed { return seed{maphash.MakeSeed(), rand.Int64()} }
+
+func (s seed) hash(data []byte) uint64 { return maphash.Bytes(s.here, data) }
+
+type snapshots [2]connector.Snapshot
+
+// snapshot fixes one side's state of some tables.
+func (c *Comparer) snapshot(ctx context.Context, end side, tables []*table) (connector.Snapshot, error) {
+	defs := map[change.Name]*change.Table{}
+	var names []change.Name
+	for _, t := range tables {
+		if def := []*change.Table{t.Def, t.found}[end]; def != nil && def.Query == "" {
+			defs[def.Name], names = def, append(names, def.Name)
+		}
+	}
+	snap, err := c.end(end).Snapshot(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	for name, def := range defs {
+		now := snap.Table(name)
+		if now == nil || now.ID != def.ID || !slices.EqualFunc(now.Columns, def.Columns, func(a, b change.Column) bool { return a.Name == b.Name && a.Type == b.Type }) {
+			snap.Close()
+			return nil, altered(name)
+		}
+	}
+	return snap, nil
+}
+
+func (c *Comparer) end(end side) connector.Source {
+	if end == source {
+		return c.Source
+	}
+	return c.Target
+}
+
+func altered(name change.Name) error {
+	return connector.Problemf(connector.Failed, "%s was altered or emptied during the comparison", name).Fixf("run the command again")
+}
+
+// inSnapshots calls each with the tables that have rows to compare.
+func (c *Comparer) inSnapshots(ctx context.Context, tables []*table, each func(*table, snapshots) error) (err error) {
+	if tables = slices.DeleteFunc(slices.Clone(tables), func(t *table) bool { return t.canon == nil }); len(tables) == 0 {
+		return nil
+	}
+	var snaps snapshots
+	// The target comes first, as a file may have to be waited for.
+	for _, end := range []side{target, source} {
+		if snaps[end], err = c.snapshot(ctx, end, tables); err != nil {
+			return err
+		}
+		defer snaps[end].Close()
+	}
+	for _, t := range tables {
+		if err := each(t, snaps); connector.Is(err, connector.Stale) {
+			return altered(t.Def.Name)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// scan emits as rows of canon those of one side that meet a condition, and perhaps others.
+func (c *Comparer) scan(ctx context.Context, t *table, end side, snap connector.Snapshot, where string) poll.Scan {
+	return func(emit func(*change.Batch) error) error {
+		if end == target && t.found == nil {
+			return nil
+		}
+		def := new(*t.Def)
+		if end == target {
+			def = t.stored(target)
+		}
+		if where != "" {
+			def.Where = def.Condition() + " AND " + where
+		}
+		out, buf := &change.Batch{Table: t.canon}, []byte{}
+		return snap.Scan(ctx, def, "", func(b *change.Batch) (err error) {
+			if end == source {
+				if err = c.Pace(ctx, b.Len()); err == nil && t.Shape != nil {
+					b, err = t.Shape.Rows(ctx, b, nil)
+				}
+			}
+			if err != nil {
+				return err
+			}
+			out.Reset()
+			for row := range b.Rows {
+				for col := range t.columns {
+					pair := &t.columns[col]
+					buf = pair.add(out, b, row, [2]int{pair.at, col}[end], end, buf)
+				}
+				out.End(change.Row{})
+			}
+			return emit(out)
+		})
+	}
+}
+
+// inDatabase reports whether the two databases can hash a table's rows by themselves.
+func (t *table) inDatabase(snaps snapshots) bool {
+	_, can := snaps[source].(connector.Hasher)
+	return can && t.found != nil && t.found.Engine == t.Def.Engine && (t.Shape == nil || !t.Shape.Filters()) &&
+		!slices.ContainsFunc(t.columns, func(c column) bool { return c.class != exact || c.origin < 0 })
+}
+
+// sumSide adds up the rows of one side.
+func (c *Comparer) sumSide(ctx context.Context, t *table, end side, snap connector.Snapshot, inDatabase bool) (*connector.Sums, error) {
+	sums := new(connector.Sums)
+	if inDatabase {
+		return sums, snap.(connector.Hasher).Sums(ctx, t.stored(end), c.seed.there, sums)
+	}
+	var cells []byte
+	all, identity := t.canon.All(), t.canon.Identity()
+	return sums, c.scan(ctx, t, end, snap, "")(func(b *change.Batch) error {
+		for row := range b.Rows {
+			cells = b.AppendCells(cells[:0], row, identity)
+			sum := &sums[c.seed.hash(cells)%connector.Buckets]
+			cells = b.AppendCells(cells[:0], row, all)
+			sum.Rows, sum.Hash = sum.Rows+1, sum.Hash+c.seed.hash(cells)
+		}
+		return nil
+	})
+}
+
+func total(sums *connector.Sums) (all connector.Sum) {
+	for _, sum := range sums {
+		all.Rows, all.Hash = all.Rows+sum.Rows, all.Hash+sum.Hash
+	}
+	return all
+}
+
+// sum adds up both sides at once, and returns the buckets that differ.
+func (c *Comparer) sum(ctx context.Context, t *table, snaps snapshots) (buckets []uint32, _ error) {
+	var sums [2]*connector.Sums
+	g, ctx := errgroup.WithContext(ctx)
+	for end := range side(2) {
+		g.Go(func() (err error) {
+			sums[end], err = c.sumSide(ctx, t, end, snaps[end], t.inDatabase(snaps))
+			t.totals[end] = total(sums[end])
+			return err
+		})
+	}
+	err := g.Wait()
+	for bucket := range uint32(connector.Buckets) {
+		if sums[source][bucket] != sums[target][bucket] {
+			buckets = append(buckets, bucket)
+		}
+	}
+	return buckets, err
+}
+
+// within is the scan of the rows in some buckets.
+func (c *Comparer) within(ctx context.Context, t *table, end side, snaps snapshots, buckets []uint32) poll.Scan {
+	if t.inDatabase(snaps) {
+		return c.scan(ctx, t, end, snaps[end], snaps[end].(connector.Hasher).Within(t.stored(end), buckets))
+	}
+	var wanted [connector.Buckets]bool
+	for _, bucket := range buckets {
+		wanted[bucket] = true
+	}
+	var key []byte
+	identity := t.canon.Identity()
+	return func(emit func(*change.Batch) error) error {
+		return c.scan(ctx, t, end, snaps[end], "")(func(b *change.Batch) error {
+			return emit(b.Filter(func(row int) bool {
+				key = b.AppendCells(key[:0], row, identity)
+				return wanted[c.seed.hash(key)%connector.Buckets]
+			}))
+		})
+	}
+}
+
+// differences calls each with every row that differs: its identity, and the source's cells. It can be repeated.
+type differences func(each func(kind Kind, key, cells []byte) error) error
+
+// differences calls found for each of some tables that differs, in one snapshot of each side.
+func (c *Comparer) differences(ctx context.Context, tables []*table, found func(*table, differences) error) error {
+	return c.inSnapshots(ctx, tables, func(t *table, snaps snapshots) error {
+		defer time.AfterFunc(2*time.Second, func() { c.Log.Info("comparing " + t.Def.Name.String()) }).Stop()
+		buckets, err := c.sum(ctx, t, snaps)
+		if err != nil || len(buckets) == 0 {
+			return err
+		}
+		// What would turn the target's rows into the source's is how they differ.
+		generation, err := c.store.Record(t.canon, c.within(ctx, t, target, snaps, buckets), func(*change.Batch) error { return nil })
+		if err != nil {
+			return err
+		}
+		defer c.store.Remove(generation)
+		delta, err := c.store.Diff(t.canon, generation, c.within(ctx, t, source, snaps, buckets))
+		if delta == nil {
+			return err
+		}
+		defer c.store.Remove(delta.Generation)
+		defer delta.Close()
+		kinds, all, identity := map[change.Op]Kind{change.Insert: Missing, change.Delete: Extra, change.Update: Different}, t.canon.All(), t.canon.Identity()
+		return found(t, func(each func(kind Kind, key, cells []byte) error) error {
+			var key, cells []byte
+			return delta.Changes(func(b *change.Batch) (err error) {
+				for row := 0; row < b.Len() && err == nil; row++ {
+					key, cells = b.AppendCells(key[:0], row, identity), b.AppendCells(cells[:0], row, all)
+					err = each(kinds[b.Rows[row].Op], key, cells)
+				}
+				return err
+			})
+		})
+	})
+}

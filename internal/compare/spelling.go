@@ -1,0 +1,196 @@
+package compare
+
+import (
+	"bytes"
+	"encoding/json"
+	"math"
+	"strconv"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// class is a way to spell a value so that two columns agree on it.
+type class int
+
+const (
+	// exact columns are of one type in one engine, and must agree bit for bit.
+	exact class = iota
+	// verbatim is the text as it is.
+	verbatim
+	// stored is verbatim, but tells a number or bytes from the text that looks like it.
+	stored
+	number
+	moment
+	clock
+	lower
+	document
+)
+
+// spelling turns the values of two columns into ones that are equal only if they
+// mean the same. What it cannot read it leaves alone, so that it differs.
+type spelling struct {
+	class class
+	kinds [2]change.Kind
+	// floats counts the columns of four-byte floats.
+	floats int
+}
+
+func spellingOf(from, to change.Column, sameEngine bool) spelling {
+	s := spelling{class: verbatim, kinds: [2]change.Kind{from.Type.Kind, to.Type.Kind}}
+	for _, c := range []change.Column{from, to} {
+		if c.Type == (change.Type{Kind: change.Float, Size: 4}) {
+			s.floats++
+		}
+	}
+	kind := to.Type.Kind
+	if kind == change.Mixed || kind == change.Other {
+		kind = from.Type.Kind
+	}
+	switch same := sameEngine && from.Native == to.Native; {
+	case same && s.kinds[source] == s.kinds[target] && from.Type.Scale == to.Type.Scale:
+		s.class = exact
+	case same && (kind == change.Text || s.kinds[source] == change.Text || s.kinds[source] == change.Mixed):
+		// The kind of such a column follows its values.
+		s.class = stored
+	case to.Respells:
+		s.class = document
+	case kind == change.UUID && s.kinds[source] != change.UUID:
+		s.class = lower
+	case numeric(kind) && s.kinds[source] != change.Text:
+		s.class = number
+	case kind == change.Timestamp || kind == change.TimestampTZ || kind == change.Date && s.kinds[source] != s.kinds[target]:
+		s.class = moment
+	case kind == change.Time || kind == change.Duration:
+		s.class = clock
+	}
+	return s
+}
+
+func numeric(k change.Kind) bool {
+	return k == change.Int || k == change.Decimal || k == change.Float || k == change.Bool
+}
+
+// keeps reports whether a side's values stay as they are.
+func (s spelling) keeps(end side) bool {
+	return s.class <= verbatim && (s.class == exact || s.kinds[end] != change.Mixed) || s.class == number && s.kinds[end] == change.Int
+}
+
+// add appends a cell of one side to a batch, using a buffer that it returns.
+func (s spelling) add(to, from *change.Batch, row, col int, end side, buf []byte) []byte {
+	state, v := from.Cell(row, col)
+	if v == nil || s.class == exact {
+		to.AddFrom(from, row, col)
+		return buf
+	}
+	kind, as := s.kinds[end], change.Value
+	if state == change.MixedFloat {
+		kind = change.Float
+	}
+	switch s.class {
+	case stored:
+		if numeric(kind) || state == change.MixedInt {
+			buf = s.number(buf[:0], v, kind)
+			as, v = change.MixedInt, buf
+		} else if kind == change.Bytes || state == change.MixedBytes {
+			as = change.MixedBytes
+		}
+	case number:
+		buf = s.number(buf[:0], v, kind)
+		v = buf
+	case moment:
+		buf = appendMoment(buf[:0], v)
+		v = buf
+	case clock:
+		v = trimFraction(v)
+	case lower:
+		v = bytes.ToLower(v)
+	case document:
+		v = respell(v)
+	default:
+	}
+	to.Add(as, v)
+	return buf
+}
+
+// number spells a number without an exponent or needless zeros, and a boolean as 0 or 1.
+func (s spelling) number(dst, v []byte, kind change.Kind) []byte {
+	switch {
+	case kind == change.Int:
+		return append(dst, v...)
+	case kind == change.Bool && string(v) == "t":
+		return append(dst, '1')
+	case kind == change.Bool:
+		return append(dst, '0')
+	case kind == change.Float || bytes.ContainsAny(v, "eE"):
+		f, err := strconv.ParseFloat(string(v), 64)
+		bits := 64
+		// A wider column may hold a small float's digits, or its very value.
+		if s.floats == 2 {
+			f, err = strconv.ParseFloat(string(v), 32)
+		}
+		if s.floats > 0 && float64(float32(f)) == f {
+			bits = 32
+		}
+		if err == nil && !math.IsNaN(f) && !math.IsInf(f, 0) {
+			v = strconv.AppendFloat(dst, f, 'f', -1, bits)
+		}
+	}
+	if v = trimFraction(v); string(v) == "-0" {
+		v = v[1:]
+	}
+	return append(dst, v...)
+}
+
+// trimFraction takes the zeros from the end of a number or a time.
+func trimFraction(v []byte) []byte {
+	if point := bytes.IndexByte(v, '.'); point >= 0 && len(bytes.TrimLeft(v[point+1:], "0123456789")) == 0 {
+		return bytes.TrimSuffix(bytes.TrimRight(v, "0"), []byte("."))
+	}
+	return v
+}
+
+// appendMoment spells a time in UTC without its zone, and a date as its midnight.
+func appendMoment(dst, v []byte) []byte {
+	v, bc := bytes.CutSuffix(v, []byte(" BC"))
+	for _, utc := range []string{"+00:00", "+00", "Z"} {
+		v = bytes.TrimSuffix(v, []byte(utc))
+	}
+	if at := bytes.IndexAny(v, " T"); at >= 0 {
+		dst = append(append(append(dst, v[:at]...), ' '), trimFraction(v[at+1:])...)
+	} else if dst = append(dst, v...); bytes.Count(v, []byte("-")) == 2 {
+		dst = append(dst, " 00:00:00"...)
+	}
+	if bc {
+		dst = append(dst, " BC"...)
+	}
+	return dst
+}
+
+// respell spells JSON with sorted keys, without spaces, and with plain numbers.
+func respell(text []byte) []byte {
+	var value any
+	in := json.NewDecoder(bytes.NewReader(text))
+	if in.UseNumber(); !json.Valid(text) || in.Decode(&value) != nil {
+		return text
+	}
+	var plain func(any) any
+	plain = func(value any) any {
+		switch v := value.(type) {
+		case json.Number:
+			return json.Number(spelling{}.number(nil, []byte(v), change.Decimal))
+		case []any:
+			for i := range v {
+				v[i] = plain(v[i])
+			}
+		case map[string]any:
+			for key := range v {
+				v[key] = plain(v[key])
+			}
+		}
+		return value
+	}
+	if out, err := json.Marshal(plain(value)); err == nil {
+		return out
+	}
+	return text
+}

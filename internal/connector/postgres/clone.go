@@ -1,0 +1,85 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"net/url"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+var dumpVersion = regexp.MustCompile(`\(PostgreSQL\) (\d+)`)
+
+func (s *source) CheckClone(ctx context.Context) *connector.Problem {
+	need := s.conn.version / 10000
+	out, _ := exec.CommandContext(ctx, "pg_dump", "--version").Output()
+	p := connector.Problemf(connector.Config, "--schema full needs pg_dump, which is not on the PATH")
+	if m := dumpVersion.FindSubmatch(out); m != nil {
+		have, _ := strconv.Atoi(string(m[1]))
+		if have >= need {
+			return nil
+		}
+		p = connector.Problemf(connector.Config, "pg_dump is of version %d, which is too old for the source's %d", have, need)
+	}
+	return p.Fixf("install postgresql-client-%d or later, and put it first on the PATH", need)
+}
+
+// libpqOption matches the options of a URL that pg_dump knows too, secrets aside.
+var libpqOption = regexp.MustCompile(`^(host|port|user|dbname|service|connect_timeout|target_session_attrs|ssl(mode|cert|key|rootcert|sni))$`)
+
+// forLibpq returns the URL as other users of the machine may see it.
+func (l *location) forLibpq() (string, error) {
+	u, err := url.Parse(l.url)
+	if err != nil {
+		return "", connector.Problemf(connector.Config, "the source's URL cannot be given to pg_dump").Fixf("name one host in it")
+	}
+	options := u.Query()
+	for name := range options {
+		if !libpqOption.MatchString(name) {
+			delete(options, name)
+		}
+	}
+	u.User, u.RawQuery = url.User(l.config.User), strings.ReplaceAll(options.Encode(), "+", "%20")
+	return u.String(), nil
+}
+
+var (
+	// The lines for psql carry a random key, which no function's body can know.
+	restriction = regexp.MustCompile(`(?m)^\\restrict (\w+)$`)
+	// An older server lacks the setting, and only an extension's owner may comment on it.
+	needless = regexp.MustCompile(`(?m)^SET transaction_timeout = 0;$|^-- Name: EXTENSION .*; Type: COMMENT; .*\n--\n\nCOMMENT ON EXTENSION .*';$`)
+)
+
+func (s *source) Clone(ctx context.Context, into connector.Cloner) error {
+	address, err := s.forLibpq()
+	if err != nil {
+		return err
+	}
+	dump := exec.CommandContext(ctx, "pg_dump", "--schema-only", "--no-owner", "--no-privileges", "--no-tablespaces", "--no-publications", "--no-subscriptions",
+		"--no-password", "--encoding=UTF8", "--exclude-schema=millrace", "--exclude-table=*.millrace_stage_*", "--dbname="+address)
+	var complaint bytes.Buffer
+	dump.Env, dump.Stderr = append(os.Environ(), "PGPASSWORD="+s.config.Password, "PGOPTIONS=-c standard_conforming_strings=on"), &complaint
+	out, err := dump.Output()
+	if err != nil {
+		return connector.Problemf(connector.Failed, "pg_dump failed: %s", strings.Join(strings.Fields(complaint.String()+" "+err.Error()), " "))
+	}
+	script := needless.ReplaceAllString(string(out), "")
+	if m := restriction.FindStringSubmatch(script); m != nil {
+		script = strings.NewReplacer(m[0], "", `\unrestrict `+m[1], "").Replace(script)
+	}
+	c, err := into.(*source).connect(ctx, writing)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if _, err = c.run(ctx, script); code(err) != "" {
+		return connector.Problemf(connector.Config, "the target refused the source's schema, and has none of it: %s", connector.AsProblem(err).Cause).
+			Fixf("use an empty database that has the extensions and roles which the schema needs, as a user who may create all of it")
+	}
+	return err
+}

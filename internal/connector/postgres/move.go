@@ -1,0 +1,142 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"math/big"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+func (s *source) Sessions(ctx context.Context) (sessions []connector.Session, _ error) {
+	// Of another role's sessions, the address is hidden and the transaction's number is not.
+	rows, err := s.query(ctx, `SELECT concat('process ', pid, ' (', concat_ws(', ', 'user ' || usename, nullif(application_name, ''), 'from ' || host(client_addr)), ')'),
+			backend_xid IS NOT NULL
+		FROM pg_stat_activity WHERE datname = current_database() AND usename IS NOT NULL AND application_name !~ '^millrace( |$)'
+		UNION ALL SELECT format('the prepared transaction %L', gid), true FROM pg_prepared_xacts WHERE database = current_database() ORDER BY 1`)
+	for _, row := range rows {
+		sessions = append(sessions, connector.Session{Name: row[0], Writing: row[1] == "t"})
+	}
+	return sessions, err
+}
+
+// usersOwn is the condition that an object, in pg_namespace n, is not the server's, Millrace's or an extension's.
+func usersOwn(catalog, oid string) string {
+	return `n.nspname !~ '^(pg_|information_schema$|millrace$)' AND ` + extensionOf("'"+catalog+"'::regclass", oid) + " IS NULL"
+}
+
+// A sequence belongs to the column that owns it, or else to the only one whose default uses it.
+var countersQuery = `SELECT json_build_object('schema', n.nspname, 'table', c.relname) AS name, o.owner AS table, o.attname AS column,
+	seqincrement AS step, seqmin AS min, seqmax AS max, seqcycle AS cycle
+FROM pg_sequence JOIN pg_class c ON c.oid = seqrelid JOIN pg_namespace n ON n.oid = c.relnamespace LEFT JOIN LATERAL (
+	SELECT json_build_object('schema', tn.nspname, 'table', t.relname) AS owner, attname, count(*) OVER () AS users, owns FROM (
+		SELECT refobjid, refobjsubid, true FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND refclassid = classid AND deptype IN ('a', 'i')
+		UNION ALL SELECT adrelid, adnum, false FROM pg_depend JOIN pg_attrdef f ON classid = 'pg_attrdef'::regclass AND objid = f.oid
+			WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid) AS u (rel, num, owns)
+	JOIN pg_class t ON t.oid = rel AND NOT t.relispartition JOIN pg_namespace tn ON tn.oid = t.relnamespace JOIN pg_attribute ON attrelid = rel AND attnum = num
+	ORDER BY owns DESC LIMIT 1) AS o ON owns OR users = 1
+WHERE ` + usersOwn("pg_class", "c.oid") + ` ORDER BY n.nspname, c.relname`
+
+func (s *source) Counters(ctx context.Context) ([]connector.Counter, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	counters, err := queryAs[connector.Counter](ctx, s.conn, countersQuery)
+	// The view pg_sequences shows no value after a restart or setval(…, false).
+	for some := range slices.Chunk(counters, 200) {
+		selects := make([]string, len(some))
+		for i, c := range some {
+			selects[i] = fmt.Sprintf("SELECT %d, last_value::numeric + is_called::int * %d::numeric FROM %s", i, c.Step, quote(c.Name))
+		}
+		rows, err := s.conn.run(ctx, strings.Join(selects, " UNION ALL ")+" ORDER BY 1")
+		if code(err) == "42501" {
+			connector.AsProblem(err).Fixf("GRANT SELECT ON ALL SEQUENCES IN SCHEMA %s TO %s, and likewise in other schemas", sqltarget.Ident(some[0].Name.Schema), sqltarget.Ident(s.conn.user))
+		}
+		if err != nil {
+			return nil, err
+		}
+		for i, row := range rows {
+			some[i].Next, _ = new(big.Int).SetString(row[1], 10)
+		}
+	}
+	return counters, err
+}
+
+func (s *source) Advance(ctx context.Context, counters []connector.Counter) ([]connector.Counter, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for some := range slices.Chunk(counters, 200) {
+		var stmts []string
+		for _, c := range some {
+			stmts = append(stmts, advance(c)...)
+		}
+		if _, err := s.conn.run(ctx, strings.Join(stmts, "; ")); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
+func advance(c connector.Counter) (stmts []string) {
+	if c.Name.Table == "" {
+		c.Name = change.Name{Schema: c.Table.Schema, Table: c.Table.Table + "_" + c.Column + "_seq"}
+		if len(c.Name.Table) > maxName {
+			c.Name.Table = spareIndexName(c.Table, c.Name.Table)
+		}
+	}
+	name, cycle := quote(c.Name), "NO CYCLE"
+	if c.Cycle {
+		cycle = "CYCLE"
+	}
+	// As a value that was given out, the number before fits even where Next is past the end.
+	value, called := new(big.Int).Sub(c.Next, big.NewInt(c.Step)), true
+	if !value.IsInt64() || value.Int64() < c.Min || value.Int64() > c.Max {
+		value, called = c.Next, false
+	}
+	options := fmt.Sprintf("INCREMENT %d MINVALUE %d MAXVALUE %d %s START %s", c.Step, c.Min, c.Max, cycle, value)
+	if c.New {
+		stmts = append(stmts, needSchema(c.Name.Schema), "CREATE SEQUENCE "+name+" "+options)
+	}
+	if column := sqltarget.Ident(c.Column); c.New && c.Column != "" {
+		stmts = append(stmts, "ALTER SEQUENCE "+name+" OWNED BY "+quote(c.Table)+"."+column,
+			"ALTER TABLE "+quote(c.Table)+" ALTER "+column+" SET DEFAULT nextval("+sqltarget.String(name)+")")
+	}
+	// A sync makes sequences without CYCLE, and identities that count by one.
+	return append(stmts, unless(fmt.Sprintf("SELECT seqincrement = %d AND seqcycle = %t FROM pg_sequence WHERE seqrelid = %s::regclass", c.Step, c.Cycle, sqltarget.String(name)),
+		"ALTER SEQUENCE "+name+" "+options+" RESTART"), fmt.Sprintf("SELECT setval(%s, %s, %t)", sqltarget.String(name), value, called))
+}
+
+var objectsQuery = `WITH rels AS (SELECT c.*, concat(nullif(n.nspname, 'public') || '.', relname) AS name FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+	WHERE NOT starts_with(relname, 'millrace_stage_') AND ` + usersOwn("pg_class", "c.oid") + `)
+SELECT CASE relkind WHEN 'v' THEN 'view' WHEN 'm' THEN 'materialized view' WHEN 'f' THEN 'foreign table' ELSE CASE WHEN relispartition THEN 'partition' ELSE 'table' END END,
+	name, false FROM rels WHERE relkind IN ('r', 'p', 'v', 'm', 'f')
+UNION SELECT 'rows of materialized view', name, true FROM rels WHERE relkind = 'm' AND relispopulated
+UNION SELECT 'index', t.name || ' (' || (SELECT string_agg(pg_get_indexdef(indexrelid, i, true), ', ') FROM generate_series(1, indnkeyatts) AS i) || ')', false
+	FROM pg_index JOIN rels t ON t.oid = indrelid WHERE NOT indisprimary AND indisvalid AND NOT relispartition
+UNION SELECT CASE contype WHEN 'f' THEN 'foreign key' ELSE 'check' END, name || '.' || conname, false
+	FROM pg_constraint JOIN rels t ON t.oid = conrelid WHERE contype IN ('f', 'c') AND conislocal AND conparentid = 0
+UNION SELECT 'default', name || '.' || attname, false FROM pg_attribute JOIN rels t ON t.oid = attrelid
+	WHERE atthasdef AND NOT attisdropped AND relkind IN ('r', 'p') AND NOT relispartition
+UNION SELECT 'trigger', name || '.' || tgname, false FROM pg_trigger JOIN rels t ON t.oid = tgrelid WHERE NOT tgisinternal AND tgparentid = 0
+UNION SELECT 'policy', name || '.' || polname, false FROM pg_policy JOIN rels t ON t.oid = polrelid
+UNION SELECT 'rule', name || '.' || rulename, false FROM pg_rewrite JOIN rels t ON t.oid = ev_class WHERE rulename <> '_RETURN'
+UNION SELECT 'function', concat(nullif(n.nspname, 'public') || '.', proname, '(', pg_get_function_identity_arguments(p.oid), ')'), false
+	FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace WHERE ` + usersOwn("pg_proc", "p.oid") + `
+	AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'i')
+UNION SELECT 'type', concat(nullif(n.nspname, 'public') || '.', typname), false FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace
+	WHERE (typtype IN ('d', 'e', 'r') OR typrelid IN (SELECT oid FROM rels WHERE relkind = 'c')) AND ` + usersOwn("pg_type", "t.oid") + `
+UNION SELECT 'extension', extname, false FROM pg_extension WHERE extname <> 'plpgsql'
+UNION SELECT 'event trigger', evtname, false FROM pg_event_trigger
+UNION SELECT 'large objects', '(' || count(*) || ')', true FROM pg_largeobject_metadata HAVING count(*) > 0
+ORDER BY 1, 2`
+
+func (s *source) Objects(ctx context.Context) (objects []connector.Object, _ error) {
+	rows, err := s.query(ctx, objectsQuery)
+	for _, row := range rows {
+		objects = append(objects, connector.Object{Kind: row[0], Name: row[1], Data: row[2] == "t"})
+	}
+	return objects, err
+}

@@ -1,0 +1,40 @@
+package sqltarget
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+var quotedName = regexp.MustCompile("`[^`]*`|\"(?:[^\"]|\"\")*\"")
+
+// Holding implements connector.Target.
+func (t *Target) Holding(def *change.Table) (connector.Holding, error) {
+	h := connector.Holding{Place: t.dialect.Place(def)}
+	for _, c := range widen(def).Columns[len(def.Columns):] {
+		h.Own = append(h.Own, c.Name)
+	}
+	if def.Mode() == "" || def.Mode() == change.Append && len(def.Key) == 0 || (*t.sites.Load())[def.Name] == nil {
+		return h, nil
+	}
+	// A column that is missing matters here only if the condition names it.
+	keys := *def
+	keys.Columns, keys.Key = nil, nil
+	for i, col := range def.Key {
+		keys.Columns, keys.Key = append(keys.Columns, def.Columns[col]), append(keys.Key, i)
+	}
+	k, err := t.keeper(&keys)
+	if err != nil {
+		return h, connector.Problemf(connector.Config, "%v", err).Fixf("give the mode in which the table is kept")
+	}
+	// Only a target's own connections to MySQL take double quotes around a name.
+	h.Current = quotedName.ReplaceAllStringFunc(k.current(), func(name string) string {
+		if name[0] == '`' {
+			return name
+		}
+		return t.typed(strings.ReplaceAll(name[1:len(name)-1], `""`, `"`))
+	})
+	return h, nil
+}

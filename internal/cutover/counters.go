@@ -1,0 +1,114 @@
+package cutover
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/compare"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Counter is a sequence or an auto-increment of the target.
+type Counter struct {
+	Name string `json:"name"`
+	Next string `json:"next"`
+}
+
+// counters is what becomes of the source's counters.
+type counters struct {
+	// moves are in the target's terms.
+	moves []connector.Counter
+	// left belong to columns that the target does not get.
+	left []connector.Counter
+}
+
+func (c *cutover) counters(ctx context.Context) (plan counters, _ error) {
+	want, err := c.from.Counters(ctx)
+	if err != nil {
+		return plan, err
+	}
+	have, err := c.to.Counters(ctx)
+	if err != nil {
+		return plan, err
+	}
+	type column struct {
+		table change.Name
+		name  string
+	}
+	tables, byName, byColumn := map[change.Name]compare.Table{}, map[change.Name]*connector.Counter{}, map[column]*connector.Counter{}
+	for _, t := range c.audit.Tables {
+		tables[t.Def.Name] = t
+	}
+	for i, h := range have {
+		byName[h.Name], byColumn[column{h.Table, strings.ToLower(h.Column)}] = &have[i], &have[i]
+	}
+	for _, move := range want {
+		original := move
+		if move.Name.Schema == c.audit.Source.DefaultSchema() {
+			move.Name.Schema = c.audit.Target.DefaultSchema()
+		}
+		var there *connector.Counter
+		if move.Column != "" {
+			t := tables[move.Table]
+			if move.Table, move.Column = t.Place, columnIn(t, move.Column); move.Column != "" {
+				there = byColumn[column{move.Table, strings.ToLower(move.Column)}]
+			}
+		}
+		if there == nil && move.Name.Table != "" {
+			there = byName[move.Name]
+		}
+		switch {
+		case there == nil && original.Column != "" && move.Column == "":
+			plan.left = append(plan.left, original)
+			continue
+		case there == nil:
+			move.New = true
+		case !move.Cycle && (there.Step > 0) == (move.Step > 0) && (there.Next.Cmp(move.Next) > 0) == (move.Step > 0):
+			move.Next = there.Next // none goes back
+			fallthrough
+		default:
+			move.Name = there.Name
+		}
+		plan.moves = append(plan.moves, move)
+	}
+	return plan, nil
+}
+
+// columnIn returns the name in the target of a column of the source, or "".
+func columnIn(t compare.Table, name string) string {
+	if t.Def == nil {
+		return ""
+	} else if t.Shape == nil {
+		return name
+	}
+	for col, c := range t.Shape.Def.Columns {
+		if t.Shape.Origin(col) == t.Def.Column(name) {
+			return c.Name
+		}
+	}
+	return ""
+}
+
+// advance brings the target's counters to where the source's are, or in a rehearsal only lists them.
+func (c *cutover) advance(ctx context.Context) error {
+	plan, err := c.counters(ctx)
+	var unmade []connector.Counter
+	if err == nil && !c.Rehearse {
+		unmade, err = c.to.Advance(ctx, plan.moves)
+	}
+	if err != nil {
+		return err
+	}
+	for _, counter := range slices.Concat(plan.left, unmade) {
+		c.proof.NotCarried = including(c.proof.NotCarried, "counter "+counter.String()+", which is at "+counter.Next.String())
+	}
+	c.proof.Counters = c.proof.Counters[:0]
+	for _, move := range plan.moves {
+		if !slices.Contains(unmade, move) {
+			c.proof.Counters = append(c.proof.Counters, Counter{move.String(), move.Next.String()})
+		}
+	}
+	return nil
+}

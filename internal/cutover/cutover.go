@@ -1,0 +1,195 @@
+// Package cutover moves an application from a source to its copy. All that takes
+// long is done while the application still writes.
+package cutover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/compare"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/pump"
+)
+
+// Plan is a cutover that is asked for.
+type Plan struct {
+	pump.Job
+	// Quiet is how long the source has to go without a write.
+	Quiet time.Duration
+	// MaxDowntime, unless it is zero, bounds the time from the call to stop the writers.
+	MaxDowntime time.Duration
+	Rehearse    bool
+	// Reverse, if set, is the sync from the target to the source.
+	Reverse *pump.Job
+}
+
+// proofVersion is the format of a Proof.
+const proofVersion = 1
+
+// Proof is what a cutover has found and done.
+type Proof struct {
+	Version int    `json:"version"`
+	Sync    string `json:"sync"`
+	Source  string `json:"source"`
+	Target  string `json:"target"`
+	// Complete means that the application may use the target. A rehearsal never is.
+	Complete  bool `json:"complete"`
+	Rehearsal bool `json:"rehearsal"`
+	// Result is that of the comparison beforehand, or of a later one that found a difference.
+	*compare.Result
+	VerifiedAt time.Time `json:"verified_at,omitzero"`
+	// Rechecked counts the looks at keys that changed since then.
+	Rechecked int `json:"rechecked_keys"`
+	// Marker is the place in the source's log up to which the target is known to be right.
+	Marker      uint64    `json:"marker,omitempty"`
+	LastWriteAt time.Time `json:"last_write_at,omitzero"`
+	FinishedAt  time.Time `json:"finished_at,omitzero"`
+	// Pause is the seconds from the last write, or the call to stop if that came later, to the end.
+	Pause float64 `json:"pause_seconds"`
+	// Writers were seen writing at the end, and Connected are all that were still there.
+	Writers    []string  `json:"writers"`
+	Connected  []string  `json:"connected"`
+	Counters   []Counter `json:"counters"`
+	NotCarried []string  `json:"not_carried"`
+	// Reverse names the sync that is ready to run from the target to the source.
+	Reverse string `json:"reverse,omitempty"`
+}
+
+// ErrDiffers means that the proof shows differences.
+var ErrDiffers = errors.New("the target differs from the source")
+
+var errLate = errors.New("the time is up")
+
+type cutover struct {
+	Plan
+	proof    *Proof
+	audit    *pump.Audit
+	from, to connector.Mover
+	tap      *tap
+	log      *slog.Logger
+	// polled are the tables whose changes the log does not show.
+	polled []change.Name
+	// written are the tables that were changed since the writers were last named.
+	written []string
+}
+
+// Run carries out a plan. The proof is valid with an error too. Until it is complete, nothing keeps the application from using the source.
+func Run(ctx context.Context, plan Plan) (*Proof, error) {
+	c := &cutover{Plan: plan, log: plan.Log, proof: &Proof{
+		Version: proofVersion, Sync: plan.Name, Source: plan.Source.Address(), Target: plan.Target.Address(), Rehearsal: plan.Rehearse,
+		Writers: []string{}, Connected: []string{}, Counters: []Counter{}, NotCarried: []string{},
+	}}
+	attended, stop, err := pump.Attend(ctx, plan.Job, !plan.Rehearse)
+	if err != nil {
+		return c.proof, err
+	}
+	if err = c.move(attended); err != nil && attended.Err() != nil {
+		err = context.Cause(attended)
+	}
+	if stop(); err != nil || plan.Rehearse {
+		return c.proof, err
+	}
+	if plan.Reverse != nil {
+		if err := c.turn(ctx); err != nil {
+			return c.proof, err
+		}
+	}
+	c.proof.Complete, c.proof.FinishedAt = true, time.Now()
+	c.proof.Pause = time.Since(c.proof.LastWriteAt).Round(time.Millisecond).Seconds()
+	return c.proof, nil
+}
+
+func (c *cutover) move(ctx context.Context) (err error) {
+	if c.audit, err = pump.OpenAudit(ctx, c.Job); err != nil {
+		return err
+	}
+	defer c.audit.Close()
+	if err := c.check(ctx); err != nil {
+		return err
+	}
+	if c.tap, err = startTap(ctx, c.from, c.audit); err != nil {
+		return err
+	}
+	defer c.tap.close()
+	if err := c.verify(ctx); err != nil {
+		return err
+	} else if c.Rehearse {
+		return c.rehearse(ctx)
+	}
+	c.log.Info("the copy is right. Stop the application's writes to the source now")
+	if c.MaxDowntime > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, c.MaxDowntime, errLate)
+		defer cancel()
+	}
+	if err = c.pause(ctx); err != nil && errors.Is(context.Cause(ctx), errLate) {
+		return connector.Problemf(connector.Failed, "gave up after the --max-downtime of %s; %s. The source is still the one to use, and the sync goes on", c.MaxDowntime, c.holdup()).
+			Fixf("run the cutover again")
+	}
+	return err
+}
+
+// check finds what would stop the cutover later, when that costs downtime.
+func (c *cutover) check(ctx context.Context) error {
+	var okFrom, okTo bool
+	c.from, okFrom = c.audit.Source.(connector.Mover)
+	if c.to, okTo = c.audit.Target.(connector.Mover); !okFrom || !okTo {
+		return connector.Problemf(connector.Config, "a cutover moves between PostgreSQL and MySQL servers").Fixf("for a file, stop its writers, then run millrace sync and millrace compare")
+	}
+	var places []change.Name
+	for _, t := range c.audit.Tables {
+		switch r := c.audit.Records[t.Def.Name]; {
+		case t.Shape != nil && t.Shape.Def.Mode() != "":
+			return connector.Problemf(connector.Config, "%s is kept in the mode %s, and an application needs a mirror", t.Def.Name, t.Shape.Def.Mode())
+		case c.Reverse != nil && (t.Shape != nil || t.Def.Query != ""):
+			return connector.Problemf(connector.Config, "%s has a shape or is a query, which cannot be turned round", t.Def.Name).Fixf("leave out --reverse")
+		case r == nil || r.Polled || r.Phase != connector.Live:
+			c.polled = append(c.polled, t.Def.Name)
+		}
+		places = append(places, t.Place)
+	}
+	if _, err := c.from.Sessions(ctx); err != nil {
+		return err
+	}
+	if _, err := c.counters(ctx); err != nil || c.Reverse == nil {
+		return err
+	}
+	c.Reverse.Tables = c.Reverse.Tables.Named(places)
+	if err := pump.CheckAssume(ctx, *c.Reverse); err != nil {
+		return fmt.Errorf("--reverse would not work: %w", err)
+	}
+	return nil
+}
+
+func (c *cutover) verify(ctx context.Context) (err error) {
+	c.log.Info("comparing all rows; the application may go on")
+	if c.proof.Result, err = c.audit.Run(ctx, false); err != nil {
+		return err
+	} else if !c.proof.Equal {
+		c.audit.Explain(c.proof.Result)
+		return ErrDiffers
+	}
+	c.proof.VerifiedAt = time.Now()
+	lacking, err := connector.Lacking(ctx, c.from, c.to)
+	for _, o := range lacking {
+		c.proof.NotCarried = append(c.proof.NotCarried, o.String())
+	}
+	c.proof.NotCarried = append(c.proof.NotCarried, "users, grants, owners and the server's settings")
+	return err
+}
+
+// turn replaces the sync by one in the other direction, as with both a change would go round.
+func (c *cutover) turn(ctx context.Context) error {
+	if err := pump.Assume(ctx, *c.Reverse); err != nil {
+		return fmt.Errorf("the target is right, but --reverse failed: %w", err)
+	}
+	c.proof.Reverse = c.Reverse.Name
+	if _, err := pump.Drop(ctx, c.Job); err != nil {
+		return fmt.Errorf("the target is right and the reverse sync ready, but run millrace drop for the old one first: %w", err)
+	}
+	return nil
+}

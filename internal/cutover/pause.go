@@ -1,0 +1,195 @@
+package cutover
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+const (
+	// probeEvery is more than the 0.1 s that InnoDB needs to renew its list of transactions.
+	probeEvery = 120 * time.Millisecond
+	tellEvery  = 5 * time.Second
+)
+
+// pulse is equal at two moments only if the log and the counters show no write between them.
+type pulse struct {
+	rows     int64
+	counters string
+}
+
+// probe takes the source's pulse, and reports whether a transaction that has written is open.
+func (c *cutover) probe(ctx context.Context) (p pulse, open bool, _ error) {
+	// The sessions come first: a transaction that ends after this look is in the log.
+	sessions, err := c.from.Sessions(ctx)
+	if err != nil {
+		return p, false, err
+	}
+	c.proof.Connected = c.proof.Connected[:0]
+	for _, s := range sessions {
+		if c.proof.Connected = append(c.proof.Connected, s.Name); s.Writing {
+			open, c.proof.Writers = true, including(c.proof.Writers, s.Name)
+		}
+	}
+	counters, err := c.from.Counters(ctx)
+	if err != nil {
+		return p, false, err
+	}
+	var next strings.Builder
+	for _, counter := range counters {
+		next.WriteString(counter.Next.String() + " ")
+	}
+	seen, err := c.tap.drain(ctx)
+	c.proof.Marker, c.written = seen.mark, including(c.written, seen.written...)
+	return pulse{seen.rows, next.String()}, open, err
+}
+
+func including(list []string, more ...string) []string {
+	list = append(list, more...)
+	slices.Sort(list)
+	return slices.Compact(list)
+}
+
+// holdup says who keeps the source busy. Short transactions are seldom caught open.
+func (c *cutover) holdup() string {
+	brief := func(list []string) string {
+		const most = 8
+		if len(list) > most {
+			return fmt.Sprintf("%s and %d more", strings.Join(list[:most], ", "), len(list)-most)
+		}
+		return strings.Join(list, ", ")
+	}
+	var parts []string
+	if len(c.proof.Writers) > 0 {
+		parts = append(parts, "still writing: "+brief(c.proof.Writers))
+	} else if len(c.proof.Connected) > 0 {
+		parts = append(parts, "still connected: "+brief(c.proof.Connected))
+	}
+	if len(c.written) > 0 {
+		parts = append(parts, "written to: "+brief(c.written))
+	}
+	if len(parts) == 0 {
+		return "no writer was seen"
+	}
+	return strings.Join(parts, "; ")
+}
+
+// pause returns once the source has been quiet, and the target has its rows and counters.
+func (c *cutover) pause(ctx context.Context) error {
+	var last pulse
+	var sums []connector.Sum
+	// checked means that the target was found right since the last write.
+	checked, toldAt := false, time.Now().Add(time.Second-tellEvery)
+	c.proof.LastWriteAt = time.Now()
+	for first := true; ; first = false {
+		now, open, err := c.probe(ctx)
+		if err != nil {
+			return err
+		}
+		switch calm := now == last && !open; {
+		case !calm:
+			if last, checked = now, false; !first {
+				c.proof.LastWriteAt = time.Now()
+			}
+			if time.Since(toldAt) >= tellEvery {
+				c.log.Info("waiting for the writers to stop; " + c.holdup())
+				toldAt = time.Now()
+			}
+			_, err = c.recheck(ctx, false)
+		case !checked:
+			if sums, err = c.audit.Checksum(ctx, c.polled); err == nil {
+				checked, err = c.recheck(ctx, true)
+			}
+		case time.Since(c.proof.LastWriteAt) >= c.Quiet:
+			if checked, err = c.finish(ctx, last, sums); checked {
+				return err
+			}
+			c.proof.LastWriteAt = time.Now()
+		}
+		if err != nil {
+			return err
+		} else if !connector.Sleep(ctx, probeEvery) {
+			return ctx.Err()
+		}
+	}
+}
+
+// recheck waits for a marker, and compares what has changed. It reports whether all of that could be judged.
+// Whole tables are left for a last time, when the writers seem to have stopped.
+func (c *cutover) recheck(ctx context.Context, last bool) (bool, error) {
+	running := c.audit.Settle != nil
+	if running {
+		var err error
+		if running, err = c.audit.Settle(ctx); err != nil {
+			return false, err
+		}
+	}
+	if !running {
+		return false, connector.Problemf(connector.Failed, "the sync has stopped. The source is still the one to use").Fixf("see why, and run the cutover again")
+	}
+	if last {
+		for _, name := range c.polled {
+			c.audit.NoteWhole(name)
+		}
+		if _, err := c.noteRewritten(ctx); err != nil {
+			return false, err
+		}
+	}
+	result, keys, err := c.audit.Again(ctx, last)
+	if err != nil {
+		return false, err
+	} else if c.proof.Rechecked += keys; !result.Equal {
+		c.proof.Result = result
+		return false, ErrDiffers
+	}
+	return result.Unsettled() == 0, nil
+}
+
+// noteRewritten has those tables compared whole whose changes the tap may not have seen.
+func (c *cutover) noteRewritten(ctx context.Context) (bool, error) {
+	changed, err := c.audit.Changed(ctx)
+	for _, name := range changed {
+		c.audit.NoteWhole(name)
+	}
+	return len(changed) > 0, err
+}
+
+// finish advances the counters, and reports whether the source has stayed as it was.
+func (c *cutover) finish(ctx context.Context, was pulse, sums []connector.Sum) (bool, error) {
+	now, err := c.audit.Checksum(ctx, c.polled)
+	if err != nil || !slices.Equal(now, sums) {
+		return false, err
+	}
+	if some, err := c.noteRewritten(ctx); some || err != nil {
+		return false, err
+	}
+	if err := c.advance(ctx); err != nil {
+		return false, err
+	}
+	c.proof.Writers = c.proof.Writers[:0]
+	is, open, err := c.probe(ctx)
+	return is == was && !open, err
+}
+
+// rehearse watches the writers for a moment, and works out the counters.
+func (c *cutover) rehearse(ctx context.Context) error {
+	for range 5 {
+		if _, _, err := c.probe(ctx); err != nil {
+			return err
+		}
+		connector.Sleep(ctx, probeEvery)
+	}
+	if len(c.written)+len(c.proof.Writers) > 0 {
+		c.log.Info("a cutover would wait now; " + c.holdup())
+	}
+	return c.advance(ctx)
+}
+
+func altered(name change.Name) error {
+	return connector.Problemf(connector.Failed, "%s was altered during the cutover. The source is still the one to use", name).Fixf("run the cutover again")
+}

@@ -1,0 +1,117 @@
+package cutover
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/pump"
+)
+
+// tap reads the source's log beside the sync, and notes which keys change. It is nil if the log serves no table.
+type tap struct {
+	source connector.Mover
+	stream connector.Stream
+	ended  chan struct{}
+
+	mu      sync.Mutex
+	mark    uint64
+	rows    int64
+	written map[string]bool
+	err     error
+}
+
+func startTap(ctx context.Context, source connector.Mover, audit *pump.Audit) (*tap, error) {
+	var watches []connector.Watch
+	for _, t := range audit.Tables {
+		if r := audit.Records[t.Def.Name]; r != nil && r.Phase == connector.Live && !r.Polled {
+			if !r.Table.SameRows(t.Def) {
+				return nil, altered(t.Def.Name)
+			}
+			watches = append(watches, connector.Watch{Table: r.Table})
+		}
+	}
+	if err := audit.Track(); err != nil || len(watches) == 0 {
+		return nil, err
+	}
+	stream, err := source.Tap(ctx, watches)
+	if err != nil {
+		return nil, err
+	}
+	t := &tap{source: source, stream: stream, ended: make(chan struct{}), written: map[string]bool{}}
+	go func() {
+		defer close(t.ended)
+		t.err = t.read(audit)
+	}()
+	return t, nil
+}
+
+func (t *tap) read(audit *pump.Audit) error {
+	for b := range t.stream.Bundles() {
+		if b.Altered != nil {
+			return altered(b.Altered.Name)
+		}
+		for _, batch := range b.Batches {
+			if err := audit.Note(batch); err != nil {
+				return err
+			}
+		}
+		t.mu.Lock()
+		for _, batch := range b.Batches {
+			t.rows, t.written[batch.Table.Name.String()] = t.rows+int64(batch.Len()), true
+		}
+		t.mark = b.Position.Mark
+		t.mu.Unlock()
+		if t.stream.Confirm(b.Position.Mark); b.Release != nil {
+			b.Release()
+		}
+	}
+	err := t.stream.Err()
+	if connector.Is(err, connector.Stale) || connector.Is(err, connector.Reshaped) {
+		return altered(connector.AsProblem(err).Table)
+	}
+	return err
+}
+
+func (t *tap) close() {
+	if t != nil {
+		t.stream.Close()
+		<-t.ended
+	}
+}
+
+// tally is what the log has shown up to a mark.
+type tally struct {
+	mark uint64
+	rows int64
+	// written are the tables that were changed since the last tally.
+	written []string
+}
+
+// drain waits for all that the source has committed.
+func (t *tap) drain(ctx context.Context) (tally, error) {
+	if t == nil {
+		return tally{}, nil
+	}
+	end, err := t.source.End(ctx)
+	for err == nil {
+		t.mu.Lock()
+		if t.mark >= end {
+			defer t.mu.Unlock()
+			defer clear(t.written)
+			return tally{end, t.rows, slices.Collect(maps.Keys(t.written))}, nil
+		}
+		t.mu.Unlock()
+		select {
+		case <-t.ended:
+			return tally{}, t.err
+		case <-ctx.Done():
+			err = ctx.Err()
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+	return tally{}, err
+}

@@ -1,0 +1,217 @@
+package pump
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"slices"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/compare"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/shape"
+)
+
+// Audit compares the two ends of a job. It claims nothing, so it can run beside the sync.
+type Audit struct {
+	*compare.Comparer
+	Tables []compare.Table
+	// Records are the sync's, if there is one.
+	Records map[change.Name]*connector.Record
+
+	session *session
+	defs    map[change.Name]*change.Table
+	// copy is the target, opened for reading.
+	copy connector.Source
+	// drives lets the audit catch up by itself where no sync is running.
+	drives bool
+}
+
+// OpenAudit lets a running sync catch up, and pairs the selected tables with the target's.
+func OpenAudit(ctx context.Context, job Job) (*Audit, error) { return openAudit(ctx, job, false) }
+
+func openAudit(ctx context.Context, job Job, drives bool) (*Audit, error) {
+	s, err := newPump(job).connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	a := &Audit{session: s, drives: drives}
+	if err := a.open(ctx); err != nil {
+		a.Close()
+		return nil, err
+	}
+	return a, nil
+}
+
+// Close ends the audit's connections.
+func (a *Audit) Close() {
+	if a.Comparer != nil {
+		a.Comparer.Close()
+	}
+	if a.copy != nil {
+		a.copy.Close()
+	}
+	a.session.close()
+}
+
+func (a *Audit) readRecords(ctx context.Context) error {
+	s := a.session
+	state, err := s.target.State(ctx)
+	a.Records, s.records, s.keep = state.Records, state.Records, len(state.Records) > 0 && !s.Configured
+	return err
+}
+
+func (a *Audit) open(ctx context.Context) error {
+	s := a.session
+	if err := a.readRecords(ctx); err != nil {
+		return err
+	}
+	ends := compare.Ends{Source: s.source, Pace: s.pace, Log: s.Log}
+	live, err := a.settle(ctx)
+	if live && err == nil {
+		ends.Settle, err = a.settle, a.readRecords(ctx)
+	}
+	if err == nil {
+		err = a.choose(ctx)
+	}
+	if s.target.Rest(); err != nil {
+		return err
+	}
+	if ends.Target, err = s.Target.Source(ctx, s.options(s.Source)); err != nil {
+		return err
+	}
+	a.copy = ends.Target
+	a.Comparer, err = compare.New(ctx, ends, a.Tables)
+	return err
+}
+
+// describe returns the present definitions of the selected tables.
+func (a *Audit) describe(ctx context.Context) (map[change.Name]*change.Table, error) {
+	s, schema := a.session, a.session.source.DefaultSchema()
+	all, err := s.tables(ctx)
+	if err == nil {
+		err = s.admit(s.Tables.check(all, schema, len(s.records) == 0))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.describe(ctx, slices.DeleteFunc(all, func(name change.Name) bool { return !s.Tables.has(name, schema) }))
+}
+
+// choose finds the tables, each with its shape and its place in the target.
+func (a *Audit) choose(ctx context.Context) (err error) {
+	if a.defs, err = a.describe(ctx); err != nil {
+		return err
+	}
+	s, records := a.session, map[change.Name]*connector.Record{}
+	for name, def := range a.defs {
+		records[name] = &connector.Record{Phase: connector.Copying, Table: def}
+		if r := s.records[name]; r != nil {
+			if err := s.checkMaskKey(r.Table); err != nil {
+				return err
+			}
+		}
+	}
+	if err := s.survey(ctx, sorted(records)); err != nil {
+		return err
+	}
+	for _, r := range sorted(records) {
+		t := compare.Table{Def: r.Table}
+		if t.Shape, err = s.target.(*shape.Target).Shape(t.Def); err == nil {
+			t.Holding, err = s.target.Holding(t.Def)
+		}
+		if err != nil {
+			return err
+		} else if owner := a.otherOwner(t.Def.Name); owner != "" {
+			s.warn("the target's tables belong to the sync " + owner + ". Add --name " + owner + " to compare by its rules, and to allow for its lag")
+		}
+		a.Tables = append(a.Tables, t)
+	}
+	return nil
+}
+
+// otherOwner names the sync that writes a table's place, unless it is this one.
+func (a *Audit) otherOwner(name change.Name) string {
+	if site := a.session.sites[name]; site.Exists && site.Owner != a.session.Name {
+		return site.Owner
+	}
+	return ""
+}
+
+// checkMaskKey keeps a lost key from passing for a difference in every row.
+func (p *pump) checkMaskKey(def *change.Table) error {
+	rule := rulingOf(def).Shape
+	if rule == nil || rule.KeyID == "" {
+		return nil
+	}
+	key, err := p.maskKey()
+	if err == nil && shape.KeyID(key) != rule.KeyID {
+		return connector.Problemf(connector.Config, "%s was masked with another key", def.Name).Fixf("give the --config or --state that the sync has")
+	}
+	return err
+}
+
+// Others lists the target's tables that are the place of none of the audit's, if that has all of the source's.
+func (a *Audit) Others(ctx context.Context) (others []string, _ error) {
+	if s := a.session.Tables; len(s.include)+len(s.exclude) > 0 {
+		return nil, nil
+	}
+	places := map[change.Name]bool{}
+	for _, t := range a.Tables {
+		places[t.Place] = true
+	}
+	all, err := a.copy.Tables(ctx)
+	for _, name := range all {
+		if !places[name] {
+			others = append(others, name.String())
+		}
+	}
+	return others, err
+}
+
+func (a *Audit) settle(ctx context.Context) (bool, error) {
+	if len(a.Records) == 0 {
+		return false, nil
+	}
+	s := a.session
+	defer s.target.Rest()
+	running, err := s.target.Running(ctx)
+	if running {
+		running, err = a.ask(ctx, connector.Request{Kind: connector.Marker})
+	}
+	if err != nil || running || !a.drives {
+		return running, err
+	}
+	return true, a.drive(ctx)
+}
+
+// ask reports whether a running pump has carried out some requests. If not, they wait in the target.
+func (a *Audit) ask(ctx context.Context, requests ...connector.Request) (bool, error) {
+	s := a.session
+	defer s.target.Rest()
+	for i := range requests {
+		requests[i].ID = rand.Text()
+	}
+	if err := s.target.Ask(ctx, requests); err != nil {
+		return false, err
+	}
+	return s.await(ctx, s.target, requests)
+}
+
+// drive runs the sync once. A table whose damage stands in the way of its changes is copied again.
+func (a *Audit) drive(ctx context.Context) error {
+	job := a.session.Job
+	job.keep, job.Follow = true, false
+	for tried := map[change.Name]bool{}; ; {
+		a.session.target.Rest()
+		_, err := Run(ctx, job)
+		p := connector.AsProblem(cmp.Or(err, errReplan))
+		if p.Class != connector.Conflict || tried[p.Table] || a.Records[p.Table] == nil {
+			return err
+		}
+		tried[p.Table] = true
+		if _, err := a.ask(ctx, connector.Request{Kind: connector.Refresh, Table: p.Table}); err != nil {
+			return err
+		}
+	}
+}

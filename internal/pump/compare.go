@@ -1,0 +1,121 @@
+package pump
+
+import (
+	"context"
+	"errors"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/compare"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Comparison is what Compare is asked for.
+type Comparison struct {
+	Quick, Repair bool
+	// Each, if set, is called with every key that differs before any repair.
+	Each func(compare.Difference) error
+}
+
+// Compare finds how a job's target differs from its source. After a repair, the
+// counts are of what was found, and Equal tells whether anything is left.
+func Compare(ctx context.Context, job Job, c Comparison) (*compare.Result, error) {
+	found, mended, err := c.round(ctx, job, true)
+	byName := map[change.Name]*compare.TableResult{}
+	for round := 0; err == nil && len(mended) > 0; round++ {
+		for _, t := range found.Tables {
+			byName[t.Table] = t
+		}
+		// Rows that a repair by keys has left are copied.
+		job.Tables = job.Tables.Named(mended)
+		var left *compare.Result
+		if left, mended, err = (Comparison{Repair: round == 0}).round(ctx, job, false); err != nil {
+			return nil, err
+		}
+		for _, now := range left.Tables {
+			t := byName[now.Table]
+			t.Equal, t.Repaired = now.Equal, max(0, t.Differences()-now.Differences())
+		}
+		found.Equal = true
+		for _, t := range found.Tables {
+			found.Equal = found.Equal && t.Equal
+		}
+	}
+	return found, err
+}
+
+// round compares once, and lists the tables that it has then had repaired.
+func (c Comparison) round(ctx context.Context, job Job, first bool) (found *compare.Result, mended []change.Name, err error) {
+	a, err := openAudit(ctx, job, c.Repair || !first)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer a.Close()
+	a.Each = c.Each
+	if found, err = a.Run(ctx, c.Quick); err == nil && first {
+		found.Others, err = a.Others(ctx)
+	}
+	if err != nil || found.Equal {
+		return found, nil, err
+	} else if !c.Repair {
+		a.Explain(found)
+		return found, nil, nil
+	}
+	mended, err = a.repair(ctx, found, first)
+	return found, mended, err
+}
+
+// Explain logs why a copy may differ without being damaged.
+func (a *Audit) Explain(found *compare.Result) {
+	if len(a.Records) > 0 && a.Settle == nil {
+		a.Log.Info("no sync is running, so changes since its last run count as differences")
+	}
+	for _, t := range found.Tables {
+		if !t.Equal && !a.synced(t.Table) && len(a.Records) > 0 {
+			a.Log.Info(t.Name + " is not among the sync's tables. Sync it, or leave it out with --exclude")
+		}
+	}
+}
+
+func (a *Audit) synced(name change.Name) bool {
+	r := a.Records[name]
+	return r != nil && (r.Phase == connector.Live || r.Phase == connector.Copying)
+}
+
+// repair has the sync write the rows that differ, by their keys where it may and can.
+func (a *Audit) repair(ctx context.Context, found *compare.Result, byKeys bool) (mended []change.Name, _ error) {
+	var requests []connector.Request
+	for _, t := range found.Tables {
+		if t.Equal || len(a.Records) > 0 && !a.synced(t.Table) {
+			continue
+		}
+		request := connector.Request{Kind: connector.Refresh, Table: t.Table}
+		if r := a.Records[t.Table]; byKeys && r != nil && !r.Polled && t.Keys != nil && t.Keys.Len() > 0 {
+			request.Kind, request.Keys = connector.Repair, t.Keys.Encode(nil)
+		}
+		requests, mended = append(requests, request), append(mended, t.Table)
+	}
+	if len(a.Records) == 0 {
+		return mended, a.copyOnce(ctx, mended)
+	} else if a.Explain(found); len(requests) == 0 {
+		return nil, nil
+	}
+	if done, err := a.ask(ctx, requests...); done || err != nil {
+		return mended, err
+	}
+	return mended, a.drive(ctx)
+}
+
+// copyOnce repairs tables that no sync keeps, by one that leaves nothing behind.
+func (a *Audit) copyOnce(ctx context.Context, names []change.Name) error {
+	for _, name := range names {
+		if owner := a.otherOwner(name); owner != "" {
+			return connector.Problemf(connector.Config, "only the sync %s may repair its copy of %s", owner, name).Fixf("add --name %s", owner)
+		}
+	}
+	job := a.session.Job
+	job.Tables, job.Overwrite, job.Rules = job.Tables.Named(names), true, append(job.Rules, Rule{Pattern: "*", Polling: Polling{Method: Hash}})
+	a.session.target.Rest()
+	_, err := Run(ctx, job)
+	_, failed := Drop(context.WithoutCancel(ctx), job)
+	return errors.Join(err, failed)
+}

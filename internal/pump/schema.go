@@ -1,0 +1,53 @@
+package pump
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// cloners opens the target a second time, for its schema.
+func (s *session) cloners(ctx context.Context) (from, to connector.Cloner, done func(), err error) {
+	unfit := connector.Problemf(connector.Config, "--schema full works only from PostgreSQL to PostgreSQL").Fixf("leave it out")
+	from, ok := s.source.(connector.Cloner)
+	if !ok {
+		return nil, nil, nil, unfit
+	}
+	target, err := s.Target.Source(ctx, s.options(s.Source))
+	if err != nil {
+		return nil, nil, nil, unfit // a server would have failed before, so this is a file that is not there yet
+	} else if to, ok = target.(connector.Cloner); !ok {
+		target.Close()
+		return nil, nil, nil, unfit
+	}
+	return from, to, target.Close, nil
+}
+
+func (s *session) checkClone(ctx context.Context) *connector.Problem {
+	from, _, done, err := s.cloners(ctx)
+	if err != nil {
+		return connector.AsProblem(err)
+	}
+	defer done()
+	return from.CheckClone(ctx)
+}
+
+// cloneSchema gives the target the source's schema, unless it has that or the sync has begun.
+func (s *session) cloneSchema(ctx context.Context) error {
+	from, to, done, err := s.cloners(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
+	lacking, err := connector.Lacking(ctx, from, to)
+	if lacking = slices.DeleteFunc(lacking, func(o connector.Object) bool { return o.Data }); err != nil || len(lacking) == 0 {
+		return err
+	} else if len(s.records) > 0 {
+		s.warn(fmt.Sprintf("--schema full acts only before the first copy, and the target lacks %d objects, such as the %s. millrace cutover --rehearse lists them", len(lacking), lacking[0]))
+		return nil
+	}
+	s.Log.Info("creating the source's schema in the target")
+	return from.Clone(ctx, to)
+}

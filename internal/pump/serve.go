@@ -1,0 +1,87 @@
+package pump
+
+import (
+	"context"
+	"time"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Markers come in series, each of which somebody waits for. So for attentiveFor
+// after one, the requests are read every attentiveAsk.
+const attentiveAsk, attentiveFor = 40 * time.Millisecond, 30 * time.Second
+
+// serve reads the requests, and carries out or begins those that need no copy.
+func (f *flow) serve(ctx context.Context) (err error) {
+	start := time.Now()
+	f.busy = true
+	if f.requests, err = f.target.Requests(ctx); err != nil {
+		return err
+	}
+	if f.asks.done(start); start.Before(f.attentive) {
+		f.asks.next = time.Now().Add(attentiveAsk)
+	}
+	var markers []connector.Request
+	for _, request := range f.requests {
+		r := f.records[request.Table]
+		live := r != nil && r.Phase == connector.Live
+		switch {
+		case request.Kind == connector.Marker:
+			markers = append(markers, request)
+			continue
+		case request.Kind == connector.Refresh && (live || r != nil && r.Phase == connector.Copying):
+			f.looks.next = start
+			continue
+		case request.Kind == connector.Repair && live && !r.Polled && (f.repair != nil || f.startRepair(ctx, request)):
+			continue
+		}
+		err := f.insist(ctx, connector.Parking, false, func(connector.Care) error {
+			if request.Kind == connector.Retry && live {
+				if err := f.target.Unpark(ctx, r.Table); err != nil {
+					return err
+				}
+			}
+			return f.answer(ctx, request)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	// A poll or a copy that is under way may have read the source before the marker was set.
+	if len(markers) == 0 || len(f.markers) > 0 || f.poll != nil || f.copy != nil {
+		return nil
+	}
+	if f.position.Token != "" {
+		end, err := f.log.End(ctx)
+		if err != nil {
+			return err
+		}
+		f.goal = max(f.goal, end)
+	}
+	f.markers, f.nextPoll = markers, time.Time{}
+	return nil
+}
+
+// answer commits the open transaction as the end of some requests.
+func (f *flow) answer(ctx context.Context, requests ...connector.Request) error {
+	for _, r := range requests {
+		if err := f.target.Done(ctx, r); err != nil {
+			return err
+		}
+	}
+	f.busy = true
+	return f.commit(ctx)
+}
+
+func (f *flow) answerMarkers(ctx context.Context) error {
+	if len(f.markers) == 0 {
+		return nil
+	} else if err := f.answer(ctx, f.markers...); err != nil {
+		return err
+	}
+	// A file that is asked so often would never be free for others.
+	if f.markers = nil; !f.target.Rest() {
+		f.attentive, f.asks.next = time.Now().Add(attentiveFor), time.Now()
+	}
+	return nil
+}
