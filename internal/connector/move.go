@@ -10,7 +10,7 @@ import (
 // Mover is a Source that an application can be moved from or to.
 type Mover interface {
 	Log
-	// Tap streams the changes from now on, beside the sync's own reader. It leaves nothing behind.
+	// Tap streams the changes that the sync has not yet confirmed, or at least those from now on, beside the sync's own reader. It leaves nothing behind.
 	Tap(ctx context.Context, tables []Watch) (Stream, error)
 	// Sessions lists who is connected to the database, Millrace aside.
 	Sessions(ctx context.Context) ([]Session, error)

@@ -125,6 +125,7 @@ func (c testCase) run(p *pair, follow bool) {
 	if follow {
 		results = append(results, follower.interrupt().result(), p.sync())
 	}
+	p.finds("compare", "")
 	for _, r := range results {
 		for _, t := range r.Tables {
 			name := t.Name[strings.LastIndex(t.Name, ".")+1:]

@@ -157,6 +157,15 @@ func roundTrip(t *testing.T, from, to string, random *rand.Rand) {
 			}
 		}
 	}
+	there.finds("compare", "")
+	// Each column gets another value in one row.
+	for i, k := range used {
+		for before, sql := "", fmt.Sprintf("SELECT c%d%s FROM t WHERE id = %[1]d", i, map[string]string{"duckdb": "::VARCHAR"}[from]); before == "" || before == "="+there.source.Text(sql); {
+			before = "=" + there.source.Text(sql)
+			there.source.Exec(fmt.Sprintf("UPDATE t SET c%d = %s WHERE id = %[1]d", i, k.value(random, from)))
+		}
+	}
+	there.finds("compare", fmt.Sprint("t different ", len(used)))
 	for i, k := range used {
 		if got, says := typeOf(there.target, fmt.Sprint("c", i)), documented(t, k.name, to); !regexp.MustCompile("`" + got + "[`(]").MatchString(says) {
 			t.Errorf("%s became %s, and the docs say%s", k.types[families[from]], got, says)

@@ -64,10 +64,11 @@ func (s *source) Tap(ctx context.Context, tables []connector.Watch) (connector.S
 	if err != nil {
 		return nil, err
 	}
-	slot, stop := s.spareName(), s.reportBlockers(ctx, c, "creating a temporary replication slot")
-	rows, err := c.run(ctx, "CREATE_REPLICATION_SLOT "+slot+" TEMPORARY LOGICAL pgoutput NOEXPORT_SNAPSHOT")
+	// Unlike a new slot, a copy does not wait for open transactions.
+	slot := s.spareName()
+	rows, err := c.run(ctx, "SELECT * FROM pg_copy_logical_replication_slot('"+s.slot+"', '"+slot+"', true)")
 	var p change.Position
-	if stop(); err == nil {
+	if err == nil {
 		p.Mark, err = parseLSN(rows[0][1])
 	}
 	if err != nil {

@@ -1,0 +1,155 @@
+package e2e
+
+import (
+	"encoding/json"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/millrace/millrace/internal/testenv"
+)
+
+func (p *pair) proofFile() string { return filepath.Join(p.state, "proof.json") }
+
+func (p *pair) cutover(flags string) *process {
+	return p.start("cutover --proof " + p.proofFile() + " " + flags)
+}
+
+func (p *pair) proof() (proof struct {
+	Complete   bool
+	Rechecked  int      `json:"rechecked_keys"`
+	NotCarried []string `json:"not_carried"`
+}) {
+	text, err := os.ReadFile(p.proofFile())
+	must(p.t, err, json.Unmarshal(text, &proof))
+	return proof
+}
+
+func (p *pair) swapped() *pair {
+	return &pair{t: p.t, source: p.target, target: p.source, state: p.state}
+}
+
+const askedToStop = "Stop the application's writes"
+
+func TestMoveOfPagilaUnderLoad(t *testing.T) {
+	p := own(t, string(sample(t, "pagila/pagila-schema.sql"))+string(sample(t, "pagila/pagila-data.sql")))
+	p.source.Exec("CREATE SEQUENCE public.tickets INCREMENT -5; SELECT nextval('public.tickets') FROM generate_series(1, 3); SELECT lo_create(0)")
+	stop := p.pgbench(100)
+	follower := p.follow("--schema full")
+	p.cutover("--rehearse").exits(0, "a cutover would wait now", "pgbench_accounts")
+	p.target.Want("SELECT last_value FROM public.actor_actor_id_seq", "1")
+
+	move := p.cutover("--quiet 500ms --reverse").says(askedToStop).says("pgbench, from")
+	p.source.Exec("INSERT INTO public.actor (first_name, last_name) VALUES ('LAST', 'MINUTE')")
+	stop()
+	move.exits(0)
+	follower.exits(3)
+	p.same()
+	if proof := p.proof(); !proof.Complete || proof.Rechecked == 0 || proof.Rechecked > 20000 ||
+		strings.Join(proof.NotCarried, "; ") != "large objects (1); users, grants, owners and the server's settings" {
+		t.Fatalf("%+v", proof)
+	}
+
+	// The application goes on, with its triggers, views and partitions.
+	p.target.Want("INSERT INTO actor (first_name, last_name) VALUES ('NEW', 'SERVER') RETURNING actor_id, nextval('tickets')", "202|-16")
+	p.target.Want("INSERT INTO film (title, language_id) VALUES ('MILLRACE', 1) RETURNING film_id, fulltext", "1001|'millrac':1")
+	p.target.Want(`INSERT INTO payment (customer_id, staff_id, rental_id, amount, payment_date) VALUES (1, 1, 1, 1, '2022-03-03') RETURNING payment_id, tableoid::regclass`, "32099|payment_p2022_03")
+	p.target.Want("SELECT count(*) FROM customer_list", "599")
+	if out, err := p.target.Server.Command("pgbench", "-n", "-t", "20", p.target.URL).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	p.target.Want(balanced, "1")
+	if back := p.swapped().sync().String(); strings.Contains(back, "copied") || !strings.Contains(back, "public.actor inserted 1") {
+		t.Fatal(back)
+	}
+	p.leftNothing()
+}
+
+func TestCutoverFromMySQL(t *testing.T) {
+	t.Parallel()
+	for _, ends := range [][2]string{{"mariadb", "mariadb"}, {"mysql", "mysql"}, {"mariadb", "postgres"}} {
+		t.Run(ends[0]+" to "+ends[1], func(t *testing.T) {
+			t.Parallel()
+			p := newPair(t, testenv.OwnMySQL(t, ends[0]).Database(t), testenv.New(t, ends[1]))
+			p.source.Exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 1); CREATE VIEW seen AS SELECT 1 AS n")
+			if ends[0] == "mariadb" {
+				p.source.Exec("CREATE SEQUENCE tickets NOCACHE; DO NEXTVAL(tickets)")
+			}
+			p.run("sync")
+			stop := p.keepWriting(5*time.Millisecond, func(*rand.Rand) string { return "INSERT INTO t (v) VALUES (2)" })
+			move := p.cutover("--quiet 1s --reverse").says(askedToStop)
+			open := p.source.Via(p.source.URL)
+			open.Exec("BEGIN; INSERT INTO t VALUES (90000, 3), (99999, 3)")
+			stop()
+			move.says("still writing: connection")
+			open.Exec("DELETE FROM t WHERE id = 99999; COMMIT")
+			move.exits(0, "view seen")
+			p.same()
+			p.target.Exec("INSERT INTO t (v) VALUES (4)")
+			if p.target.Want("SELECT count(*) FROM t WHERE v = 4 AND id > 99999", "1"); ends[0] == "mariadb" {
+				p.target.Want(map[string]string{"mariadb": "SELECT NEXTVAL(tickets)", "postgres": "SELECT nextval('tickets')"}[ends[1]], "2")
+			}
+			if back := p.swapped().run("sync").String(); !strings.HasSuffix(back, ".t inserted 1") {
+				t.Fatal(back)
+			}
+			p.same()
+		})
+	}
+}
+
+func TestCutoverGivesUp(t *testing.T) {
+	p := own(t, "CREATE TABLE t (id serial PRIMARY KEY, v text); INSERT INTO t (v) VALUES ('a'), ('b'); CREATE TABLE polled (n int)")
+	p.cutover("").exits(2, "run millrace sync first")
+	p.sync()
+	p.target.Exec("UPDATE t SET v = 'wrong' WHERE id = 1")
+	p.cutover("").exits(1, `"different": 1`)
+	p.run("refresh")
+
+	open := p.source.Via(p.source.URL)
+	open.Exec("BEGIN; INSERT INTO t (v) VALUES ('c')")
+	p.cutover("--max-downtime 3s").exits(3, "gave up", "still writing: process")
+	open.Exec("COMMIT")
+	if p.target.Want("SELECT last_value FROM t_id_seq", "1"); p.proof().Complete {
+		t.Fatal("complete")
+	}
+
+	// What goes wrong after the first comparison is found by the second.
+	p.target.Exec(`CREATE FUNCTION spoil() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.v := ''spoilt''; RETURN NEW; END';
+		CREATE TRIGGER spoil BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION spoil(); ALTER TABLE t ENABLE ALWAYS TRIGGER spoil`)
+	move := p.cutover("--quiet 1m").says(askedToStop)
+	p.source.Exec("UPDATE t SET v = 'late' WHERE id = 2")
+	move.exits(1, "spoilt")
+}
+
+// The log does not show these writes, so only a second look at the tables can.
+func TestCutoverSeesUnloggedWrites(t *testing.T) {
+	p := shared(t, "postgres", threeRows+"CREATE TABLE polled (n int)")
+	p.sync()
+	move := p.cutover("--quiet 4s").says(askedToStop)
+	p.source.Exec("INSERT INTO polled VALUES (1); ALTER TABLE t ALTER v TYPE text USING v || '!'")
+	if <-move.exited; move.cmd.ProcessState.ExitCode() != 0 {
+		move.exits(3, "altered")
+		p.cutover("--quiet 0s").exits(0)
+	}
+	p.same()
+}
+
+func TestFullSchemaNeedsPgDump(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, testenv.Shared(t, 18).Database(t), testenv.New(t, "postgres"))
+	p.source.Exec(threeRows)
+	program, err := exec.LookPath("millrace")
+	must(t, err)
+	for path, says := range map[string]string{t.TempDir(): "not on the PATH", filepath.Dir(testenv.Shared(t, 14).Command("pg_dump").Path): "version 14, which is too old"} {
+		check := exec.Command(program, "check", p.source.URL, p.target.URL, "--schema", "full")
+		check.Env = []string{"PATH=" + path}
+		if out, _ := check.CombinedOutput(); check.ProcessState.ExitCode() != 1 || !strings.Contains(string(out), says) || !strings.Contains(string(out), "postgresql-client-18") {
+			t.Fatalf("%s", out)
+		}
+	}
+	newPair(t, p.source, testenv.New(t, "sqlite")).start("sync --schema full").exits(2, "only from PostgreSQL to PostgreSQL")
+}
