@@ -22,7 +22,7 @@ func (a *app) init() *cobra.Command {
 					return fmt.Errorf("%s: %w", role, err)
 				}
 			}
-			text, variables := config.Starter(args[0], args[1])
+			text, channel, variables := config.Starter(args[0], args[1])
 			f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 			if err != nil {
 				return connector.Problemf(connector.Config, "%v", err).Fixf("name a new file with --config")
@@ -35,7 +35,7 @@ func (a *app) init() *cobra.Command {
 			for _, name := range variables {
 				lines = append(lines, "  export "+name+"=…")
 			}
-			return a.show(append(lines, "  millrace sync --config "+plain(path)+" main")...)
+			return a.show(append(lines, "  millrace sync --config "+plain(path)+" "+channel)...)
 		},
 	}
 	c.Flags().StringVar(&path, "config", "millrace.yaml", "the `file` to write")

@@ -34,8 +34,16 @@ func (d *Document) Routes(name string, drivers connector.Registry) (routes []Rou
 	if node == nil {
 		return nil, connector.Problemf(connector.Config, "%s has no channel %q", d.path, name).Fixf("the nearest is %s", nearest(name, known))
 	}
+	// What only a hub reads need not have its references set.
 	var c Channel
-	if err := d.decode(node, &c); err != nil {
+	own := *node
+	own.Content = nil
+	for pair := range slices.Chunk(node.Content, 2) {
+		if pair[0].Value != "compare" {
+			own.Content = append(own.Content, pair...)
+		}
+	}
+	if err := d.decode(&own, &c); err != nil {
 		return nil, err
 	}
 	from, err := d.members(node, c.From)

@@ -21,6 +21,7 @@ func routes(text string) ([]Route, error) {
 }
 
 func TestErrors(t *testing.T) {
+	t.Setenv("EMPTY", "")
 	bomb := "channels:\n  c0: &c0 {tables: [a, a]}\n"
 	for i := 1; i < 3000; i++ {
 		bomb += fmt.Sprintf("  c%d: &c%[1]d {<<: *c%d}\n", i, i-1)
@@ -34,6 +35,13 @@ func TestErrors(t *testing.T) {
 		head + "    tables: [{name: t, where: a = 1}]":         "f:6: unexpected token",
 		head + "    tables:\n    - t\n    - {where: a}":        "f:8: this table has no name",
 		head + "    tables: [{name: t, types: {a: txt}}]":      `"txt" is no type`,
+		head + "    tables: [{name: t, where: '${EMPTY}'}]":    "f:6: where has no value",
+		head + "    tables: [{name: t, include: []}]":          "f:6: include has no value",
+		head + "    tables:\n    - name: t\n      mask:":       "f:8: mask has no value",
+		head + "    tables:\n    -":                            "an item of tables has no value",
+		head + "    capture: {method: '${EMPTY}curser'}":       `method cannot be "curser"`,
+		"locations: {a: {password: ab,hush}}":                  "f:1: a has an unknown key without a value.",
+		"locations: {a: {password: *hush}}":                    "f: a value that starts with * needs quotes, or an anchor.",
 		head + "    tables: t":                                 "f:6: tables takes a list",
 		head + "    integrate: {mode: History}":                `f:6: mode cannot be "History"`,
 		head + "    capture: {max_deletes: 20}":                "20 is no share",
@@ -51,8 +59,8 @@ func TestErrors(t *testing.T) {
 }
 
 func TestAsPeopleSaveIt(t *testing.T) {
-	const tables = "    tables: [{name: t, exclude: card, mask: {a: null, b: hash, c: {constant: 0}}, constants: {n: 1, zip: 007, price: '$${X}'}}]\n"
-	const want = `{"exclude":["card"],"compute":{"n":"1","price":"\"${X}\"","zip":"\"007\""},"mask":{"a":{},"b":{"hash":true},"c":{"constant":"0"}}}`
+	const tables = "    tables: [{name: t, exclude: card, mask: {a: null, b: hash, compare: {constant: 0}}, constants: {n: 1, zip: 007, price: '$${X}'}}]\n"
+	const want = `{"exclude":["card"],"compute":{"n":"1","price":"\"${X}\"","zip":"\"007\""},"mask":{"a":{},"b":{"hash":true},"compare":{"constant":"0"}}}`
 	for _, text := range []string{head + tables, "\ufeff" + strings.ReplaceAll(head+tables, "\n", "\r\n"), "---\n\n" + head + tables + "---\n"} {
 		all, err := routes(text)
 		if err != nil {
@@ -65,7 +73,7 @@ func TestAsPeopleSaveIt(t *testing.T) {
 }
 
 func FuzzFile(f *testing.F) {
-	starter, _ := Starter("sqlite:a", "sqlite:b")
-	f.Add(strings.Replace(starter, "  main:", "  c:", 1))
+	starter, _, _ := Starter("sqlite:c", "sqlite:b")
+	f.Add(starter)
 	f.Fuzz(func(_ *testing.T, text string) { _, _ = routes(strings.ReplaceAll(text, "file:", "")) })
 }

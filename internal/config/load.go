@@ -42,6 +42,9 @@ func Load(path string) (*Document, error) {
 	return parse(path, text)
 }
 
+// anchor matches an error that may quote a password.
+var anchor = regexp.MustCompile(`unknown anchor .*`)
+
 func parse(path string, text []byte) (*Document, error) {
 	var root, more yaml.Node
 	in := yaml.NewDecoder(bytes.NewReader(text))
@@ -52,7 +55,7 @@ func parse(path string, text []byte) (*Document, error) {
 	if errors.Is(err, io.EOF) {
 		return nil, connector.Problemf(connector.Config, "%s is empty", path).Fixf("millrace init writes a file to start from")
 	} else if err != nil {
-		return nil, connector.Problemf(connector.Config, "%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: ")).Fixf("write it as one YAML document, indented by spaces")
+		return nil, connector.Problemf(connector.Config, "%s: %s", path, anchor.ReplaceAllString(strings.TrimPrefix(err.Error(), "yaml: "), "a value that starts with * needs quotes, or an anchor")).Fixf("write it as one YAML document, indented by spaces")
 	}
 	d := &Document{path: path, root: root.Content[0]}
 	return d, d.check(d.root, reflect.TypeFor[File](), "", "the file")
@@ -74,6 +77,8 @@ var (
 	tableType, maskType = reflect.TypeFor[Table](), reflect.TypeFor[Mask]()
 )
 
+var neverEmpty = []string{"tables", "include", "exclude", "where", "mask", "mask_key", "query", "key"}
+
 // check compares a node with the type that it is to fill. Its errors quote keys, but no value that could be a secret.
 func (d *Document) check(n *yaml.Node, t reflect.Type, enum, name string) error {
 	if d.values++; d.values > mostValues {
@@ -81,16 +86,15 @@ func (d *Document) check(n *yaml.Node, t reflect.Type, enum, name string) error 
 	}
 	scalar := resolved(n).Kind == yaml.ScalarNode
 	switch n = resolved(n); {
-	case t == nodeType, scalar && (t == namesType || t == tableType):
+	case t == nodeType:
 	case scalar && t == maskType:
 		if n.Value != "hash" && n.Value != "null" && n.Value != "~" {
 			return d.at(n, "the mask of %s is unknown", name).Fixf("write hash, null or {constant: TEXT}")
 		}
-	case n.ShortTag() == "!!null":
+	case n.ShortTag() == "!!null" && (t.Kind() != reflect.Struct || t == tableType), slices.Contains(neverEmpty, name) && len(n.Content)+len(n.Value) == 0:
 		// A rule that was left empty must not pass for none.
-		if t.Kind() == reflect.String || t.Kind() == reflect.Pointer {
-			return d.at(n, "%s has no value", name).Fixf("give it one, or remove it")
-		}
+		return d.at(n, "%s has no value", name).Fixf("give it one, or remove it")
+	case n.ShortTag() == "!!null", scalar && (t == namesType || t == tableType):
 	case t.Kind() == reflect.String || t.Kind() == reflect.Pointer:
 		if !scalar {
 			return d.at(n, "%s takes a single value", name).Fixf("put it in quotes if it has any of { } [ ] : #")
@@ -135,7 +139,9 @@ func (d *Document) checkKeys(n *yaml.Node, t reflect.Type, name string) (err err
 				keys = append(keys, f.Tag.Get("yaml"))
 			}
 			at := slices.Index(keys, key.Value)
-			if at < 0 {
+			if at < 0 && value.ShortTag() == "!!null" { // as a part of a password would be
+				return d.at(key, "%s has an unknown key without a value", name).Fixf("put a space after each colon, and quotes around a value that has a comma")
+			} else if at < 0 {
 				return d.at(key, "%s has no key %q", name, key.Value).Fixf("the nearest is %s", nearest(key.Value, keys))
 			}
 			err = d.check(value, fields[at].Type, fields[at].Tag.Get("enum"), key.Value)
@@ -181,6 +187,9 @@ var reference = regexp.MustCompile(`\$?\$\{[^}]*\}`)
 // decode fills a value from a node, with its references replaced. So only those that a command needs have to be set.
 func (d *Document) decode(n *yaml.Node, into any) error {
 	expanded, err := d.expand(n)
+	if d.values = 0; err == nil {
+		err = d.check(expanded, reflect.TypeOf(into).Elem(), "", "the entry")
+	}
 	if err == nil && expanded.Decode(into) != nil {
 		return d.at(n, "this cannot be read")
 	}
@@ -191,9 +200,6 @@ func (d *Document) expand(n *yaml.Node) (_ *yaml.Node, err error) {
 	out := *resolved(n)
 	out.Content = slices.Clone(out.Content)
 	for i := 0; i < len(out.Content) && err == nil; i++ {
-		if out.Kind == yaml.MappingNode && i%2 == 1 && out.Content[i-1].Value == "compare" {
-			out.Content[i] = &yaml.Node{Kind: yaml.ScalarNode}
-		}
 		out.Content[i], err = d.expand(out.Content[i])
 	}
 	out.Value = reference.ReplaceAllStringFunc(out.Value, func(text string) string {

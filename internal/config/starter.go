@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 )
 
 // SchemaFile is the name by which a starter file refers to its schema.
@@ -13,21 +16,21 @@ const SchemaFile = "millrace.schema.json"
 
 const starter = `# yaml-language-server: $schema=` + SchemaFile + `
 #
-#   millrace check --config FILE main
-#   millrace sync  --config FILE main
+#   millrace check --config FILE %[1]s
+#   millrace sync  --config FILE %[1]s
 #
 # ${NAME} is a variable of the environment, and ${file:PATH} the text of a file.
 
 locations:
-  source:
-%s
-  target:
-%s
+  %[1]s:
+%[3]s
+  %[2]s:
+%[4]s
 
 channels:
-  main:
-    from: source
-    to: target
+  %[1]s:
+    from: %[1]s
+    to: %[2]s
     capture:
       method: auto         # or log, hash, cursor, xmin, table
       # max_deletes: 20%%   # hold back a poll that would delete more of a table
@@ -46,20 +49,45 @@ channels:
       #   key: [customer_id]
 `
 
-// Starter returns a commented file for two URLs, and the variables that stand for their passwords.
-func Starter(source, target string) (text string, variables []string) {
-	location := func(address, variable string) string {
-		password := ""
+// Starter returns a commented file for two URLs, its channel, and the variables that stand for their passwords.
+func Starter(source, target string) (text, channel string, variables []string) {
+	location := func(address, role string) string {
+		password, key := "", ""
 		if u, err := url.Parse(address); err == nil && u.Opaque == "" {
-			_, given := u.User.Password()
-			if query := u.Query(); given || query.Has("password") {
-				query.Del("password")
-				u.User, u.RawQuery = url.User(cmp.Or(u.User.Username(), query.Get("user"))), query.Encode()
-				address, password, variables = u.String(), "\n    password: ${"+variable+"}", append(variables, variable)
+			query := u.Query()
+			if _, given := u.User.Password(); given || query.Has("password") {
+				u.User = url.User(cmp.Or(u.User.Username(), query.Get("user")))
+				password, variables = "\n    password: ${"+role+"_PASSWORD}", append(variables, role+"_PASSWORD")
+			}
+			if query.Has("sslpassword") {
+				key, variables = "&sslpassword=${"+role+"_SSLPASSWORD}", append(variables, role+"_SSLPASSWORD")
+			}
+			query.Del("password")
+			if query.Del("sslpassword"); password+key != "" {
+				u.RawQuery, u.ForceQuery = query.Encode(), key != ""
+				address = u.String()
 			}
 		}
-		return "    url: " + strconv.Quote(strings.ReplaceAll(address, "${", "$${")) + password
+		return "    url: " + strconv.Quote(strings.ReplaceAll(address, "${", "$${")+key) + password
 	}
-	text = fmt.Sprintf(starter, location(source, "SOURCE_PASSWORD"), location(target, "TARGET_PASSWORD"))
-	return text, variables
+	// The sync's name comes from these two, and must differ from that of other files.
+	channel, to := cmp.Or(nameIn(source), "source"), cmp.Or(nameIn(target), "target")
+	if to == channel {
+		to += "_copy"
+	}
+	text = fmt.Sprintf(starter, channel, to, location(source, "SOURCE"), location(target, "TARGET"))
+	return text, channel, variables
+}
+
+var lastName = regexp.MustCompile(`[:/]([A-Za-z][\w-]{0,13})[\w.-]*$`)
+
+// nameIn returns the start of a URL's database or file name, or "".
+func nameIn(address string) string {
+	var word any
+	if u, err := url.Parse(address); err == nil {
+		if m := lastName.FindStringSubmatch(":" + u.Opaque + u.Path); m != nil && yaml.Unmarshal([]byte(m[1]), &word) == nil && word == m[1] {
+			return m[1]
+		}
+	}
+	return ""
 }

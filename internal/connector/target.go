@@ -36,8 +36,10 @@ type Record struct {
 	From uint64 `json:"from,omitempty"`
 	// Hashes names the generation of row hashes that matches the copy.
 	Hashes string `json:"hashes,omitempty"`
-	// Cursor is where a table that is not read whole was last read up to.
+	// Cursor is where a table that is not read whole was last read up to, sealed.
 	Cursor string `json:"cursor,omitempty"`
+	// Rows is how many a polled table had at the source, where that is known.
+	Rows int64 `json:"rows,omitempty"`
 	// Taken is when a copy that is being put in place was read, in microseconds.
 	Taken int64 `json:"-"`
 	// Copied is the number of rows that the last copy read, for a process that

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -110,6 +111,44 @@ func TestMaxDeletes(t *testing.T) {
 	p.run("refresh")
 	p.did("sync --max-deletes 0", "")
 	p.target.Want("SELECT count(*) FROM t", "0")
+
+	// A table that comes back empty and altered is copied, not polled. Without a key, an update is no delete.
+	p.source.Exec("INSERT INTO t VALUES (1, 'a'); CREATE TABLE loose AS SELECT 1 AS n")
+	p.run("sync")
+	p.source.Exec("UPDATE loose SET n = 2; DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, w text)")
+	p.start("sync --max-deletes 50%").exits(3, "1 of the 1 rows of main.t")
+	p.target.Want("SELECT * FROM t, loose", "1|a|2")
+	p.did("refresh --tables t", "")
+}
+
+func TestWhatMisleadsAPoll(t *testing.T) {
+	p := shared(t, "sqlite", `CREATE TABLE ahead (id int PRIMARY KEY, v int, at timestamp); INSERT INTO ahead VALUES (1, 0, '2099-01-01'), (2, 0, now() - interval '5 h');
+		CREATE TABLE spelled (id numeric(6,2) PRIMARY KEY, n bigint); INSERT INTO spelled VALUES (1, 1), (2, 4111111111111111); CREATE TABLE graves (id int);
+		CREATE TABLE parted (id int PRIMARY KEY, v text) PARTITION BY RANGE (id); CREATE TABLE was PARTITION OF parted DEFAULT; INSERT INTO parted VALUES (1, 'old');
+		CREATE TABLE next (LIKE parted); INSERT INTO next VALUES (1, 'new');
+		CREATE TABLE flag (id int PRIMARY KEY, v text); CREATE TABLE flag_log (seq int, op text, LIKE flag); ALTER TABLE flag_log ALTER id DROP NOT NULL;
+		INSERT INTO flag VALUES (1, 'off'); INSERT INTO flag_log VALUES (1, 'U', 1, 'on'), (2, 'U', 1, 'off')`)
+	const tables = `tables:
+  - {name: ahead, capture: {cursor: at}}
+  - {name: spelled, exclude: n, capture: {cursor: n, deletes: SELECT %s FROM graves}}
+  - {name: parted, capture: {method: xmin}}
+  - {name: flag*, capture: {changes: "{table}_log", sequence: seq, operation: op}}`
+	p.configure(fmt.Sprintf(tables, "nope"))
+	p.start("sync").exits(2, "deletes: a query for public.spelled", "nope")
+	p.configure(fmt.Sprintf(tables, "id"))
+	p.run("sync")
+	p.source.Exec(`UPDATE ahead SET v = 1, at = now() - interval '5 h' WHERE id = 2; DELETE FROM spelled WHERE id = 1; INSERT INTO graves VALUES (1);
+		ALTER TABLE parted DETACH PARTITION was; ALTER TABLE parted ATTACH PARTITION next DEFAULT; TRUNCATE flag_log`)
+	p.did("sync", "public.ahead updated 1, public.parted updated 1, public.spelled deleted 1")
+	p.source.Exec("UPDATE flag SET v = 'on'; INSERT INTO flag_log VALUES (1, 'U', 1, 'on')")
+	p.did("sync", "public.flag updated 1")
+	p.source.Exec("UPDATE flag_log SET v = 'other'")
+	p.did("sync", "public.flag copied 1")
+	p.source.Exec("INSERT INTO flag_log VALUES (2, 'I', NULL, 'whose')")
+	p.start("sync").exits(3, "NULL in its key")
+	if file, err := os.ReadFile(p.target.Name); err != nil || strings.Contains(string(file), "4111111111111111") {
+		t.Fatalf("the cursor shows an excluded value (%v)", err)
+	}
 }
 
 func TestGivenKey(t *testing.T) {

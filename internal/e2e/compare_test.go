@@ -92,7 +92,7 @@ func TestCompareWithoutASync(t *testing.T) {
 	t.Parallel()
 	for _, ends := range [][2]string{{"sqlite", "postgres"}, {"mysql", "mysql"}, {"postgres", "duckdb"}} {
 		p := newPair(t, testenv.New(t, ends[0]), testenv.New(t, ends[1]))
-		p.source.Exec(threeRows+"CREATE TABLE lost (id int PRIMARY KEY); INSERT INTO lost VALUES (1)")
+		p.source.Exec(threeRows + "CREATE TABLE lost (id int PRIMARY KEY); INSERT INTO lost VALUES (1)")
 		p.target.Exec("CREATE TABLE t (v text, own int, id int PRIMARY KEY); INSERT INTO t VALUES ('a', 7, 1), ('B', 7, 2); CREATE TABLE more (n int)")
 		p.finds("compare", "lost missing 1, t missing 1 different 1")
 		p.start("compare").exits(1, "the target has no table", "only the target has the column own", `.more"`, `"v": "B"`)

@@ -216,6 +216,8 @@ func TestShapeChanges(t *testing.T) {
 	p.did("sync", "public.t copied 30, sales.other updated 1")
 	p.target.Want("SELECT * FROM t ORDER BY id", "1|x|"+testenv.Null+" 2|x|"+testenv.Null+" 3|x|"+testenv.Null)
 	p.target.Want("TABLE shop.other", keyed("key", "secret2"))
+	p.source.Exec("CREATE TABLE t_backup AS TABLE t")
+	p.start("sync").exits(2, "public.t_backup has the columns of public.t, but not its masks")
 }
 
 func keyed(key, text string) string {

@@ -24,7 +24,7 @@ type sealer struct {
 	file  *os.File
 	aead  cipher.AEAD
 	count uint64
-	nonce [12]byte
+	nonce [nonceSize]byte
 }
 
 func (s *sealer) nextNonce() []byte {

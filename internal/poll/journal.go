@@ -3,6 +3,7 @@ package poll
 import (
 	"errors"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -32,6 +33,8 @@ func (s *Store) Journal(t *change.Table, generation string, scan Scan) (delta *D
 	defer discardUnless(&delta, h.out, out)
 	own, last, next := t.All(), int64(math.MinInt64), old.next()
 	var cells []byte
+	// The numbers of entries that are gone must be forgotten, as they may be given out again.
+	purged := false
 	err = scan(func(b *change.Batch) error {
 		h.all = b.Table.All()
 		for row := range b.Rows {
@@ -43,13 +46,21 @@ func (s *Store) Journal(t *change.Table, generation string, scan Scan) (delta *D
 				return connector.Problemf(connector.Failed, "the change table of %s has an entry with the sequence %q and the operation %q", t.Name, number, word).
 					Fixf("give each entry a whole number of its own, and one of I, U and D, or insert, update and delete")
 			}
+			if slices.ContainsFunc(t.Key, func(col int) bool { _, v := b.Cell(row, col); return v == nil }) {
+				return connector.Problemf(connector.Failed, "the entry %d in the change table of %s has NULL in its key", seq, t.Name).Fixf("correct or delete it")
+			}
 			sum := h.hash(b, row)
 			h.out.add(sum[:], order.AppendUint64(nil, uint64(seq)))
 			for last = seq; next != nil && int64(order.Uint64(next[len(sum):])) < seq; {
-				next = old.next()
+				next, purged = old.next(), true
 			}
-			if generation == "" || next != nil && hash(next) == sum {
+			if generation == "" {
 				continue
+			} else if next != nil && hash(next) == sum {
+				next = old.next()
+				continue
+			} else if next != nil && int64(order.Uint64(next[len(sum):])) == seq {
+				return connector.Problemf(connector.Stale, "its change table has used a number twice").In(t.Name)
 			} else if cells = b.AppendCells(cells[:0], row, own); op == change.Delete {
 				cells = b.AppendCells(cells[:0], row, t.Key)
 			}
@@ -57,7 +68,7 @@ func (s *Store) Journal(t *change.Table, generation string, scan Scan) (delta *D
 		}
 		return old.err
 	})
-	if err != nil || out.size == 0 && generation != "" {
+	if err != nil || out.size == 0 && generation != "" && !purged && next == nil {
 		return nil, err
 	} else if err := errors.Join(out.finish(false), h.finish()); err != nil {
 		return nil, err

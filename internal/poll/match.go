@@ -47,13 +47,13 @@ type matcher struct {
 	table *change.Table
 	old   *reader
 	// next is the first old record not yet used, or nil.
-	next    []byte
-	pending [2]map[hash][]entry
-	size    int
-	files   *spill
-	changes *writer
-	deletes int64
-	err     error
+	next             []byte
+	pending          [2]map[hash][]entry
+	size             int
+	files            *spill
+	changes          *writer
+	deletes, inserts int64
+	err              error
 }
 
 func newMatcher(s *Store, t *change.Table, old *reader) *matcher {
@@ -191,6 +191,7 @@ func (m *matcher) settle(entries func(func(entry) error) error) error {
 			_, cells := is.split()
 			for range p.balance {
 				write(change.Insert, cells)
+				m.inserts++
 			}
 			if was != nil && was.hash() != is.hash() {
 				write(change.Update, cells)

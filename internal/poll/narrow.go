@@ -15,9 +15,11 @@ var ErrBroad = errors.New("too much has changed, or a row came that the narrow s
 type Window struct {
 	// Changed emits at least the rows that changed.
 	Changed Scan
-	// Keys emits the key's columns of all rows, or with Gone of at least those that were deleted.
+	// Keys emits the key's columns of all rows, or with Gone of those that were deleted.
 	Keys Scan
 	Gone bool
+	// Rows is, with Gone, the number of rows in the table, which shows if a key is lacking or spelled otherwise.
+	Rows int64
 }
 
 // Narrow is Diff for a table of which only a window is read. The new generation
@@ -54,7 +56,7 @@ func (s *Store) Narrow(t *change.Table, generation string, w Window) (delta *Del
 			return ErrBroad
 		})
 	}
-	if err != nil || len(rows) == 0 {
+	if err != nil || len(rows) == 0 && !w.Gone {
 		return nil, err
 	}
 
@@ -80,9 +82,12 @@ func (s *Store) Narrow(t *change.Table, generation string, w Window) (delta *Del
 		if row != nil {
 			out.add([]byte{byte(change.Insert)}, row[len(hash{}):])
 			h.out.add(row[:len(hash{})], []byte(key))
+			d.Inserts++
 		}
 	}
-	if err != nil || out.size == 0 {
+	if err == nil && w.Gone && d.Rows-d.Deletes+d.Inserts != w.Rows {
+		return nil, ErrBroad
+	} else if err != nil || out.size == 0 {
 		return nil, err
 	} else if err := errors.Join(out.finish(false), h.finish()); err != nil {
 		return nil, err

@@ -87,11 +87,11 @@ type Delta struct {
 	Table *change.Table
 	// Generation is the new generation.
 	Generation string
-	// Of the Rows that there were, so many Deletes are gone.
-	Rows, Deletes int64
-	store         *Store
-	changes       string
-	ordered       bool
+	// Of the Rows that there were, so many Deletes are gone, and there are so many Inserts.
+	Rows, Deletes, Inserts int64
+	store                  *Store
+	changes                string
+	ordered                bool
 }
 
 // Diff scans a table and compares it with a generation. It returns nil if
@@ -130,7 +130,7 @@ func (s *Store) Diff(t *change.Table, generation string, scan Scan) (delta *Delt
 		s.Remove(changes)
 		return nil, err
 	}
-	return &Delta{Table: t, Generation: h.out.name, Rows: old.records, Deletes: m.deletes, store: s, changes: changes}, nil
+	return &Delta{Table: t, Generation: h.out.name, Rows: old.records, Deletes: m.deletes, Inserts: m.inserts, store: s, changes: changes}, nil
 }
 
 // newDelta starts a generation, and a file for the changes that lead to it.

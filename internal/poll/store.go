@@ -29,7 +29,7 @@ type Store struct {
 	secret []byte
 }
 
-const secretSize = 32
+const secretSize, nonceSize = 32, 12
 
 // Open opens a store, creating it if need be.
 func Open(dir string) (*Store, error) {
@@ -83,6 +83,26 @@ func (s *Store) cipher(purpose string) cipher.AEAD {
 	block, _ := aes.NewCipher(s.Derive(purpose))
 	aead, _ := cipher.NewGCM(block)
 	return aead
+}
+
+// Seal encrypts a value that is kept in a target.
+func (s *Store) Seal(value string) string {
+	if value == "" {
+		return ""
+	}
+	nonce := make([]byte, nonceSize)
+	_, _ = rand.Read(nonce)
+	return hex.EncodeToString(s.cipher("values").Seal(nonce, nonce, []byte(value), nil))
+}
+
+// Unseal returns "" for what another key has sealed.
+func (s *Store) Unseal(sealed string) string {
+	text, _ := hex.DecodeString(sealed)
+	if len(text) < nonceSize {
+		return ""
+	}
+	value, _ := s.cipher("values").Open(nil, text[:nonceSize], text[nonceSize:], nil)
+	return string(value)
 }
 
 const extension = ".hashes"

@@ -155,7 +155,7 @@ func (s *session) refreshing(name change.Name) bool {
 func newCopy(r *connector.Record, now *change.Table, why string) *decision {
 	next := &connector.Record{Phase: connector.Copying, Table: now}
 	if r != nil {
-		next.Built = r.Shape()
+		next.Built, next.Rows = r.Shape(), r.Rows
 	}
 	return &decision{action: recopy, next: next, now: now, why: why}
 }

@@ -2,6 +2,7 @@ package pump
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -123,6 +124,14 @@ func (s *session) vet(ctx context.Context, decisions []*decision, all bool) (pro
 		}
 		if !all && !copied[name] {
 			continue
+		}
+		if p := s.exposes(r.Table); p != nil {
+			problems = append(problems, p)
+		}
+		if p := rulingOf(r.Table).Polling; p.Deletes != "" {
+			if _, err := describeQuery(ctx, s.source, name, reading{source: s.source, def: r.Table}.deleted(p)); err != nil {
+				return nil, fmt.Errorf("deletes: %w", err)
+			}
 		}
 		if r.Table.Query == "" {
 			defs = append(defs, r.Table)

@@ -153,6 +153,11 @@ func (f *flow) promote(ctx context.Context, decisions []*decision) error {
 		if p := f.occupied(r); p != nil {
 			return p
 		}
+		if r.Polled && !spoilt[name] && f.stale[name] == "" && !f.refreshing(name) {
+			if err := f.limitDeletes(r.Table, r.Rows-copies[name].kept.Load(), r.Rows); err != nil {
+				return err
+			}
+		}
 		switch {
 		case spoilt[name] || f.stale[name] != "":
 			allBound = allBound && !f.sites[name].Bound
@@ -181,6 +186,9 @@ func (f *flow) promote(ctx context.Context, decisions []*decision) error {
 			for i, r := range some {
 				t := copies[r.Table.Name]
 				live[i] = &connector.Record{Phase: connector.Live, Table: r.Table, Polled: r.Polled, From: r.From, Hashes: t.hashes, Cursor: t.cursor, Copied: t.kept.Load()}
+				if r.Polled && rulingOf(r.Table).Polling.Method != Table {
+					live[i].Rows = t.kept.Load()
+				}
 			}
 			for _, request := range f.requests {
 				if request.Kind == connector.Refresh && slices.Contains(names(some), request.Table) {

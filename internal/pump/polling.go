@@ -65,8 +65,8 @@ func (r *pollRound) compare(ctx context.Context, p *pump, source connector.Sourc
 			continue
 		}
 		delta, cursor, err := reading{p, source, snap, store, def}.diff(ctx, record)
-		if err == nil && cursor != record.Cursor {
-			r.cursors[def.Name] = cursor
+		if err == nil && cursor != store.Unseal(record.Cursor) {
+			r.cursors[def.Name] = store.Seal(cursor)
 		}
 		switch {
 		case connector.Is(err, connector.Stale):
@@ -75,11 +75,22 @@ func (r *pollRound) compare(ctx context.Context, p *pump, source connector.Sourc
 			return err
 		case delta != nil:
 			r.deltas = append(r.deltas, delta)
-			if most := p.rulesFor(def).MaxDeletes; most > 0 && float64(delta.Deletes) > most*float64(delta.Rows) {
-				return connector.Problemf(connector.Failed, "%d of the %d rows of %s are gone at the source, which is more than max_deletes allows; nothing was changed", delta.Deletes, delta.Rows, def.Name).
-					Fixf("if that is right, run millrace refresh for the table, or raise the limit")
+			gone := delta.Deletes
+			if len(def.Key) == 0 { // where an update is a delete too
+				gone -= delta.Inserts
+			}
+			if err := p.limitDeletes(def, gone, delta.Rows); err != nil {
+				return err
 			}
 		}
+	}
+	return nil
+}
+
+func (p *pump) limitDeletes(def *change.Table, gone, rows int64) error {
+	if most := p.rulesFor(def).MaxDeletes; most > 0 && float64(gone) > most*float64(rows) {
+		return connector.Problemf(connector.Failed, "%d of the %d rows of %s are gone at the source, which is more than max_deletes allows; nothing was changed", gone, rows, def.Name).
+			Fixf("if that is right, run millrace refresh for the table, or raise the limit")
 	}
 	return nil
 }
@@ -125,7 +136,8 @@ func (s *session) finishPoll(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			counts[d.Table.Name], next(d.Table.Name).Hashes = sum, d.Generation
+			record := next(d.Table.Name)
+			counts[d.Table.Name], record.Hashes, record.Rows = sum, d.Generation, d.Rows-d.Deletes+d.Inserts
 		}
 		for name, cursor := range r.cursors {
 			next(name).Cursor = cursor

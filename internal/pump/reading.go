@@ -3,6 +3,7 @@ package pump
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math/big"
@@ -130,6 +131,11 @@ func (r reading) value(ctx context.Context, def *change.Table) (value string, er
 	return value, err
 }
 
+// number is value for a query of one column, which is called v.
+func (r reading) number(ctx context.Context, query string) (string, error) {
+	return r.value(ctx, &change.Table{Name: r.def.Name, Query: query, Fingerprint: r.def.Fingerprint, Columns: []change.Column{{Name: "v", Type: change.Type{Kind: change.Int, Size: 8}, Native: "bigint"}}})
+}
+
 // checkKey fails unless a key that the user gave identifies every row.
 func (r reading) checkKey(ctx context.Context) error {
 	if rulingOf(r.def).Key == nil {
@@ -160,23 +166,27 @@ func (r reading) advance(ctx context.Context, since string) (cursor, condition s
 	switch p := rulingOf(r.def).Polling; p.Method {
 	case Xmin:
 		horizon, _ := r.source.(connector.Versioned).Writers(0, 0)
-		cursor, err = r.value(ctx, &change.Table{Name: r.def.Name, Query: horizon, Columns: []change.Column{{Name: "v"}}})
+		cursor, err = r.number(ctx, horizon)
 		now, _ := strconv.ParseUint(cursor, 10, 64)
-		if was, unknown := strconv.ParseUint(since, 10, 64); unknown == nil {
+		// A partition that is attached brings rows of old transactions.
+		storage := fmt.Sprintf(" %x", sha256.Sum256(r.snap.Table(r.def.Name).Fingerprint))
+		if was, unknown := strconv.ParseUint(strings.TrimSuffix(since, storage), 10, 64); unknown == nil {
 			_, condition = r.source.(connector.Versioned).Writers(was, now)
 		}
+		cursor += storage
 	case Cursor:
 		cols := r.def.Places([]string{p.Cursor})
 		c, name := r.def.Columns[cols[0]], r.list("", cols)
-		cursor, err = r.value(ctx, r.over(cols, fmt.Sprintf("SELECT %s%s WHERE %[1]s IS NOT NULL ORDER BY %[1]s DESC LIMIT 1", name, r.from())))
 		// One row dated far ahead must not hide all changes until then.
-		if today := time.Now().UTC().Format(time.DateTime); c.Type.Kind != change.Int && c.Type.Kind != change.Decimal && c.Type.Kind != change.Float && cursor > today {
-			if cursor = today; c.Type.Kind == change.Date {
-				cursor = today[:len(time.DateOnly)]
-			}
+		past, literal := "IS NOT NULL", r.source.(connector.Querier).Literal
+		if now := time.Now().UTC(); c.Type.Kind == change.Date {
+			past = "<= " + literal(c, now.Format(time.DateOnly))
+		} else if c.Type.Kind == change.Timestamp || c.Type.Kind == change.TimestampTZ {
+			past = "<= " + literal(c, now.Format(time.DateTime))
 		}
+		cursor, err = r.value(ctx, r.over(cols, fmt.Sprintf("SELECT %s%s WHERE %[1]s %[3]s ORDER BY %[1]s DESC LIMIT 1", name, r.from(), past)))
 		if low, _ := lowered(c.Type.Kind, since, p.Overlap); low != "" {
-			condition = fmt.Sprintf("%s >= %s OR %[1]s IS NULL", name, r.source.(connector.Querier).Literal(c, low))
+			condition = fmt.Sprintf("%s >= %s OR %[1]s IS NULL", name, literal(c, low))
 		}
 	default:
 	}
@@ -185,9 +195,8 @@ func (r reading) advance(ctx context.Context, since string) (cursor, condition s
 
 // journal returns the scan of a table's change table.
 func (r reading) journal(ctx context.Context, p Polling) (poll.Scan, error) {
-	q, parts := r.source.(connector.Querier), strings.SplitN(strings.ReplaceAll(p.Changes, "{table}", r.def.Name.Table), ".", 2)
-	parts = append([]string{r.def.Name.Schema}, parts...)
-	changes := q.Relation(&change.Table{Name: change.Name{Schema: parts[len(parts)-2], Table: parts[len(parts)-1]}})
+	q := r.source.(connector.Querier)
+	changes := q.Relation(&change.Table{Name: p.changeTable(r.def.Name)})
 	// Without a limit, a server may drop the order of a subquery.
 	def, err := describeQuery(ctx, r.source, r.def.Name, fmt.Sprintf("SELECT %s, t.%s AS millrace_seq, t.%s AS millrace_op FROM %s AS t ORDER BY t.%[2]s LIMIT 4611686018427387904",
 		r.list("t.", r.def.All()), q.Ident(p.Sequence), q.Ident(p.Operation), changes))
@@ -214,7 +223,7 @@ func (r reading) record(ctx context.Context, scan poll.Scan, emit func(*change.B
 	p := rulingOf(r.def).Polling
 	if p.Method != Table {
 		generation, err = r.store.Record(r.def, scan, emit)
-		return generation, cursor, err
+		return generation, r.store.Seal(cursor), err
 	}
 	entries, err := r.journal(ctx, p)
 	if err == nil {
@@ -235,7 +244,7 @@ func (r reading) record(ctx context.Context, scan poll.Scan, emit func(*change.B
 func (r reading) diff(ctx context.Context, record *connector.Record) (d *poll.Delta, cursor string, err error) {
 	p, condition := rulingOf(r.def).Polling, ""
 	if err = r.checkKey(ctx); err == nil {
-		cursor, condition, err = r.advance(ctx, record.Cursor)
+		cursor, condition, err = r.advance(ctx, r.store.Unseal(record.Cursor))
 	}
 	if err != nil {
 		return nil, "", err
@@ -249,20 +258,36 @@ func (r reading) diff(ctx context.Context, record *connector.Record) (d *poll.De
 	}
 	if err = poll.ErrBroad; condition != "" {
 		keys := r.over(r.def.Key, "SELECT "+r.list("t.", r.def.Key)+r.from())
+		var rows int64
 		if p.Deletes != "" {
-			// A key may have come back since its deletion was noted.
-			keys.ID, keys.Query = 0, fmt.Sprintf("SELECT %s FROM (%s\n) AS d WHERE NOT EXISTS (SELECT 1%s WHERE (%s) = (%[1]s))",
-				r.list("d.", r.def.Key), strings.TrimRight(p.Deletes, "; \n\t"), r.from(), r.list("t.", r.def.Key))
+			count, err := r.number(ctx, "SELECT count(*) AS v"+r.from())
+			if err != nil {
+				return nil, "", err
+			}
+			rows, _ = strconv.ParseInt(count, 10, 64)
+			keys.ID, keys.Query = 0, r.deleted(p)
 		}
 		d, err = r.store.Narrow(r.def, record.Hashes, poll.Window{
 			Changed: r.scan(ctx, r.over(r.def.All(), "SELECT "+r.list("t.", r.def.All())+r.from()+" WHERE "+condition)),
-			Keys:    r.scan(ctx, keys), Gone: p.Deletes != "",
+			Keys:    r.scan(ctx, keys), Gone: p.Deletes != "", Rows: rows,
 		})
 	}
 	if errors.Is(err, poll.ErrBroad) {
 		d, err = r.store.Diff(r.def, record.Hashes, r.scan(ctx, r.def))
 	}
 	return d, cursor, err
+}
+
+// deleted is the query for the keys that are gone. A key may have come back since its deletion was noted.
+func (r reading) deleted(p Polling) string {
+	return fmt.Sprintf("SELECT %s FROM (%s\n) AS d WHERE NOT EXISTS (SELECT 1%s WHERE (%s) = (%[1]s))",
+		r.list("d.", r.def.Key), strings.TrimRight(p.Deletes, "; \n\t"), r.from(), r.list("t.", r.def.Key))
+}
+
+// changeTable names the change table of a table.
+func (p Polling) changeTable(of change.Name) change.Name {
+	parts := append([]string{of.Schema}, strings.SplitN(strings.ReplaceAll(p.Changes, "{table}", of.Table), ".", 2)...)
+	return change.Name{Schema: parts[len(parts)-2], Table: parts[len(parts)-1]}
 }
 
 // stored lists the tables that are in the source's catalog.

@@ -217,6 +217,45 @@ func (s *session) reshape(r *connector.Record, now *change.Table) (*decision, er
 	return d, nil
 }
 
+// exposes guards against a new table that is a shaped one under another name, as after a rename or for a backup.
+func (s *session) exposes(def *change.Table) *connector.Problem {
+	hides := func(def *change.Table) (rule shape.Rule) {
+		if r := rulingOf(def).Shape; r != nil {
+			rule = shape.Rule{Where: r.Where, Include: r.Include, Exclude: r.Exclude, Mask: r.Mask}
+		}
+		return rule
+	}
+	if s.records[def.Name] != nil || s.rulesFor(def).Pattern != "" {
+		return nil
+	}
+	for _, r := range s.records {
+		if r.Table.Rule == nil || slices.ContainsFunc(r.Table.Columns, func(c change.Column) bool { return def.Column(c.Name) < 0 }) {
+			continue
+		} else if was := hides(r.Table); !reflect.ValueOf(was).IsZero() && !reflect.DeepEqual(was, hides(def)) {
+			return connector.Problemf(connector.Config, "the new table %s has the columns of %s, but not its masks and filters", def.Name, r.Table.Name).In(def.Name).
+				Fixf("list it by its name under tables, with the rules that it needs, or exclude it")
+		}
+	}
+	return nil
+}
+
+// withoutChangeTables leaves out the tables that only serve the capture of others, unless they are asked for by name.
+func (s *session) withoutChangeTables(names []change.Name) []change.Name {
+	if !slices.ContainsFunc(s.Rules, func(r Rule) bool { return r.Polling.Changes != "" }) {
+		return names
+	}
+	rules := func(name change.Name) Rule {
+		return s.rulesFor(&change.Table{Name: name, DefaultSchema: name.Schema == s.source.DefaultSchema()})
+	}
+	serves := map[change.Name]bool{}
+	for _, name := range names {
+		if p := rules(name).Polling; p.Method == Table {
+			serves[p.changeTable(name)] = true
+		}
+	}
+	return slices.DeleteFunc(names, func(name change.Name) bool { return serves[name] && rules(name).Pattern == "" })
+}
+
 // tables lists the source's tables, the views that are asked for by name, and the queries.
 func (s *session) tables(ctx context.Context) ([]change.Name, error) {
 	names, err := s.source.Tables(ctx)
@@ -249,7 +288,7 @@ func (s *session) tables(ctx context.Context) ([]change.Name, error) {
 			}
 		}
 	}
-	return slices.AppendSeq(slices.DeleteFunc(names, func(n change.Name) bool { return s.queries[n] != "" }), maps.Keys(s.queries)), nil
+	return slices.AppendSeq(slices.DeleteFunc(s.withoutChangeTables(names), func(n change.Name) bool { return s.queries[n] != "" }), maps.Keys(s.queries)), nil
 }
 
 func describeQuery(ctx context.Context, source connector.Source, name change.Name, query string) (*change.Table, error) {
