@@ -81,10 +81,12 @@ func (b *bench) far(db *testenv.DB) string {
 	return proxy.Route(db.URL)
 }
 
+func (b *bench) command(from, to string, args ...string) *exec.Cmd {
+	return exec.Command(b.binary(), append(args, from, to, "--state", b.dir)...)
+}
+
 func (b *bench) millrace(from, to string, target *testenv.DB, flags ...string) replica {
-	command := func(args ...string) *exec.Cmd {
-		return exec.Command(b.binary(), append(args, from, to, "--state", b.dir)...)
-	}
+	command := func(args ...string) *exec.Cmd { return b.command(from, to, args...) }
 	b.Cleanup(func() { _ = command("drop").Run() })
 	return replica{
 		target: target,

@@ -36,6 +36,9 @@ var workloads = []struct {
 	{"tables", manyTables},
 	{"idle", idle},
 	{"hash", hashing},
+	{"compare", func(b *bench) { comparing(b, 0) }},
+	{"compare-10", func(b *bench) { comparing(b, 10) }},
+	{"cutover", cutover},
 	{"mysql-copy", mysqlCopy},
 	{"mysql-small", mysqlSmall},
 }

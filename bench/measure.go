@@ -94,10 +94,12 @@ func (b *bench) timed(work func() sample) sample {
 	return s
 }
 
-// watch starts a command. The function that it returns waits for its end.
-func (b *bench) watch(c *exec.Cmd) (wait func() sample) {
+// watch starts a command. The function that it returns waits for its end, with status 0 unless another is given.
+func (b *bench) watch(c *exec.Cmd, status ...int) (wait func() sample) {
 	var out bytes.Buffer
-	c.Stdout, c.Stderr = &out, &out
+	if c.Stderr = &out; c.Stdout == nil {
+		c.Stdout = &out
+	}
 	b.must(c.Start())
 	b.Cleanup(func() { _ = c.Process.Kill() })
 	exited, measured := make(chan error), make(chan int64)
@@ -119,7 +121,7 @@ func (b *bench) watch(c *exec.Cmd) (wait func() sample) {
 	}()
 	return func() sample {
 		peak := <-measured
-		if err != nil {
+		if c.ProcessState.ExitCode() != append(status, 0)[0] {
 			b.Fatalf("%v\n%s", err, &out)
 		}
 		return sample{own: (c.ProcessState.UserTime() + c.ProcessState.SystemTime()).Seconds(), megabytes: float64(peak) / 1e6}

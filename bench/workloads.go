@@ -52,11 +52,15 @@ func (b *bench) copies(source *testenv.DB, contenders []contender) {
 	}
 }
 
-func firstCopy(b *bench) {
+func (b *bench) fourMillionRows() *testenv.DB {
 	source := b.database()
 	b.accounts(source, scaled(30))
 	source.Exec(createEvents + fmt.Sprintf(insertEvents, scaled(1_000_000)))
-	b.copies(source, entered(millrace, pgcopydb, pgDump, toDuckDB))
+	return source
+}
+
+func firstCopy(b *bench) {
+	b.copies(b.fourMillionRows(), entered(millrace, pgcopydb, pgDump, toDuckDB))
 }
 
 func manyTables(b *bench) {

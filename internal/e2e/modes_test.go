@@ -109,6 +109,13 @@ func TestFivetranColumns(t *testing.T) {
 	p.target.Want(`SELECT count(*), count(DISTINCT (id, _fivetran_start)), count(_fivetran_synced), bool_and(_fivetran_end >= _fivetran_start AND
 		_fivetran_end = coalesce(next - interval '1 ms', '9999-12-31 23:59:59.999+00') AND _fivetran_active = (next IS NULL))
 		FROM (SELECT *, lead(_fivetran_start) OVER (PARTITION BY id ORDER BY _seq) AS next FROM t) AS versions`, "7|7|7|t")
+
+	// A busy row runs ahead of the clock, and takes no other table along.
+	p.source.Exec("CREATE TABLE calm (id int PRIMARY KEY); DO 'BEGIN FOR i IN 1..9000 LOOP UPDATE t SET v = i WHERE id = 1; END LOOP; END'")
+	p.run(sync)
+	p.source.Exec("INSERT INTO calm VALUES (1)")
+	p.run(sync)
+	p.target.Want("SELECT _fivetran_start < _fivetran_synced + interval '0.1 s' FROM calm", "t")
 }
 
 // Each update is one version, however often the sync is killed, and a dropped column keeps its past.
@@ -126,6 +133,7 @@ func TestHistoryUnderKills(t *testing.T) {
 				r.kill()
 			}
 			stop()
+			p.run("sync --mode history")
 			p.source.Exec("ALTER TABLE t DROP old; ALTER TABLE t ADD w int")
 			p.run("sync --mode history")
 			p.run("refresh")
@@ -218,6 +226,66 @@ func TestShapeChanges(t *testing.T) {
 	p.target.Want("TABLE shop.other", keyed("key", "secret2"))
 	p.source.Exec("CREATE TABLE t_backup AS TABLE t")
 	p.start("sync").exits(2, "public.t_backup has the columns of public.t, but not its masks")
+}
+
+// Each version has the large value that it had at the time, though the source has moved on.
+func TestLargeValuesInVersions(t *testing.T) {
+	eachEngine(t, func(t *testing.T, engine string) {
+		t.Parallel()
+		for rule, want := range map[string]string{
+			"history}\ntables: [{name: t, where: v != 3, compute: {size: len(big)}}]": "1|1|11 1|10|11 1|11|ne 2|2|22 2|20|22 3|30|33 4|30|33",
+			"append}": "1|1|11 1|10|11 1|11|ne 2|2|22 2|20|22 3|3|33 3|30|33 4|30|33",
+		} {
+			t.Run(rule[:6], func(t *testing.T) {
+				p := shared(t, engine, toasted)
+				p.configure("integrate: {mode: " + rule)
+				p.run("sync")
+				p.source.Script("UPDATE t SET v = 10 * v; UPDATE t SET v = 11, big = 'new' WHERE id = 1; DELETE FROM t WHERE id = 2")
+				p.run("sync")
+				p.source.Script("UPDATE t SET id = 4 WHERE id = 3")
+				p.run("sync")
+				p.target.Want("SELECT id, v, substr(big, 1, 2) FROM t WHERE v IS NOT NULL ORDER BY id, _seq", want)
+				p.finds("compare", "")
+			})
+		}
+	}, "mariadb")
+}
+
+func TestRulesOutlastRenames(t *testing.T) {
+	p := shared(t, "postgres", "CREATE TABLE t (id int PRIMARY KEY, mail text, card text, k int, j int, l char(3)); INSERT INTO t VALUES (1, 'A', 'c', 1, 0, 'FR'), (2, 'B', 'c', 0, 1, 'FR')")
+	p.configure("tables: [{name: '*', mask: {mial: hash}}]")
+	p.start("sync").exits(2, `no table in * has a column "mial"`)
+	const tables = "mask_key: key\ntables: [{name: '*', exclude: %s}, {name: t, where: k == 1 && l == 'FR', compute: {low: lower(mail)}, mask: {low: hash%s}}]"
+	p.configure(fmt.Sprintf(tables, "card", ""))
+	p.run("sync")
+	p.target.Want("SELECT id, low FROM t", "1|"+keyed("key", "a"))
+	p.source.Exec("ALTER TABLE t RENAME k TO x; ALTER TABLE t RENAME j TO k")
+	p.run("sync")
+	p.target.Want("SELECT id FROM t", "2")
+	p.source.Exec("ALTER TABLE t RENAME card TO number; UPDATE t SET number = 'secret'")
+	p.start("sync").exits(2, "card of public.t, which a rule hides, seems to be called number")
+	p.start("refresh").exits(2, "which a rule hides")
+	p.configure(fmt.Sprintf(tables, "number", ", id: hash"))
+	p.run("sync")
+	p.target.Want("SELECT id FROM t", keyed("key", "2"))
+}
+
+func TestSoftDeleteKeepsKeysAndSecretsApart(t *testing.T) {
+	p := shared(t, "mariadb", "CREATE TABLE t (k varchar(9) PRIMARY KEY, card text); INSERT INTO t VALUES ('a', 'secret')")
+	p.target.Exec("CREATE TABLE t (k VARCHAR(9) COLLATE utf8mb4_general_ci PRIMARY KEY, card TEXT, _deleted BOOLEAN, _synced DATETIME(6))")
+	p.run("sync --mode soft-delete")
+	p.source.Exec("UPDATE t SET k = 'A'")
+	p.run("sync --mode soft-delete")
+	p.target.Want("SELECT k, _deleted FROM t", "A|0")
+	p.source.Exec("INSERT INTO t VALUES ('a', 'other')")
+	p.start("sync --mode soft-delete").exits(3, "Duplicate entry")
+
+	p = newPair(t, p.source, testenv.New(t, "postgres"))
+	for _, rule := range []string{"t", "{name: t, exclude: card}"} {
+		p.configure("integrate: {mode: soft-delete}\ntables: [" + rule + "]")
+		p.run("sync")
+	}
+	p.target.Want("SELECT count(*) FROM t WHERE t::text ~ 'secret'", "0")
 }
 
 func keyed(key, text string) string {

@@ -103,6 +103,7 @@ func (s *session) vet(ctx context.Context, decisions []*decision, all bool) (pro
 			return nil, err
 		}
 	}
+	problems = s.idleRules(records, copied)
 	var defs, logged []*change.Table
 	for _, r := range records {
 		name := r.Table.Name

@@ -1,6 +1,7 @@
 package pump
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -213,8 +214,29 @@ func (s *session) reshape(r *connector.Record, now *change.Table) (*decision, er
 	} else if site, seen := s.sites[now.Name]; (was.Mode != is.Mode || was.Fivetran != is.Fivetran) && (site.Exists || !seen) {
 		return nil, connector.Problemf(connector.Config, "the target's table for %s is kept in the mode %s", now.Name, cmp.Or(was.Mode, "mirror")).
 			Fixf("give the same mode and system columns as before; or drop or rename that table, to start anew")
+	} else if is.Mode != "" && len(is.Mask) > 0 && !reflect.DeepEqual(was.Mask, is.Mask) {
+		s.warn("the past and deleted rows of " + now.Name.String() + " keep the values that they had before its masks changed. Delete them in the target if they must go")
 	}
 	return d, nil
+}
+
+// idleRules finds columns that a new rule with wildcards names, and none of its tables has.
+func (s *session) idleRules(records []*connector.Record, copied map[change.Name]bool) (problems []*connector.Problem) {
+	for i, rule := range s.Rules {
+		for _, column := range rule.Shape.Columns() {
+			fresh, found := false, exact(rule.Pattern) || s.keep
+			for _, r := range records {
+				if name := r.Table.Name; !found && s.patterns[i].matches(name, s.source.DefaultSchema()) {
+					was := s.records[name]
+					fresh, found = fresh || copied[name] && (len(s.records) == 0 || was != nil && !bytes.Equal(was.Table.Rule, r.Table.Rule)), r.Table.Column(column) >= 0
+				}
+			}
+			if fresh && !found {
+				problems = append(problems, connector.Problemf(connector.Config, "no table in %s has a column %q", rule.Pattern, column).Fixf("name it as the source does, or take it out of the rule"))
+			}
+		}
+	}
+	return problems
 }
 
 // exposes guards against a new table that is a shaped one under another name, as after a rename or for a backup.

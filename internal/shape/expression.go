@@ -1,8 +1,10 @@
 package shape
 
 import (
+	"bytes"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -112,8 +114,10 @@ func (p *nullable) Visit(node *ast.Node) {
 	case *ast.SliceNode:
 		operands = []*ast.Node{&n.Node}
 	case *ast.BuiltinNode:
-		if len(n.Arguments) > 0 && n.Name != "type" {
-			operands = []*ast.Node{&n.Arguments[0]}
+		for i, argument := range n.Arguments {
+			if _, closure := argument.(*ast.PredicateNode); !closure && n.Name != "type" {
+				operands = append(operands, &n.Arguments[i])
+			}
 		}
 	case *ast.CallNode:
 		if method, ok := n.Callee.(*ast.MemberNode); ok {
@@ -157,6 +161,9 @@ func (e *expression) run(b *change.Batch, row int) (any, error) {
 	for _, col := range e.cols {
 		c := b.Table.Columns[col]
 		_, v := b.Cell(row, col)
+		if v != nil && padded.MatchString(c.Native) {
+			v = v[:len(bytes.TrimRight(v, " "))]
+		}
 		value, err := valueOf(c.Type.Kind, v)
 		if env[c.Name] = value; err != nil {
 			return nil, fmt.Errorf("its column %s has a value that expressions cannot hold", c.Name)
@@ -168,6 +175,9 @@ func (e *expression) run(b *change.Batch, row int) (any, error) {
 	}
 	return result, nil
 }
+
+// padded matches the types whose spaces at the end do not count.
+var padded = regexp.MustCompile(`^(character(\(|$)|bpchar)`)
 
 func valueOf(kind change.Kind, v []byte) (any, error) {
 	if v == nil {

@@ -83,10 +83,11 @@ func (s *Shape) Rows(ctx context.Context, b *change.Batch, fetch Fetch) (_ *chan
 		same := *b
 		same.Table = s.Def
 		return &same, nil
-	} else if b, err = s.complete(ctx, b, fetch); err != nil {
+	}
+	w := &writer{Shape: s, sent: b, to: &change.Batch{Table: s.Def}, cell: []byte{}}
+	if w.from, err = s.complete(ctx, b, fetch); err != nil {
 		return nil, err
 	}
-	w := &writer{Shape: s, from: b, to: &change.Batch{Table: s.Def}, needs: s.needs(), cell: []byte{}}
 	keyless := len(s.Def.Key) == 0
 	for row := 0; row < b.Len() && w.err == nil; row++ {
 		switch op := b.Rows[row].Op; {
@@ -100,18 +101,19 @@ func (s *Shape) Rows(ctx context.Context, b *change.Batch, fetch Fetch) (_ *chan
 			// With a key, the old row's cells may be too few to tell whether it passed.
 			was, is := !keyless || w.passes(row), w.passes(row+1)
 			if was && is {
-				w.add(row, change.Before)
-				w.add(row+1, change.Update)
+				w.update(row, row+1)
 			} else if was {
 				w.add(row, change.Delete)
 			} else if is {
 				w.add(row+1, change.Insert)
 			}
 			row++
-		case op == change.Delete && !keyless || w.passes(row):
-			w.add(row, op)
+		case op == change.Update && w.passes(row):
+			w.update(row, row)
 		case op == change.Update:
 			w.add(row, change.Delete)
+		case op == change.Delete && !keyless || w.passes(row):
+			w.add(row, op)
 		}
 	}
 	return w.to, w.err
@@ -120,10 +122,10 @@ func (s *Shape) Rows(ctx context.Context, b *change.Batch, fetch Fetch) (_ *chan
 // writer shapes rows. After an error its results mean nothing.
 type writer struct {
 	*Shape
-	from, to *change.Batch
-	needs    []int
-	cell     []byte
-	err      error
+	// from is sent with the cells that were fetched.
+	sent, from, to *change.Batch
+	cell           []byte
+	err            error
 }
 
 func (w *writer) run(e *expression, row int) any {
@@ -134,40 +136,106 @@ func (w *writer) run(e *expression, row int) any {
 	return value
 }
 
-// passes is false for a row that still lacks cells, as the source no longer has it.
+// unsent counts the cells of a row that a batch lacks, among some columns.
+func unsent(b *change.Batch, row int, cols []int) (n int) {
+	for _, col := range cols {
+		if absent(b, row, col) {
+			n++
+		}
+	}
+	return n
+}
+
+// untouched reports whether an update has changed nothing that an expression reads.
+func (w *writer) untouched(e *expression, row int) bool {
+	return e != nil && len(e.cols) > 0 && unsent(w.sent, row, e.cols) == len(e.cols)
+}
+
+// passes is also true for a row that stays on its side of the filter, which only the target knows.
+// It is false for one that still lacks cells, as the source no longer has it.
 func (w *writer) passes(row int) bool {
-	return w.where == nil || !slices.ContainsFunc(w.needs, func(col int) bool { return absent(w.from, row, col) }) && w.run(w.where, row) == true
+	return w.where == nil || w.untouched(w.where, row) || unsent(w.from, row, w.where.cols) == 0 && w.run(w.where, row) == true
+}
+
+// update adds an update whose old key is in the row old.
+//
+// Cells that it lacks are best taken from the target's row, as the source may have moved on. But there may be
+// no such row, so the fetched ones go along, in the Before row.
+func (w *writer) update(old, row int) {
+	lacks := slices.ContainsFunc(w.outputs, func(out output) bool { return w.lacks(w.sent, out, row) })
+	if lacks && (w.where != nil || w.Def.Mode() == change.Append) && !w.untouched(w.where, row) {
+		for i := range w.outputs {
+			if slices.Contains(w.Def.Key, i) {
+				w.addCell(w.from, i, old)
+			} else {
+				w.addCell(w.from, i, row)
+			}
+		}
+		w.end(old, change.Before)
+	} else if old != row {
+		w.add(old, change.Before)
+	}
+	for i := range w.outputs {
+		w.addCell(w.sent, i, row)
+	}
+	w.end(row, change.Update)
 }
 
 func (w *writer) add(row int, op change.Op) {
 	// Of a row that goes, only its key is the target's business.
-	keyOnly := (op == change.Delete || op == change.Before) && len(w.Def.Key) > 0
-	for i, out := range w.outputs {
-		var v []byte
-		switch lacks := func(col int) bool { return absent(w.from, row, col) }; {
-		case keyOnly && !slices.Contains(w.Def.Key, i), out.expr == nil && lacks(out.col), out.expr != nil && slices.ContainsFunc(out.expr.cols, lacks):
+	keyOnly := op != change.Insert && len(w.Def.Key) > 0
+	for i := range w.outputs {
+		if keyOnly && !slices.Contains(w.Def.Key, i) {
 			w.to.Add(change.Absent, nil)
-			continue
-		case out.expr != nil:
-			v = spell(w.cell[:0], w.run(out.expr, row))
-		case out.mask == nil:
-			w.to.AddFrom(w.from, row, out.col)
-			continue
-		case out.mask.Constant != nil:
-			v = append(w.cell[:0], *out.mask.Constant...)
-		case out.mask.Hash:
-			if _, v = w.from.Cell(row, out.col); v != nil {
-				v = hash(w.cell[:0], w.key, v)
-			}
-		}
-		if v == nil {
-			w.to.Add(change.Null, nil)
 		} else {
-			w.cell = v
-			w.to.Add(change.Value, v)
+			w.addCell(w.from, i, row)
 		}
 	}
+	w.end(row, op)
+}
+
+func (w *writer) end(row int, op change.Op) {
 	r := w.from.Rows[row]
 	r.Op = op
 	w.to.End(r)
+}
+
+// lacks reports whether an output is absent in a row of sent or from.
+func (w *writer) lacks(b *change.Batch, out output, row int) bool {
+	if out.expr == nil {
+		return absent(b, row, out.col)
+	}
+	return unsent(w.from, row, out.expr.cols) > 0 || b == w.sent && w.untouched(out.expr, row)
+}
+
+func (w *writer) addCell(b *change.Batch, i, row int) {
+	var v []byte
+	out := w.outputs[i]
+	switch {
+	case w.lacks(b, out, row):
+		w.to.Add(change.Absent, nil)
+		return
+	case out.expr != nil:
+		v = spell(w.cell[:0], w.run(out.expr, row))
+	case out.mask == nil:
+		w.to.AddFrom(b, row, out.col)
+		return
+	default:
+		_, v = b.Cell(row, out.col)
+	}
+	switch {
+	case out.mask == nil:
+	case out.mask.Constant != nil:
+		v = append(w.cell[:0], *out.mask.Constant...)
+	case out.mask.Hash && v != nil:
+		v = hash(w.cell[:0], w.key, v)
+	default:
+		v = nil
+	}
+	if v == nil {
+		w.to.Add(change.Null, nil)
+	} else {
+		w.cell = v
+		w.to.Add(change.Value, v)
+	}
 }

@@ -4,6 +4,7 @@
 package shape
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -141,7 +142,11 @@ func New(t *change.Table, r Rule, key []byte) (*Shape, error) {
 		if err != nil {
 			return nil, bad("the expression of %s: %v", name, err)
 		}
-		s.outputs, def.Columns = append(s.outputs, output{expr: e}), append(def.Columns, change.Column{Name: name, Type: e.gives, Mapped: true})
+		out, c := output{expr: e}, change.Column{Name: name, Type: e.gives, Mapped: true}
+		if mask, masked := r.Mask[name]; masked {
+			out.mask, c = &mask, s.masked(c, mask)
+		}
+		s.outputs, def.Columns = append(s.outputs, out), append(def.Columns, c)
 	}
 	for i := range def.Columns {
 		c := &def.Columns[i]
@@ -176,11 +181,46 @@ func (s *Shape) Origin(col int) int {
 	return -1
 }
 
+// shows reports whether a column of the source arrives as it is.
+func (s *Shape) shows(col int) bool {
+	return slices.ContainsFunc(s.outputs, func(out output) bool { return out == output{col: col} })
+}
+
+// exposedBy fails if the same rule, on a later definition, shows a column that it hid here.
+func (s *Shape) exposedBy(next *Shape) error {
+	if s == nil || next == nil || !bytes.Equal(s.origin.Rule, next.origin.Rule) {
+		return nil
+	}
+	was, now := s.origin, next.origin
+	for col, c := range was.Columns {
+		at := now.Counterpart(was, c)
+		// Without numbers, a rename looks like one column going and another coming.
+		if at < 0 && (c.ID == 0 || was.ID != now.ID) {
+			at = slices.IndexFunc(now.Columns, func(d change.Column) bool { return was.Column(d.Name) < 0 })
+		}
+		if at >= 0 && !s.shows(col) && next.shows(at) {
+			return connector.Problemf(connector.Config, "the column %s of %s, which a rule hides, seems to be called %s now", c.Name, now.Name, now.Columns[at].Name).In(now.Name).
+				Fixf("change the rule to say what becomes of %s", now.Columns[at].Name)
+		}
+	}
+	return nil
+}
+
+// reads lists the numbers of the columns that the expressions read.
+func (s *Shape) reads() (ids []int) {
+	for _, out := range append(slices.Clone(s.outputs), output{expr: s.where}) {
+		for i := 0; out.expr != nil && i < len(out.expr.cols); i++ {
+			ids = append(ids, s.origin.Columns[out.expr.cols[i]].ID)
+		}
+	}
+	return ids
+}
+
 // Filters reports whether some rows may be left out.
 func (s *Shape) Filters() bool { return s.where != nil }
 
 func (s *Shape) masked(c change.Column, mask Mask) change.Column {
-	hidden := change.Column{ID: c.ID, Name: c.Name, Type: change.Type{Kind: change.Text}, Mapped: true, Fill: mask.Constant}
+	hidden := change.Column{ID: c.ID, Name: c.Name, Type: change.Type{Kind: change.Text}, Mapped: true, Fill: mask.Constant, NotNull: c.NotNull && mask != Mask{}}
 	if mask.Hash {
 		if hidden.Type.Size = 2 * sha256.Size; c.Fill != nil {
 			hidden.Fill = new(string(hash(nil, s.key, []byte(*c.Fill))))

@@ -65,6 +65,11 @@ func (s *shaper) record(r *connector.Record) *connector.Record {
 	}
 	shaped := *r
 	shaped.Table, shaped.Built = s.def(r.Table), s.def(r.Built)
+	if r.Phase == connector.Copying {
+		was, _ := s.Shape(r.Built)
+		now, _ := s.Shape(r.Table)
+		s.err = cmp.Or(s.err, was.exposedBy(now))
+	}
 	return &shaped
 }
 
@@ -194,8 +199,14 @@ func (t *Target) Save(ctx context.Context, r *connector.Record) error {
 // Alter implements connector.Applier.
 func (t *Target) Alter(ctx context.Context, was *change.Table, next *connector.Record) error {
 	s := shaper{Target: t}
+	old, _ := t.Shape(was)
+	now, _ := t.Shape(next.Table)
 	if was, next = s.def(was), s.record(next); s.err != nil {
 		return s.err
+	} else if err := old.exposedBy(now); err != nil {
+		return err
+	} else if old != nil && now != nil && !slices.Equal(old.reads(), now.reads()) {
+		return connector.Problemf(connector.Stale, "its expressions now read other columns").In(was.Name)
 	}
 	return t.Target.Alter(ctx, was, next)
 }

@@ -189,6 +189,10 @@ func (t *Target) reindex(ctx context.Context, was, now *change.Table, refill boo
 func (t *Target) wouldLoseExtras(was, now *change.Table) error {
 	p := connector.Problemf(connector.Failed, "the key or a column type of %s changed, and the target's table has columns of its own, which refilling it would lose", now.Name).
 		Fixf("drop or rename %s in the target, and sync again", t.dialect.Place(now))
+	if now.Mode() != "" {
+		p = connector.Problemf(connector.Failed, "the key or a column type of %s changed, which its past rows in the mode %s cannot follow", now.Name, now.Mode()).
+			Fixf("rename %s in the target to keep them, and sync again", t.dialect.Place(now))
+	}
 	if at := slices.IndexFunc(now.Columns, func(c change.Column) bool { return t.retyped(was, now, c) }); at >= 0 && !rekeyed(was, now) {
 		p.Fix = t.retype(now, now.Columns[at], t.want(now, now.Columns[at]).Native)
 	}

@@ -46,11 +46,11 @@ func (t *Target) applyKept(ctx context.Context, batches []*change.Batch, care co
 		if err != nil {
 			return err
 		}
-		stretches[b] = &stretch{keeper: k, batch: b, last: map[string]int32{}, floor: t.clock.high}
+		stretches[b] = &stretch{keeper: k, batch: b, last: map[string]int32{}, floor: t.clock.floor(b.Table)}
 	}
 	for _, m := range interleave(batches) {
 		s := stretches[m.batch]
-		err := t.take(s, m)
+		err := t.take(ctx, s, m)
 		// One at a time, a refusal can be laid to its change.
 		if err == nil && (care != connector.Fast || len(t.queue) >= maxQueue) {
 			t.carryOut(s)
@@ -69,7 +69,7 @@ func (t *Target) applyKept(ctx context.Context, batches []*change.Batch, care co
 }
 
 // take adds a change to a stretch, or ends the stretch to carry the change out alone.
-func (t *Target) take(s *stretch, m move) error {
+func (t *Target) take(ctx context.Context, s *stretch, m move) error {
 	b, row, op := m.batch, m.row, m.op()
 	if r, p := s.misfit(b, []int32{row}); p != nil && op != change.Delete {
 		return t.blame(p, s.table, b, r)
@@ -77,6 +77,9 @@ func (t *Target) take(s *stretch, m move) error {
 	at, keyless := b.Rows[row].At, len(s.def.Key) == 0
 	absent := op == change.Update && slices.ContainsFunc(s.data, func(col int) bool { state, _ := b.Cell(int(row), col); return state == change.Absent })
 	switch mode := s.def.Mode(); {
+	case absent && !keyless:
+		t.carryOut(s)
+		return t.putPartial(ctx, s, m)
 	case mode == change.Append:
 		if op == change.Truncate && s.def.Shaped.Lenient {
 			t.carryOut(s)
@@ -86,10 +89,6 @@ func (t *Target) take(s *stretch, m move) error {
 		t.carryOut(s)
 		now := t.alone(s, at)
 		t.push(Stmt{SQL: s.endSQL(s.constants(s.ending(), "", now, now.at), "", s.current())}, step{table: s.table, want: -1})
-		return nil
-	case absent:
-		t.carryOut(s)
-		t.putPartial(s, m, t.alone(s, at))
 		return nil
 	case keyless && op != change.Insert:
 		t.carryOut(s)
@@ -115,9 +114,9 @@ func (t *Target) take(s *stretch, m move) error {
 func (t *Target) alone(s *stretch, at int64) stamp {
 	now := t.clock.tick(at)
 	if s.def.Shaped.Fivetran {
-		now = t.clock.after(now, s.floor)
+		now = t.clock.after(s.def, now, s.floor)
 	}
-	s.floor = t.clock.high
+	s.floor = t.clock.floor(s.def)
 	return now
 }
 
@@ -137,7 +136,7 @@ func (t *Target) add(s *stretch, d deed) {
 		s.last[string(s.key)] = int32(len(s.deeds))
 	}
 	if s.def.Shaped.Fivetran && s.def.Mode() == change.History {
-		d.stamp = t.clock.after(d.stamp, earlier)
+		d.stamp = t.clock.after(s.def, d.stamp, earlier)
 	}
 	s.deeds = append(s.deeds, d)
 }
@@ -222,7 +221,7 @@ func (t *Target) carryOut(s *stretch) {
 			return d, d.put && (d.next == 0 || soft && !all[d.next].put && all[d.next].next == 0)
 		}, s.overwrite, s.insertIf("NOT EXISTS", "TRUE"))
 	}
-	s.deeds, s.floor = s.deeds[:0], t.clock.high
+	s.deeds, s.floor = s.deeds[:0], t.clock.floor(s.def)
 	clear(s.last)
 }
 
@@ -238,8 +237,26 @@ func (k *keeper) endSQL(values []string, from, where string) string {
 func (k *keeper) end(many bool) *Template {
 	n := len(k.ending())
 	return k.template("end", many, func() []Param { return k.params(slices.Concat(k.ending(), k.def.Key), false) }, func(from string, exprs []string) string {
-		return k.endSQL(exprs[:n], from, k.match(k.def.Key, exprs[n:])+" AND "+k.current())
+		return k.endSQL(exprs[:n], from, k.match(k.def.Key, exprs[n:])+" AND "+k.current()+" AND "+k.spelled(exprs[n:]))
 	})
+}
+
+// spelled is the condition that row t has a key's very text, or is a deleted one. So of two keys
+// that the target takes for one, neither silently replaces the other.
+func (k *keeper) spelled(key []string) string {
+	var cols []int
+	var values []string
+	for i, col := range k.def.Key {
+		if k.def.Columns[col].Type.Kind == change.Text && k.to[col].Type.Kind == change.Text {
+			cols, values = append(cols, col), append(values, key[i])
+		}
+	}
+	if len(cols) == 0 {
+		return "TRUE"
+	} else if k.def.Mode() == change.SoftDelete {
+		return "(" + k.same(cols, k.cast(cols, values)) + " OR NOT (" + k.current() + "))"
+	}
+	return k.same(cols, k.cast(cols, values))
 }
 
 // endOne ends one of the current versions that have all of a row's values.
@@ -252,11 +269,17 @@ func (k *keeper) endOne() *Template {
 }
 
 func (k *keeper) overwrite(many bool) *Template {
-	cols := slices.DeleteFunc(slices.Clone(k.written), func(col int) bool { return slices.Contains(k.def.Key, col) })
+	// A deleted row may spell the key otherwise.
+	cols := slices.DeleteFunc(slices.Clone(k.written), func(col int) bool {
+		return slices.Contains(k.def.Key, col) && (k.traits.File || k.def.Columns[col].Type.Kind != change.Text)
+	})
 	if len(cols) == 0 {
 		cols = k.def.Key
 	}
-	return k.update(cols, false, many)
+	return k.template("overwrite", many, func() []Param { return k.params(slices.Concat(cols, k.def.Key), false) }, func(from string, exprs []string) string {
+		key := exprs[len(cols):]
+		return k.updateSQL(cols, exprs[:len(cols)], from, k.match(k.def.Key, key)+" AND "+k.spelled(key))
+	})
 }
 
 // insertIf inserts rows by whether their key has a row that meets a condition.
@@ -267,7 +290,7 @@ func (k *keeper) insertIf(exists, condition string) func(bool) *Template {
 			if from == "" && k.traits.MySQL != nil {
 				from = "DUAL"
 			}
-			return k.insertSQL(exprs[:n], from, exists+" (SELECT 1 FROM "+k.quoted+" AS t WHERE "+k.match(k.def.Key, exprs[n:])+" AND "+condition+")")
+			return k.insertSQL(exprs[:n], from, exists+" (SELECT 1 FROM "+k.quoted+" AS t WHERE "+k.match(k.def.Key, exprs[n:])+" AND "+k.spelled(exprs[n:])+" AND "+condition+")")
 		})
 	}
 }
@@ -275,44 +298,4 @@ func (k *keeper) insertIf(exists, condition string) func(bool) *Template {
 // insertSQL inserts values for all written columns.
 func (k *keeper) insertSQL(values []string, from, where string) string {
 	return "INSERT" + k.traits.Strict + " INTO " + k.insert(true).Into + k.traits.Override + " SELECT " + strings.Join(values, ", ") + clause("FROM", from) + " WHERE " + where
-}
-
-// putPartial queues an update that lacks cells, which its row in the target has.
-func (t *Target) putPartial(s *stretch, m move, now stamp) {
-	old := m.row
-	if m.moved() {
-		old--
-	}
-	// The removal's row comes first, where a parameter finds it as the one before.
-	b := s.fill([]deed{{stamp: now, row: old}, {stamp: now, row: m.row, put: true}}, func(deed) int64 { return 0 })
-	present := slices.DeleteFunc(slices.Clone(s.written), func(col int) bool {
-		if col >= len(s.source.Columns) {
-			return false
-		}
-		state, _ := m.batch.Cell(int(m.row), col)
-		return state == change.Absent
-	})
-	push := func(template *Template, row int32, want int64) {
-		t.push(Stmt{Template: template, Batch: b, Rows: []int32{row}}, step{table: s.table, want: want})
-	}
-	history := s.def.Mode() == change.History
-	if !history && !m.moved() {
-		push(s.update(slices.DeleteFunc(present, func(col int) bool { return slices.Contains(s.def.Key, col) }), false, false), 1, 1)
-		return
-	} else if !history {
-		push(s.remove(false), 1, -1) // a deleted row that had the new key
-	}
-	params := append(s.params(present, false), s.params(s.def.Key, true)...)
-	_, exprs := t.dialect.Input(params, false)
-	values := s.names("t.", s.written)
-	for i, col := range present {
-		values[slices.Index(s.written, col)] = exprs[i]
-	}
-	push(&Template{SQL: s.insertSQL(values, s.quoted+" AS t", s.match(s.def.Key, exprs[len(present):])+" AND "+s.current()), Params: params}, 1, 1)
-	end := *s.end(false)
-	if history {
-		_, exprs := t.dialect.Input(append(slices.Clone(end.Params), s.params(s.cols(roleSeq), false)...), false)
-		end.SQL, end.Params = end.SQL+" AND "+s.name("t.", roleSeq)+" < "+exprs[len(end.Params)], append(slices.Clone(end.Params), s.params(s.cols(roleSeq), false)...)
-	}
-	push(&end, 0, 1)
 }

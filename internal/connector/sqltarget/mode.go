@@ -3,6 +3,7 @@ package sqltarget
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"strconv"
 	"time"
@@ -176,8 +177,9 @@ func (k *keeper) ending() []int { return k.cols(roleDeleted, roleTo, roleActive,
 // in a row of the ranges table.
 type clock struct {
 	stamp
-	// high is the latest start of a version, which may run ahead.
-	high          int64
+	// high is the latest start of a version, which may run ahead, and leader stands for its table. rest is the latest in all others.
+	high, rest    int64
+	leader        uint32
 	loaded, moved bool
 }
 
@@ -189,7 +191,7 @@ func (t *Target) loadClock(ctx context.Context) error {
 	}
 	rows, err := t.query(ctx, "SELECT part FROM "+t.ranges+" WHERE sync = $1 AND source = $2", t.sync, clockRow)
 	if t.clock = (clock{loaded: err == nil}); len(rows) > 0 {
-		_, err = fmt.Sscan(rows[0][0], &t.clock.at, &t.clock.seq, &t.clock.high)
+		_, err = fmt.Sscan(rows[0][0], &t.clock.at, &t.clock.seq, &t.clock.high, &t.clock.rest, &t.clock.leader)
 	}
 	return err
 }
@@ -198,7 +200,7 @@ func (t *Target) saveClock() {
 	if t.clock.moved {
 		t.clock.moved = false
 		t.exec("DELETE FROM "+t.ranges+" WHERE sync = $1 AND source = $2", t.sync, clockRow)
-		t.exec("INSERT INTO "+t.ranges+" VALUES ($1, $2, $3, 0)", t.sync, clockRow, fmt.Sprint(t.clock.at, t.clock.seq, t.clock.high))
+		t.exec("INSERT INTO "+t.ranges+" VALUES ($1, $2, $3, 0)", t.sync, clockRow, fmt.Sprint(t.clock.at, t.clock.seq, t.clock.high, t.clock.rest, t.clock.leader))
 	}
 }
 
@@ -212,8 +214,25 @@ func (c *clock) tick(at int64) stamp {
 }
 
 // after moves a stamp past an earlier version of its row, as Fivetran's start is part of a key and counts in milliseconds.
-func (c *clock) after(s stamp, earlier int64) stamp {
+func (c *clock) after(def *change.Table, s stamp, earlier int64) stamp {
 	s.at = max(s.at/millisecond, earlier/millisecond+1) * millisecond
-	c.high = max(c.high, s.at)
+	switch table := tag(def); {
+	case table == c.leader:
+		c.high = max(c.high, s.at)
+	case s.at > c.high:
+		c.high, c.rest, c.leader = s.at, c.high, table
+	default:
+		c.rest = max(c.rest, s.at)
+	}
 	return s
 }
+
+// floor is a time that no version in a table begins after.
+func (c *clock) floor(def *change.Table) int64 {
+	if tag(def) == c.leader {
+		return c.high
+	}
+	return c.rest
+}
+
+func tag(def *change.Table) uint32 { return crc32.ChecksumIEEE([]byte(def.Name.String())) }

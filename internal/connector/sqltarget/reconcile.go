@@ -67,7 +67,7 @@ func (t *Target) reconcile(ctx context.Context, r *connector.Record) error {
 	}
 	had, _ := strconv.ParseInt(rows[0][1], 10, 64)
 	t.clock.seq = max(t.clock.seq, had)
-	now := t.alone(&stretch{keeper: k, floor: t.clock.high}, r.Taken)
+	now := t.alone(&stretch{keeper: k, floor: t.clock.floor(def)}, r.Taken)
 	run := func(sql string) error {
 		var count int64
 		t.push(Stmt{SQL: sql}, step{table: k.table, got: &count})
@@ -131,9 +131,10 @@ func (t *Target) reconcile(ctx context.Context, r *connector.Record) error {
 	return err
 }
 
-// dropClause takes a column that the source has lost out of use. A mode keeps its values, under a name that stays free.
+// dropClause takes a column that the source has lost out of use. A mode keeps its values, under a name that stays free,
+// unless it is a rule that leaves the column out.
 func dropClause(now *change.Table, c change.Column) string {
-	if now.Mode() == "" {
+	if now.Mode() == "" || now.Shaped.Origin.Counterpart(now, c) >= 0 {
 		return "DROP COLUMN " + Ident(c.Name)
 	}
 	return "RENAME COLUMN " + Ident(c.Name) + " TO " + Ident(strings.ToValidUTF8(c.Name[:min(len(c.Name), 40)], "")+"_dropped_"+Digest(rand.Text())[:6])

@@ -172,7 +172,7 @@ func (s *shared) vetNames(def *change.Table) []*connector.Problem {
 	var problems []*connector.Problem
 	report := func(format string, args ...any) {
 		problems = append(problems, connector.Problemf(connector.Config, "%s: "+format, append([]any{def.Name}, args...)...).
-			Fixf("rename it at the source, or leave the table out with --exclude"))
+			Fixf("rename it at the source or by a rule, or leave the table out with --exclude"))
 	}
 	if len(def.Columns) == 0 {
 		problems = append(problems, connector.Problemf(connector.Config, "%s has no columns", def.Name).Fixf("leave it out with --exclude"))
