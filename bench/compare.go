@@ -61,6 +61,8 @@ func cutover(b *bench) {
 			r := millrace.new(b, source)
 			r.sync()
 			_, stopSync := r.follow()
+			source.Exec(moveMarker)
+			b.awaitMarker(source, r.target)
 			load := b.source.Command("pgbench", "-n", "-c", "2", "-T", "3600", "-R", "500", source.URL)
 			b.must(load.Start())
 			b.Cleanup(func() { _ = load.Process.Kill() })

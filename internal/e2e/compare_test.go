@@ -88,6 +88,25 @@ func TestCompareFindsAndRepairs(t *testing.T) {
 	}, "mariadb")
 }
 
+// Two PostgreSQL servers hash their own rows, whatever their encodings.
+func TestChecksumsInPostgres(t *testing.T) {
+	t.Parallel()
+	source := testenv.New(t, "postgres")
+	source.Exec("CREATE DATABASE latin ENCODING LATIN1 LOCALE 'C' TEMPLATE template0")
+	p := newPair(t, source.Via(source.Server.URL("latin")), testenv.New(t, "postgres"))
+	p.source.Exec(`SET client_encoding = UTF8; CREATE TABLE t (k text PRIMARY KEY, a int, b int, c char(3), v varchar(3), u uuid, big int8, n numeric);
+		INSERT INTO t VALUES ('é', 0, NULL, 'é', '', NULL, 1, 1.0), ('ü', 1, 2, NULL, 'é', gen_random_uuid(), NULL, NULL)`)
+	p.run("sync")
+	p.finds("compare --quick", "")
+	for _, damage := range []string{
+		"a = b, b = a", "c = coalesce(c, '')", "v = v || ' '", "v = nullif(v, '')", "u = coalesce(u, '00000000-0000-0000-0000-000000000000')", "big = big << 32", "n = n * 1.0", "a = 1 - a",
+	} {
+		p.target.Exec("CREATE TEMP TABLE was AS TABLE t; UPDATE t SET " + damage)
+		p.finds("compare --quick", "t")
+		p.target.Exec("DELETE FROM t; INSERT INTO t TABLE was; DROP TABLE was")
+	}
+}
+
 func TestCompareWithoutASync(t *testing.T) {
 	t.Parallel()
 	for _, ends := range [][2]string{{"sqlite", "postgres"}, {"mysql", "mysql"}, {"postgres", "duckdb"}} {

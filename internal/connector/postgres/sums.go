@@ -10,31 +10,58 @@ import (
 	"github.com/millrace/millrace/internal/connector"
 )
 
-// hashOf spells a hash of some columns' binary form. The hashes of the types
-// themselves are not exact: they take 1.0 for 1.00, and json has none.
-func hashOf(t *change.Table, cols []int, seed int64) string {
-	terms := make([]string, len(cols))
+// mostChained bounds the depth of a hash's expression.
+const mostChained = 50
+
+// hashOf spells a hash of some columns, each step of which seeds the next. Most types' own hashes are
+// not exact: they take 1.0 for 1.00, fold 64 bits into 32, or do not exist. Those go by their binary form, which is slower.
+func (s *snapshot) hashOf(t *change.Table, cols []int, seed int64) string {
+	hash, rest := fmt.Sprintf("(%d)::int8", seed), []string{}
 	for i, col := range cols {
-		if terms[i] = selectList(t, cols[i:i+1]); !portableBinary.MatchString(t.Columns[col].Native) {
-			terms[i] = "ROW(" + terms[i] + ")::text"
+		name, native := selectList(t, cols[i:i+1]), t.Columns[col].Native
+		step := ""
+		switch base := modifier.ReplaceAllString(native, ""); {
+		case i >= mostChained:
+		case base == "integer" || base == "smallint":
+			step = "hashint4extended(coalesce(%s, 0), %s)"
+		case base == "uuid":
+			step = "uuid_hash_extended(coalesce(%s, '00000000-0000-0000-0000-000000000000'), %s)"
+		case base != "text" && base != "character varying" && base != "character":
+		case s.holder.pg.ParameterStatus("server_encoding") != "UTF8":
+			// This gives what the next two give in a server that stores UTF-8.
+			step = "hash_record_extended(ROW(textsend(coalesce(%s::text, ''))), %s)"
+		case base == "character":
+			step = `hashbpcharextended(coalesce(%s, '') COLLATE "C", %s)`
+		default:
+			step = `hashtextextended(coalesce(%s, '') COLLATE "C", %s)`
+		}
+		if step != "" {
+			hash = fmt.Sprintf(step, name, "("+name+" IS NULL)::int # "+hash)
+		} else if portableBinary.MatchString(native) {
+			rest = append(rest, name)
+		} else {
+			rest = append(rest, "ROW("+name+")::text")
 		}
 	}
-	return fmt.Sprintf("hash_record_extended(ROW(record_send(ROW(%s))), %d)", strings.Join(terms, ", "), seed)
+	if len(rest) == 0 {
+		return hash
+	}
+	return fmt.Sprintf("hash_record_extended(ROW(record_send(ROW(%s))), %s)", strings.Join(rest, ", "), hash)
 }
 
-func bucketOf(t *change.Table) string {
+func (s *snapshot) bucketOf(t *change.Table) string {
 	// Neighbours share a bucket, which keeps its sum in the processor's cache.
 	if key := t.Key; len(key) == 1 && t.Columns[key[0]].Type.Kind == change.Int {
 		return fmt.Sprintf("(coalesce(%s::int8 >> 6, 0) & %d)", selectList(t, key), connector.Buckets-1)
 	}
-	return fmt.Sprintf("(%s & %d)", hashOf(t, t.Identity(), 0), connector.Buckets-1)
+	return fmt.Sprintf("(%s & %d)", s.hashOf(t, t.Identity(), 0), connector.Buckets-1)
 }
 
 // Sums implements connector.Hasher.
 func (s *snapshot) Sums(ctx context.Context, t *change.Table, seed int64, sums *connector.Sums) error {
 	return s.read(ctx, t, func(c *conn, from string) error {
 		rows, err := c.run(ctx, fmt.Sprintf("SET LOCAL enable_sort = off; SELECT %s, count(*), sum(%s) %% 9223372036854775807 FROM %s AS t WHERE %s GROUP BY 1",
-			bucketOf(t), hashOf(t, t.All(), seed), from, t.Condition()))
+			s.bucketOf(t), s.hashOf(t, t.All(), seed), from, t.Condition()))
 		for _, row := range rows {
 			bucket, _ := strconv.Atoi(row[0])
 			count, _ := strconv.ParseInt(row[1], 10, 64)
@@ -47,5 +74,5 @@ func (s *snapshot) Sums(ctx context.Context, t *change.Table, seed int64, sums *
 
 // Within implements connector.Hasher.
 func (s *snapshot) Within(t *change.Table, buckets []uint32) string {
-	return bucketOf(t) + " = ANY ('" + oidArray(buckets) + "'::int8[])"
+	return s.bucketOf(t) + " = ANY ('" + oidArray(buckets) + "'::int8[])"
 }
