@@ -82,9 +82,9 @@ func outcome(proof *cutover.Proof, path string) []string {
 	list("Not carried over:", proof.NotCarried)
 	list("Still connected to the source:", proof.Connected)
 	if proof.Rehearsal {
-		return append(lines, "", fmt.Sprintf("The copy is right, and a cutover would advance %d counters. Nothing was changed.", len(proof.Counters)))
+		return append(lines, "", fmt.Sprintf("The copy is right, and a cutover would advance the counters (%d). Nothing was changed.", len(proof.Counters)))
 	}
-	lines = append(lines, "", fmt.Sprintf("Advanced %d counters. The pause took %.1f s, and the proof is in %s.", len(proof.Counters), proof.Pause, plain(path)), "Point the application at the target now.")
+	lines = append(lines, "", fmt.Sprintf("Advanced the counters (%d). The pause took %.1f s, and the proof is in %s.", len(proof.Counters), proof.Pause, plain(path)), "Point the application at the target now.")
 	if proof.Reverse != "" {
 		return append(lines, "To keep the old server current, run millrace sync --follow with the two locations swapped.")
 	}

@@ -10,8 +10,9 @@ import (
 // Mover is a Source that an application can be moved from or to.
 type Mover interface {
 	Log
-	// Tap streams the changes that the sync has not yet confirmed, or at least those from now on, beside the sync's own reader. It leaves nothing behind.
-	Tap(ctx context.Context, tables []Watch) (Stream, error)
+	// Tap streams the changes that the sync has not yet confirmed, or at least those from now on, beside the sync's own reader. It returns the
+	// mark at which it starts, and leaves nothing behind.
+	Tap(ctx context.Context, tables []Watch) (Stream, uint64, error)
 	// Sessions lists who is connected to the database, Millrace aside.
 	Sessions(ctx context.Context) ([]Session, error)
 	Counters(ctx context.Context) ([]Counter, error)

@@ -37,11 +37,11 @@ func startTap(ctx context.Context, source connector.Mover, audit *pump.Audit) (*
 	if err := audit.Track(); err != nil || len(watches) == 0 {
 		return nil, err
 	}
-	stream, err := source.Tap(ctx, watches)
+	stream, mark, err := source.Tap(ctx, watches)
 	if err != nil {
 		return nil, err
 	}
-	t := &tap{source: source, stream: stream, ended: make(chan struct{}), written: map[string]bool{}}
+	t := &tap{source: source, stream: stream, mark: mark, ended: make(chan struct{}), written: map[string]bool{}}
 	go func() {
 		defer close(t.ended)
 		t.err = t.read(audit)

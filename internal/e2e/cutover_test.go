@@ -101,6 +101,17 @@ func TestCutoverFromMySQL(t *testing.T) {
 	}
 }
 
+// The log of such a server does not move by itself.
+func TestCutoverOfAnIdleSource(t *testing.T) {
+	t.Parallel()
+	for _, server := range []*testenv.Server{testenv.Own(t, 0), testenv.OwnMySQL(t, "mariadb")} {
+		p := newPair(t, server.Database(t), testenv.New(t, server.Engine))
+		p.source.Exec(threeRows)
+		p.run("sync")
+		p.cutover("--quiet 0s").exits(0)
+	}
+}
+
 func TestCutoverGivesUp(t *testing.T) {
 	p := own(t, "CREATE TABLE t (id serial PRIMARY KEY, v text); INSERT INTO t (v) VALUES ('a'), ('b'); CREATE TABLE polled (n int)")
 	p.cutover("").exits(2, "run millrace sync first")

@@ -12,13 +12,14 @@ import (
 	"github.com/millrace/millrace/internal/connector"
 )
 
-func (s *source) Tap(ctx context.Context, tables []connector.Watch) (connector.Stream, error) {
+func (s *source) Tap(ctx context.Context, tables []connector.Watch) (connector.Stream, uint64, error) {
 	p, snap, err := s.Start(ctx, nil)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	snap.Close()
-	return s.Read(ctx, p, 0, tables)
+	stream, err := s.Read(ctx, p, 0, tables)
+	return stream, p.Mark, err
 }
 
 // Sessions counts a transaction of a connection without a database too, and a prepared one, as they may write to any.

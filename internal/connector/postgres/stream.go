@@ -59,10 +59,10 @@ func (s *source) Read(ctx context.Context, p change.Position, backlog uint64, ta
 }
 
 // Tap reads the sync's publication through a slot that goes with its connection.
-func (s *source) Tap(ctx context.Context, tables []connector.Watch) (connector.Stream, error) {
+func (s *source) Tap(ctx context.Context, tables []connector.Watch) (connector.Stream, uint64, error) {
 	c, err := s.connect(ctx, replicating)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	// Unlike a new slot, a copy does not wait for open transactions.
 	slot := s.spareName()
@@ -73,9 +73,10 @@ func (s *source) Tap(ctx context.Context, tables []connector.Watch) (connector.S
 	}
 	if err != nil {
 		c.Close()
-		return nil, err
+		return nil, 0, err
 	}
-	return s.stream(ctx, c, slot, p, 0, tables)
+	stream, err := s.stream(ctx, c, slot, p, 0, tables)
+	return stream, p.Mark, err
 }
 
 // stream takes over a connection.
