@@ -60,6 +60,9 @@ func (a *app) compare() *cobra.Command {
 // createPrivate makes a file that may hold users' values.
 func createPrivate(path, flag string) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if info, _ := os.Stat(path); err == nil && info != nil && info.Mode().IsRegular() {
+		err = file.Chmod(0o600) // it may have been there
+	}
 	if err != nil {
 		return nil, connector.Problemf(connector.Config, "%v", err).Fixf("give %s a file that can be written", flag)
 	}
@@ -73,7 +76,9 @@ func comparison(result *compare.Result) []string {
 		word := "differs"
 		if t.Equal && t.Repaired > 0 {
 			word = "repaired"
-		} else if t.Equal && t.Unsettled > 0 && t.Unsettled == t.Rows {
+		} else if t.Equal && t.Skipped {
+			word = "not compared"
+		} else if t.Equal && t.Unsettled > 0 && t.Unsettled >= t.Rows {
 			word = "unsettled"
 		} else if t.Equal {
 			word = "equal"
@@ -127,16 +132,19 @@ func sampleLines(s compare.Sample) (lines []string) {
 
 func verdict(result *compare.Result, asked pump.Comparison) string {
 	var repaired int64
+	skipped := false
 	for _, t := range result.Tables {
-		repaired += t.Repaired
+		repaired, skipped = repaired+t.Repaired, skipped || t.Skipped
 	}
 	switch unsettled := result.Unsettled(); {
 	case !result.Equal && asked.Quick:
 		return "The copy differs. Without --quick you see where."
 	case !result.Equal && asked.Repair:
-		return "The copy still differs after the repair. Compare again to see where."
+		return "Not all could be repaired. Compare again to see where."
 	case !result.Equal:
 		return "The copy differs. Add --repair to write the rows that do."
+	case skipped:
+		return "No difference is known, but not all tables could be compared."
 	case repaired > 0:
 		return fmt.Sprintf("Repaired %d rows. The copy is now right.", repaired)
 	case unsettled > 0:

@@ -25,7 +25,7 @@ func (a *app) cutover() *cobra.Command {
 			if back, err = f.complete(a, back, between(back)); err != nil {
 				return err
 			}
-			plan.Reverse = &back
+			back.Opposite, plan.Reverse = "", &back
 		}
 		if !plan.Rehearse {
 			path = cmp.Or(path, "cutover-"+job.Name+"-"+time.Now().Format("20060102-150405")+".json")
@@ -69,7 +69,7 @@ func (a *app) cutover() *cobra.Command {
 func outcome(proof *cutover.Proof, path string) []string {
 	lines := append(comparison(proof.Result), "")
 	if !proof.Equal {
-		return append(lines, "The copy differs, so the source is still the one to use. Run millrace compare --repair, then the cutover again.")
+		return append(lines, "The copy differs, so the source is still the one to use. Run millrace sync, or if that does not help compare --repair, then the cutover again.")
 	}
 	list := func(title string, items []string) {
 		if len(items) > 0 {
@@ -86,7 +86,7 @@ func outcome(proof *cutover.Proof, path string) []string {
 	}
 	lines = append(lines, "", fmt.Sprintf("Advanced the counters (%d). The pause took %.1f s, and the proof is in %s.", len(proof.Counters), proof.Pause, plain(path)), "Point the application at the target now.")
 	if proof.Reverse != "" {
-		return append(lines, "To keep the old server current, run millrace sync --follow with the two locations swapped.")
+		return append(lines, "To keep the old server current, run millrace sync --follow with the two locations swapped, and the same choice of tables.")
 	}
 	return append(lines, "Then remove the sync with millrace drop, or the source keeps its log for it.")
 }

@@ -211,12 +211,14 @@ func (f *flags) build(a *app, source, target string) (job pump.Job, err error) {
 
 func between(job pump.Job) string { return job.Source.Address() + "\n" + job.Target.Address() }
 
+func nameOf(identity string) string {
+	sum := sha256.Sum256([]byte(identity))
+	return hex.EncodeToString(sum[:6])
+}
+
 // complete adds what only flags say. Without a name, the job gets one made from an identity.
 func (f *flags) complete(a *app, job pump.Job, identity string) (pump.Job, error) {
-	if job.Name == "" {
-		sum := sha256.Sum256([]byte(identity))
-		job.Name = hex.EncodeToString(sum[:6])
-	}
+	job.Name, job.Opposite = cmp.Or(job.Name, nameOf(identity)), nameOf(between(pump.Job{Source: job.Target, Target: job.Source}))
 	switch {
 	case !validName.MatchString(job.Name):
 		return job, connector.Problemf(connector.Config, "--name takes up to 40 letters, digits, _ and -")

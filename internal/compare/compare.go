@@ -111,12 +111,15 @@ func (c *Comparer) whole(ctx context.Context, tables []*table) error {
 	return err
 }
 
+// quickPasses is how often two unequal counts have to come up before they count in a table that changes.
+const quickPasses = 5
+
 // quick judges tables by their sums. One that differs is summed again, and is
-// unsettled if either side has changed by then.
+// unsettled if either side has changed by then, unless their counts stay apart.
 func (c *Comparer) quick(ctx context.Context, tables []*table) (err error) {
 	before, live := map[*table][2]connector.Sum{}, c.Settle != nil
-	for again := false; len(tables) > 0; again = true {
-		if again {
+	for pass := 1; len(tables) > 0; pass++ {
+		if pass > 1 {
 			if live, err = c.Settle(ctx); err != nil {
 				return err
 			}
@@ -126,13 +129,15 @@ func (c *Comparer) quick(ctx context.Context, tables []*table) (err error) {
 			if _, err := c.sum(ctx, t, snaps); err != nil || t.totals[source] == t.totals[target] {
 				return err
 			}
-			switch more := t.totals[source].Rows - t.totals[target].Rows; {
-			case live && !again:
-				before[t], doubted = t.totals, append(doubted, t)
-			case live && before[t] != t.totals:
-				t.result.Unsettled = t.totals[source].Rows
-			default:
+			was, now := before[t], t.totals
+			more := now[source].Rows - now[target].Rows
+			switch apart := more != 0 && was[source].Rows == now[source].Rows && was[target].Rows == now[target].Rows; {
+			case !live || was == now || apart && pass == quickPasses:
 				t.result.Missing, t.result.Extra, t.result.Equal = max(more, 0), max(-more, 0), false
+			case pass == 1 || apart:
+				before[t], doubted = now, append(doubted, t)
+			default:
+				t.result.Unsettled = max(now[source].Rows, now[target].Rows)
 			}
 			return nil
 		})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
@@ -27,6 +28,8 @@ type doubt struct {
 type doubts struct {
 	keys map[*table]map[string]*doubt
 	size int
+	// moving means that some key was seen to change.
+	moving bool
 }
 
 func newDoubts() *doubts { return &doubts{keys: map[*table]map[string]*doubt{}} }
@@ -69,9 +72,12 @@ func (d *doubts) any(test func(*doubt) bool) bool {
 	return false
 }
 
-// A key differs once it has been calm for sureRounds. One that keeps changing is
-// given usualRounds, and one that may just have come to rest up to mostRounds.
-const sureRounds, usualRounds, mostRounds = 2, 3, 6
+// A key differs once it has been calm for fewRounds, or for manyRounds where those are
+// cheap or other keys change. One that keeps changing is given busyRounds.
+const (
+	fewRounds, manyRounds, busyRounds = 2, 8, 3
+	cheap                             = time.Second
+)
 
 // resolve looks at keys until each agrees, or is reported.
 //
@@ -79,9 +85,9 @@ const sureRounds, usualRounds, mostRounds = 2, 3, 6
 // If they still differ, the source may have changed meanwhile, so both are read once
 // more. Only a key that went back and forth in step with every look could deceive that.
 func (c *Comparer) resolve(ctx context.Context, d *doubts) (err error) {
-	live := true
+	live, sure, start := true, manyRounds, time.Now()
 	for round := 0; live && d.any(func(key *doubt) bool {
-		return round < usualRounds && key.calm < sureRounds || round < mostRounds && key.calm == 1
+		return key.calm < sure && (round < busyRounds || key.calm > 0 && round < busyRounds+manyRounds)
 	}); round++ {
 		for i, end := range []side{source, target, source, target} {
 			if i == 1 && len(d.keys) > 0 {
@@ -94,13 +100,16 @@ func (c *Comparer) resolve(ctx context.Context, d *doubts) (err error) {
 			}
 		}
 		d.any(func(key *doubt) bool { key.calm++; return false })
+		if !d.moving && round+1 >= fewRounds && time.Since(start) > cheap {
+			sure = fewRounds
+		}
 	}
 	for _, t := range c.tables {
 		for _, text := range slices.Sorted(maps.Keys(d.keys[t])) {
 			key := d.keys[t][text]
 			kind, rows := Different, key.seen[source].Rows-key.seen[target].Rows
 			switch {
-			case live && key.calm < sureRounds:
+			case live && key.calm < sure:
 				kind, rows = Unsettled, 1
 			case rows > 0:
 				kind = Missing
@@ -129,10 +138,14 @@ func (c *Comparer) relook(ctx context.Context, end side, d *doubts, looks int) e
 	})
 	for t, keys := range d.keys {
 		for text, key := range keys {
-			if looks > 1 && key.now != key.seen[end] {
+			changed := looks > 1 && key.now != key.seen[end]
+			if changed {
 				key.calm = -1
 			}
-			if key.seen[end], key.now = key.now, (connector.Sum{}); looks > 0 && key.seen[source] == key.seen[target] {
+			key.seen[end], key.now = key.now, connector.Sum{}
+			// Equal rows are counted, and a count can agree by being a lost row behind. It has to stand still around the target's.
+			agrees := looks > 0 && key.seen[source] == key.seen[target] && (len(t.canon.Key) > 0 || looks%4 == 2 && !changed)
+			if d.moving = d.moving || changed || agrees; agrees {
 				delete(keys, text)
 			}
 		}

@@ -54,6 +54,8 @@ type TableResult struct {
 	Different  int64  `json:"different"`
 	Unsettled  int64  `json:"unsettled"`
 	Repaired   int64  `json:"repaired,omitempty"`
+	// Skipped means that its rows could not be compared.
+	Skipped bool `json:"skipped,omitempty"`
 	// The checksums are keyed anew in each run.
 	Checksum       string   `json:"checksum"`
 	TargetChecksum string   `json:"target_checksum"`
@@ -92,7 +94,7 @@ const (
 
 func (c *Comparer) reset() {
 	for _, t := range c.tables {
-		t.result, t.sampled = &TableResult{Name: t.Def.Name.String(), Table: t.Def.Name, Equal: !t.broken, Structure: t.structure}, nil
+		t.result, t.sampled = &TableResult{Name: t.Def.Name.String(), Table: t.Def.Name, Equal: !t.broken, Skipped: t.canon == nil, Structure: t.structure}, nil
 		if t.spelled() {
 			t.result.Keys = &change.Batch{Table: t.Def}
 		}
@@ -177,6 +179,9 @@ func (c *Comparer) result(ctx context.Context) (*Result, error) {
 		}
 		for row := range keys.Rows {
 			r.Samples[row].Key, r.Samples[row].Label = values(keys, row, keys.Table.Identity()), keys.Describe(row)
+			for _, v := range r.Samples[row].Key {
+				shorten(v)
+			}
 		}
 		if keys.Len() > 0 && len(t.canon.Key) > 0 {
 			wanted[t] = t.sampled
@@ -204,7 +209,7 @@ func (c *Comparer) result(ctx context.Context) (*Result, error) {
 
 // contrast finds the columns to show, and cuts long values to where they part.
 func (s *Sample) contrast(def *change.Table) {
-	const before, most = 20, 200
+	const before = 20
 	for col, c := range def.Columns {
 		a, b, from := s.Source[c.Name], s.Target[c.Name], 0
 		differs := s.Source == nil || s.Target == nil || (a == nil) != (b == nil) || a != nil && *a != *b
@@ -218,9 +223,14 @@ func (s *Sample) contrast(def *change.Table) {
 			if v != nil && from > 2*before {
 				*v = "…" + strings.ToValidUTF8((*v)[from-before:], "")
 			}
-			if v != nil && len(*v) > most {
-				*v = strings.ToValidUTF8((*v)[:most], "") + "…"
-			}
+			shorten(v)
 		}
+	}
+}
+
+func shorten(v *string) {
+	const most = 200
+	if v != nil && len(*v) > most {
+		*v = strings.ToValidUTF8((*v)[:most], "") + "…"
 	}
 }

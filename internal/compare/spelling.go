@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"math"
+	"math/big"
+	"regexp"
 	"strconv"
 
 	"github.com/millrace/millrace/internal/change"
@@ -112,6 +114,8 @@ func (s spelling) add(to, from *change.Batch, row, col int, end side, buf []byte
 	return buf
 }
 
+var scientific = regexp.MustCompile(`^-?\d+(\.\d+)?[eE][-+]?\d{1,3}$`)
+
 // number spells a number without an exponent or needless zeros, and a boolean as 0 or 1.
 func (s spelling) number(dst, v []byte, kind change.Kind) []byte {
 	switch {
@@ -121,6 +125,10 @@ func (s spelling) number(dst, v []byte, kind change.Kind) []byte {
 		return append(dst, '1')
 	case kind == change.Bool:
 		return append(dst, '0')
+	case kind != change.Float && s.floats == 0 && bytes.ContainsAny(v, "eE") && scientific.Match(v):
+		exact, _ := new(big.Rat).SetString(string(v))
+		digits, _ := exact.FloatPrec()
+		v = []byte(exact.FloatString(digits))
 	case kind == change.Float || bytes.ContainsAny(v, "eE"):
 		f, err := strconv.ParseFloat(string(v), 64)
 		bits := 64

@@ -43,6 +43,7 @@ func TestSpellings(t *testing.T) {
 		{typed(change.Date, 0), stamp, "0044-03-15 BC", "0044-03-15 00:00:00 BC", "0044-03-15 00:00:00"},
 		{typed(change.Time, 0), typed(change.Duration, 0), "10:00:00", "10:00:00.000", "10:00:01"},
 		{text, jsonb, `{"b":1.0,"a":"x"}`, `{"a": "x", "b": 1}`, `{"a": "x", "b": "1"}`},
+		{text, jsonb, `1234567890123456789e0`, `1234567890123456789`, `1234567890123456788`},
 		{text, jsonb, `[12345678901234567890]`, `[ 12345678901234567890 ]`, `[12345678901234567891]`},
 	} {
 		if !agree(c.from, c.to, c.value, c.same) || agree(c.from, c.to, c.value, c.near) {

@@ -62,6 +62,8 @@ type State struct {
 	Exists   bool
 	Position change.Position
 	Records  map[change.Name]*Record
+	// Others names the target's syncs, if this is none of them.
+	Others []string
 }
 
 // Site is what a target finds at the place of a table.
@@ -171,6 +173,8 @@ type Target interface {
 	// outside a transaction; the next call takes the file back. It reports
 	// whether it let go of anything.
 	Rest() bool
+	// Wanted reports whether another process is known to wait for a Rest.
+	Wanted() bool
 	Close()
 }
 

@@ -20,6 +20,8 @@ type Counter struct {
 type counters struct {
 	// moves are in the target's terms.
 	moves []connector.Counter
+	// were are those that exist, as they stand.
+	were []connector.Counter
 	// left belong to columns that the target does not get.
 	left []connector.Counter
 }
@@ -69,7 +71,7 @@ func (c *cutover) counters(ctx context.Context) (plan counters, _ error) {
 			move.Next = there.Next // none goes back
 			fallthrough
 		default:
-			move.Name = there.Name
+			move.Name, plan.were = there.Name, append(plan.were, *there)
 		}
 		plan.moves = append(plan.moves, move)
 	}
@@ -91,7 +93,7 @@ func columnIn(t compare.Table, name string) string {
 	return ""
 }
 
-// advance brings the target's counters to where the source's are, or in a rehearsal only lists them.
+// advance brings the target's counters to where the source's are, or in a rehearsal only lists them. It also lists what is not carried over.
 func (c *cutover) advance(ctx context.Context) error {
 	plan, err := c.counters(ctx)
 	var unmade []connector.Counter
@@ -101,14 +103,14 @@ func (c *cutover) advance(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.proof.Counters, c.proof.NotCarried = c.proof.Counters[:0], c.proof.NotCarried[:0]
 	for _, counter := range slices.Concat(plan.left, unmade) {
-		c.proof.NotCarried = including(c.proof.NotCarried, "counter "+counter.String()+", which is at "+counter.Next.String())
+		c.proof.NotCarried = append(c.proof.NotCarried, "counter "+counter.String()+", which is at "+counter.Next.String())
 	}
-	c.proof.Counters = c.proof.Counters[:0]
 	for _, move := range plan.moves {
 		if !slices.Contains(unmade, move) {
 			c.proof.Counters = append(c.proof.Counters, Counter{move.String(), move.Next.String()})
 		}
 	}
-	return nil
+	return c.listLacking(ctx)
 }

@@ -3,10 +3,12 @@
 package cutover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/millrace/millrace/internal/change"
@@ -75,6 +77,8 @@ type cutover struct {
 	polled []change.Name
 	// written are the tables that were changed since the writers were last named.
 	written []string
+	// step says what is being waited for, unless that is the writers.
+	step string
 }
 
 // Run carries out a plan. The proof is valid with an error too. Until it is complete, nothing keeps the application from using the source.
@@ -94,8 +98,10 @@ func Run(ctx context.Context, plan Plan) (*Proof, error) {
 		return c.proof, err
 	}
 	if plan.Reverse != nil {
-		if err := c.turn(ctx); err != nil {
-			return c.proof, err
+		// With a sync in each direction, a change would go round.
+		c.proof.Reverse = c.Reverse.Name
+		if _, err := pump.Drop(ctx, c.Job); err != nil {
+			return c.proof, fmt.Errorf("the target is right and the reverse sync ready, but run millrace drop for the old one first: %w", err)
 		}
 	}
 	c.proof.Complete, c.proof.FinishedAt = true, time.Now()
@@ -127,7 +133,7 @@ func (c *cutover) move(ctx context.Context) (err error) {
 		defer cancel()
 	}
 	if err = c.pause(ctx); err != nil && errors.Is(context.Cause(ctx), errLate) {
-		return connector.Problemf(connector.Failed, "gave up after the --max-downtime of %s; %s. The source is still the one to use, and the sync goes on", c.MaxDowntime, c.holdup()).
+		return connector.Problemf(connector.Failed, "gave up after the --max-downtime of %s; %s. The source is still the one to use, and the sync goes on", c.MaxDowntime, cmp.Or(c.step, c.holdup())).
 			Fixf("run the cutover again")
 	}
 	return err
@@ -155,8 +161,17 @@ func (c *cutover) check(ctx context.Context) error {
 	if _, err := c.from.Sessions(ctx); err != nil {
 		return err
 	}
-	if _, err := c.counters(ctx); err != nil || c.Reverse == nil {
+	plan, err := c.counters(ctx)
+	if err == nil && !c.Rehearse {
+		_, err = c.to.Advance(ctx, plan.were) // which needs the same rights, and changes nothing
+	}
+	if err != nil || c.Reverse == nil {
 		return err
+	}
+	for name, r := range c.audit.Records {
+		if (r.Phase == connector.Live || r.Phase == connector.Copying) && !c.verifies(name) {
+			return connector.Problemf(connector.Config, "--reverse would drop the sync, whose table %s is left out", name).Fixf("cut over all of its tables")
+		}
 	}
 	c.Reverse.Tables = c.Reverse.Tables.Named(places)
 	if err := pump.CheckAssume(ctx, *c.Reverse); err != nil {
@@ -174,7 +189,21 @@ func (c *cutover) verify(ctx context.Context) (err error) {
 		return ErrDiffers
 	}
 	c.proof.VerifiedAt = time.Now()
+	return nil
+}
+
+// listLacking adds to the proof what only the source has.
+func (c *cutover) listLacking(ctx context.Context) error {
 	lacking, err := connector.Lacking(ctx, c.from, c.to)
+	if err != nil {
+		return err
+	}
+	tables, err := c.audit.Source.Tables(ctx)
+	for _, name := range tables {
+		if !c.verifies(name) {
+			lacking = append(lacking, connector.Object{Kind: "rows of table", Name: name.String() + ", which were not compared"})
+		}
+	}
 	for _, o := range lacking {
 		c.proof.NotCarried = append(c.proof.NotCarried, o.String())
 	}
@@ -182,14 +211,6 @@ func (c *cutover) verify(ctx context.Context) (err error) {
 	return err
 }
 
-// turn replaces the sync by one in the other direction, as with both a change would go round.
-func (c *cutover) turn(ctx context.Context) error {
-	if err := pump.Assume(ctx, *c.Reverse); err != nil {
-		return fmt.Errorf("the target is right, but --reverse failed: %w", err)
-	}
-	c.proof.Reverse = c.Reverse.Name
-	if _, err := pump.Drop(ctx, c.Job); err != nil {
-		return fmt.Errorf("the target is right and the reverse sync ready, but run millrace drop for the old one first: %w", err)
-	}
-	return nil
+func (c *cutover) verifies(name change.Name) bool {
+	return slices.ContainsFunc(c.audit.Tables, func(t compare.Table) bool { return t.Def.Name == name })
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/pump"
 )
 
 const (
@@ -106,7 +107,7 @@ func (c *cutover) pause(ctx context.Context) error {
 				checked, err = c.recheck(ctx, true)
 			}
 		case time.Since(c.proof.LastWriteAt) >= c.Quiet:
-			if checked, err = c.finish(ctx, last, sums); checked {
+			if checked, err = c.finish(ctx, last, sums); checked || err != nil {
 				return err
 			}
 			c.proof.LastWriteAt = time.Now()
@@ -159,16 +160,31 @@ func (c *cutover) noteRewritten(ctx context.Context) (bool, error) {
 	return len(changed) > 0, err
 }
 
-// finish advances the counters, and reports whether the source has stayed as it was.
-func (c *cutover) finish(ctx context.Context, was pulse, sums []connector.Sum) (bool, error) {
+// finish does all that writes to the target, and then reports whether the source has stayed as it was.
+func (c *cutover) finish(ctx context.Context, was pulse, sums []connector.Sum) (done bool, err error) {
+	c.step = "the target had not taken its counters, perhaps for a lock"
+	if err := c.advance(ctx); err != nil {
+		return false, err
+	}
+	if c.Reverse != nil {
+		defer func() {
+			if done && err == nil {
+				return
+			} else if _, failed := pump.Drop(context.WithoutCancel(ctx), *c.Reverse); failed != nil {
+				err = fmt.Errorf("run millrace drop with the two locations swapped: %w", failed)
+			}
+		}()
+		c.step = "the reverse sync had not begun, perhaps for an open transaction on the target's server"
+		if err := pump.Assume(ctx, *c.Reverse); err != nil {
+			return false, fmt.Errorf("--reverse failed, so the source is still the one to use: %w", err)
+		}
+	}
+	c.step = ""
 	now, err := c.audit.Checksum(ctx, c.polled)
 	if err != nil || !slices.Equal(now, sums) {
 		return false, err
 	}
 	if some, err := c.noteRewritten(ctx); some || err != nil {
-		return false, err
-	}
-	if err := c.advance(ctx); err != nil {
 		return false, err
 	}
 	c.proof.Writers = c.proof.Writers[:0]

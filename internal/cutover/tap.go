@@ -29,7 +29,7 @@ func startTap(ctx context.Context, source connector.Mover, audit *pump.Audit) (*
 	for _, t := range audit.Tables {
 		if r := audit.Records[t.Def.Name]; r != nil && r.Phase == connector.Live && !r.Polled {
 			if !r.Table.SameRows(t.Def) {
-				return nil, altered(t.Def.Name)
+				return nil, connector.Problemf(connector.Failed, "%s was altered since the sync last saw it", t.Def.Name).Fixf("run millrace sync, then the cutover again")
 			}
 			watches = append(watches, connector.Watch{Table: r.Table})
 		}

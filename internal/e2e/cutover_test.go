@@ -136,6 +136,47 @@ func TestCutoverGivesUp(t *testing.T) {
 	move.exits(1, "spoilt")
 }
 
+// The reverse sync's slot waits for a transaction on the new server, while the old one is written to again.
+func TestCutoverWithASlowReverse(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, testenv.Own(t, 0).Database(t), testenv.Own(t, 0).Database(t))
+	p.source.Exec(`CREATE TABLE t (id serial PRIMARY KEY, n int); INSERT INTO t (n) VALUES (-1); ALTER TABLE t ADD CONSTRAINT positive CHECK (n > 0) NOT VALID;
+		CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (1)`)
+	p.run("sync --schema full --exclude u")
+	p.source.Exec("ALTER TABLE t ALTER id TYPE bigint; ALTER SEQUENCE t_id_seq AS bigint RESTART 3000000000")
+	p.run("sync --exclude u")
+	open := p.target.Via(p.target.URL)
+	open.Exec("BEGIN; SELECT txid_current()")
+	p.cutover("--exclude u --reverse --quiet 0s --max-downtime 4s").exits(3, "gave up")
+	p.swapped().leftNothing()
+
+	move := p.cutover("--exclude u --reverse --quiet 0s")
+	p.target.Await("SELECT count(*) FROM pg_stat_activity WHERE query ~ '^CREATE_REPLICATION_SLOT' AND wait_event_type = 'Lock'", "1")
+	p.source.Exec("INSERT INTO t (n) VALUES (2); CREATE VIEW late AS SELECT 1")
+	open.Exec("COMMIT")
+	move.exits(0, "view late", "check t.positive", "rows of table public.u")
+	p.target.Exec("INSERT INTO t (n) VALUES (3)")
+	p.target.Want("TABLE t ORDER BY id", "1|-1 3000000000|2 3000000001|3")
+	p.start("sync --overwrite").exits(2, "goes the other way")
+	p.swapped().did("sync --exclude u", "public.t inserted 1")
+}
+
+func TestCountersOfMariaDB(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, testenv.OwnMySQL(t, "mariadb").Database(t), testenv.New(t, "mariadb"))
+	const round = "CREATE SEQUENCE round MAXVALUE 5 CYCLE NOCACHE; DO SETVAL(round, 4); "
+	p.source.Exec(round + "DO NEXTVAL(round), NEXTVAL(round); CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY) AUTO_INCREMENT = 7")
+	p.target.Exec(round)
+	p.run("sync")
+	p.source.Exec("ALTER TABLE t AUTO_INCREMENT = 50")
+	reader := p.target.Via(p.target.URL)
+	reader.Exec("BEGIN; SELECT * FROM t")
+	p.cutover("--quiet 0s --max-downtime 3s").exits(3, "gave up")
+	reader.Exec("COMMIT")
+	p.cutover("--quiet 0s").exits(0)
+	p.target.Want("INSERT INTO t VALUES () RETURNING id, NEXTVAL(round)", "50|2")
+}
+
 // The log does not show these writes, so only a second look at the tables can.
 func TestCutoverSeesUnloggedWrites(t *testing.T) {
 	p := shared(t, "postgres", threeRows+"CREATE TABLE polled (n int)")
@@ -162,5 +203,7 @@ func TestFullSchemaNeedsPgDump(t *testing.T) {
 			t.Fatalf("%s", out)
 		}
 	}
+	p.source.Exec("CREATE TABLE heir () INHERITS (t)")
+	p.start("check --schema full").exits(1, "tables inherit from public.t")
 	newPair(t, p.source, testenv.New(t, "sqlite")).start("sync --schema full").exits(2, "only from PostgreSQL to PostgreSQL")
 }

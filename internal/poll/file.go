@@ -74,6 +74,9 @@ func (w *writer) seal() {
 	if w.err == nil {
 		_, w.err = w.file.Write(w.text)
 	}
+	if cap(w.plain) > 4*blockSize { // many files may be open at once
+		w.plain, w.text = nil, nil
+	}
 }
 
 func (w *writer) finish(durable bool) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"strings"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/compare"
@@ -20,7 +21,9 @@ type Audit struct {
 	Records map[change.Name]*connector.Record
 
 	session *session
-	defs    map[change.Name]*change.Table
+	// others are the target's syncs, if this is none of them.
+	others []string
+	defs   map[change.Name]*change.Table
 	// copy is the target, opened for reading.
 	copy connector.Source
 	// drives lets the audit catch up by itself where no sync is running.
@@ -58,6 +61,9 @@ func (a *Audit) readRecords(ctx context.Context) error {
 	s := a.session
 	state, err := s.target.State(ctx)
 	a.Records, s.records, s.keep = state.Records, state.Records, len(state.Records) > 0 && !s.Configured
+	if a.others = state.Others; len(a.others) > 0 {
+		s.warn("the target has no sync named " + s.Name + ", but " + strings.Join(a.others, ", ") + ". To compare by the rules of one, and allow for its lag, give its --config or --name")
+	}
 	return err
 }
 
@@ -122,20 +128,10 @@ func (a *Audit) choose(ctx context.Context) (err error) {
 		}
 		if err != nil {
 			return err
-		} else if owner := a.otherOwner(t.Def.Name); owner != "" {
-			s.warn("the target's tables belong to the sync " + owner + ". Add --name " + owner + " to compare by its rules, and to allow for its lag")
 		}
 		a.Tables = append(a.Tables, t)
 	}
 	return nil
-}
-
-// otherOwner names the sync that writes a table's place, unless it is this one.
-func (a *Audit) otherOwner(name change.Name) string {
-	if site := a.session.sites[name]; site.Exists && site.Owner != a.session.Name {
-		return site.Owner
-	}
-	return ""
 }
 
 // checkMaskKey keeps a lost key from passing for a difference in every row.

@@ -43,6 +43,10 @@ func (s *session) preflight(ctx context.Context, thorough bool) ([]*connector.Pr
 	if err != nil {
 		return nil, err
 	}
+	if len(s.records) == 0 && s.opposed(ctx) {
+		return append(problems, connector.Problemf(connector.Config, "the sync %s goes the other way, as after a cutover with --reverse, so this one would overwrite newer rows", s.Opposite).
+			Fixf("swap the two locations; or run millrace drop with them swapped")), nil
+	}
 	if s.FullSchema && len(s.records) == 0 {
 		if p := s.checkClone(ctx); p != nil {
 			problems = append(problems, p)

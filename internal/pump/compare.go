@@ -1,6 +1,7 @@
 package pump
 
 import (
+	"bytes"
 	"context"
 	"errors"
 
@@ -88,6 +89,9 @@ func (a *Audit) repair(ctx context.Context, found *compare.Result, byKeys bool) 
 		if t.Equal || len(a.Records) > 0 && !a.synced(t.Table) {
 			continue
 		}
+		if r := a.Records[t.Table]; r != nil && !bytes.Equal(r.Table.Rule, a.defs[t.Table].Rule) {
+			return nil, connector.Problemf(connector.Config, "the file has other rules for %s than the sync last ran with", t.Name).Fixf("run millrace sync first")
+		}
 		request := connector.Request{Kind: connector.Refresh, Table: t.Table}
 		if r := a.Records[t.Table]; byKeys && r != nil && !r.Polled && t.Keys != nil && t.Keys.Len() > 0 {
 			request.Kind, request.Keys = connector.Repair, t.Keys.Encode(nil)
@@ -107,10 +111,10 @@ func (a *Audit) repair(ctx context.Context, found *compare.Result, byKeys bool) 
 
 // copyOnce repairs tables that no sync keeps, by one that leaves nothing behind.
 func (a *Audit) copyOnce(ctx context.Context, names []change.Name) error {
-	for _, name := range names {
-		if owner := a.otherOwner(name); owner != "" {
-			return connector.Problemf(connector.Config, "only the sync %s may repair its copy of %s", owner, name).Fixf("add --name %s", owner)
-		}
+	// That one's rules may keep from the target what a plain copy would bring.
+	if len(a.others) > 0 {
+		return connector.Problemf(connector.Config, "the target is kept by the sync %s, and only that may repair it", a.others[0]).
+			Fixf("give its --config, or add --name %s. For tables of another source, run millrace sync --overwrite", a.others[0])
 	}
 	job := a.session.Job
 	job.Tables, job.Overwrite, job.Rules = job.Tables.Named(names), true, append(job.Rules, Rule{Pattern: "*", Polling: Polling{Method: Hash}})

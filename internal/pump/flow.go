@@ -14,7 +14,7 @@ const (
 	// change, which lets the source forget its log.
 	idleCommit = 3 * time.Second
 	// A file that one process at a time can open is let go after restAfter of
-	// quiet, and for restFor in each restEvery without any.
+	// quiet, and for restFor in each restEvery without any, or sooner if it is wanted.
 	restAfter, restEvery, restFor = 200 * time.Millisecond, 5 * time.Second, 100 * time.Millisecond
 )
 
@@ -170,7 +170,7 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 			f.Progress.CaughtUp()
 		}
 	}
-	if f.Follow && f.busy && time.Since(f.restedAt) > restEvery {
+	if f.Follow && f.busy && (time.Since(f.restedAt) > restEvery || time.Since(f.restedAt) > restAfter && f.target.Wanted()) {
 		if f.target.Rest() {
 			connector.Sleep(ctx, restFor)
 		}

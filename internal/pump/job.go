@@ -37,8 +37,10 @@ const (
 type Job struct {
 	Source, Target connector.Location
 	Name           string
-	Tables         Selection
-	Rules          []Rule
+	// Opposite, if set, names a sync from the target to the source, beside which this one must not begin.
+	Opposite string
+	Tables   Selection
+	Rules    []Rule
 	// Configured means that Rules come from a file. A comparison then goes by them, not by those that the sync has stored.
 	Configured bool
 	// MaskKey is the secret of hashed columns. Without one, it is kept in StateDir.

@@ -121,3 +121,17 @@ func (a *Audit) Changed(ctx context.Context) (changed []change.Name, _ error) {
 	a.defs = defs
 	return changed, nil
 }
+
+// opposed reports whether the source is the target of the Opposite sync.
+func (s *session) opposed(ctx context.Context) bool {
+	if _, moves := s.source.(connector.Mover); !moves || s.Opposite == "" {
+		return false
+	}
+	back := s.Job
+	back.Source, back.Target, back.Name = s.Target, s.Source, s.Opposite
+	target, _, err := newPump(back).open(ctx)
+	if err == nil {
+		target.Close()
+	}
+	return err == nil
+}

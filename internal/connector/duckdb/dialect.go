@@ -21,10 +21,14 @@ type dialect struct {
 	options connector.Options
 }
 
-func (dialect) Traits() sqltarget.Traits {
+func (d dialect) Traits() sqltarget.Traits {
 	return sqltarget.Traits{
 		Engine: engine, Begin: []string{"BEGIN"}, RowID: []string{"rowid"},
-		File: true, FoldTables: true, FoldColumns: true, Exclusive: true, Replace: true, Scans: true,
+		File: true, FoldTables: true, FoldColumns: true, Replace: true, Scans: true,
+		Wanted: func() bool {
+			wanted, _ := d.queue().Running(context.Background(), nil)
+			return wanted
+		},
 	}
 }
 

@@ -78,14 +78,19 @@ type conn struct {
 	sql    *sql.Conn
 }
 
+// queue is where other processes of Millrace show that they wait for the file. No sync can have its name.
+func (l location) queue() dbfile.Presence { return dbfile.NewPresence(l.File, "_waiting") }
+
 // open waits for a file that another process has open.
 func (l location) open(ctx context.Context, o connector.Options, write bool) (*conn, error) {
-	start, told := time.Now(), false
+	start, told, queue := time.Now(), false, l.queue()
+	defer queue.Leave()
 	for {
 		c, err := l.tryOpen(ctx, write)
 		if !errors.Is(err, errBusy) {
 			return c, err
 		}
+		_ = queue.Enter(ctx, nil) // without it the wait is only longer
 		if !told && time.Since(start) > 3*time.Second {
 			told = true
 			o.Log.Info("waiting for another program to close " + l.Path)
@@ -168,6 +173,8 @@ func (c *conn) Close() {
 
 func (c *conn) release() {
 	if c.sql != nil {
+		// A statement that was interrupted before it ran holds the file until another follows it.
+		_, _ = c.sql.ExecContext(context.Background(), "ROLLBACK")
 		_ = c.sql.Close()
 	}
 	// The engine stays, as it takes far longer to start than a file to attach.

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 
+	protocol "github.com/go-mysql-org/go-mysql/mysql"
+
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
 )
@@ -81,11 +83,27 @@ func (s *source) Counters(ctx context.Context) (counters []connector.Counter, _ 
 
 // Advance adds no auto-increment to a column, as that rebuilds its table.
 func (s *source) Advance(ctx context.Context, counters []connector.Counter) (unmade []connector.Counter, _ error) {
+	have, err := s.Counters(ctx)
+	if err != nil {
+		return nil, err
+	}
 	for _, c := range counters {
+		if c.Name.Table == "" && slices.ContainsFunc(have, func(h connector.Counter) bool { return h.Table == c.Table && h.Next.Cmp(c.Next) == 0 }) {
+			continue // an ALTER waits for the table's readers
+		}
 		sql := fmt.Sprintf("ALTER TABLE %s AUTO_INCREMENT = %s", quote(c.Table), c.Next)
 		if c.New && (c.Column != "" || !s.maria || c.Name.Schema != s.schema) {
 			unmade = append(unmade, c)
 			continue
+		} else if c.Cycle {
+			// SETVAL ignores a lower number.
+			next := c.Next.Int64()
+			if next > c.Max {
+				next = c.Min
+			} else if next < c.Min {
+				next = c.Max
+			}
+			sql = fmt.Sprintf("ALTER SEQUENCE %s RESTART %d", quote(c.Name), next)
 		} else if c.Name.Table != "" {
 			sql = fmt.Sprintf("DO SETVAL(%s, %s, 0)", quote(c.Name), c.Next)
 		}
@@ -93,7 +111,11 @@ func (s *source) Advance(ctx context.Context, counters []connector.Counter) (unm
 			sql = fmt.Sprintf("CREATE SEQUENCE %s INCREMENT %d MINVALUE %d MAXVALUE %d %s; %s", quote(c.Name), c.Step, max(c.Min, math.MinInt64+1), min(c.Max, math.MaxInt64-1),
 				map[bool]string{true: "CYCLE"}[c.Cycle], sql)
 		}
-		if _, err := s.query(ctx, sql); err != nil {
+		// This connection's statements cannot be interrupted, so they wait for a lock by seconds.
+		for _, err = s.query(ctx, "SET lock_wait_timeout = 1; "+sql); code(err) == protocol.ER_LOCK_WAIT_TIMEOUT; {
+			_, err = s.query(ctx, sql)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -103,12 +125,13 @@ func (s *source) Advance(ctx context.Context, counters []connector.Counter) (unm
 func (s *source) Objects(ctx context.Context) (objects []connector.Object, _ error) {
 	for _, sql := range []string{
 		"SELECT IF(table_type = 'VIEW', 'view', 'table'), table_name, table_name FROM information_schema.tables WHERE table_schema = database() AND table_type <> 'SEQUENCE'",
-		`SELECT 'index', CONCAT(table_name, ' (', GROUP_CONCAT(coalesce(column_name, '…') ORDER BY seq_in_index SEPARATOR ', '), ')'), table_name
+		`SELECT IF(min(non_unique) = 0, 'unique index', 'index'), CONCAT(table_name, ' (', GROUP_CONCAT(coalesce(column_name, '…') ORDER BY seq_in_index SEPARATOR ', '), ')'), table_name
 			FROM information_schema.statistics WHERE table_schema = database() AND index_name <> 'PRIMARY' GROUP BY table_name, index_name`,
 		`SELECT lower(constraint_type), CONCAT(table_name, '.', constraint_name), table_name FROM information_schema.table_constraints
 			WHERE table_schema = database() AND constraint_type IN ('FOREIGN KEY', 'CHECK')`,
 		`SELECT 'default', CONCAT(table_name, '.', column_name), table_name FROM information_schema.columns WHERE table_schema = database() AND column_default <> 'NULL'
 			AND table_name NOT IN (SELECT table_name FROM information_schema.views WHERE table_schema = database())`,
+		"SELECT 'ON UPDATE of', CONCAT(table_name, '.', column_name), table_name FROM information_schema.columns WHERE table_schema = database() AND extra LIKE '%on update%'",
 		"SELECT 'generated column', CONCAT(table_name, '.', column_name), table_name FROM information_schema.columns WHERE table_schema = database() AND generation_expression <> ''",
 		"SELECT DISTINCT 'partitions of', table_name, table_name FROM information_schema.partitions WHERE table_schema = database() AND partition_name IS NOT NULL",
 		"SELECT 'trigger', CONCAT(event_object_table, '.', trigger_name), '' FROM information_schema.triggers WHERE trigger_schema = database()",

@@ -185,7 +185,7 @@ func (s *snapshot) scanLocked(ctx context.Context, t *change.Table, emit func(*c
 		return err
 	}
 	defer c.Close()
-	if _, err := c.Query(ctx, rawText+"; LOCK TABLES "+quote(t.Name)+" READ"); err != nil {
+	if _, err := c.Query(ctx, rawText+"; LOCK TABLES "+quote(t.Name)+" AS t READ"); err != nil {
 		return err
 	}
 	mark, err := s.End(ctx)

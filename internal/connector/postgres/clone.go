@@ -16,6 +16,13 @@ import (
 var dumpVersion = regexp.MustCompile(`\(PostgreSQL\) (\d+)`)
 
 func (s *source) CheckClone(ctx context.Context) *connector.Problem {
+	rows, err := s.query(ctx, "SELECT inhparent::regclass FROM pg_inherits JOIN pg_class ON oid = inhparent WHERE relkind = 'r' LIMIT 1")
+	if err != nil {
+		return connector.AsProblem(err)
+	} else if len(rows) > 0 {
+		return connector.Problemf(connector.Config, "tables inherit from %s, which --schema full cannot bring along", rows[0][0]).
+			Fixf("leave it out, and run ALTER TABLE … INHERIT in the target after the cutover")
+	}
 	need := s.conn.version / 10000
 	out, _ := exec.CommandContext(ctx, "pg_dump", "--version").Output()
 	p := connector.Problemf(connector.Config, "--schema full needs pg_dump, which is not on the PATH")
@@ -51,8 +58,9 @@ func (l *location) forLibpq() (string, error) {
 var (
 	// The lines for psql carry a random key, which no function's body can know.
 	restriction = regexp.MustCompile(`(?m)^\\restrict (\w+)$`)
-	// An older server lacks the setting, and only an extension's owner may comment on it.
-	needless = regexp.MustCompile(`(?m)^SET transaction_timeout = 0;$|^-- Name: EXTENSION .*; Type: COMMENT; .*\n--\n\nCOMMENT ON EXTENSION .*';$`)
+	// An older server lacks the setting, and only an extension's owner may comment on it. Old rows may break a check that is not valid.
+	needless = regexp.MustCompile(`(?m)^SET transaction_timeout = 0;$|^-- Name: EXTENSION .*; Type: COMMENT; .*\n--\n\nCOMMENT ON EXTENSION .*';$|` +
+		`^-- Name: .*; Type: CHECK CONSTRAINT; .*\n--\n\nALTER TABLE .*\n    ADD CONSTRAINT .* NOT VALID;$`)
 )
 
 func (s *source) Clone(ctx context.Context, into connector.Cloner) error {

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"math"
 	"math/big"
 	"slices"
 	"strings"
@@ -96,7 +97,11 @@ func advance(c connector.Counter) (stmts []string) {
 	if !value.IsInt64() || value.Int64() < c.Min || value.Int64() > c.Max {
 		value, called = c.Next, false
 	}
-	options := fmt.Sprintf("INCREMENT %d MINVALUE %d MAXVALUE %d %s START %s", c.Step, c.Min, c.Max, cycle, value)
+	kind := "bigint"
+	if c.Min >= math.MinInt32 && c.Max <= math.MaxInt32 {
+		kind = "integer"
+	}
+	options := fmt.Sprintf("AS %s INCREMENT %d MINVALUE %d MAXVALUE %d %s START %s", kind, c.Step, c.Min, c.Max, cycle, value)
 	if c.New {
 		stmts = append(stmts, needSchema(c.Name.Schema), "CREATE SEQUENCE "+name+" "+options)
 	}
@@ -104,8 +109,8 @@ func advance(c connector.Counter) (stmts []string) {
 		stmts = append(stmts, "ALTER SEQUENCE "+name+" OWNED BY "+quote(c.Table)+"."+column,
 			"ALTER TABLE "+quote(c.Table)+" ALTER "+column+" SET DEFAULT nextval("+sqltarget.String(name)+")")
 	}
-	// A sync makes sequences without CYCLE, and identities that count by one.
-	return append(stmts, unless(fmt.Sprintf("SELECT seqincrement = %d AND seqcycle = %t FROM pg_sequence WHERE seqrelid = %s::regclass", c.Step, c.Cycle, sqltarget.String(name)),
+	// A sync makes sequences without CYCLE, and identities that count by one. It follows no change of their bounds.
+	return append(stmts, unless(fmt.Sprintf("SELECT (seqincrement, seqmin, seqmax, seqcycle) = (%d, %d, %d, %t) FROM pg_sequence WHERE seqrelid = %s::regclass", c.Step, c.Min, c.Max, c.Cycle, sqltarget.String(name)),
 		"ALTER SEQUENCE "+name+" "+options+" RESTART"), fmt.Sprintf("SELECT setval(%s, %s, %t)", sqltarget.String(name), value, called))
 }
 
@@ -114,7 +119,7 @@ var objectsQuery = `WITH rels AS (SELECT c.*, concat(nullif(n.nspname, 'public')
 SELECT CASE relkind WHEN 'v' THEN 'view' WHEN 'm' THEN 'materialized view' WHEN 'f' THEN 'foreign table' ELSE CASE WHEN relispartition THEN 'partition' ELSE 'table' END END,
 	name, false FROM rels WHERE relkind IN ('r', 'p', 'v', 'm', 'f')
 UNION SELECT 'rows of materialized view', name, true FROM rels WHERE relkind = 'm' AND relispopulated
-UNION SELECT 'index', t.name || ' (' || (SELECT string_agg(pg_get_indexdef(indexrelid, i, true), ', ') FROM generate_series(1, indnkeyatts) AS i) || ')', false
+UNION SELECT CASE WHEN indisunique THEN 'unique index' ELSE 'index' END, t.name || ' (' || (SELECT string_agg(pg_get_indexdef(indexrelid, i, true), ', ') FROM generate_series(1, indnkeyatts) AS i) || ')', false
 	FROM pg_index JOIN rels t ON t.oid = indrelid WHERE NOT indisprimary AND indisvalid AND NOT relispartition
 UNION SELECT CASE contype WHEN 'f' THEN 'foreign key' ELSE 'check' END, name || '.' || conname, false
 	FROM pg_constraint JOIN rels t ON t.oid = conrelid WHERE contype IN ('f', 'c') AND conislocal AND conparentid = 0

@@ -92,8 +92,8 @@ type Traits struct {
 	// File databases live in this process. They cannot retype a column or
 	// change a key in place.
 	File bool
-	// Exclusive files shut out other processes while they are open.
-	Exclusive bool
+	// Wanted is set for a file that shuts out other processes while it is open. It reports whether one waits.
+	Wanted func() bool
 	// OneWriter allows one transaction at a time.
 	OneWriter bool
 	// InlineKey means that a key can only be declared with its table.

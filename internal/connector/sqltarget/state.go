@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/millrace/millrace/internal/change"
@@ -48,6 +49,10 @@ func (t *Target) State(ctx context.Context) (connector.State, error) {
 	}
 	rows, err := t.query(ctx, "SELECT version, token, mark FROM "+t.syncs+" WHERE name = $1", t.sync)
 	if len(rows) == 0 {
+		if err == nil {
+			rows, err = t.query(ctx, "SELECT name FROM "+t.syncs+" ORDER BY name")
+		}
+		state.Others = slices.Concat(rows...)
 		return state, err
 	}
 	if rows[0][0] != stateVersion {

@@ -106,9 +106,12 @@ func (t *Target) Prepare(ctx context.Context, tables []*change.Table) error {
 	return t.dialect.Prepare(ctx, t.conn, schemas, native)
 }
 
+// Wanted implements connector.Target.
+func (t *Target) Wanted() bool { return t.traits.Wanted != nil && t.traits.Wanted() }
+
 // Rest implements connector.Target.
 func (t *Target) Rest() bool {
-	held := t.traits.Exclusive && !t.open && t.conn != nil
+	held := t.traits.Wanted != nil && !t.open && t.conn != nil
 	if held {
 		t.disconnect()
 	}
@@ -191,6 +194,6 @@ func (s *shared) stage(def *change.Table) change.Name {
 func (s *shared) fenced() error {
 	return &connector.Problem{
 		Class: connector.Fenced,
-		Cause: fmt.Sprintf("another Millrace process has taken over the sync %s, so this one stops", s.sync),
+		Cause: fmt.Sprintf("another Millrace process has taken over or dropped the sync %s, so this one stops", s.sync),
 	}
 }

@@ -1,0 +1,29 @@
+package duckdb
+
+import (
+	"context"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/millrace/millrace/internal/connector/dbfile"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+// Wherever a transaction is interrupted, the file has to be free afterwards.
+func TestInterruptFreesTheFile(t *testing.T) {
+	l := location{dbfile.File{Engine: engine, Path: filepath.Join(t.TempDir(), "a.duckdb")}}
+	for i := range 150 {
+		c, err := l.tryOpen(t.Context(), true)
+		if err != nil {
+			t.Fatal(i, err)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*20*time.Microsecond)
+		_, _ = c.Exec(ctx, []sqltarget.Stmt{{SQL: "BEGIN"}, {SQL: "CREATE TABLE t (n int)"}, {SQL: "INSERT INTO t VALUES ($1)", Args: []string{"1"}}})
+		for err == nil {
+			_, err = c.Query(ctx, "SELECT count(*) FROM t WHERE n = $1", "1")
+		}
+		cancel()
+		c.Close()
+	}
+}
