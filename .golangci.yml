@@ -11,7 +11,7 @@ linters:
     depguard:
       rules:
         foundations:
-          files: ["**/internal/change/**", "**/internal/testenv/**", "!$test"]
+          files: ["**/internal/change/**", "**/internal/store/**", "**/internal/testenv/**", "!$test"]
           deny:
             - {pkg: github.com/millrace/millrace, desc: "the lowest layer imports no other"}
         connectors:
@@ -30,6 +30,15 @@ linters:
             - github.com/millrace/millrace/internal/connector$
           deny:
             - {pkg: github.com/millrace/millrace, desc: "poll and shape know abilities, never a driver"}
+        changelog:
+          files: ["**/internal/changelog/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/millrace/millrace/internal/change$
+            - github.com/millrace/millrace/internal/connector$
+            - github.com/millrace/millrace/internal/store
+          deny:
+            - {pkg: github.com/millrace/millrace, desc: "a log knows abilities and stores, never a driver"}
         pump:
           files: ["**/internal/pump/**", "**/internal/compare/**", "**/internal/cutover/**", "**/internal/config/**", "!$test"]
           list-mode: lax

@@ -3,6 +3,7 @@ package change
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 	"strings"
 )
 
@@ -44,10 +45,10 @@ const (
 	MixedInt
 	MixedFloat
 	MixedBytes
-	// recoded is text that does not turn back into the bytes that the source
+	// Recoded is text that does not turn back into the bytes that the source
 	// holds. It is stored with those bytes and their length after it, and reads
 	// as a Value.
-	recoded
+	Recoded
 
 	stateBits = 3
 )
@@ -78,6 +79,11 @@ func (b *Batch) Add(s State, v []byte) {
 	b.cells = append(b.cells, uint64(len(b.data))<<stateBits|uint64(s))
 }
 
+// Grow makes room for some more rows, whose cells have so many bytes.
+func (b *Batch) Grow(rows, bytes int) {
+	b.Rows, b.cells, b.data = slices.Grow(b.Rows, rows), slices.Grow(b.cells, rows*len(b.Table.Columns)), slices.Grow(b.data, max(bytes, 0))
+}
+
 // End closes the row whose cells were added.
 func (b *Batch) End(r Row) { b.Rows = append(b.Rows, r) }
 
@@ -92,8 +98,8 @@ func (b *Batch) EndEmpty(r Row) {
 // Cell returns a cell. The bytes belong to the batch, and are never nil for a
 // value.
 func (b *Batch) Cell(row, col int) (State, []byte) {
-	s, v := b.stored(row, col)
-	if s == recoded {
+	s, v := b.Stored(row, col)
+	if s == Recoded {
 		text, _ := splitRecoded(v)
 		return Value, text
 	}
@@ -103,12 +109,12 @@ func (b *Batch) Cell(row, col int) (State, []byte) {
 // AddRecoded appends text, and the bytes that it is in the source's character set.
 func (b *Batch) AddRecoded(text, original []byte) {
 	b.data = binary.BigEndian.AppendUint32(append(append(b.data, text...), original...), uint32(len(original)))
-	b.Add(recoded, nil)
+	b.Add(Recoded, nil)
 }
 
 // Original returns what AddRecoded kept of a cell, or nil.
 func (b *Batch) Original(row, col int) (original []byte) {
-	if s, v := b.stored(row, col); s == recoded {
+	if s, v := b.Stored(row, col); s == Recoded {
 		_, original = splitRecoded(v)
 	}
 	return original
@@ -125,16 +131,17 @@ func splitRecoded(v []byte) (text, original []byte) {
 }
 
 // AddFrom appends a cell of any batch.
-func (b *Batch) AddFrom(from *Batch, row, col int) { b.Add(from.stored(row, col)) }
+func (b *Batch) AddFrom(from *Batch, row, col int) { b.Add(from.Stored(row, col)) }
 
 // Equal reports whether two rows have the same cell.
 func (b *Batch) Equal(i, j, col int) bool {
-	s, v := b.stored(i, col)
-	t, w := b.stored(j, col)
+	s, v := b.Stored(i, col)
+	t, w := b.Stored(j, col)
 	return s == t && bytes.Equal(v, w)
 }
 
-func (b *Batch) stored(row, col int) (State, []byte) {
+// Stored is Cell, but leaves a Recoded cell as it is.
+func (b *Batch) Stored(row, col int) (State, []byte) {
 	i := row*len(b.Table.Columns) + col
 	cell := b.cells[i]
 	s := State(cell & (1<<stateBits - 1))
@@ -186,7 +193,7 @@ func (b *Batch) Filter(keep func(row int) bool) *Batch {
 // equal only for equal cells. AddCells reads it.
 func (b *Batch) AppendCells(dst []byte, row int, cols []int) []byte {
 	for _, col := range cols {
-		s, v := b.stored(row, col)
+		s, v := b.Stored(row, col)
 		dst = binary.AppendUvarint(dst, uint64(len(v))<<stateBits|uint64(s))
 		dst = append(dst, v...)
 	}

@@ -110,7 +110,7 @@ func (in *input) uvarint() uint64 {
 func (in *input) cell() (State, []byte) {
 	head := in.uvarint()
 	s, size := State(head&(1<<stateBits-1)), head>>stateBits
-	if s > recoded || size > uint64(len(in.rest)) {
+	if s > Recoded || size > uint64(len(in.rest)) {
 		in.bad = true
 		return Null, nil
 	}

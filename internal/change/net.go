@@ -171,9 +171,9 @@ func (b *Batch) partial(row int) bool {
 // merge appends a copy of the newer row whose absent cells come from the older.
 func (b *Batch) merge(older, newer int) int32 {
 	for col := range b.Table.Columns {
-		s, v := b.stored(newer, col)
+		s, v := b.Stored(newer, col)
 		if s == Absent {
-			s, v = b.stored(older, col)
+			s, v = b.Stored(older, col)
 		}
 		b.Add(s, v)
 	}

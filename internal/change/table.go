@@ -127,6 +127,8 @@ type Table struct {
 	// Unlogged says why the source's log cannot serve this table; it is empty
 	// if the log can.
 	Unlogged string `json:"unlogged,omitempty"`
+	// Lenient means that the source's changes are as Shaped.Lenient says.
+	Lenient bool `json:"lenient,omitempty"`
 	// Query is read in place of the table, if it is set.
 	Query string `json:"query,omitempty"`
 	// Where, if it is set, is SQL about a row t. A scan emits only the rows for which it holds.

@@ -8,10 +8,12 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace/millrace/internal/changelog"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/connector/duckdb"
 	"github.com/millrace/millrace/internal/connector/mysql"
@@ -19,7 +21,7 @@ import (
 	"github.com/millrace/millrace/internal/connector/sqlite"
 )
 
-var drivers = connector.Registry{postgres.Driver, mysql.Driver, sqlite.Driver, duckdb.Driver}
+var drivers = connector.Registry{postgres.Driver, mysql.Driver, sqlite.Driver, duckdb.Driver, changelog.Driver}
 
 // The exit statuses.
 const (
@@ -58,12 +60,12 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		Long: `Millrace copies databases and keeps the copies current.
 
 A SOURCE or TARGET is postgres://user@host/db, mysql://user@host/db (also MariaDB),
-sqlite:PATH or duckdb:PATH.
+sqlite:PATH, duckdb:PATH, or log:STORE for a change log in a folder or on a server.
 Exit status: 0 done, 1 data differs or a check failed, 2 wrong usage or configuration, 3 could not finish.`,
 		SilenceUsage: true, SilenceErrors: true,
 		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
 	}
-	root.AddCommand(a.demo(), a.init(), a.check(), a.sync(), a.compare(), a.refresh(), a.cutover(), a.parked(), a.drop())
+	root.AddCommand(a.demo(), a.init(), a.check(), a.sync(), a.compare(), a.refresh(), a.cutover(), a.replay(), a.log(), a.parked(), a.drop())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -82,6 +84,9 @@ Exit status: 0 done, 1 data differs or a check failed, 2 wrong usage or configur
 	case connector.Is(err, connector.Config):
 		status = exitUsage
 	}
-	_, _ = fmt.Fprintln(stderr, "millrace:", err)
+	// A message may quote a file that an outsider wrote.
+	for i, line := range strings.Split(err.Error(), "\n") {
+		_, _ = fmt.Fprintln(stderr, []string{"millrace: ", ""}[min(i, 1)]+plain(line))
+	}
 	return status
 }

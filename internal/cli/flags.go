@@ -32,6 +32,7 @@ type flags struct {
 	// narrows means that --tables and --exclude choose among the tables of a channel.
 	narrows bool
 	json    bool
+	logFlags
 }
 
 // choice is a flag that takes one of a few words, the first by default.
@@ -83,7 +84,7 @@ func (a *app) routesCommand(f *flags, use, short string, run func(*cobra.Command
 			} else if len(args) != 1 {
 				return fmt.Errorf("with --config, %s takes a channel's name, and was given %d arguments", use, len(args))
 			}
-			for _, name := range []string{"tables", "exclude", "mode", "system-columns", "capture", "cursor", "overlap", "key", "max-deletes", "changes", "sequence", "operation"} {
+			for _, name := range []string{"tables", "exclude", "mode", "system-columns", "capture", "cursor", "overlap", "key", "max-deletes", "changes", "sequence", "operation", "columns", "exclude-columns"} {
 				if (f.plans || name != "tables" && name != "exclude") && c.Flags().Changed(name) {
 					return fmt.Errorf("with --config, the file says what --%s would", name)
 				}
@@ -92,6 +93,9 @@ func (a *app) routesCommand(f *flags, use, short string, run func(*cobra.Command
 		},
 		RunE: func(c *cobra.Command, args []string) error {
 			routes, err := f.routes(a, args)
+			if err == nil {
+				err = f.applyTo(routes)
+			}
 			if err != nil {
 				return err
 			}
@@ -100,9 +104,15 @@ func (a *app) routesCommand(f *flags, use, short string, run func(*cobra.Command
 	}
 	f.job.Workers = defaultWorkers
 	c.Flags().StringVar(&f.config, "config", "", "the `file` that has the channel")
-	c.Flags().StringVar(&f.to, "to", "", "only this `location` among the channel's targets")
+	if use != "replay" { // whose --to is a commit
+		c.Flags().StringVar(&f.to, "to", "", "only this `location` among the channel's targets")
+	}
+	if use != "drop" && use != "cutover" {
+		f.addReading(c)
+		f.addWriting(c)
+	}
 	c.Flags().StringVar(&f.job.Name, "name", "", "the sync's name (default: derived from the two locations)")
-	c.Flags().StringVar(&f.state, "state", "", "the folder for row hashes (default: millrace in the user's state folder)")
+	c.Flags().StringVar(&f.state, "state", "", "the folder for row hashes and the state of a log: target (default: millrace in the user's state folder)")
 	c.Flags().DurationVar(&f.job.Timeout, "timeout", time.Minute, "how long a server may be silent before it counts as lost")
 	c.Flags().BoolVar(&f.json, "json", false, "print the result as one JSON object")
 	return c
@@ -115,10 +125,14 @@ func (f *flags) addSelection(c *cobra.Command) {
 	c.Flags().StringSliceVar((*[]string)(&f.channel.Exclude), "exclude", nil, "not the tables that match these `patterns`")
 }
 
-// addKeeping adds what says how the target keeps a table's rows.
-func (f *flags) addKeeping(c *cobra.Command) {
+func (f *flags) addModes(c *cobra.Command) {
 	addChoice(c, &f.channel.Integrate.Mode, "mode", "how the target keeps changes", "mirror", "soft-delete", "history", "append")
 	addChoice(c, &f.channel.Integrate.SystemColumns, "system-columns", "whose names the mode's columns have", "millrace", "fivetran")
+}
+
+// addKeeping adds what says how the target keeps a table's rows.
+func (f *flags) addKeeping(c *cobra.Command) {
+	f.addModes(c)
 	c.Flags().StringSliceVar(&f.key, "key", nil, "the `columns` that identify the rows of tables and views without a key")
 }
 

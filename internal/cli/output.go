@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -67,4 +69,40 @@ func plain(text string) string {
 		}
 	}
 	return out.String()
+}
+
+// listing prints items as they come: as lines, or as a list in one JSON object.
+type listing struct {
+	out   *bufio.Writer
+	json  bool
+	name  string
+	begun bool
+}
+
+func (a *app) list(f *flags, name string) *listing {
+	return &listing{out: bufio.NewWriter(a.stdout), json: f.json, name: name}
+}
+
+func (l *listing) add(item any, line string) error {
+	if l.json {
+		text, err := json.Marshal(item)
+		if line = "," + string(text); err != nil {
+			return err
+		} else if !l.begun {
+			line = fmt.Sprintf("{%q: [\n %s", l.name, text)
+		}
+	}
+	l.begun = true
+	_, err := l.out.WriteString(line + "\n")
+	return err
+}
+
+// end leaves the JSON of a list that has failed incomplete.
+func (l *listing) end(err error) error {
+	if l.json && err == nil && l.begun {
+		_, err = l.out.WriteString("]}\n")
+	} else if l.json && err == nil {
+		_, err = fmt.Fprintf(l.out, "{%q: []}\n", l.name)
+	}
+	return cmp.Or(err, l.out.Flush())
 }

@@ -16,21 +16,27 @@ import (
 func (a *app) sync() *cobra.Command {
 	f := new(flags)
 	c := a.routesCommand(f, "sync", "Copy a database, or bring its copy up to date", func(c *cobra.Command, routes []config.Route) error {
-		result, err := runAll(c.Context(), routes, f.job.Follow)
-		if f.job.Follow && c.Context().Err() != nil {
-			err = nil // an interrupt is how following ends
-		}
-		return a.showResult(f, result, err)
+		return a.pump(c, f, routes)
 	})
 	c.Example = `  millrace sync postgres://app@db1/shop duckdb:shop.duckdb
   millrace sync postgres://app@db1/shop postgres://app@db2/shop --follow --exclude 'audit.*'
   millrace sync mysql://app@db3/crm duckdb:crm.duckdb --mode history
+  millrace sync postgres://app@db1/shop log:outbox --encrypt-to partner.asc --sign-with secret.asc
   millrace sync --config millrace.yaml shop`
 	c.Flags().BoolVar(&f.job.Follow, "follow", false, "keep the copy current until interrupted")
 	addChoice(c, &f.onSchema, "on-schema-change", "what to do when a table's definition changes", "follow", "stop")
 	f.addPlan(c)
 	f.addPumping(c)
 	return c
+}
+
+// pump runs some jobs, and shows what they did.
+func (a *app) pump(c *cobra.Command, f *flags, routes []config.Route) error {
+	result, err := runAll(c.Context(), routes, f.job.Follow)
+	if f.job.Follow && c.Context().Err() != nil {
+		err = nil // an interrupt is how following ends
+	}
+	return a.showResult(f, result, err)
 }
 
 // runAll runs the jobs one after another, or if they follow all at once until one fails.

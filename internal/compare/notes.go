@@ -140,7 +140,7 @@ func (c *Comparer) Checksum(ctx context.Context, names []change.Name) (sums []co
 	}
 	defer snap.Close()
 	for _, t := range tables {
-		all, err := c.sumSide(ctx, t, source, snap, t.inDatabase(snapshots{snap}))
+		all, err := c.sumSide(ctx, t, source, snap, t.inDatabase(snapshots{snap, snap}))
 		if sums = append(sums, total(all)); err != nil {
 			return nil, err
 		}

@@ -122,7 +122,8 @@ func (c *Comparer) scan(ctx context.Context, t *table, end side, snap connector.
 // inDatabase reports whether the two databases can hash a table's rows by themselves.
 func (t *table) inDatabase(snaps snapshots) bool {
 	_, can := snaps[source].(connector.Hasher)
-	return can && t.found != nil && t.found.Engine == t.Def.Engine && (t.Shape == nil || !t.Shape.Filters()) &&
+	_, too := snaps[target].(connector.Hasher)
+	return can && too && t.found != nil && t.found.Engine == t.Def.Engine && (t.Shape == nil || !t.Shape.Filters()) &&
 		!slices.ContainsFunc(t.columns, func(c column) bool { return c.class != exact || c.origin < 0 })
 }
 

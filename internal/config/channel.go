@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/changelog"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/pump"
 	"github.com/millrace/millrace/internal/shape"
@@ -107,16 +108,23 @@ func (d *Document) location(channel *yaml.Node, name string, drivers connector.R
 		return nil, d.at(node, "only a hub reaches a location through an agent").Fixf("remove agent, to connect directly")
 	}
 	if l.Password != "" {
-		u, err := url.Parse(l.URL)
+		bare := strings.TrimPrefix(l.URL, "log:")
+		u, err := url.Parse(bare)
 		if err != nil || u.User == nil {
 			return nil, d.at(node, "a password needs a URL with a user's name").Fixf("write it as scheme://user@host/db")
 		}
 		u.User = url.UserPassword(u.User.Username(), l.Password)
-		l.URL = u.String()
+		l.URL = strings.TrimSuffix(l.URL, bare) + u.String()
 	}
 	location, err := drivers.Parse(l.URL)
 	if err != nil {
 		return nil, d.at(node, "%v", err)
+	}
+	keys := changelog.KeyFiles{EncryptTo: l.EncryptTo, SignWith: l.SignWith, Secret: l.KeyFile, Trust: l.Trust, Passphrase: l.Passphrase}
+	if log, is := location.(*changelog.Location); is {
+		log.Keys = keys
+	} else if len(slices.Concat(l.EncryptTo, l.SignWith, l.KeyFile, l.Trust)) > 0 {
+		return nil, d.at(node, "only a log: takes keys").Fixf("remove them")
 	}
 	return location, nil
 }

@@ -25,6 +25,12 @@ type Location struct {
 	URL      string `yaml:"url" doc:"As on the command line"`
 	Password string `yaml:"password" doc:"Best given as ${VARIABLE} or ${file:PATH}"`
 	Agent    string `yaml:"agent" doc:"For a hub"`
+
+	EncryptTo  Names  `yaml:"encrypt_to" doc:"Files with the public keys that a log is written for"`
+	SignWith   Names  `yaml:"sign_with" doc:"Files with the secret keys that sign a log"`
+	KeyFile    Names  `yaml:"key_file" doc:"Files with the secret keys that open a log"`
+	Trust      Names  `yaml:"trust" doc:"Files with the public keys, one of which has to have signed a log"`
+	Passphrase string `yaml:"passphrase" doc:"That of the secret keys"`
 }
 
 // Channel is some tables on their way.

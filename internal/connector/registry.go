@@ -20,7 +20,11 @@ type Options struct {
 	BundleSize int
 	// Workers is the number of scans that may run at once.
 	Workers int
-	Log     *slog.Logger
+	// Follow means that the sync goes on until it is interrupted.
+	Follow bool
+	// State is the sync's own folder.
+	State string
+	Log   *slog.Logger
 }
 
 // Location is a parsed URL.

@@ -5,6 +5,7 @@ package connector
 import (
 	"context"
 	"io"
+	"time"
 
 	"github.com/millrace/millrace/internal/change"
 )
@@ -147,6 +148,19 @@ type Log interface {
 	// Drop removes all that Subscribe and Start made, and lists it.
 	Drop(ctx context.Context) ([]string, error)
 }
+
+// Recording is a Log that is no database but the record of one. Its catalog and its
+// snapshots are those of the place that it was wound to, or that its Stream has read up to.
+// Until it is first wound, they are those of its end.
+type Recording interface {
+	Log
+	// Wind moves to a position, having verified it, and returns the one to go on from. Without a
+	// position it finds one: if the target is new, the earliest that the tables can be copied at.
+	Wind(ctx context.Context, p change.Position, anew bool) (change.Position, error)
+}
+
+// Dated is a Snapshot of an earlier time.
+type Dated interface{ Taken() time.Time }
 
 // Watch is a table that a Stream reads.
 type Watch struct {

@@ -78,6 +78,8 @@ type Site struct {
 	Bound bool
 	// Computes means that the target derives the generated columns by itself.
 	Computes bool
+	// Blind means that the target cannot look at its rows, and so cannot follow a cascade.
+	Blind    bool
 	Problems []*Problem
 }
 
@@ -176,6 +178,12 @@ type Target interface {
 	// Wanted reports whether another process is known to wait for a Rest.
 	Wanted() bool
 	Close()
+}
+
+// Beater is a Target whose readers take silence for failure.
+type Beater interface {
+	// Beat is called between transactions, as often as the target is level with the source.
+	Beat(ctx context.Context) error
 }
 
 // Applier writes to a target. Every call joins one transaction, which the

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -56,11 +57,14 @@ func onOdd(t *testing.T, w way) (source, target *testenv.DB) {
 	return oddMySQL(t, w.from).Database(t), testenv.New(t, w.to)
 }
 
+const throughALog = "through a log"
+
 func TestCases(t *testing.T) {
 	runCases(t, "postgres", []way{
 		{"twice", "postgres", "postgres", false, onPostgres(0)},
 		{"following", "postgres", "postgres", true, onPostgres(0)},
 		{"twice on 18", "postgres", "postgres", false, onPostgres(18)},
+		{throughALog, "postgres", "postgres", false, onPostgres(0)},
 		{"into sqlite", "postgres", "sqlite", true, onPostgres(18)},
 		{"into duckdb", "postgres", "duckdb", false, onPostgres(0)},
 	})
@@ -69,12 +73,27 @@ func TestCases(t *testing.T) {
 func TestMySQLCases(t *testing.T) {
 	runCases(t, "mysql", []way{
 		{"twice on mariadb", "mariadb", "mariadb", false, onUsual},
+		{throughALog, "mariadb", "mariadb", false, onUsual},
 		{"twice on odd mysql", "mysql", "mysql", false, onOdd},
 		{"following odd mariadb into mysql", "mariadb", "mysql", true, onOdd},
 		{"following mysql into postgres", "mysql", "postgres", true, onUsual},
 		{"mariadb into duckdb", "mariadb", "duckdb", false, onUsual},
 		{"mariadb into sqlite", "mariadb", "sqlite", false, onUsual},
 	})
+}
+
+// Each step is sent to a log. One target replays them all, and another starts at the end.
+func (c testCase) runThroughALog(p *pair, late *testenv.DB) {
+	send, receive := p.through("folder")
+	for _, step := range strings.Split(string(c), "-- sync\n") {
+		p.source.Script(step)
+		send.run("sync")
+	}
+	receive.run("replay --sender-sql")
+	p.same()
+	p.target, receive.target = late, late
+	receive.run(fmt.Sprint("replay --from ", len(send.commits())))
+	p.same()
 }
 
 func runCases(t *testing.T, folder string, ways []way) {
@@ -94,7 +113,11 @@ func runCases(t *testing.T, folder string, ways []way) {
 					if options := c.line("options"); w.from != w.to && options != nil {
 						source = source.Via(source.URL + "?" + options[0])
 					}
-					c.run(newPair(t, source, target), w.follow)
+					if w.name == throughALog {
+						c.runThroughALog(newPair(t, source, target), testenv.New(t, w.to))
+					} else {
+						c.run(newPair(t, source, target), w.follow)
+					}
 				})
 			}
 		}

@@ -104,7 +104,12 @@ func (p *pair) start(command string) *process {
 	if p.config != "" {
 		args = append(strings.Fields(words), "--config", p.config, "c"+p.channel(), "--state", p.state)
 	}
-	r := &process{t: p.t, cmd: exec.Command("millrace", append(args, strings.Fields("--"+flags)...)...), exited: make(chan struct{})}
+	return p.launch(command, append(args, strings.Fields("--"+flags)...))
+}
+
+func (p *pair) launch(command string, args []string) *process {
+	r := &process{t: p.t, cmd: exec.Command("millrace", args...), exited: make(chan struct{})}
+	r.cmd.Env = append(os.Environ(), "MILLRACE_KEY_PASSPHRASE="+testenv.Password)
 	r.cmd.Stdout, r.cmd.Stderr = &r.stdout, &r.stderr
 	if err := r.cmd.Start(); err != nil {
 		p.t.Fatal(err)

@@ -69,6 +69,15 @@ func (p *pump) noSync() error {
 		Fixf("run millrace sync first, or give the same locations and --name as it had")
 }
 
+// Position returns how far a sync's target has come.
+func Position(ctx context.Context, job Job) (change.Position, error) {
+	target, state, err := newPump(job).open(ctx)
+	if err == nil {
+		target.Close()
+	}
+	return state.Position, err
+}
+
 // Parked lists the changes that wait in the target.
 func Parked(ctx context.Context, job Job) ([]connector.Parked, error) {
 	target, _, err := newPump(job).open(ctx)
@@ -123,7 +132,7 @@ func (p *pump) requestsFor(state connector.State, kind connector.RequestKind) (r
 		return nil, false, problems[0]
 	}
 	for _, name := range known {
-		if p.Tables.has(name, defaultSchema) {
+		if p.Tables.Has(name, defaultSchema) {
 			requests = append(requests, connector.Request{ID: rand.Text(), Kind: kind, Table: name})
 		}
 	}

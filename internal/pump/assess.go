@@ -45,7 +45,7 @@ func (s *session) selects(name change.Name) bool {
 		r := s.records[name]
 		return r != nil && r.Phase != connector.Idle
 	}
-	return s.Tables.has(name, s.source.DefaultSchema()) && time.Since(s.skipped[name]) > retrySkipped
+	return s.Tables.Has(name, s.source.DefaultSchema()) && time.Since(s.skipped[name]) > retrySkipped
 }
 
 // polls reports whether a table has to be kept current by hashing.
@@ -60,6 +60,8 @@ func (s *session) polls(def *change.Table) bool {
 func (s *session) unlogged(def *change.Table) string {
 	if def.Unlogged == "" && !s.sites[def.Name].Computes && hasGenerated(def) {
 		return "its generated columns are not in the log, and the target cannot compute them"
+	} else if def.Unlogged == "" && s.sites[def.Name].Blind && len(def.Links) > 0 {
+		return "what its foreign keys change is not in the log, and the target cannot work that out"
 	}
 	return def.Unlogged
 }

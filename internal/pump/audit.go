@@ -101,7 +101,7 @@ func (a *Audit) describe(ctx context.Context) (map[change.Name]*change.Table, er
 	if err != nil {
 		return nil, err
 	}
-	return s.describe(ctx, slices.DeleteFunc(all, func(name change.Name) bool { return !s.Tables.has(name, schema) }))
+	return s.describe(ctx, slices.DeleteFunc(all, func(name change.Name) bool { return !s.Tables.Has(name, schema) }))
 }
 
 // choose finds the tables, each with its shape and its place in the target.

@@ -52,12 +52,20 @@ func (s *session) preflight(ctx context.Context, thorough bool) ([]*connector.Pr
 			problems = append(problems, p)
 		}
 	}
+	var later []change.Name
+	if s.recording != nil {
+		later, _ = s.source.Tables(ctx) // if its end is damaged, what comes before still counts
+		if err := s.wind(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if !s.keep {
 		names, err := s.tables(ctx)
 		if err != nil {
 			return nil, err
 		}
-		names = slices.AppendSeq(names, maps.Keys(s.records))
+		later = slices.DeleteFunc(later, func(name change.Name) bool { return slices.Contains(names, name) })
+		names = slices.AppendSeq(append(names, later...), maps.Keys(s.records))
 		problems = append(problems, s.Tables.check(names, s.source.DefaultSchema(), len(s.records) == 0)...)
 	}
 	if !thorough && s.position.Token != "" {

@@ -123,6 +123,9 @@ func (c *copier) load(ctx context.Context) error {
 		}
 	}
 	c.mark, c.taken = c.snap.Mark(), time.Now()
+	if snap, ok := c.snap.(connector.Dated); ok {
+		c.taken = snap.Taken()
+	}
 	loaders, closeAll := c.loaders()
 	defer closeAll()
 	var tasks []task

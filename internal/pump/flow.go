@@ -1,6 +1,7 @@
 package pump
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -125,6 +126,8 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 	}
 	// The first copy begins where the log does, so its changes can wait there.
 	first := f.copy != nil && f.copy.first && f.copy.running() != nil
+	// So can those of a recording, which is always copied at the position.
+	first = first || f.copy != nil && f.recording != nil
 	if f.stream == nil && f.position.Token != "" && !first && (f.Follow || f.copy != nil || f.seen.Mark < f.goal) {
 		var watches []connector.Watch
 		for _, phase := range []connector.Phase{connector.Live, connector.Copying, connector.Gone} {
@@ -168,6 +171,11 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 		} else if !f.caughtUp {
 			f.caughtUp, f.progressed = true, true
 			f.Progress.CaughtUp()
+		}
+	}
+	if f.beater != nil && f.caughtUp && f.level() {
+		if err := f.beater.Beat(ctx); err != nil {
+			return false, err
 		}
 	}
 	if f.Follow && f.busy && (time.Since(f.restedAt) > restEvery || time.Since(f.restedAt) > restAfter && f.target.Wanted()) {
@@ -216,6 +224,9 @@ func (f *flow) take(ctx context.Context, b *change.Bundle) error {
 	}
 	if b.Altered != nil {
 		return f.takeAltered(ctx, b)
+	} else if b.Turn {
+		f.seen = b.Position
+		return cmp.Or(f.commit(ctx), errReplan)
 	} else if f.splitKin(b) {
 		return errReplan
 	}

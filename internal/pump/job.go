@@ -45,7 +45,7 @@ type Job struct {
 	Configured bool
 	// MaskKey is the secret of hashed columns. Without one, it is kept in StateDir.
 	MaskKey string
-	// StateDir holds this sync's row hashes.
+	// StateDir holds this sync's row hashes, and what a target cannot keep.
 	StateDir string
 
 	Follow             bool

@@ -13,6 +13,9 @@ import (
 // plan brings the records, the source's log and the target's tables in line
 // with the catalog. No stream is open meanwhile.
 func (s *session) plan(ctx context.Context) error {
+	if err := s.wind(ctx); err != nil {
+		return err
+	}
 	decisions, err := s.assess(ctx)
 	if err != nil {
 		return err
@@ -183,7 +186,7 @@ func (s *session) announce(d *decision) {
 // carries those that are about to be copied.
 func (s *session) subscribe(ctx context.Context, decisions []*decision) error {
 	tables := logged(s.after(decisions))
-	if s.log == nil || !disruptive(decisions) || len(tables) == 0 && s.position.Token == "" {
+	if s.log == nil || s.recording != nil || !disruptive(decisions) || len(tables) == 0 && s.position.Token == "" {
 		return nil
 	}
 	var defs []*change.Table

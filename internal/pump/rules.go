@@ -122,6 +122,9 @@ func (s *session) rule(def *change.Table) (*change.Table, error) {
 	}
 	asked := s.rulesFor(def)
 	r, method := ruling{Key: asked.Key}, asked.Polling.Method
+	if asked.Shape.Lenient = def.Lenient; s.recording != nil && (method != Auto && method != Log || asked.Key != nil) {
+		return nil, connector.Problemf(connector.Config, "a change log has its tables' changes and keys already").Fixf("give no capture and no key")
+	}
 	if asked.Key != nil && def.Places(asked.Key) == nil {
 		return nil, connector.Problemf(connector.Config, "%s lacks a column of the key %s", def.Name, strings.Join(asked.Key, ", ")).Fixf("name its columns as the source spells them")
 	}

@@ -14,6 +14,8 @@ import (
 // schema; * alone matches all.
 type Selection struct {
 	include, exclude []pattern
+	// expected have to match a table, and select nothing.
+	expected []pattern
 	// only and names, where set, narrow it further.
 	only  *Selection
 	names map[change.Name]bool
@@ -43,6 +45,12 @@ func (s Selection) Only(other Selection) Selection {
 	return s
 }
 
+// Expecting adds a pattern that a rule has, so that a mistyped one is found.
+func (s Selection) Expecting(text string) Selection {
+	s.expected = slices.Concat(s.expected, Select([]string{text}, nil).include)
+	return s
+}
+
 // Named narrows a selection to some tables.
 func (s Selection) Named(names []change.Name) Selection {
 	s.names = map[change.Name]bool{}
@@ -56,10 +64,11 @@ func (p pattern) matches(n change.Name, defaultSchema string) bool {
 	return p.text == "*" || n.Schema == defaultSchema && p.MatchString(n.Table) || strings.Contains(p.text, ".") && p.MatchString(n.String())
 }
 
-func (s Selection) has(n change.Name, defaultSchema string) bool {
+// Has reports whether a table is selected.
+func (s Selection) Has(n change.Name, defaultSchema string) bool {
 	matches := func(p pattern) bool { return p.matches(n, defaultSchema) }
 	return (len(s.include) == 0 || slices.ContainsFunc(s.include, matches)) && !slices.ContainsFunc(s.exclude, matches) &&
-		(s.only == nil || s.only.has(n, defaultSchema)) && (s.names == nil || s.names[n])
+		(s.only == nil || s.only.Has(n, defaultSchema)) && (s.names == nil || s.names[n])
 }
 
 // check finds patterns that match nothing, which are most likely mistyped. An
@@ -68,8 +77,8 @@ func (s Selection) check(names []change.Name, defaultSchema string, first bool) 
 	if s.only != nil {
 		problems = s.only.check(names, defaultSchema, first)
 	}
-	for i, p := range slices.Concat(s.include, s.exclude) {
-		if i >= len(s.include) && !first || slices.ContainsFunc(names, func(n change.Name) bool { return p.matches(n, defaultSchema) }) {
+	for i, p := range slices.Concat(s.include, s.expected, s.exclude) {
+		if i >= len(s.include)+len(s.expected) && !first || slices.ContainsFunc(names, func(n change.Name) bool { return p.matches(n, defaultSchema) }) {
 			continue
 		}
 		problem := connector.Problemf(connector.Config, "the pattern %q matches no table", p.text).Fixf("the source has %s", sample(names))
@@ -80,7 +89,7 @@ func (s Selection) check(names []change.Name, defaultSchema string, first bool) 
 		}
 		problems = append(problems, problem)
 	}
-	if len(problems) == 0 && !slices.ContainsFunc(names, func(n change.Name) bool { return s.has(n, defaultSchema) }) {
+	if len(problems) == 0 && !slices.ContainsFunc(names, func(n change.Name) bool { return s.Has(n, defaultSchema) }) {
 		problems = append(problems, connector.Problemf(connector.Config, "there is no table to copy").Fixf("check the database's name and the patterns; the source has %s", sample(names)))
 	}
 	return problems

@@ -1,6 +1,7 @@
 package pump
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -19,7 +20,10 @@ type session struct {
 	source connector.Source
 	log    connector.Log // nil if the source has none
 	target connector.Target
-	store  *poll.Store
+	// These are nil unless the source or the target has the ability.
+	recording connector.Recording
+	beater    connector.Beater
+	store     *poll.Store
 
 	// position is what the target has committed, and seen what it could commit.
 	position, seen change.Position
@@ -36,6 +40,11 @@ type session struct {
 	reshaped map[change.Name]string
 	// skipped holds the new tables that cannot be copied, with when that was found.
 	skipped map[change.Name]time.Time
+
+	// healed holds the mark at which each table of a recording was last found stale.
+	healed map[change.Name]uint64
+	// gapped means that the position was given up.
+	gapped bool
 
 	// queries holds what the views and queries among the tables are read by.
 	queries map[change.Name]string
@@ -57,12 +66,12 @@ type session struct {
 }
 
 func (p *pump) options(peer connector.Location) connector.Options {
-	return connector.Options{Sync: p.Name, Peer: peer.Address(), Timeout: p.Timeout, BundleSize: p.BundleSize, Workers: p.Workers, Log: p.Log}
+	return connector.Options{Sync: p.Name, Peer: peer.Address(), Timeout: p.Timeout, BundleSize: p.BundleSize, Workers: p.Workers, Follow: p.Follow, State: p.StateDir, Log: p.Log}
 }
 
 func (p *pump) connect(ctx context.Context) (*session, error) {
 	s := &session{
-		pump: p, sites: map[change.Name]connector.Site{}, skipped: map[change.Name]time.Time{},
+		pump: p, sites: map[change.Name]connector.Site{}, skipped: map[change.Name]time.Time{}, healed: map[change.Name]uint64{},
 		stale: map[change.Name]string{}, reshaped: map[change.Name]string{}, queries: map[change.Name]string{},
 	}
 	// The two ends are opened at once, as each takes several round trips.
@@ -71,6 +80,7 @@ func (p *pump) connect(ctx context.Context) (*session, error) {
 		target, err := p.Target.Target(ctx, p.options(p.Source))
 		if err == nil {
 			s.target = s.shaped(target)
+			s.beater, _ = target.(connector.Beater)
 		}
 		opened <- err
 	}()
@@ -78,6 +88,7 @@ func (p *pump) connect(ctx context.Context) (*session, error) {
 	if err == nil {
 		s.source = source
 		s.log, _ = source.(connector.Log)
+		s.recording, _ = source.(connector.Recording)
 	}
 	if targetErr := <-opened; err == nil {
 		err = targetErr
@@ -167,7 +178,7 @@ func (s *session) run(ctx context.Context) (err error) {
 	if err := s.claim(ctx); err != nil {
 		return err
 	}
-	if s.position.Token != "" && s.log != nil {
+	if s.position.Token != "" && s.log != nil && s.recording == nil {
 		if err = s.log.Verify(ctx, s.position); err == nil {
 			s.goal, err = s.log.End(ctx)
 		}
@@ -194,7 +205,7 @@ func (s *session) recover(ctx context.Context, err error) error {
 	}
 	s.stopPoll()
 	s.target.Rollback(ctx)
-	s.seen = s.position
+	s.seen, err = s.position, s.unhealed(err)
 	switch p := connector.AsProblem(err); {
 	case errors.Is(err, errReplan):
 	case p.Class == connector.Stale:
@@ -203,7 +214,7 @@ func (s *session) recover(ctx context.Context, err error) error {
 		s.reshaped[p.Table] = p.Cause
 	case p.Class == connector.Gap && s.RefreshOnGap && s.position.Token != "":
 		s.Log.Warn(p.Cause + "; copying every table again")
-		s.position, s.seen, s.goal, s.careUntil = change.Position{}, change.Position{}, 0, 0
+		s.position, s.seen, s.goal, s.careUntil, s.gapped = change.Position{}, change.Position{}, 0, 0, true
 	case p.Class == connector.Gap:
 		return withGapFix(p)
 	default:
@@ -213,7 +224,8 @@ func (s *session) recover(ctx context.Context, err error) error {
 }
 
 func withGapFix(p *connector.Problem) *connector.Problem {
-	return p.Fixf("run millrace refresh, or sync with --on-gap refresh, to copy again what is affected")
+	p.Fix = cmp.Or(p.Fix, "run millrace refresh, or sync with --on-gap refresh, to copy again what is affected")
+	return p
 }
 
 // commit makes the open transaction durable, at the position seen.

@@ -23,9 +23,9 @@ var ErrMissing = errors.New("not installed; run scripts/test")
 // Password is that of every role on a test server.
 const Password = "s3cret-word"
 
-// Server is a database server with its own folder.
+// Server is a server with its own folder.
 type Server struct {
-	// Engine is postgres, mysql or mariadb.
+	// Engine is postgres, mysql or mariadb, or the scheme of a store.
 	Engine string
 	Port   int
 	// Dir holds the data folder and the log.
@@ -163,15 +163,24 @@ func (s *Server) Configure(settings ...string) error {
 
 // Start starts the server and waits until it answers. It dies with this process.
 func (s *Server) Start() error {
+	c := s.Command("postgres", "-D", s.DataDir(), "-p", strconv.Itoa(s.Port))
+	if IsMySQL(s.Engine) {
+		c = s.mysqlDaemon()
+	}
+	return s.launch(c, func() error {
+		admin := s.Admin(nil)
+		defer admin.close()
+		_, err := admin.Try("SELECT 1")
+		return err
+	})
+}
+
+func (s *Server) launch(c *exec.Cmd, answers func() error) error {
 	log, err := os.OpenFile(filepath.Join(s.Dir, "log"), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = log.Close() }()
-	c := s.Command("postgres", "-D", s.DataDir(), "-p", strconv.Itoa(s.Port))
-	if IsMySQL(s.Engine) {
-		c = s.mysqlDaemon()
-	}
 	c.Dir, c.Stdout, c.Stderr = s.Dir, log, log
 	c.SysProcAttr = &syscall.SysProcAttr{Credential: s.owner, Pdeathsig: s.crashSignal(), Setpgid: true}
 	started, exited := make(chan error), make(chan struct{})
@@ -187,9 +196,7 @@ func (s *Server) Start() error {
 	}
 	s.process, s.exited = c.Process, exited
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
-		admin := s.Admin(nil)
-		_, err := admin.Try("SELECT 1")
-		if admin.close(); err == nil {
+		if answers() == nil {
 			return nil
 		}
 		select {
@@ -217,7 +224,7 @@ func (s *Server) Stop() {
 func (s *Server) Crash() { s.end(s.crashSignal()) }
 
 func (s *Server) crashSignal() syscall.Signal {
-	if IsMySQL(s.Engine) {
+	if s.Engine != "postgres" {
 		return syscall.SIGKILL
 	}
 	return syscall.SIGQUIT

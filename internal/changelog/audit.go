@@ -1,0 +1,99 @@
+package changelog
+
+import (
+	"context"
+	"slices"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// Event is a row of a copy, or a change.
+type Event struct {
+	Commit *Commit
+	// Batch has the row at Row, and if Moved the one that it replaces before that.
+	Batch *change.Batch
+	Row   int
+	Moved bool
+}
+
+// Op is copy, insert, update, delete or truncate.
+func (e Event) Op() string {
+	if e.Commit.Lists() {
+		return "copy"
+	}
+	return [...]string{change.Insert: "insert", change.Update: "update", change.Delete: "delete", change.Truncate: "truncate"}[e.Batch.Rows[e.Row].Op]
+}
+
+// Micros is the time of the change, or of the copy.
+func (e Event) Micros() int64 {
+	if e.Commit.Lists() {
+		return e.Commit.AsOf.UnixMicro()
+	}
+	return e.Batch.Rows[e.Row].At
+}
+
+// Events calls each with what a commit holds of some tables, in the source's order.
+func (l *Log) Events(ctx context.Context, c *Commit, wanted func(*change.Table) bool, each func(Event) error) error {
+	groups := slices.Clone(c.Changes)
+	for _, t := range c.Tables {
+		groups = slices.AppendSeq(groups, slices.Chunk(t.Copy, 1))
+	}
+	var events []Event
+	for _, pieces := range groups {
+		batches, err := l.group(ctx, c, pieces, func(t *Table) bool { return wanted(t.Def) })
+		events = events[:0]
+		for _, b := range batches {
+			for row, r := range b.Rows {
+				if r.Op != change.Before {
+					events = append(events, Event{c, b, row, row > 0 && b.Rows[row-1].Op == change.Before})
+				}
+			}
+		}
+		slices.SortStableFunc(events, func(a, b Event) int { return int(a.Batch.Rows[a.Row].Seq) - int(b.Batch.Rows[b.Row].Seq) })
+		for i := 0; i < len(events) && err == nil; i++ {
+			err = each(events[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Opens reports whether the keys are meant to open a commit. A sender may have none that do.
+func (l *Log) Opens(m *Manifest) bool {
+	return !m.Encrypted || len(l.keys.secret)+len(l.keys.trusted) > 0
+}
+
+// Verify checks all files of a commit: as far as it Opens, their signatures and rows, and otherwise their checksums.
+func (l *Log) Verify(ctx context.Context, m *Manifest) (err error) {
+	if !l.Opens(m) {
+		for _, f := range append([]File{m.Commit}, m.Parts...) {
+			if _, err := l.fetch(ctx, f); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	c, err := l.Commit(ctx, m)
+	if err != nil {
+		return err
+	}
+	found := map[*change.Table]map[string]int64{}
+	for _, t := range c.Tables {
+		found[t.Def] = map[string]int64{}
+	}
+	err = l.Events(ctx, c, func(*change.Table) bool { return true }, func(e Event) error { found[e.Batch.Table][e.Op()]++; return nil })
+	for _, t := range c.Tables {
+		if n := found[t.Def]; err == nil && t.Counts != (Counts{change.Counts{Copied: n["copy"], Inserted: n["insert"], Updated: n["update"], Deleted: n["delete"]}, n["truncate"]}) {
+			err = l.fault(m.Commit.Name, "counts other rows of %q than it has", t.Def.Name)
+		}
+	}
+	return err
+}
+
+// Complete fails unless the log has the oldest commit that its last one builds on.
+func (l *Log) Complete(ctx context.Context, head *Manifest) error {
+	_, err := l.manifest(ctx, head.Base)
+	return err
+}

@@ -1,0 +1,145 @@
+package changelog
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"maps"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+const (
+	// Under --follow, changes of less than gatherSize are committed once in gatherFor, so that files stay few.
+	gatherSize, gatherFor = 4 << 20, time.Second
+	// beatEvery is how long a log stays silent while its sender is well.
+	beatEvery = time.Minute
+)
+
+// Commit writes to the store only what a reader can see. A position that moves alone is kept in the state folder.
+func (t *target) Commit(ctx context.Context, p change.Position) (err error) {
+	if changes := t.open.changes; t.options.Follow && t.open.tables == nil && t.open.records == nil && (len(changes.changes) > 0 || t.spool.grew()) && changes.size < gatherSize &&
+		!connector.Sleep(ctx, time.Until(t.wroteAt.Add(gatherFor))) {
+		return ctx.Err()
+	}
+	// From here the parts stay, as a commit that fails may have gone through.
+	tx, next := t.open, *t.kept
+	t.open = transaction{}
+	changes := len(tx.changes.changes) > 0
+	if tx.tables != nil {
+		next.Tables, next.Catalog, t.unsaved = tx.tables, t.number()+1, true
+	}
+	// Until the changes that follow some copies are in, their records say that they are still to be made.
+	if tx.tables != nil && changes {
+		if err := t.append(ctx, tx.catalog(tx.tables), next); err != nil {
+			return err
+		}
+	}
+	if next.Position = p; tx.records != nil {
+		next.Records, t.unsaved = maps.Clone(next.Records), true
+		maps.Copy(next.Records, tx.records)
+	}
+	switch {
+	case changes:
+		err = t.append(ctx, &tx.changes, next)
+	case tx.tables != nil:
+		err = t.append(ctx, tx.catalog(tx.tables), next)
+	case tx.records != nil || p != t.kept.Position:
+		if next.After, err = t.number(), t.holds(ctx); err == nil {
+			err = t.write(ctx, t.stateName(), next)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	t.kept, t.wroteAt = &next, time.Now()
+	t.spool.commit()
+	for i := 0; i < len(tx.done) && err == nil; i++ {
+		err = t.local.trouble(t.local.files.Delete(ctx, requestsFolder+"/"+tx.done[i].ID+".json"))
+	}
+	return err
+}
+
+// Beat implements connector.Beater.
+func (t *target) Beat(ctx context.Context) error {
+	if time.Since(t.beatAt) < beatEvery || t.kept.Catalog == 0 {
+		return nil
+	}
+	return t.append(ctx, new(draft), *t.kept)
+}
+
+func (t *target) header() *Header {
+	return &Header{Version: formatVersion, Encrypted: len(t.keys.recipients) > 0, Signed: len(t.keys.signers) > 0}
+}
+
+// append makes a draft the next commit, with the state that then holds.
+func (t *target) append(ctx context.Context, d *draft, state kept) error {
+	now, h := time.Now().UTC().Truncate(time.Millisecond), t.header()
+	h.Log, h.State = newID(), newID()
+	if t.head != nil {
+		h.Log, h.Previous, h.Base = t.head.Log, t.head.Commit.SHA256, t.head.Base
+		if now.Before(t.head.When()) {
+			now = t.head.When() // times are searched, so they never go back
+		}
+		if !t.unsaved {
+			h.State = t.head.State
+		}
+	}
+	h.Number, h.Catalog, h.Parts, h.Epoch, h.Sync, h.Position = t.number()+1, state.Catalog, d.parts, t.claim.Epoch, t.syncID(), state.Position
+	if h.ID, state.After = idOf(h.Number, now), h.Number; h.Lists() {
+		h.Base = h.Number
+		for _, table := range d.tables {
+			h.Base = min(h.Base, table.Copied)
+		}
+	}
+	c := Commit{Header: *h, Job: t.options.Sync, Source: t.options.Peer, Time: now, AsOf: time.UnixMicro(cmp.Or(d.asOf, now.UnixMicro())).UTC(), Tables: append([]Table{}, d.tables...), Changes: d.changes}
+	text, err := json.Marshal(c)
+	if err == nil {
+		err = cmp.Or(checkSize(text), c.check())
+	}
+	if err != nil {
+		return connector.Problemf(connector.Failed, "cannot write commit %d: %v", h.Number, err).Fixf("send fewer tables to one log")
+	} else if text, err = t.keys.seal(text); err != nil {
+		return err
+	}
+	m := &Manifest{*h, File{h.commitName(), int64(len(text)), digest(text)}}
+	if t.unsaved {
+		// Beside the state of the commit before, this one shows that the log has lost nothing.
+		if err := t.write(ctx, h.State, state); err != nil {
+			return err
+		}
+	}
+	if err := t.create(ctx, m.Commit.Name, text); err != nil {
+		return err
+	} else if text, err = json.Marshal(m); err != nil {
+		return err
+	} else if err := t.create(ctx, manifestName(m.Number), text); err != nil {
+		return err
+	}
+	if t.unsaved {
+		t.keepOnly(ctx, h.State)
+	}
+	t.head, t.unsaved, t.beatAt = m, false, time.Now()
+	return nil
+}
+
+// create writes a file that only one pump may write.
+func (t *target) create(ctx context.Context, name string, data []byte) error {
+	if !t.store.Fences() {
+		if err := t.holds(ctx); err != nil {
+			return err
+		}
+	}
+	err := t.Log.files.Create(ctx, name, data)
+	if !errors.Is(err, fs.ErrExist) {
+		return t.Log.trouble(err)
+	} else if there, _ := t.Log.files.Get(ctx, name, int64(len(data))); bytes.Equal(there, data) {
+		return nil // the store's client has tried twice
+	}
+	return cmp.Or(t.holds(ctx), error(connector.Problemf(connector.Transient, "%s: an older pump has written %s meanwhile", t.Address(), name)))
+}

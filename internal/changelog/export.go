@@ -1,0 +1,224 @@
+package changelog
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Export writes events into a folder, with a file for each table and each of its definitions.
+type Export struct {
+	// Format is csv, jsonl or parquet.
+	Format string
+	Folder string
+	// Verbatim leaves text in CSV as it is, even where a spreadsheet would run it as a formula.
+	Verbatim bool
+	// Files are those begun.
+	Files []Exported
+
+	root *os.Root
+	open map[change.Name]*sheet
+}
+
+// Exported is one file of an Export.
+type Exported struct {
+	Name string `json:"name"`
+	Rows int64  `json:"rows"`
+}
+
+// sheet is an open file. Its rows have four columns of their own before the table's.
+type sheet struct {
+	// def is the last definition that was seen to fit.
+	def   *change.Table
+	rows  change.Batch
+	index int
+	file  *os.File
+	out   *bufio.Writer
+	write func(*change.Batch) error
+	end   func() error
+}
+
+var exportColumns = []change.Column{
+	{Name: "_commit", Type: change.Type{Kind: change.Int}}, {Name: "_op", Type: change.Type{Kind: change.Text}},
+	{Name: "_at", Type: change.Type{Kind: change.TimestampTZ}}, {Name: "_absent", Type: change.Type{Kind: change.JSON}},
+}
+
+// Add writes an event. An update with an old row is two rows, of which the first has the operation before.
+func (x *Export) Add(e Event) error {
+	s, err := x.sheetFor(e.Batch.Table)
+	if err != nil {
+		return err
+	} else if e.Moved {
+		x.addRow(s, e, e.Row-1, "before")
+	}
+	// With many tables, each holds little.
+	if x.addRow(s, e, e.Row, e.Op()); s.rows.Size() < (32<<20)/max(len(x.open), 4) {
+		return nil
+	}
+	defer func() { s.rows = change.Batch{Table: s.rows.Table} }()
+	return s.write(&s.rows)
+}
+
+func (x *Export) addRow(s *sheet, e Event, row int, op string) {
+	var absent []string
+	for col, c := range s.def.Columns {
+		if state, _ := e.Batch.Cell(row, col); state == change.Absent && op == "update" {
+			absent = append(absent, c.Name)
+		}
+	}
+	s.rows.Add(change.Value, strconv.AppendUint(nil, e.Commit.Number, 10))
+	s.rows.Add(change.Value, []byte(op))
+	s.rows.Add(change.Value, time.UnixMicro(e.Micros()).UTC().AppendFormat(nil, "2006-01-02 15:04:05.999999+00"))
+	if list, _ := json.Marshal(absent); absent != nil {
+		s.rows.Add(change.Value, list)
+	} else {
+		s.rows.Add(change.Null, nil)
+	}
+	for col := range s.def.Columns {
+		s.rows.AddFrom(e.Batch, row, col)
+	}
+	s.rows.End(change.Row{})
+	x.Files[s.index].Rows++
+}
+
+func (x *Export) sheetFor(def *change.Table) (s *sheet, err error) {
+	if s = x.open[def.Name]; s != nil && (s.def == def || slices.EqualFunc(s.def.Columns, def.Columns, func(a, b change.Column) bool { return a.Name == b.Name && a.Type == b.Type })) {
+		s.def = def
+		return s, nil
+	} else if s != nil {
+		delete(x.open, def.Name)
+		err = s.close()
+	} else if x.root == nil {
+		if x.open, err = map[change.Name]*sheet{}, os.MkdirAll(x.Folder, 0o700); err == nil {
+			x.root, err = os.OpenRoot(x.Folder)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	stem := strings.TrimLeft(url.PathEscape(def.Name.String()), ".-")
+	stem = stem[:min(len(stem), 200)]
+	name := stem + "." + x.Format
+	for n := 2; slices.ContainsFunc(x.Files, func(f Exported) bool { return strings.EqualFold(f.Name, name) }); n++ {
+		name = fmt.Sprintf("%s.%d.%s", stem, n, x.Format)
+	}
+	wide := &change.Table{Name: def.Name, Columns: slices.Concat(exportColumns, def.Columns)}
+	for i := range exportColumns {
+		for def.Column(wide.Columns[i].Name) >= 0 {
+			wide.Columns[i].Name = "_" + wide.Columns[i].Name
+		}
+	}
+	s = &sheet{def: def, rows: change.Batch{Table: wide}, index: len(x.Files), end: func() error { return nil }}
+	if s.file, err = x.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
+		return nil, connector.Problemf(connector.Config, "%s: %v", x.Folder, err).Fixf("give --out a new folder")
+	}
+	s.out, x.open[def.Name], x.Files = bufio.NewWriter(s.file), s, append(x.Files, Exported{Name: name})
+	switch x.Format {
+	case "parquet":
+		s.write, s.end, err = parquetWriter(s.out, wide)
+	case "jsonl":
+		s.write = func(b *change.Batch) error { return writeLines(s.out, b) }
+	default:
+		s.write, err = csvWriter(s.out, wide, x.Verbatim)
+	}
+	return s, err
+}
+
+func (s *sheet) close() error {
+	return errors.Join(s.write(&s.rows), s.end(), s.out.Flush(), s.file.Close())
+}
+
+// Close completes the files.
+func (x *Export) Close() (err error) {
+	for _, s := range x.open {
+		err = errors.Join(err, s.close())
+	}
+	if x.root != nil {
+		err = errors.Join(err, x.root.Close())
+	}
+	return err
+}
+
+// csvWriter quotes all text, so that NULL, which is nothing, differs from the empty text. encoding/csv cannot.
+func csvWriter(w io.Writer, def *change.Table, verbatim bool) (func(*change.Batch) error, error) {
+	var line []byte
+	add := func(v []byte) {
+		if _, err := strconv.ParseFloat(string(v), 64); len(v) > 0 && strings.IndexByte("=+-@\t\r", v[0]) >= 0 && err != nil && !verbatim {
+			v = append([]byte{'\''}, v...)
+		}
+		line = append(append(append(line, '"'), bytes.ReplaceAll(v, []byte(`"`), []byte(`""`))...), `",`...)
+	}
+	end := func() error {
+		_, err := w.Write(append(line[:len(line)-1], '\n'))
+		line = line[:0]
+		return err
+	}
+	for _, c := range def.Columns {
+		add([]byte(c.Name))
+	}
+	return func(b *change.Batch) (err error) {
+		for row := 0; row < b.Len() && err == nil; row++ {
+			for col, c := range def.Columns {
+				if _, v := b.Cell(row, col); v == nil || c.Type.Kind == change.Int {
+					line = append(append(line, v...), ',')
+				} else {
+					add(v)
+				}
+			}
+			err = end()
+		}
+		return err
+	}, end()
+}
+
+func notText(b *change.Batch, col int) error {
+	return connector.Problemf(connector.Failed, "a value of %s.%s is not UTF-8", b.Table.Name, b.Table.Columns[col].Name).Fixf("export it as csv")
+}
+
+// writeLines gives whole numbers and booleans as such, and all else as its exact text.
+func writeLines(w io.Writer, b *change.Batch) error {
+	var line bytes.Buffer
+	text := json.NewEncoder(&line)
+	text.SetEscapeHTML(false)
+	quote := func(s string) {
+		_ = text.Encode(s) // a buffer takes any text
+		line.Truncate(line.Len() - 1)
+	}
+	for row := range b.Rows {
+		line.Reset()
+		for col, c := range b.Table.Columns {
+			line.WriteByte("{,"[min(col, 1)])
+			quote(c.Name)
+			line.WriteByte(':')
+			switch state, v := b.Cell(row, col); {
+			case v == nil:
+				line.WriteString("null")
+			case c.Type.Kind == change.Bool:
+				line.WriteString(strconv.FormatBool(v[0] == 't'))
+			case c.Type.Kind == change.Int || state == change.MixedInt || col == len(exportColumns)-1:
+				line.Write(v)
+			case !utf8.Valid(v):
+				return notText(b, col)
+			default:
+				quote(string(v))
+			}
+		}
+		if _, err := w.Write(append(line.Bytes(), "}\n"...)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

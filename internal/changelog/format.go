@@ -1,0 +1,219 @@
+// Package changelog keeps a sync's copies and changes as files, which replay
+// into any target. docs/log-format.md specifies them.
+package changelog
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+const formatVersion = 1
+
+// The limits of a reader, which the writer keeps to.
+const (
+	// mostJSON and mostValues bound a manifest and a commit, and so the memory of what they are decoded into.
+	mostJSON, mostValues = 64 << 20, 2_000_000
+	// mostRows bounds the memory of one group of rows, and mostPart the file of a piece.
+	mostRows = 256 << 20
+	mostPart = mostRows + 1<<20
+	// mostNumber leaves a commit's number ten digits.
+	mostNumber = 9_999_999_999
+)
+
+// File is a file that a commit needs.
+type File struct {
+	Name   string `json:"name"`
+	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256"`
+}
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+// Header is what a manifest says in the clear, and its commit says again under the signature.
+type Header struct {
+	Version int    `json:"version"`
+	Log     string `json:"log"`
+	Number  uint64 `json:"number"`
+	ID      string `json:"id"`
+	// Previous is the checksum of the commit before.
+	Previous string `json:"previous"`
+	// Catalog is the last commit that lists all tables, and Base the oldest that any of their rows come from.
+	Catalog   uint64 `json:"catalog"`
+	Base      uint64 `json:"base"`
+	Encrypted bool   `json:"encrypted"`
+	Signed    bool   `json:"signed"`
+	Parts     []File `json:"parts,omitempty"`
+	// The rest is for the sender. Sync is a hash of its name, and State names a file of its own.
+	Epoch    uint64          `json:"epoch"`
+	Sync     string          `json:"sync"`
+	State    string          `json:"state"`
+	Position change.Position `json:"position"`
+}
+
+// Manifest is the file whose creation makes a commit part of the log.
+type Manifest struct {
+	Header
+	Commit File `json:"commit"`
+}
+
+// Commit either lists all tables, with new copies of some, or holds changes.
+type Commit struct {
+	Header
+	Job    string    `json:"job"`
+	Source string    `json:"source"`
+	Time   time.Time `json:"time"`
+	// AsOf is when the source was in the state that the commit leads to, as far as that is known.
+	AsOf   time.Time `json:"as_of"`
+	Tables []Table   `json:"tables"`
+	// Changes are groups, each of which fits in memory and has at most one piece of a table.
+	Changes [][]Piece `json:"changes,omitempty"`
+
+	parts map[string]File
+}
+
+// Table is a table of a commit.
+type Table struct {
+	Def *change.Table `json:"definition"`
+	// Copied is the commit with its last full copy, Version the one that gave it this definition, and Follows its Version before.
+	Copied  uint64  `json:"copy_commit"`
+	Version uint64  `json:"version"`
+	Follows uint64  `json:"follows,omitempty"`
+	Counts  Counts  `json:"counts,omitzero"`
+	Copy    []Piece `json:"copy,omitempty"`
+}
+
+// Counts tallies what a commit does to a table.
+type Counts struct {
+	change.Counts
+	Truncated int64 `json:"truncated"`
+}
+
+func (c *Counts) add(b *change.Batch) {
+	c.Add(b.Counts())
+	for _, r := range b.Rows {
+		if r.Op == change.Truncate {
+			c.Truncated++
+		}
+	}
+}
+
+// Piece is some rows of one table, in a part or inline.
+type Piece struct {
+	// Table is an index in the commit's Tables.
+	Table int    `json:"table"`
+	Rows  int    `json:"rows"`
+	Part  string `json:"part,omitempty"`
+	Data  []byte `json:"data,omitempty"`
+}
+
+const (
+	idTime = "20060102T150405.000Z"
+	// perFolder keeps a folder quick to list.
+	perFolder = 1000
+)
+
+func folderOf(n uint64) string     { return fmt.Sprintf("commits/%07d", n/perFolder) }
+func manifestName(n uint64) string { return fmt.Sprintf("%s/%010d.json", folderOf(n), n) }
+func idOf(n uint64, t time.Time) string {
+	return fmt.Sprintf("%010d-%s", n, t.UTC().Format(idTime))
+}
+
+func (h *Header) extension() string {
+	if h.Encrypted || h.Signed {
+		return ".gpg"
+	}
+	return ""
+}
+
+func (h *Header) commitName() string {
+	return folderOf(h.Number) + "/" + h.ID + ".json" + h.extension()
+}
+
+// When is the time in the commit's id.
+func (h *Header) When() time.Time {
+	t, _ := time.Parse(idTime, h.ID[min(len(h.ID), 11):])
+	return t
+}
+
+// Lists reports whether the commit lists all tables.
+func (h *Header) Lists() bool { return h.Catalog == h.Number }
+
+var (
+	word     = regexp.MustCompile(`^[a-z0-9]{1,64}$`)
+	partName = regexp.MustCompile(`^parts/\d{10}-[a-z0-9]{1,32}/\d{10}\.arrow\.zst(\.gpg)?$`)
+
+	errTooMuch = errors.New("it holds more than a reader takes")
+)
+
+func checkSize(text []byte) error {
+	if len(text) > mostJSON || bytes.Count(text, []byte(",")) > mostValues {
+		return errTooMuch
+	}
+	return nil
+}
+
+func decodeJSON[T any](text []byte) (*T, error) {
+	value := new(T)
+	if err := checkSize(text); err != nil {
+		return nil, err
+	}
+	return value, json.Unmarshal(text, value)
+}
+
+// sound reports whether a manifest's fields agree with each other, and keep to the limits.
+func (m *Manifest) sound() bool {
+	for _, f := range m.Parts {
+		if !partName.MatchString(f.Name) || f.Size <= 0 || f.Size > mostPart {
+			return false
+		}
+	}
+	return word.MatchString(m.Log) && word.MatchString(m.State) && word.MatchString(m.Commit.SHA256) && m.ID == idOf(m.Number, m.When()) &&
+		0 < m.Base && m.Base <= m.Catalog && m.Catalog <= m.Number && m.Epoch < mostNumber &&
+		m.Commit.Name == m.commitName() && 0 < m.Commit.Size && m.Commit.Size <= mostJSON+1<<20
+}
+
+// check finds what in a commit cannot be read safely.
+func (c *Commit) check() error {
+	c.parts = make(map[string]File, len(c.Parts))
+	for _, f := range c.Parts {
+		c.parts[f.Name] = f
+	}
+	names := map[change.Name]bool{}
+	groups := slices.Clone(c.Changes)
+	for i, t := range c.Tables {
+		if err := checkTable(t.Def); err != nil {
+			return err
+		} else if names[t.Def.Name] || t.Copied == 0 || t.Copied > t.Version || t.Version > c.Catalog || t.Copied != c.Number && len(t.Copy) > 0 {
+			return fmt.Errorf("its entry for %q contradicts the rest", t.Def.Name)
+		}
+		names[t.Def.Name] = true
+		for _, p := range t.Copy {
+			if groups = append(groups, []Piece{p}); p.Table != i {
+				return errors.New("a piece of a copy is of another table")
+			}
+		}
+	}
+	for _, group := range groups {
+		for i, p := range group {
+			if _, listed := c.parts[p.Part]; p.Table < 0 || p.Table >= len(c.Tables) || i > 0 && p.Table <= group[i-1].Table || p.Rows <= 0 || listed == (len(p.Data) > 0) {
+				return errors.New("a piece names no table or no part")
+			}
+		}
+	}
+	if c.Lists() && len(c.Changes) > 0 || !c.AsOf.After(time.Unix(0, 0)) || c.AsOf.UnixMicro() > latest {
+		return errors.New("its fields contradict each other")
+	}
+	return nil
+}

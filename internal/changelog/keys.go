@@ -1,0 +1,153 @@
+package changelog
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	pgperrors "github.com/ProtonMail/go-crypto/openpgp/errors"
+	"github.com/ProtonMail/go-crypto/openpgp/packet"
+	openpgp "github.com/ProtonMail/go-crypto/openpgp/v2"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// KeyFiles names files of OpenPGP keys, as gpg exports them.
+type KeyFiles struct {
+	// EncryptTo and SignWith are for writing, Secret and Trust for reading.
+	EncryptTo, SignWith, Secret, Trust []string
+	// Passphrase opens the secret keys. Without it, PassphraseVariable does.
+	Passphrase string
+}
+
+// PassphraseVariable is the variable of the environment that holds a passphrase.
+const PassphraseVariable = "MILLRACE_KEY_PASSPHRASE"
+
+type keys struct{ recipients, signers, secret, trusted openpgp.EntityList }
+
+var pgpConfig = &packet.Config{DefaultCipher: packet.CipherAES256, MaxDecompressedMessageSize: new(int64(mostPart))}
+
+func (f KeyFiles) load() (k keys, err error) {
+	passphrase := []byte(cmp.Or(f.Passphrase, os.Getenv(PassphraseVariable)))
+	unlock := func(e *openpgp.Entity) error {
+		if e.PrivateKey == nil {
+			return errors.New("it is a public key. Fix: give one from gpg --export-secret-keys")
+		} else if err := e.DecryptPrivateKeys(passphrase); err != nil {
+			return errors.New("the passphrase is wrong or missing. Fix: put it in " + PassphraseVariable)
+		}
+		return nil
+	}
+	read := func(paths []string, check func(*openpgp.Entity) error) (all openpgp.EntityList) {
+		for _, path := range paths {
+			list, failed := readKeys(path)
+			for _, e := range list {
+				failed = cmp.Or(failed, check(e))
+			}
+			if all = append(all, list...); failed != nil && err == nil {
+				err = connector.Problemf(connector.Config, "the key in %s cannot be used: %v", path, failed)
+			}
+		}
+		return all
+	}
+	k.recipients = read(f.EncryptTo, func(e *openpgp.Entity) error {
+		if _, ok := e.EncryptionKey(time.Now(), pgpConfig); !ok {
+			return errors.New("it has expired, is revoked, or is only for signing. Fix: ask its owner for a new one")
+		}
+		return nil
+	})
+	k.signers = read(f.SignWith, func(e *openpgp.Entity) error {
+		if _, ok := e.SigningKey(time.Now(), pgpConfig); !ok {
+			return errors.New("it has expired, is revoked, or cannot sign. Fix: renew it, or give another")
+		}
+		return unlock(e)
+	})
+	k.secret, k.trusted = read(f.Secret, unlock), read(f.Trust, func(*openpgp.Entity) error { return nil })
+	return k, err
+}
+
+// readKeys takes a binary export, or any number of armored ones.
+func readKeys(path string) (all openpgp.EntityList, _ error) {
+	const begin = "-----BEGIN PGP "
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	blocks := strings.Split(string(text), begin)[1:]
+	if len(blocks) == 0 {
+		all, err = openpgp.ReadKeyRing(bytes.NewReader(text))
+	}
+	for _, block := range blocks {
+		some, failed := openpgp.ReadArmoredKeyRing(strings.NewReader(begin + block))
+		all, err = append(all, some...), cmp.Or(err, failed)
+	}
+	if err != nil || len(all) == 0 {
+		return nil, errors.New("the file holds no OpenPGP key. Fix: make it with gpg --armor --export, or --export-secret-keys")
+	}
+	return all, nil
+}
+
+// seal encrypts and signs, as far as there are keys for that.
+func (k keys) seal(data []byte) (_ []byte, err error) {
+	if len(k.recipients)+len(k.signers) == 0 {
+		return data, nil
+	}
+	out := bytes.NewBuffer(make([]byte, 0, len(data)+4096))
+	var w io.WriteCloser
+	if len(k.recipients) > 0 {
+		w, err = openpgp.Encrypt(out, k.recipients, nil, k.signers, nil, pgpConfig)
+	} else {
+		w, err = openpgp.Sign(out, k.signers, nil, pgpConfig)
+	}
+	if err != nil {
+		return nil, connector.Problemf(connector.Config, "a key can no longer be used: %v", err).Fixf("give a new one")
+	}
+	_, err = w.Write(data)
+	err = errors.Join(err, w.Close())
+	return out.Bytes(), err
+}
+
+var (
+	errNotForUs  = errors.New("is encrypted to none of the keys given")
+	errUntrusted = errors.New("has no valid signature of a trusted key")
+)
+
+// open returns the content of a file only after its end, and its signature, have been checked.
+func (k keys) open(h *Header, data []byte, limit int64) ([]byte, error) {
+	if len(k.trusted) > 0 && !h.Signed {
+		return nil, errUntrusted
+	} else if h.extension() == "" {
+		return data, nil
+	}
+	message, err := openpgp.ReadMessage(bytes.NewReader(data), slices.Concat(k.secret, k.trusted), nil, pgpConfig)
+	if errors.Is(err, pgperrors.ErrKeyIncorrect) {
+		return nil, errNotForUs
+	}
+	content := bytes.NewBuffer(make([]byte, 0, len(data)+bytes.MinRead))
+	if err == nil {
+		_, err = content.ReadFrom(io.LimitReader(message.UnverifiedBody, limit+1))
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("is no whole OpenPGP message (%w)", err)
+	case int64(content.Len()) > limit:
+		return nil, errors.New("is too large")
+	case len(k.trusted) > 0 && !k.trusts(message):
+		return nil, errUntrusted
+	}
+	return content.Bytes(), nil
+}
+
+// trusts does not go by the library's verdict, which takes a signature of the reader's own keys too.
+func (k keys) trusts(message *openpgp.MessageDetails) bool {
+	return message.IsVerified && slices.ContainsFunc(message.SignatureCandidates, func(c *openpgp.SignatureCandidate) bool {
+		return c.SignatureError == nil && c.SignedBy != nil && c.CorrespondingSig != nil && slices.ContainsFunc(k.trusted, func(e *openpgp.Entity) bool {
+			return bytes.Equal(e.PrimaryKey.Fingerprint, c.SignedBy.Entity.PrimaryKey.Fingerprint)
+		})
+	})
+}

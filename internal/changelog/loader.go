@@ -1,0 +1,67 @@
+package changelog
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// staged is a copy whose parts are in the store, and in no commit yet.
+type staged struct {
+	mu     sync.Mutex
+	pieces []Piece
+	parts  []File
+}
+
+// loader writes copies. One that is interrupted starts over, as its parts cannot be read back and mended.
+type loader struct{ *target }
+
+func (t *target) Loader() connector.Loader { return loader{t} }
+
+func (t *target) dropCopy(ctx context.Context, name change.Name) {
+	if copied, _ := t.copies.LoadAndDelete(name); copied != nil {
+		t.remove(ctx, copied.(*staged).parts)
+	}
+}
+
+func (l loader) Stage(ctx context.Context, def *change.Table, _ []string) error {
+	l.dropCopy(ctx, def.Name)
+	l.copies.Store(def.Name, new(staged))
+	return nil
+}
+
+// inlineCopy is the size up to which a small table stands in the commit itself, among thousands of others.
+const inlineCopy = 4 << 10
+
+func (l loader) Load(ctx context.Context, def *change.Table, _ string, scan func(emit func(*change.Batch) error) error) error {
+	found, _ := l.copies.Load(def.Name)
+	copied := found.(*staged)
+	return scan(func(b *change.Batch) error {
+		if b.Len() == 0 {
+			return nil
+		}
+		copied.mu.Lock()
+		room := inlineCopy * max(0, 1-len(copied.pieces))
+		copied.mu.Unlock()
+		p, parts, err := l.put(ctx, b, false, room)
+		copied.mu.Lock()
+		defer copied.mu.Unlock()
+		copied.pieces, copied.parts = append(copied.pieces, p), append(copied.parts, parts...)
+		return err
+	})
+}
+
+func (loader) Pending(context.Context, *change.Table) ([]string, int, error) { return nil, 0, nil }
+func (loader) Finish(context.Context, *change.Table) error                   { return nil }
+func (loader) Close()                                                        {}
+
+func (loader) Spooled(context.Context, *change.Table, func(*change.Batch) error) error {
+	return errors.ErrUnsupported
+}
+
+func (loader) Mend(context.Context, *change.Batch, func(func(*change.Batch) error) error) error {
+	return errors.ErrUnsupported
+}

@@ -1,0 +1,317 @@
+package changelog
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/store"
+)
+
+// Driver opens log: URLs.
+var Driver = connector.Driver{Schemes: []string{"log"}, Example: "log:STORE", Parse: func(url string) (connector.Location, error) {
+	at, err := store.Parse(strings.TrimPrefix(url, "log:"))
+	if err != nil {
+		return nil, connector.Problemf(connector.Config, "%v", err).Fixf("write it as log:FOLDER, or with s3://, azblob://, ftp://, ftps:// or sftp:// after log:")
+	}
+	return &Location{store: at}, nil
+}}
+
+// Location is a log, with what a user says of it besides its URL.
+type Location struct {
+	store store.Location
+	Keys  KeyFiles
+	// From and To, unless they are zero, are the first and the last commit to read.
+	From, To uint64
+	// SenderSQL lets the SQL in the tables' definitions run in a target.
+	SenderSQL bool
+}
+
+// Address implements connector.Location.
+func (l *Location) Address() string { return "log:" + l.store.Address() }
+
+// Log reads a log's files, and believes none of them unchecked. What is wrong with one has the class Gap.
+type Log struct {
+	*Location
+	files store.Store
+	keys  keys
+}
+
+// Open loads the keys. A server that is silent for the timeout counts as lost.
+func (l *Location) Open(ctx context.Context, timeout time.Duration) (_ *Log, err error) {
+	log := &Log{Location: l}
+	if log.keys, err = l.Keys.load(); err != nil {
+		return nil, err
+	} else if log.files, err = l.store.Open(ctx, timeout); err != nil {
+		return nil, log.trouble(err)
+	}
+	return log, nil
+}
+
+// Close ends the connection to the store.
+func (l *Log) Close() { l.files.Close() }
+
+// Identity is that of an end of a sync.
+func (l *Log) Identity() string { return l.Address() }
+
+// trouble classes an error of the store.
+func (l *Log) trouble(err error) error {
+	if err == nil {
+		return nil
+	} else if errors.Is(err, fs.ErrPermission) {
+		return connector.Problemf(connector.Config, "%s: %v", l.Address(), err).Fixf("check the store's address, the credentials and their rights")
+	}
+	return connector.Problemf(connector.Transient, "%s: %v", l.Address(), err)
+}
+
+// arriving is a fault that may pass, as the file is still on its way.
+type arriving struct{ *connector.Problem }
+
+func (a arriving) Unwrap() error { return a.Problem }
+
+func isArriving(err error) bool {
+	_, is := errors.AsType[arriving](err)
+	return is
+}
+
+func (l *Log) fault(name, format string, args ...any) *connector.Problem {
+	return connector.Problemf(connector.Gap, "%s: %s %s", l.Address(), name, fmt.Sprintf(format, args...)).
+		Fixf("get the file again; or ask the sender for millrace refresh, and replay with --on-gap refresh")
+}
+
+func (l *Log) get(ctx context.Context, name string, limit int64) ([]byte, error) {
+	data, err := l.files.Get(ctx, name, limit)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, arriving{l.fault(name, "is missing")}
+	} else if errors.Is(err, store.ErrTooLarge) {
+		return nil, l.fault(name, "was altered: it has more than %d bytes", limit)
+	}
+	return data, l.trouble(err)
+}
+
+// numbers lists the numbers that some names in a folder spell.
+func (l *Log) numbers(ctx context.Context, folder string, digits int, suffix string) (numbers []uint64, _ error) {
+	names, err := l.files.List(ctx, folder)
+	for _, name := range names {
+		text, found := strings.CutSuffix(name, suffix)
+		if n, err := strconv.ParseUint(text, 10, 64); found && err == nil && len(text) == digits && (n > 0 || suffix == "") {
+			numbers = append(numbers, n)
+		}
+	}
+	return numbers, l.trouble(err)
+}
+
+// edge returns the number of the first or the last manifest, or zero. It lists two folders.
+func (l *Log) edge(ctx context.Context, last bool) (uint64, error) {
+	folders, err := l.numbers(ctx, "commits", 7, "")
+	if last {
+		slices.Reverse(folders)
+	}
+	for _, folder := range folders {
+		numbers, err := l.numbers(ctx, folderOf(folder*perFolder), 10, ".json")
+		if numbers = slices.DeleteFunc(numbers, func(n uint64) bool { return n/perFolder != folder }); err != nil {
+			return 0, err
+		} else if len(numbers) > 0 && last {
+			return numbers[len(numbers)-1], nil
+		} else if len(numbers) > 0 {
+			return numbers[0], nil
+		}
+	}
+	return 0, err
+}
+
+// last is the last commit to read.
+func (l *Log) last(ctx context.Context) (uint64, error) {
+	last, err := l.edge(ctx, true)
+	if err == nil && last == 0 {
+		err = arriving{connector.Problemf(connector.Config, "%s has no commits", l.Address()).Fixf("check the path; a log has a folder commits")}
+	} else if l.To != 0 {
+		last = l.To
+	}
+	return last, err
+}
+
+// Head returns the last manifest.
+func (l *Log) Head(ctx context.Context) (*Manifest, error) {
+	last, err := l.last(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return l.manifest(ctx, last)
+}
+
+const prunedName = "pruned"
+
+// pruned returns the commit before which all were removed on purpose.
+func (l *Log) pruned(ctx context.Context) uint64 {
+	text, _ := l.files.Get(ctx, prunedName, 32) // without it, they count as missing
+	n, _ := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64)
+	return n
+}
+
+func (l *Log) manifest(ctx context.Context, n uint64) (*Manifest, error) {
+	name := manifestName(n)
+	text, err := l.get(ctx, name, mostJSON)
+	if isArriving(err) && n < l.pruned(ctx) {
+		return nil, l.fault(name, "was pruned").Fixf("replay with --on-gap refresh, to go on from a later copy")
+	} else if err != nil {
+		return nil, err
+	}
+	m, err := decodeJSON[Manifest](text)
+	switch syntax, _ := errors.AsType[*json.SyntaxError](err); {
+	case syntax != nil && strings.HasPrefix(syntax.Error(), "unexpected end"):
+		return nil, arriving{l.fault(name, "is truncated")}
+	case m != nil && m.Version > formatVersion:
+		return nil, connector.Problemf(connector.Config, "%s: %s has the format %d", l.Address(), name, m.Version).Fixf("use a newer Millrace")
+	case err != nil || m.Version != formatVersion || !m.sound():
+		return nil, l.fault(name, "was altered, or is no manifest")
+	case m.Number != n:
+		return nil, l.fault(name, "is out of order: it holds commit %d", m.Number)
+	}
+	return m, nil
+}
+
+// follows checks that a manifest is of a log and, unless that is empty, comes after the commit with a checksum.
+func (l *Log) follows(m *Manifest, log, previous string) error {
+	if m.Log != log {
+		return l.fault(manifestName(m.Number), "is foreign: it belongs to another log")
+	} else if previous != "" && m.Previous != previous {
+		return l.fault(manifestName(m.Number), "does not follow the commit before it: one of the two was altered or replaced")
+	}
+	return nil
+}
+
+// fetch returns a file as it is stored.
+func (l *Log) fetch(ctx context.Context, f File) ([]byte, error) {
+	data, err := l.get(ctx, f.Name, f.Size)
+	if err == nil && int64(len(data)) < f.Size {
+		return nil, arriving{l.fault(f.Name, "is truncated: it has %d of %d bytes", len(data), f.Size)}
+	} else if err == nil && digest(data) != f.SHA256 {
+		return nil, l.fault(f.Name, "was altered: its checksum is wrong")
+	}
+	return data, err
+}
+
+// locked means that a file is for other keys.
+type locked struct{ *connector.Problem }
+
+func (l locked) Unwrap() error { return l.Problem }
+
+func (l *Log) content(ctx context.Context, h *Header, f File, limit int64) ([]byte, error) {
+	data, err := l.fetch(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	switch data, err = l.keys.open(h, data, limit); {
+	case errors.Is(err, errNotForUs):
+		p := l.fault(f.Name, "%v", err).Fixf("give its secret key with --key-file; after a change of keys, the old and the new")
+		p.Class = connector.Config
+		return nil, locked{p}
+	case errors.Is(err, errUntrusted):
+		p := l.fault(f.Name, "%v", err).Fixf("find out who wrote it. If the sender has a new key, add that with --trust")
+		p.Class = connector.Failed
+		return nil, p
+	case err != nil:
+		return nil, l.fault(f.Name, "%v", err)
+	}
+	return data, nil
+}
+
+// Commit opens a manifest's commit.
+func (l *Log) Commit(ctx context.Context, m *Manifest) (*Commit, error) {
+	text, err := l.content(ctx, &m.Header, m.Commit, mostJSON)
+	if err != nil {
+		return nil, err
+	}
+	c, err := decodeJSON[Commit](text)
+	if err == nil && !reflect.DeepEqual(c.Header, m.Header) {
+		return nil, l.fault(manifestName(m.Number), "was altered: its commit says otherwise")
+	} else if err == nil {
+		err = c.check()
+	}
+	if err != nil {
+		return nil, l.fault(m.Commit.Name, "cannot be read: %v", err)
+	}
+	return c, nil
+}
+
+// group reads some pieces of a commit, leaving out those of the tables that are not wanted.
+func (l *Log) group(ctx context.Context, c *Commit, pieces []Piece, wanted func(*Table) bool) (batches []*change.Batch, err error) {
+	budget := mostRows
+	for _, p := range pieces {
+		t, data, name := &c.Tables[p.Table], p.Data, c.commitName()
+		if !wanted(t) {
+			continue
+		} else if len(data) == 0 {
+			name = p.Part
+			if data, err = l.content(ctx, &c.Header, c.parts[name], mostPart); err != nil {
+				return nil, err
+			}
+		}
+		b, err := decode(t.Def, data, p.Rows, &budget)
+		if err == nil && c.Lists() && slices.ContainsFunc(b.Rows, func(r change.Row) bool { return r.Op != change.Insert }) {
+			err = errors.New("a copy holds changes")
+		}
+		if err != nil {
+			return nil, l.fault(name, "cannot be read: %v", err)
+		}
+		batches = append(batches, b)
+	}
+	return batches, nil
+}
+
+// Walk calls each with the manifests between From and To, having checked that they form a chain.
+func (l *Log) Walk(ctx context.Context, each func(*Manifest) error) error {
+	last, err := l.last(ctx)
+	first := l.From
+	if err == nil && first == 0 {
+		first, err = l.edge(ctx, false)
+	}
+	if err != nil {
+		return err
+	}
+	return l.walk(ctx, first, last, each)
+}
+
+func (l *Log) walk(ctx context.Context, first, last uint64, each func(*Manifest) error) error {
+	var before *Manifest
+	for n := first; n <= last; n++ {
+		m, err := l.manifest(ctx, n)
+		if err == nil && before != nil {
+			err = l.follows(m, before.Log, before.Commit.SHA256)
+		}
+		if err == nil {
+			err = each(m)
+		}
+		if before = m; err != nil || ctx.Err() != nil {
+			return errors.Join(err, ctx.Err())
+		}
+	}
+	return nil
+}
+
+// search returns the first commit from first to last that passes a test which all later ones pass too, or else last + 1.
+func (l *Log) search(ctx context.Context, first, last uint64, test func(*Manifest) bool) (uint64, error) {
+	// It looks near the start first, where the answer mostly is.
+	for step := uint64(0); first <= last; step = 2*step + 1 {
+		n := first + min(step, (last-first)/2)
+		m, err := l.manifest(ctx, n)
+		if err != nil {
+			return 0, err
+		} else if step = min(step, mostNumber); test(m) {
+			last = n - 1
+		} else {
+			first = n + 1
+		}
+	}
+	return first, nil
+}

@@ -1,0 +1,120 @@
+package changelog
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Pruned is what Prune removes.
+type Pruned struct {
+	Commits int   `json:"commits"`
+	Bytes   int64 `json:"bytes"`
+	// First is the oldest commit that stays.
+	First uint64 `json:"first"`
+}
+
+// Since returns the first commit that was written at or after a time, or else the last.
+func (l *Log) Since(ctx context.Context, t time.Time) (uint64, error) {
+	last, err := l.last(ctx)
+	if err != nil {
+		return 0, err
+	}
+	first, err := l.edge(ctx, false)
+	if err != nil {
+		return 0, err
+	}
+	return l.search(ctx, first, last-1, func(m *Manifest) bool { return !m.When().Before(t) })
+}
+
+// Needs returns the commit that a target at a position reads next.
+func (l *Log) Needs(ctx context.Context, p change.Position) (uint64, error) {
+	head, err := l.Head(ctx)
+	if err == nil && !strings.HasPrefix(p.Token, "log1 "+head.Log+" ") {
+		err = connector.Problemf(connector.Config, "that target has not been replayed from %s", l.Address())
+	}
+	return p.Mark, err
+}
+
+// Prune removes the commits that are not needed to replay from the given one on, and the
+// parts that killed runs have left among them. It needs no key. With dry it only counts.
+func (l *Log) Prune(ctx context.Context, keep uint64, dry bool) (p Pruned, err error) {
+	head, err := l.Head(ctx)
+	if err != nil {
+		return p, err
+	} else if p.First, err = l.edge(ctx, false); err != nil {
+		return p, err
+	}
+	kept, err := l.manifest(ctx, max(min(keep, head.Number), p.First))
+	if err != nil {
+		return p, err
+	}
+	// Only what is sure to be superseded goes, so the copy that stays has to be there.
+	first := p.First
+	p.First = max(kept.Base, first)
+	base, err := l.manifest(ctx, p.First)
+	if err == nil && (head.Base < kept.Base || base.Log != head.Log || kept.Log != head.Log) {
+		err = l.fault(manifestName(kept.Number), "does not go with the last commit")
+	}
+	remove := func(names ...string) {
+		for i := 0; i < len(names) && err == nil && !dry; i++ {
+			err = l.trouble(l.files.Delete(ctx, names[i]))
+		}
+	}
+	if err == nil && !dry && p.First > first {
+		err = l.trouble(l.files.Put(ctx, prunedName, []byte(strconv.FormatUint(p.First, 10)+"\n")))
+	}
+	for n := first; n < p.First && err == nil; n++ {
+		// The manifest goes first, so that no reader starts on half a commit. One that is damaged names no parts.
+		m, damaged := l.manifest(ctx, n)
+		if damaged != nil && !connector.Is(damaged, connector.Gap) {
+			return p, damaged
+		} else if remove(manifestName(n)); damaged != nil {
+			continue
+		}
+		p.Commits++
+		for _, f := range append([]File{m.Commit}, m.Parts...) {
+			p.Bytes += f.Size
+			remove(f.Name)
+		}
+	}
+	if err != nil || dry {
+		return p, err
+	}
+	// A part is only ever named by a commit of its own epoch.
+	if err := l.sweep(ctx, "parts", fmt.Sprintf("parts/%010d", base.Epoch)); err != nil {
+		return p, err
+	}
+	return p, l.sweep(ctx, "commits", strings.TrimSuffix(manifestName(p.First), ".json"))
+}
+
+// sweep removes, from the numbered folders in one, the numbered files whose names sort before a limit.
+func (l *Log) sweep(ctx context.Context, parent, limit string) error {
+	numbered := func(name string) bool { return len(name) >= 7 && strings.Trim(name[:7], "0123456789") == "" }
+	folders, err := l.files.List(ctx, parent)
+	for _, folder := range folders {
+		if folder = parent + "/" + folder; err != nil || folder >= limit || !numbered(path.Base(folder)) {
+			continue
+		}
+		var names []string
+		names, err = l.files.List(ctx, folder)
+		emptied := folder != path.Dir(limit)
+		for _, name := range names {
+			if !numbered(name) || folder+"/"+name >= limit {
+				emptied = false
+			} else if err == nil {
+				err = l.files.Delete(ctx, folder+"/"+name)
+			}
+		}
+		if emptied && err == nil {
+			err = l.files.Delete(ctx, folder)
+		}
+	}
+	return l.trouble(err)
+}

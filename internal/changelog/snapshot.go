@@ -1,0 +1,208 @@
+package changelog
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// history is where some tables' rows are, in a run of commits.
+type history struct {
+	first, last uint64
+	sum         string
+	asOf        time.Time
+	// changes are the commits that change a table, and versions its definitions, both in order.
+	changes  map[change.Name][]uint64
+	versions map[change.Name][]Table
+}
+
+// snapshot is the tables after a commit: each one's last copy, with the changes since.
+type snapshot struct {
+	source *source
+	view
+	entries map[change.Name]Table
+	history history
+
+	mu sync.Mutex
+	// copied is the commit that a copy was last read from.
+	copied *Commit
+}
+
+func (s *source) Snapshot(ctx context.Context, names []change.Name) (connector.Snapshot, error) {
+	return s.LogSnapshot(ctx, names)
+}
+
+func (s *source) LogSnapshot(ctx context.Context, names []change.Name) (connector.LogSnapshot, error) {
+	v, err := s.look(ctx)
+	if err != nil {
+		return nil, err
+	}
+	snap, first := &snapshot{source: s, view: v, copied: v.catalog, entries: map[change.Name]Table{}}, v.number
+	for _, t := range v.catalog.Tables {
+		snap.entries[t.Def.Name] = t
+	}
+	for _, name := range names {
+		if t, has := snap.entries[name]; has {
+			first = min(first, t.Copied)
+		}
+	}
+	snap.history, err = s.mirrors.trace(ctx, s, v, first)
+	return snap, unfit(err)
+}
+
+// unfit keeps a damaged copy from passing for a gap, which a copy would heal.
+func unfit(err error) error {
+	if connector.Is(err, connector.Gap) {
+		connector.AsProblem(err).Class = connector.Failed
+	}
+	return err
+}
+
+// extend reads on to a view's commit.
+func (h *history) extend(ctx context.Context, s *source, v view) error {
+	err := s.patiently(ctx, func() error {
+		return s.walk(ctx, h.last+1, v.number, func(m *Manifest) error {
+			if err := s.follows(m, v.log, h.sum); err != nil {
+				return err
+			}
+			c, err := s.Commit(ctx, m)
+			if err != nil {
+				return err
+			}
+			for _, t := range c.Tables {
+				if name := t.Def.Name; !c.Lists() {
+					h.changes[name] = append(h.changes[name], c.Number)
+				} else if t.Version == c.Number {
+					t.Copy = nil
+					h.versions[name] = append(h.versions[name], t)
+				}
+			}
+			h.last, h.sum, h.asOf = m.Number, m.Commit.SHA256, c.AsOf
+			return nil
+		})
+	})
+	if err == nil && h.sum != v.sum {
+		return s.fault(manifestName(v.number), "was replaced while it was being read")
+	}
+	return err
+}
+
+func (s *snapshot) Table(name change.Name) *change.Table { return s.tables[name] }
+func (s *snapshot) Mark() uint64                         { return s.number + 1 }
+func (s *snapshot) Close()                               {}
+
+// Taken implements connector.Dated.
+func (s *snapshot) Taken() time.Time { return s.history.asOf }
+
+// changed lists the commits after one that change a table.
+func (s *snapshot) changed(name change.Name, after uint64) []uint64 {
+	all := s.history.changes[name]
+	from, _ := slices.BinarySearch(all, after+1)
+	return all[from:]
+}
+
+// pieces returns the commit with a table's copy, and that.
+func (s *snapshot) pieces(ctx context.Context, name change.Name) (*Commit, []Piece, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if n := s.entries[name].Copied; s.copied.Number != n {
+		err := s.source.patiently(ctx, func() error {
+			c, err := s.source.commitAt(ctx, s.log, n)
+			if err == nil {
+				s.copied = c
+			}
+			return err
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	at := slices.IndexFunc(s.copied.Tables, func(t Table) bool { return t.Def.Name == name && t.Copied == s.copied.Number })
+	if at < 0 {
+		return nil, nil, s.source.fault(s.copied.commitName(), "cannot be read: it has no copy of %q", name)
+	}
+	return s.copied, s.copied.Tables[at].Copy, nil
+}
+
+// piecesAtOnce is how many of a copy's pieces make a range.
+const piecesAtOnce = 16
+
+func (s *snapshot) Split(ctx context.Context, t *change.Table) (ranges []string, rows int64, _ error) {
+	c, pieces, err := s.pieces(ctx, t.Name)
+	for i, p := range pieces {
+		if rows += int64(p.Rows); i%piecesAtOnce == 0 {
+			ranges = append(ranges, fmt.Sprintf("%010d-%010d", c.Number, i))
+		}
+	}
+	if len(ranges) < 2 || len(s.changed(t.Name, s.entries[t.Name].Copied)) > 0 {
+		ranges = []string{""}
+	}
+	return ranges, rows, unfit(err)
+}
+
+// read emits a group's rows of one table, under its present definition.
+func (s *snapshot) read(ctx context.Context, c *Commit, pieces []Piece, name change.Name, emit func(*change.Batch) error) error {
+	var batches []*change.Batch
+	var entry *Table
+	err := s.source.patiently(ctx, func() (err error) {
+		batches, err = s.source.group(ctx, c, pieces, func(t *Table) bool {
+			if t.Def.Name == name {
+				entry = t
+			}
+			return t.Def.Name == name
+		})
+		return err
+	})
+	if len(batches) == 0 {
+		return err
+	}
+	var later []*change.Table
+	for _, t := range s.history.versions[name] {
+		if t.Version > entry.Version {
+			later = append(later, t.Def)
+		}
+	}
+	if now := s.entries[name]; entry.Copied != now.Copied || !now.Def.SameRows(append([]*change.Table{entry.Def}, later...)[len(later)]) {
+		return s.source.fault(c.commitName(), "cannot be read: it defines %q otherwise than its catalog", name)
+	}
+	return emit(translate(batches[0], later, s.tables[name]))
+}
+
+func (s *snapshot) readCopy(ctx context.Context, name change.Name, part string, emit func(*change.Batch) error) error {
+	c, pieces, err := s.pieces(ctx, name)
+	if part != "" && err == nil {
+		var number uint64
+		var from int
+		if _, err := fmt.Sscanf(part, "%d-%d", &number, &from); err != nil || number != c.Number || from >= len(pieces) {
+			return connector.Problemf(connector.Stale, "the log has a new copy of it").In(name)
+		}
+		pieces = pieces[from:min(from+piecesAtOnce, len(pieces))]
+	}
+	for i := 0; i < len(pieces) && err == nil; i++ {
+		err = s.read(ctx, c, pieces[i:i+1], name, emit)
+	}
+	return err
+}
+
+// Scan takes any of the table's columns, in any order.
+func (s *snapshot) Scan(ctx context.Context, t *change.Table, part string, emit func(*change.Batch) error) error {
+	as := func(b *change.Batch) error {
+		if slices.EqualFunc(b.Table.Columns, t.Columns, func(a, b change.Column) bool { return a.Name == b.Name }) {
+			return emit(translate(b, nil, t))
+		}
+		return emit(translate(b, []*change.Table{t}, t))
+	}
+	if len(s.changed(t.Name, s.entries[t.Name].Copied)) == 0 {
+		return unfit(s.readCopy(ctx, t.Name, part, as))
+	}
+	return unfit(s.source.mirrors.use(ctx, s, t.Name, func(m *mirror) error { return m.scan(ctx, as) }))
+}
+
+func (s *snapshot) Fetch(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error {
+	return unfit(s.source.mirrors.use(ctx, s, keys.Table.Name, func(m *mirror) error { return m.fetch(ctx, keys, emit) }))
+}

@@ -1,0 +1,299 @@
+package changelog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// source shows a log as the database that it was after one commit. A position's mark is the number of the next.
+type source struct {
+	*Log
+	options connector.Options
+	mirrors mirrors
+
+	mu   sync.Mutex
+	view view
+	// wound means that the view stays where it is put. Otherwise it is the log's end.
+	wound bool
+}
+
+// view is a log after a commit.
+type view struct {
+	place
+	number  uint64
+	catalog *Commit
+	tables  map[change.Name]*change.Table
+}
+
+// place is what a position's token holds.
+type place struct {
+	log string
+	// start is the commit from which the target has had all, and sum the checksum of its last.
+	start   uint64
+	sum     string
+	trusted bool
+}
+
+const tokenForm = "log1 %s %d %s %t"
+
+func (p place) position(number uint64) change.Position {
+	return change.Position{Token: fmt.Sprintf(tokenForm, p.log, p.start, p.sum, p.trusted), Mark: number + 1}
+}
+
+// Source implements connector.Location.
+func (l *Location) Source(ctx context.Context, o connector.Options) (connector.Source, error) {
+	log, err := l.Open(ctx, o.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	return &source{Log: log, options: o}, nil
+}
+
+func (s *source) Close() {
+	s.mirrors.close()
+	s.Log.Close()
+}
+
+// patiently tries again, under --follow, until files that are on their way have come.
+func (s *source) patiently(ctx context.Context, try func() error) error {
+	for start, told := time.Now(), false; ; {
+		err := try()
+		if !s.options.Follow || !isArriving(err) {
+			return err
+		} else if !told && time.Since(start) > time.Second {
+			told = true
+			s.options.Log.Warn("waiting, as " + connector.AsProblem(err).Cause)
+		}
+		if !connector.Sleep(ctx, s.pause()) {
+			return ctx.Err()
+		}
+	}
+}
+
+// pause is the time between two looks at the store.
+func (s *source) pause() time.Duration {
+	if s.store.Local() {
+		return 100 * time.Millisecond
+	}
+	return time.Second
+}
+
+// commitAt opens a commit of the log with an id.
+func (l *Log) commitAt(ctx context.Context, log string, n uint64) (*Commit, error) {
+	m, err := l.manifest(ctx, n)
+	if err == nil {
+		err = l.follows(m, log, "")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l.Commit(ctx, m)
+}
+
+// show moves the view to a commit.
+func (s *source) show(ctx context.Context, m *Manifest, start uint64) error {
+	v, _ := s.current()
+	// Its signature vouches for what the manifest points at.
+	c, err := s.Commit(ctx, m)
+	if err != nil {
+		return err
+	}
+	if v.catalog == nil || v.catalog.Number != m.Catalog || v.log != m.Log || v.start != start {
+		if !c.Lists() {
+			if c, err = s.commitAt(ctx, m.Log, m.Catalog); err != nil {
+				return err
+			} else if !c.Lists() {
+				return s.fault(m.Commit.Name, "cannot be read: its catalog is none")
+			}
+		}
+		v.catalog, v.tables = c, map[change.Name]*change.Table{}
+		for _, t := range c.Tables {
+			v.tables[t.Def.Name] = t.adopt(start, s.SenderSQL)
+		}
+	}
+	v.place, v.number = place{m.Log, start, m.Commit.SHA256, len(s.keys.trusted) > 0}, m.Number
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.view = v
+	return nil
+}
+
+func (s *source) current() (_ view, wound bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.view, s.wound
+}
+
+func (s *source) look(ctx context.Context) (view, error) {
+	if v, wound := s.current(); wound {
+		return v, nil
+	}
+	m, err := s.Head(ctx)
+	if err == nil {
+		err = s.show(ctx, m, 0)
+	}
+	v, _ := s.current()
+	return v, err
+}
+
+// Wind implements connector.Recording.
+func (s *source) Wind(ctx context.Context, p change.Position, anew bool) (change.Position, error) {
+	err := s.patiently(ctx, func() error {
+		if p.Token != "" {
+			return s.resume(ctx, p)
+		}
+		return s.begin(ctx, anew)
+	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.wound = true
+	return s.view.position(s.view.number), err
+}
+
+func (s *source) resume(ctx context.Context, p change.Position) error {
+	var was place
+	if _, err := fmt.Sscanf(p.Token, tokenForm, &was.log, &was.start, &was.sum, &was.trusted); err != nil {
+		return connector.Problemf(connector.Gap, "this sync has read a database before, not a log")
+	} else if was.trusted && len(s.keys.trusted) == 0 {
+		return connector.Problemf(connector.Config, "this target has taken only signed files so far").Fixf("give --trust again")
+	} else if s.From > p.Mark {
+		return connector.Problemf(connector.Gap, "the target needs commit %d next, and --from would skip it", p.Mark).
+			Fixf("leave out --from; or add --on-gap refresh, to copy the tables as they were at commit %d", s.From)
+	}
+	m, err := s.manifest(ctx, p.Mark-1)
+	if err == nil {
+		if err = s.follows(m, was.log, ""); err == nil && m.Commit.SHA256 != was.sum {
+			err = s.fault(manifestName(m.Number), "is not the commit that the target has had: it was altered or replaced")
+		} else if err == nil {
+			err = s.show(ctx, m, was.start)
+		}
+	}
+	if err == nil || connector.Is(err, connector.Transient) {
+		return err
+	}
+	// What the target has had may be gone, or be for an old key, if the next commit lists the tables again. That holds no changes.
+	if next, failed := s.manifest(ctx, p.Mark); failed == nil && next.Lists() && s.follows(next, was.log, was.sum) == nil && (s.To == 0 || s.To >= p.Mark) {
+		return s.show(ctx, next, was.start)
+	}
+	return err
+}
+
+// begin finds the commit to copy the tables at: for a new target the oldest that can be, and after a gap the newest.
+func (s *source) begin(ctx context.Context, anew bool) error {
+	last, err := s.last(ctx)
+	if err != nil {
+		return err
+	}
+	at := func(n uint64) error {
+		m, err := s.manifest(ctx, n)
+		if err != nil {
+			return err
+		}
+		return s.show(ctx, m, n)
+	}
+	if s.From != 0 {
+		return at(s.From)
+	} else if !anew {
+		return at(last)
+	}
+	// after begins at the first commit that needs none before the given one.
+	after := func(first uint64) error {
+		n, err := s.search(ctx, first, last, func(m *Manifest) bool { return m.Base >= first })
+		if err != nil {
+			return err
+		} else if n > last {
+			return arriving{s.fault(manifestName(max(min(first-1, last), 1)), "is missing, and no full copy follows it")}
+		} else if err = at(n); err == nil && first > 1 {
+			s.options.Log.Info(fmt.Sprintf("starting at the full copy of commit %d, as what came before is not there or not for these keys", n))
+		}
+		return err
+	}
+	first, err := s.edge(ctx, false)
+	if err == nil {
+		err = after(first)
+	}
+	if _, shut := errors.AsType[locked](err); shut && len(s.keys.secret) > 0 {
+		if m, failed := s.manifest(ctx, last); failed == nil && m.Base > first {
+			return after(m.Base)
+		}
+	}
+	return err
+}
+
+func (s *source) DefaultSchema() string {
+	v, _ := s.current()
+	for i := 0; v.catalog != nil && i < len(v.catalog.Tables); i++ {
+		if def := v.catalog.Tables[i].Def; def.DefaultSchema {
+			return def.Name.Schema
+		}
+	}
+	return ""
+}
+
+func (s *source) Tables(ctx context.Context) (names []change.Name, _ error) {
+	v, err := s.look(ctx)
+	for name := range v.tables {
+		names = append(names, name)
+	}
+	slices.SortFunc(names, func(a, b change.Name) int { return strings.Compare(a.String(), b.String()) })
+	return names, err
+}
+
+func (s *source) Describe(ctx context.Context, names []change.Name) (map[change.Name]*change.Table, error) {
+	v, err := s.look(ctx)
+	defs := map[change.Name]*change.Table{}
+	for _, name := range names {
+		if def := v.tables[name]; def != nil {
+			defs[name] = def
+		}
+	}
+	return defs, err
+}
+
+func (s *source) End(ctx context.Context) (uint64, error) {
+	last, err := s.last(ctx)
+	return last + 1, err
+}
+
+func (s *source) Judge(was, now *change.Table, _, _ uint64) connector.Verdict {
+	switch a, b := printOf(was), printOf(now); {
+	case a.Start != b.Start:
+		return connector.Verdict{Ruling: connector.Recopy, Why: "commits were skipped"}
+	case a.Copied != b.Copied:
+		return connector.Verdict{Ruling: connector.Recopy, Why: "the log has a new copy of it"}
+	case a.Version == b.Version && was.SameShape(now):
+		return connector.Verdict{Table: was}
+	case a.Version == b.Follows:
+		return connector.Verdict{Ruling: connector.Follow, Table: now}
+	}
+	return connector.Verdict{Ruling: connector.Recopy, Why: "its definition changed"}
+}
+
+// A reader leaves nothing in a log, and Wind has checked its position.
+
+func (*source) Check(context.Context, []*change.Table) ([]*connector.Problem, error) { return nil, nil }
+func (*source) Verify(context.Context, change.Position) error                        { return nil }
+func (*source) Subscribe(context.Context, []*change.Table) error                     { return nil }
+func (*source) Relieve(context.Context) error                                        { return nil }
+func (*source) Drop(context.Context) ([]string, error)                               { return nil, nil }
+
+func (*source) CheckLog(context.Context, []*change.Table, bool) ([]*connector.Problem, error) {
+	return nil, nil
+}
+
+func (s *source) Start(ctx context.Context, names []change.Name) (change.Position, connector.LogSnapshot, error) {
+	p, err := s.Wind(ctx, change.Position{}, true)
+	if err != nil {
+		return p, nil, err
+	}
+	snap, err := s.LogSnapshot(ctx, names)
+	return p, snap, err
+}

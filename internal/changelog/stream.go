@@ -1,0 +1,194 @@
+package changelog
+
+import (
+	"context"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// heldSize is the size up to which small commits are joined into one bundle.
+const heldSize = 4 << 20
+
+// stream reads commits up to the next that lists the tables.
+type stream struct {
+	*source
+	watches map[change.Name]*change.Table
+	out     chan *change.Bundle
+	cancel  context.CancelFunc
+	err     error
+
+	at place
+	// next is the commit to read, and known the last that the store was seen to have.
+	next, known uint64
+	// held is whole commits that have not been put out. Their rows have numbers below seq.
+	held *change.Bundle
+	size int
+	seq  uint32
+}
+
+func (s *source) Read(ctx context.Context, p change.Position, backlog uint64, tables []connector.Watch) (connector.Stream, error) {
+	s.mirrors.close()
+	v, _ := s.current()
+	st := &stream{source: s, watches: map[change.Name]*change.Table{}, out: make(chan *change.Bundle), at: v.place, next: p.Mark, known: max(backlog, 1) - 1}
+	for _, w := range tables {
+		st.watches[w.Table.Name] = w.Table
+	}
+	ctx, st.cancel = context.WithCancel(ctx)
+	go func() {
+		defer close(st.out)
+		for turned := false; st.err == nil && !turned; {
+			turned, st.err = st.step(ctx)
+		}
+		if st.flush(ctx); st.err == nil {
+			<-ctx.Done()
+			st.err = ctx.Err()
+		}
+	}()
+	return st, nil
+}
+
+func (st *stream) Bundles() <-chan *change.Bundle { return st.out }
+func (st *stream) Err() error                     { return st.err }
+func (st *stream) Confirm(uint64)                 {}
+
+func (st *stream) Close() {
+	st.cancel()
+	for range st.out {
+	}
+}
+
+func (st *stream) put(ctx context.Context, b *change.Bundle) {
+	select {
+	case st.out <- b:
+	case <-ctx.Done():
+	}
+}
+
+func (st *stream) flush(ctx context.Context) {
+	if st.held != nil {
+		st.put(ctx, st.held)
+		st.held, st.size, st.seq = nil, 0, 0
+	}
+}
+
+// try is patiently, but keeps no commit waiting for the next.
+func (st *stream) try(ctx context.Context, read func() error) error {
+	return st.patiently(ctx, func() error {
+		err := read()
+		if err != nil {
+			st.flush(ctx)
+		}
+		return err
+	})
+}
+
+// await returns once the store has the next commit, or one after it.
+func (st *stream) await(ctx context.Context) (err error) {
+	for listed := time.Now(); st.next > st.known && err == nil; {
+		st.flush(ctx)
+		if !st.options.Follow || st.To != 0 {
+			<-ctx.Done()
+		} else if _, err = st.get(ctx, manifestName(st.next), mostJSON); err == nil || time.Since(listed) > 10*st.pause() {
+			st.known, err = st.edge(ctx, true)
+			listed = time.Now()
+		} else if isArriving(err) {
+			err = nil
+			connector.Sleep(ctx, st.pause())
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return err
+}
+
+// step reads one commit, and reports whether the pump has to look at the tables after it.
+func (st *stream) step(ctx context.Context) (turned bool, _ error) {
+	if err := st.await(ctx); err != nil {
+		return false, err
+	}
+	var m *Manifest
+	var c *Commit
+	err := st.try(ctx, func() (err error) {
+		if m, err = st.manifest(ctx, st.next); err == nil {
+			err = st.follows(m, st.at.log, st.at.sum)
+		}
+		if err == nil {
+			c, err = st.Commit(ctx, m)
+		}
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	before := st.at.position(st.next - 1)
+	st.at.sum, st.next = m.Commit.SHA256, st.next+1
+	after := st.at.position(m.Number)
+	if c.Lists() {
+		st.flush(ctx)
+		st.put(ctx, &change.Bundle{Position: after, Turn: true})
+		return true, nil
+	}
+	for _, t := range c.Tables {
+		if def := st.watches[t.Def.Name]; def != nil && (printOf(def).Version != t.Version || !def.SameRows(t.adopt(0, st.SenderSQL))) {
+			return false, st.fault(m.Commit.Name, "cannot be read: it defines %q otherwise than the commits before", t.Def.Name)
+		}
+	}
+	for i := range max(len(c.Changes), 1) {
+		var batches []*change.Batch
+		if len(c.Changes) > 0 {
+			err := st.try(ctx, func() (err error) {
+				batches, err = st.group(ctx, c, c.Changes[i], func(t *Table) bool { return st.watches[t.Def.Name] != nil })
+				return err
+			})
+			if err != nil {
+				return false, err
+			}
+		}
+		size := 0
+		for _, b := range batches {
+			size += b.Size()
+		}
+		if len(c.Changes) > 1 || st.size+size > heldSize || st.seq > mostSeq {
+			st.flush(ctx)
+		}
+		st.hold(m.Number, batches, size)
+		// Rows that are fetched for these changes must be no older.
+		st.mu.Lock()
+		st.view.number, st.view.sum = m.Number, st.at.sum
+		st.mu.Unlock()
+		if st.held.Position = after; i+1 < len(c.Changes) {
+			st.held.Position, st.held.Open = before, true
+			st.flush(ctx)
+		}
+	}
+	return false, nil
+}
+
+// hold adds a group to the held bundle.
+func (st *stream) hold(commit uint64, batches []*change.Batch, size int) {
+	if st.held == nil {
+		st.held = new(change.Bundle)
+	}
+	base := st.seq
+	st.size += size
+next:
+	for _, b := range batches {
+		b.Table = st.watches[b.Table.Name]
+		for i := range b.Rows {
+			b.Rows[i].Commit, b.Rows[i].Seq = commit, base+b.Rows[i].Seq
+		}
+		st.seq = max(st.seq, b.Rows[b.Len()-1].Seq+1)
+		for _, held := range st.held.Batches {
+			if held.Table == b.Table {
+				for row := range b.Rows {
+					held.Copy(b, row)
+				}
+				continue next
+			}
+		}
+		st.held.Batches = append(st.held.Batches, b)
+	}
+}

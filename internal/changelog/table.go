@@ -1,0 +1,142 @@
+package changelog
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// publish returns what a log says of a table: nothing of its rule, or of what that hides.
+func publish(def *change.Table) *change.Table {
+	t := &change.Table{
+		Name: def.Place(def.Name.Schema), Engine: def.Engine, ID: def.ID, DefaultSchema: def.Place("").Schema == "", Lenient: def.Shaped != nil && def.Shaped.Lenient,
+		Columns: slices.Clone(def.Columns), Key: def.Key, Indexes: def.Indexes, Needs: def.Needs,
+	}
+	for i := range t.Columns {
+		c := &t.Columns[i]
+		if c.Remedy = ""; c.Generated {
+			c.Generated, c.Default = false, ""
+		}
+	}
+	return t
+}
+
+// builtIn matches the types that are only a name, with sizes or labels. A type that a user made has its schema before it.
+var builtIn = regexp.MustCompile(`(?i)^(?:\w+(?:\(\d+(?:, ?-?\d+)?\))?(?: (?:precision|varying|with|without|time|zone|unsigned|zerofill|year|month|day|hour|minute|second|to)(?:\(\d+\))?)*(?:\[\d*\])*|` +
+	`(?:enum|set)\('(?:[^'\\\x00]|'')*'(?:, ?'(?:[^'\\\x00]|'')*')*\))(?: CHARACTER SET \w+ COLLATE \w+)?$`)
+
+// fingerprint tells a receiver what has become of a table.
+type fingerprint struct {
+	Copied, Version, Follows uint64
+	// Start is the commit from which the receiver has had all.
+	Start uint64
+}
+
+func printOf(def *change.Table) (p fingerprint) {
+	_ = json.Unmarshal(def.Fingerprint, &p) // without one, it differs from all
+	return p
+}
+
+// adopt returns a table for a receiver. A definition holds SQL, which is left out unless the sender may run that in the target.
+func (t Table) adopt(start uint64, senderSQL bool) *change.Table {
+	def := &change.Table{Name: t.Def.Name, Engine: t.Def.Engine, ID: t.Def.ID, DefaultSchema: t.Def.DefaultSchema, Lenient: t.Def.Lenient, Key: t.Def.Key}
+	def.Fingerprint, _ = json.Marshal(fingerprint{t.Copied, t.Version, t.Follows, start})
+	for _, c := range t.Def.Columns {
+		if c.Generated, c.Remedy = false, ""; !senderSQL {
+			c.Default, c.Collation = "", ""
+			if !builtIn.MatchString(c.Native) {
+				c.Native, c.Mapped, c.Identity = "", true, false
+			}
+		}
+		def.Columns = append(def.Columns, c)
+	}
+	if senderSQL {
+		def.Indexes, def.Needs = t.Def.Indexes, t.Def.Needs
+	}
+	return def
+}
+
+const mostColumns, longestName = 4096, 1024
+
+var (
+	kinds = []change.Kind{
+		change.Bool, change.Int, change.Float, change.Decimal, change.Text, change.Bytes, change.Date, change.Time, change.Duration,
+		change.Timestamp, change.TimestampTZ, change.UUID, change.JSON, change.Mixed, change.Other,
+	}
+	// reserved matches the schemas and tables of a target's own.
+	reserved = regexp.MustCompile(`(?is)^(millrace|information_schema|pg_[^\x00]*)\x00|\x00(millrace_(stage_.*|syncs|tables|ranges|spool|requests|parked|given|input)|sqlite_.*)$`)
+)
+
+func fitName(name string) bool {
+	return name != "" && len(name) <= longestName && utf8.ValidString(name) && !strings.Contains(name, "\x00")
+}
+
+func fitType(t change.Type) bool {
+	switch t.Kind {
+	case change.Int, change.Float:
+		return 0 <= t.Size && t.Size <= 8 && t.Scale == 0
+	default:
+		return slices.Contains(kinds, t.Kind) && 0 <= t.Size && t.Size <= 1<<32 && -2000 <= t.Scale && t.Scale <= 20000
+	}
+}
+
+func checkTable(def *change.Table) error {
+	if def == nil || !fitName(def.Name.Schema) || !fitName(def.Name.Table) {
+		return errors.New("a table has no name that can be used")
+	} else if reserved.MatchString(def.Name.Schema + "\x00" + def.Name.Table) {
+		return fmt.Errorf("the name %q is a target's own", def.Name)
+	} else if len(def.Columns) == 0 || len(def.Columns) > mostColumns {
+		return fmt.Errorf("%q has %d columns", def.Name, len(def.Columns))
+	}
+	names, ids, keyed := map[string]bool{}, map[int]bool{}, map[int]bool{}
+	for _, c := range def.Columns {
+		if !fitName(c.Name) || names[c.Name] || c.ID != 0 && ids[c.ID] || !fitType(c.Type) || c.Cast != nil && !fitType(*c.Cast) ||
+			c.Fill != nil && !spelled(c.Type.Kind, change.Value, []byte(*c.Fill)) {
+			return fmt.Errorf("%q has a column that cannot be read", def.Name)
+		}
+		names[c.Name], ids[c.ID] = true, true
+	}
+	for _, col := range def.Key {
+		if col < 0 || col >= len(def.Columns) || keyed[col] {
+			return fmt.Errorf("the key of %q is not among its columns", def.Name)
+		}
+		keyed[col] = true
+	}
+	return nil
+}
+
+// translate returns rows as the last of some later definitions of their table has them, under the name def.
+func translate(b *change.Batch, later []*change.Table, def *change.Table) *change.Batch {
+	if len(later) == 0 {
+		b.Table = def
+		return b
+	}
+	chain := append([]*change.Table{b.Table}, later...)
+	cols, fills := def.All(), make([]*string, len(def.Columns))
+	for i := range cols {
+		for v := len(chain) - 1; v > 0 && cols[i] >= 0; v-- {
+			c := chain[v].Columns[cols[i]]
+			cols[i], fills[i] = chain[v-1].Counterpart(chain[v], c), c.Fill
+		}
+	}
+	to := &change.Batch{Table: def}
+	for row, r := range b.Rows {
+		for i, col := range cols {
+			if col >= 0 {
+				to.AddFrom(b, row, col)
+			} else if fills[i] != nil {
+				to.Add(change.Value, []byte(*fills[i]))
+			} else {
+				to.Add(change.Null, nil)
+			}
+		}
+		to.End(r)
+	}
+	return to
+}

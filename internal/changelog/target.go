@@ -1,0 +1,244 @@
+package changelog
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// target writes a log.
+type target struct {
+	*Log
+	local
+	options connector.Options
+
+	// head is the last manifest, or nil, and kept the state that goes with it.
+	head *Manifest
+	kept *kept
+	// unsaved means that the next manifest has to name a new state.
+	unsaved bool
+	claim   claim
+	// wroteAt is when this pump last committed, and beatAt when it last wrote a manifest.
+	wroteAt, beatAt time.Time
+
+	open  transaction
+	spool spool
+	// folder holds this connection's parts, which serial numbers.
+	folder string
+	serial atomic.Uint64
+	copies sync.Map // of *staged, by the source's name
+}
+
+// claim is the file that says who writes. It ends an older pump early; what keeps two from both committing is the manifests.
+type claim struct {
+	Epoch uint64 `json:"epoch"`
+	Owner string `json:"owner"`
+}
+
+const claimName = "writer"
+
+// Target implements connector.Location.
+func (l *Location) Target(ctx context.Context, o connector.Options) (connector.Target, error) {
+	local, err := openLocal(ctx, o.State)
+	if err != nil {
+		return nil, err
+	}
+	log, err := l.Open(ctx, o.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	return &target{Log: log, local: local, options: o, spool: spool{dir: local.dir}}, nil
+}
+
+func (t *target) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	t.Rollback(ctx)
+	t.copies.Range(func(name, _ any) bool { t.dropCopy(ctx, name.(change.Name)); return true })
+	t.spool.close()
+	t.Log.Close()
+	_ = t.lock.Unlock()
+}
+
+func (t *target) Rest() bool   { return false }
+func (t *target) Wanted() bool { return false }
+
+func (t *target) number() uint64 {
+	if t.head == nil {
+		return 0
+	}
+	return t.head.Number
+}
+
+func (t *target) stateName() string {
+	if t.head == nil {
+		return firstState
+	}
+	return t.head.State
+}
+
+func (t *target) syncID() string { return digest([]byte(t.options.Sync))[:16] }
+
+// State reads nothing that is encrypted.
+func (t *target) State(ctx context.Context) (state connector.State, err error) {
+	last, err := t.edge(ctx, true)
+	if t.head = nil; last > 0 {
+		if t.head, err = t.manifest(ctx, last); connector.Is(err, connector.Gap) {
+			err = connector.Problemf(connector.Failed, "%s", connector.AsProblem(err).Cause).Fixf("put the file back, or write to another folder")
+		}
+	}
+	if err != nil {
+		return state, err
+	} else if t.kept, err = t.read(ctx, t.stateName()); err != nil {
+		return state, err
+	}
+	if t.kept == nil {
+		t.kept = &kept{Version: formatVersion, After: last, Records: map[string]json.RawMessage{}, Tables: map[string]listing{}}
+	} else if t.kept.After < last {
+		t.kept.Position = t.head.Position
+	}
+	names, err := t.list(ctx, ".")
+	state = connector.State{Exists: len(names) > 0, Position: t.kept.Position, Records: map[change.Name]*connector.Record{}}
+	if t.head != nil && len(t.kept.Records) == 0 {
+		state.Others = []string{"NAME"} // a log holds only a hash of it
+	}
+	for _, text := range t.kept.Records {
+		r := new(connector.Record)
+		if json.Unmarshal(text, r) != nil || r.Table == nil {
+			return state, connector.Problemf(connector.Failed, "the state in %s is damaged", t.dir).Fixf("delete that folder, to add new copies to the log")
+		}
+		state.Records[r.Table.Name] = r
+	}
+	return state, err
+}
+
+func (t *target) Check(ctx context.Context) (problems []*connector.Problem, _ error) {
+	if _, err := t.State(ctx); err != nil {
+		return nil, err
+	}
+	add := func(class connector.Class, format string, args ...any) *connector.Problem {
+		problems = append(problems, connector.Problemf(class, "%s "+format, append([]any{t.Address()}, args...)...))
+		return problems[len(problems)-1]
+	}
+	// A pump that is killed may leave the state of one commit that was never made.
+	names, err := t.list(ctx, ".")
+	lost := len(names) > 0
+	for _, name := range names {
+		if k, _ := t.read(ctx, name); k == nil || k.After <= t.number() {
+			lost = false
+		}
+	}
+	switch {
+	case lost:
+		add(connector.Failed, "has lost its last commits, or is not the log that this sync wrote").
+			Fixf("put them back, and remove old ones only by millrace log prune; or run millrace drop, and sync again")
+	case t.head == nil:
+	case t.head.Sync != t.syncID():
+		add(connector.Config, "holds the log of another sync").Fixf("write to another folder; or if that is this sync under another address, give the --name that millrace log list shows")
+	case t.head.Encrypted && len(t.keys.recipients) == 0:
+		add(connector.Config, "is encrypted").Fixf("give --encrypt-to on every run")
+	case t.head.Signed && len(t.keys.signers) == 0:
+		add(connector.Config, "is signed").Fixf("give --sign-with on every run")
+	case len(t.kept.Records) == 0:
+		add(connector.Warning, "has commits, but %s has no state for them, so all tables are copied again", t.dir).Fixf("keep --state from one run to the next")
+	}
+	if !t.store.Fences() && t.head == nil {
+		add(connector.Warning, "cannot tell two writers apart that commit at the same moment").Fixf("run its sync on one machine only")
+	}
+	return problems, err
+}
+
+func (t *target) Survey(_ context.Context, records []*connector.Record) (map[change.Name]connector.Site, error) {
+	sites, places := map[change.Name]connector.Site{}, map[change.Name]change.Name{}
+	for _, r := range records {
+		name, def := r.Table.Name, publish(r.Table)
+		_, listed := t.kept.Tables[keyOf(name)]
+		site := connector.Site{Exists: listed, Blind: true}
+		if other, taken := places[def.Name]; r.Phase == connector.Gone {
+		} else if err := checkTable(def); err != nil {
+			site.Problems = append(site.Problems, connector.Problemf(connector.Config, "a log cannot hold %s: %v", name, err).Fixf("leave it out, or give it another name"))
+		} else if r.Table.Mode() != "" {
+			site.Problems = append(site.Problems, connector.Problemf(connector.Config, "a log holds every change, and has no mode").Fixf("give --mode to millrace replay"))
+		} else if places[def.Name] = name; taken {
+			site.Problems = append(site.Problems, connector.Problemf(connector.Config, "%s and %s would both be %s", other, name, def.Name).Fixf("give one another name"))
+		}
+		sites[name] = site
+	}
+	return sites, nil
+}
+
+func (t *target) Holding(def *change.Table) (connector.Holding, error) {
+	return connector.Holding{Place: publish(def).Name}, nil
+}
+
+// writer returns the stored claim. One that cannot be read is nobody's.
+func (t *target) writer(ctx context.Context) (c claim, _ error) {
+	text, err := t.Log.files.Get(ctx, claimName, 1024)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && (json.Unmarshal(text, &c) != nil || c.Epoch >= mostNumber/2) {
+		return claim{}, nil
+	}
+	return c, t.Log.trouble(err)
+}
+
+// holds fails if another pump has claimed the log.
+func (t *target) holds(ctx context.Context) error {
+	c, err := t.writer(ctx)
+	if c.Owner != "" && c.Owner != t.claim.Owner {
+		return connector.Problemf(connector.Fenced, "another Millrace process has taken over or dropped the sync %s, so this one stops", t.options.Sync)
+	}
+	return err
+}
+
+func (t *target) Claim(ctx context.Context, owner string, again bool) (state connector.State, err error) {
+	if t.claim.Owner = owner; again {
+		err = t.holds(ctx)
+	}
+	var was claim
+	if err == nil {
+		was, err = t.writer(ctx)
+	}
+	if err == nil {
+		_, err = t.State(ctx)
+	}
+	if t.claim.Epoch = was.Epoch + 1; t.head != nil {
+		t.claim.Epoch = max(was.Epoch, t.head.Epoch) + 1
+	}
+	if text, _ := json.Marshal(t.claim); err == nil {
+		err = t.Log.trouble(t.Log.files.Put(ctx, claimName, text))
+	}
+	if err == nil {
+		err = t.enter(ctx, t.options.Timeout)
+	}
+	if err != nil {
+		return state, err
+	}
+	t.folder, t.unsaved = fmt.Sprintf("parts/%010d-%s", t.claim.Epoch, newID()[:8]), true
+	return t.State(ctx)
+}
+
+func newID() string { return strings.ToLower(rand.Text()) }
+
+func (t *target) Requests(ctx context.Context) ([]connector.Request, error) {
+	if t.claim.Owner != "" {
+		if err := t.holds(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return t.requests(ctx)
+}
+
+// A log takes every row, and any type.
+
+func (*target) Prepare(context.Context, []*change.Table) error     { return nil }
+func (*target) Parked(context.Context) ([]connector.Parked, error) { return nil, nil }
+func (*target) Unpark(context.Context, *change.Table) error        { return nil }

@@ -1,0 +1,215 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/changelog"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/pump"
+)
+
+func (a *app) log() *cobra.Command {
+	c := &cobra.Command{Use: "log", Short: "List, show, verify, export or prune a change log", Args: cobra.NoArgs, RunE: func(c *cobra.Command, _ []string) error {
+		return connector.Problemf(connector.Config, "log needs list, show, verify, export or prune").Fixf("see millrace log --help")
+	}}
+	c.AddCommand(a.logList(), a.logShow(), a.logVerify(), a.logExport(), a.logPrune())
+	return c
+}
+
+// logCommand makes a command that takes one log.
+func (a *app) logCommand(f *flags, use, short string, run func(context.Context, *changelog.Log) error) *cobra.Command {
+	c := &cobra.Command{Use: use + " log:STORE", Short: short, Args: cobra.ExactArgs(1), RunE: func(c *cobra.Command, args []string) error {
+		location, err := connector.Registry{changelog.Driver}.Parse(args[0])
+		if err != nil {
+			return err
+		}
+		at := location.(*changelog.Location)
+		if at.Keys, err = f.keys, f.bound(at); err != nil {
+			return err
+		}
+		log, err := at.Open(c.Context(), max(f.job.Timeout, time.Second))
+		if err != nil {
+			return err
+		}
+		defer log.Close()
+		return run(c.Context(), log)
+	}}
+	c.Flags().DurationVar(&f.job.Timeout, "timeout", time.Minute, "how long a server may be silent before it counts as lost")
+	c.Flags().BoolVar(&f.json, "json", false, "print the result as one JSON object")
+	if use != "prune" {
+		f.addReading(c)
+		f.addRange(c)
+	}
+	return c
+}
+
+// listed is a commit as list shows it. Without a key, only what its manifest says is known.
+type listed struct {
+	ID        string        `json:"id"`
+	Number    uint64        `json:"number"`
+	Time      time.Time     `json:"time"`
+	Bytes     int64         `json:"bytes"`
+	Base      uint64        `json:"base"`
+	Encrypted bool          `json:"encrypted"`
+	Signed    bool          `json:"signed"`
+	Job       string        `json:"job,omitempty"`
+	Source    string        `json:"source,omitempty"`
+	Tables    []listedTable `json:"tables,omitempty"`
+}
+
+type listedTable struct {
+	Name string `json:"name"`
+	changelog.Counts
+}
+
+func (a *app) logList() *cobra.Command {
+	f := new(flags)
+	return a.logCommand(f, "list", "List a log's commits", func(ctx context.Context, log *changelog.Log) error {
+		out, job := a.list(f, "commits"), ""
+		err := log.Walk(ctx, func(m *changelog.Manifest) error {
+			item, holds := listed{ID: m.ID, Number: m.Number, Time: m.When(), Bytes: m.Commit.Size, Base: m.Base, Encrypted: m.Encrypted, Signed: m.Signed}, "encrypted"
+			for _, part := range m.Parts {
+				item.Bytes += part.Size
+			}
+			if log.Opens(m) {
+				c, err := log.Commit(ctx, m)
+				if err != nil {
+					return err
+				}
+				item.Job, item.Source, holds = c.Job, c.Source, summary(c)
+				for _, t := range c.Tables {
+					item.Tables = append(item.Tables, listedTable{t.Def.Name.String(), t.Counts})
+				}
+				if now := "Sync " + c.Job + " from " + c.Source; now != job && !f.json {
+					job, _ = now, out.add(nil, plain(now))
+				}
+			}
+			if m.Base == m.Number {
+				holds += "; a full copy"
+			}
+			return out.add(item, fmt.Sprintf("%s %12d bytes  %s", m.ID, item.Bytes, holds))
+		})
+		return out.end(err)
+	})
+}
+
+func summary(c *changelog.Commit) string {
+	var sum changelog.Counts
+	for _, t := range c.Tables {
+		sum.Add(t.Counts.Counts)
+		sum.Truncated += t.Counts.Truncated
+	}
+	var parts []string
+	for i, n := range []int64{int64(len(c.Tables)), sum.Copied, sum.Inserted, sum.Updated, sum.Deleted, sum.Truncated} {
+		if n > 0 {
+			parts = append(parts, fmt.Sprint([]string{"tables ", "copied ", "inserted ", "updated ", "deleted ", "truncated "}[i], n))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "no changes")
+}
+
+func (a *app) logVerify() *cobra.Command {
+	f, maxAge := new(flags), time.Duration(0)
+	c := a.logCommand(f, "verify", "Check that a log's files are all there, in order and unaltered", func(ctx context.Context, log *changelog.Log) error {
+		report := struct {
+			OK bool `json:"ok"`
+			// Commits are those found right, and Unopened those of them that only had their checksums checked.
+			Commits  int    `json:"commits"`
+			Unopened int    `json:"unopened"`
+			Last     string `json:"last,omitempty"`
+			Problem  string `json:"problem,omitempty"`
+		}{}
+		var head *changelog.Manifest
+		err := log.Walk(ctx, func(m *changelog.Manifest) error {
+			if err := log.Verify(ctx, m); err != nil {
+				return err
+			} else if head, report.Last, report.Commits = m, m.ID, report.Commits+1; !log.Opens(m) {
+				report.Unopened++
+			}
+			return nil
+		})
+		if err == nil && f.first == 0 {
+			err = log.Complete(ctx, head)
+		}
+		if err == nil && maxAge > 0 && time.Since(head.When()) > maxAge {
+			err = fmt.Errorf("the last commit is %s old, so its sender or the transfer has stopped", time.Since(head.When()).Round(time.Second))
+		}
+		if connector.Is(err, connector.Config) || connector.Is(err, connector.Transient) || ctx.Err() != nil {
+			return err
+		}
+		line := fmt.Sprintf("All %d commits are whole. The last is %s.", report.Commits, report.Last)
+		if report.OK = err == nil; !report.OK {
+			report.Problem = connector.AsProblem(err).Cause
+			line, err = plain(report.Problem), errDiffers
+		} else if report.Unopened > 0 {
+			line += " Without --key-file, only their checksums were checked."
+		} else if head.Signed && len(f.keys.Trust) == 0 {
+			line += " Without --trust, their signatures were not checked."
+		}
+		if f.json {
+			return cmp.Or(a.showJSON(report), err)
+		}
+		return cmp.Or(a.show(line), err)
+	})
+	c.Flags().DurationVar(&maxAge, "max-age", 0, "also fail if the last commit is older than this")
+	return c
+}
+
+func (a *app) logPrune() *cobra.Command {
+	f, keep, dry := &flags{}, time.Duration(0), false
+	var before commitID
+	var targets []string
+	var c *cobra.Command
+	c = a.logCommand(f, "prune", "Remove the commits that a later full copy has made needless", func(ctx context.Context, log *changelog.Log) error {
+		if before != 0 && !c.Flags().Changed("keep") {
+			keep = 0
+		}
+		first, err := log.Since(ctx, time.Now().Add(-keep))
+		if before != 0 {
+			first = min(first, uint64(before))
+		}
+		for i := 0; i < len(targets) && err == nil; i++ {
+			var needs uint64
+			needs, err = a.needs(ctx, f, log, c.Flags().Arg(0), targets[i])
+			first = min(first, needs)
+		}
+		if err != nil {
+			return err
+		}
+		pruned, err := log.Prune(ctx, first, dry)
+		if err != nil {
+			return err
+		} else if f.json {
+			return a.showJSON(pruned)
+		} else if pruned.Commits == 0 {
+			return a.show(fmt.Sprintf("Nothing to remove: what is to be kept builds on commit %d. Only a new full copy, by millrace refresh, frees older ones.", pruned.First))
+		}
+		return a.show(fmt.Sprintf("%s %d commits with %d bytes. The oldest left is %d.", map[bool]string{false: "Removed", true: "Would remove"}[dry], pruned.Commits, pruned.Bytes, pruned.First))
+	})
+	f.job.Workers = defaultWorkers
+	c.Flags().DurationVar(&keep, "keep", 7*24*time.Hour, "keep what was written within this time, and what that builds on")
+	c.Flags().Var(&before, "before", "keep this commit and what it builds on, in place of the default --keep")
+	c.Flags().StringArrayVar(&targets, "for", nil, "also keep what this `target` has not replayed yet")
+	c.Flags().StringVar(&f.job.Name, "name", "", "the name of the replay into those targets, if it was given one")
+	c.Flags().BoolVar(&dry, "dry-run", false, "only say what would be removed")
+	return c
+}
+
+// needs returns the next commit for a target.
+func (a *app) needs(ctx context.Context, f *flags, log *changelog.Log, source, target string) (uint64, error) {
+	job, err := f.build(a, source, target)
+	if err != nil {
+		return 0, err
+	}
+	position, err := pump.Position(ctx, job)
+	if err != nil {
+		return 0, err
+	}
+	return log.Needs(ctx, position)
+}

@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/changelog"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/pump"
+)
+
+// rowFlags choose among a log's rows.
+type rowFlags struct {
+	flags
+	values       []string
+	since, until moment
+}
+
+// moment is a flag that takes a time, in UTC unless it has a zone, or how long ago that was.
+type moment struct{ time.Time }
+
+func (m *moment) String() string { return "" }
+func (m *moment) Type() string   { return "time" }
+
+func (m *moment) Set(text string) (err error) {
+	if ago, err := time.ParseDuration(text); err == nil {
+		m.Time = time.Now().Add(-ago)
+		return nil
+	}
+	for _, layout := range []string{time.DateOnly, "2006-01-02 15:04", time.DateTime, time.DateTime + "Z07:00", time.DateTime + "Z07"} {
+		if m.Time, err = time.Parse(layout, strings.Replace(text, "T", " ", 1)); err == nil {
+			return nil
+		}
+	}
+	return errors.New("it takes a time such as 2026-03-01 or '2026-03-01 14:30', or an age such as 24h")
+}
+
+func (f *rowFlags) add(c *cobra.Command) {
+	f.addSelection(c)
+	c.Flags().StringArrayVar(&f.values, "key", nil, "only the rows with this `key`: a value, or COLUMN=VALUE once for each column")
+	c.Flags().Var(&f.since, "since", "only what changed at or after this time, in UTC")
+	c.Flags().Var(&f.until, "until", "only what changed before this time")
+}
+
+// has reports whether a row has the key that was asked for.
+func (f *rowFlags) has(b *change.Batch, row int) bool {
+	return !slices.ContainsFunc(f.values, func(term string) bool {
+		name, value, _ := strings.Cut(term, "=")
+		col := b.Table.Column(name)
+		if col < 0 && len(b.Table.Key) == 1 {
+			col, value = b.Table.Key[0], term
+		} else if col < 0 {
+			return true
+		}
+		_, v := b.Cell(row, col)
+		return b.Rows[row].Op != change.Truncate && (v == nil || string(v) != value)
+	})
+}
+
+// events calls each with the rows that were asked for.
+func (f *rowFlags) events(ctx context.Context, log *changelog.Log, each func(changelog.Event) error) error {
+	selection, known := pump.Select(f.tables, f.channel.Exclude), false
+	wanted := func(def *change.Table) bool {
+		return selection.Has(def.Name, map[bool]string{true: def.Name.Schema}[def.DefaultSchema])
+	}
+	err := log.Walk(ctx, func(m *changelog.Manifest) error {
+		c, err := log.Commit(ctx, m)
+		if err != nil {
+			return err
+		} else if known = known || slices.ContainsFunc(c.Tables, func(t changelog.Table) bool { return wanted(t.Def) }); c.AsOf.Before(f.since.Time) {
+			return nil
+		}
+		return log.Events(ctx, c, wanted, func(e changelog.Event) error {
+			if at := time.UnixMicro(e.Micros()); at.Before(f.since.Time) || !f.until.IsZero() && !at.Before(f.until.Time) || !f.has(e.Batch, e.Row) && (!e.Moved || !f.has(e.Batch, e.Row-1)) {
+				return nil
+			}
+			return each(e)
+		})
+	})
+	if err == nil && !known && f.first == 0 && len(f.tables) > 0 {
+		return connector.Problemf(connector.Config, "the log has no table that matches %q", strings.Join(f.tables, ",")).Fixf("see its tables with millrace log list --json")
+	}
+	return err
+}
+
+// shown is an event as show prints it. Cells that it lacks are left out.
+type shown struct {
+	Commit uint64             `json:"commit"`
+	At     time.Time          `json:"at"`
+	Table  string             `json:"table"`
+	Op     string             `json:"op"`
+	Before map[string]*string `json:"before,omitempty"`
+	Row    map[string]*string `json:"row"`
+}
+
+func cells(b *change.Batch, row int) (values map[string]*string, text string) {
+	values = map[string]*string{}
+	var parts []string
+	for col, c := range b.Table.Columns {
+		if state, v := b.Cell(row, col); state == change.Null {
+			values[c.Name], parts = nil, append(parts, plain(c.Name)+"=NULL")
+		} else if state != change.Absent {
+			values[c.Name], parts = new(string(v)), append(parts, plain(c.Name)+"="+strconv.Quote(string(v)))
+		}
+	}
+	return values, strings.Join(parts, " ")
+}
+
+func (a *app) logShow() *cobra.Command {
+	f := new(rowFlags)
+	c := a.logCommand(&f.flags, "show", "Show a log's rows and changes, by table, key and time", func(ctx context.Context, log *changelog.Log) error {
+		out := a.list(&f.flags, "changes")
+		return out.end(f.events(ctx, log, func(e changelog.Event) error {
+			item := shown{Commit: e.Commit.Number, At: time.UnixMicro(e.Micros()).UTC(), Table: e.Batch.Table.Name.String(), Op: e.Op()}
+			var now, was string
+			if item.Row, now = cells(e.Batch, e.Row); e.Moved {
+				item.Before, was = cells(e.Batch, e.Row-1)
+				now = was + " -> " + now
+			}
+			return out.add(item, fmt.Sprintf("%d  %s  %-6s  %s  %s", item.Commit, item.At.Format("2006-01-02 15:04:05.000000"), item.Op, plain(item.Table), now))
+		}))
+	})
+	c.Example = "  millrace log show log:inbox --tables customers --key 7 --since 2026-03-01 --key-file secret.asc"
+	f.add(c)
+	return c
+}
+
+func (a *app) logExport() *cobra.Command {
+	f, export := new(rowFlags), new(changelog.Export)
+	c := a.logCommand(&f.flags, "export", "Write a log's rows and changes as a file for each table", func(ctx context.Context, log *changelog.Log) error {
+		if export.Folder == "" {
+			return connector.Problemf(connector.Config, "export needs a folder").Fixf("name one with --out")
+		} else if err := cmp.Or(f.events(ctx, log, export.Add), export.Close()); err != nil {
+			return err
+		} else if f.json {
+			return a.showJSON(map[string][]changelog.Exported{"files": append([]changelog.Exported{}, export.Files...)})
+		}
+		lines := []string{"FILE\tROWS"}
+		for _, file := range export.Files {
+			lines = append(lines, fmt.Sprint(file.Name, "\t", file.Rows))
+		}
+		return a.show(lines...)
+	})
+	addChoice(c, &export.Format, "format", "the kind of file", "csv", "jsonl", "parquet")
+	c.Flags().StringVar(&export.Folder, "out", "", "the `folder` to write to")
+	c.Flags().BoolVar(&export.Verbatim, "verbatim", false, "in CSV, put no apostrophe before text that a spreadsheet would run as a formula")
+	f.add(c)
+	return c
+}

@@ -1,0 +1,48 @@
+package pump
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// wind brings a source that is a recording to the position, so that its catalog is the one to plan by.
+func (s *session) wind(ctx context.Context) error {
+	if s.recording == nil {
+		return nil
+	}
+	anew := !slices.ContainsFunc(slices.Collect(maps.Values(s.records)), func(r *connector.Record) bool { return r.Shape() != nil })
+	p, err := s.recording.Wind(ctx, s.position, anew && !s.gapped)
+	if connector.Is(err, connector.Gap) && s.RefreshOnGap && s.position.Token != "" {
+		s.warn(connector.AsProblem(err).Cause + "; copying every table again")
+		p, err = s.recording.Wind(ctx, change.Position{}, false)
+	}
+	if err != nil {
+		return err
+	} else if p != s.position {
+		s.stopCopy()
+	}
+	s.position, s.seen = p, p
+	if s.goal == 0 {
+		s.goal, err = s.log.End(ctx)
+	}
+	return err
+}
+
+// unhealed finds a table of a recording that is stale again at the same place. Another
+// copy would be the same as the last, and only one from further on can help.
+func (s *session) unhealed(err error) error {
+	if s.recording == nil || !connector.Is(err, connector.Stale) {
+		return err
+	}
+	p := connector.AsProblem(err)
+	if s.healed[p.Table] == s.position.Mark {
+		return connector.Problemf(connector.Gap, "the changes of %s cannot be applied, even to a new copy: %s", p.Table, p.Cause).
+			Fixf("add --on-gap refresh, to copy the tables as they are at the log's end")
+	}
+	s.healed[p.Table] = s.position.Mark
+	return err
+}

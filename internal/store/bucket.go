@@ -1,0 +1,122 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"path"
+	"regexp"
+	"strings"
+	"time"
+
+	"gocloud.dev/blob"
+	_ "gocloud.dev/blob/azureblob" // registers azblob:
+	_ "gocloud.dev/blob/s3blob"    // registers s3:
+	"gocloud.dev/gcerrors"
+)
+
+// bucket is S3 or Azure Blob.
+type bucket struct {
+	*blob.Bucket
+	timeout time.Duration
+}
+
+func openBucket(ctx context.Context, u *url.URL, timeout time.Duration) (Store, error) {
+	bare := *u
+	bare.Path = ""
+	b, err := blob.OpenBucket(ctx, bare.String())
+	if err != nil {
+		return nil, denied{errors.New(brief(err))}
+	} else if u.Path != "/" {
+		b = blob.PrefixedBucket(b, u.Path[1:]+"/")
+	}
+	return bucket{b, timeout}, nil
+}
+
+var signature = regexp.MustCompile(`(?i)(sig|signature|token)=[^&\s"]+`)
+
+// brief puts an error on one line, without what a URL in it may give away.
+func brief(err error) string {
+	text := strings.Join(strings.Fields(signature.ReplaceAllString(err.Error(), "$1=…")), " ")
+	return strings.ToValidUTF8(text[:min(len(text), 500)], "")
+}
+
+// slowest is the bytes in a second below which a transfer counts as stalled.
+const slowest = 32 << 10
+
+// call limits the time of do, which says how many bytes it is about to move.
+func (b bucket) call(outer context.Context, do func(ctx context.Context, moving func(size int64)) error) error {
+	ctx, cancel := context.WithCancel(outer)
+	defer cancel()
+	timer := time.AfterFunc(b.timeout, cancel)
+	defer timer.Stop()
+	err := do(ctx, func(size int64) { timer.Reset(b.timeout + time.Duration(size/slowest)*time.Second) })
+	switch code := gcerrors.Code(err); {
+	case err == nil || errors.Is(err, ErrTooLarge) || outer.Err() != nil:
+		return err
+	case ctx.Err() != nil:
+		return fmt.Errorf("the server has been silent for %s", b.timeout)
+	case code == gcerrors.PermissionDenied || hopeless.MatchString(err.Error()):
+		return denied{errors.New(brief(err))}
+	case code == gcerrors.NotFound && !strings.Contains(err.Error(), "no such host"):
+		return fs.ErrNotExist
+	case code == gcerrors.FailedPrecondition:
+		return fs.ErrExist
+	}
+	return errors.New(brief(err))
+}
+
+// hopeless matches what the library takes for a missing file, or does not know.
+var hopeless = regexp.MustCompile(`NoSuchBucket|ContainerNotFound|ObjectNotInActiveTier|StatusCode: (301|403)|RESPONSE 403`)
+
+func (b bucket) Get(ctx context.Context, name string, limit int64) (data []byte, err error) {
+	err = b.call(ctx, func(ctx context.Context, moving func(int64)) error {
+		r, err := b.NewReader(ctx, name, nil)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = r.Close() }()
+		moving(min(r.Size(), limit))
+		data, err = readAll(r, r.Size(), limit)
+		return err
+	})
+	return data, err
+}
+
+func (b bucket) write(ctx context.Context, name string, data []byte, once bool) error {
+	return b.call(ctx, func(ctx context.Context, moving func(int64)) error {
+		moving(int64(len(data)))
+		return b.WriteAll(ctx, name, data, &blob.WriterOptions{ContentType: "application/octet-stream", IfNotExist: once})
+	})
+}
+
+func (b bucket) Put(ctx context.Context, name string, data []byte) error {
+	return b.write(ctx, name, data, false)
+}
+
+func (b bucket) Create(ctx context.Context, name string, data []byte) error {
+	return b.write(ctx, name, data, true)
+}
+
+func (b bucket) List(ctx context.Context, folder string) (names []string, err error) {
+	options := &blob.ListOptions{Prefix: strings.TrimPrefix(folder+"/", "./"), Delimiter: "/"}
+	for token := blob.FirstPageToken; len(token) > 0 && err == nil; {
+		err = b.call(ctx, func(ctx context.Context, _ func(int64)) (err error) {
+			var page []*blob.ListObject
+			page, token, err = b.ListPage(ctx, token, 1000, options)
+			for _, object := range page {
+				names = append(names, path.Base(object.Key))
+			}
+			return err
+		})
+	}
+	return names, err
+}
+
+func (b bucket) Delete(ctx context.Context, name string) error {
+	return b.call(ctx, func(ctx context.Context, _ func(int64)) error { return b.Bucket.Delete(ctx, name) })
+}
+
+func (b bucket) Close() { _ = b.Bucket.Close() }

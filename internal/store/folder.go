@@ -1,0 +1,120 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// folder is an absolute path. No symbolic link leads out of it.
+type folder string
+
+func (f folder) in(do func(*os.Root) error) error {
+	root, err := os.OpenRoot(string(f))
+	if err == nil {
+		err = errors.Join(do(root), root.Close())
+	}
+	// The error of a link that leads outside has no name.
+	if err != nil && (errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EROFS) || strings.Contains(err.Error(), "escapes") || strings.Contains(err.Error(), "not a directory")) {
+		return denied{err}
+	}
+	return err
+}
+
+// open does not wait at a pipe that stands in a file's place.
+func open(root *os.Root, name string, use func(*os.File) error) error {
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(file), file.Close())
+}
+
+func (f folder) Get(_ context.Context, name string, limit int64) (data []byte, err error) {
+	err = f.in(func(root *os.Root) error {
+		return open(root, name, func(file *os.File) error {
+			info, err := file.Stat()
+			if err != nil {
+				return err
+			} else if !info.Mode().IsRegular() {
+				return denied{fmt.Errorf("%s is no regular file", name)}
+			}
+			data, err = readAll(file, info.Size(), limit)
+			return err
+		})
+	})
+	return data, err
+}
+
+func (f folder) Put(_ context.Context, name string, data []byte) error {
+	return f.write(name, data, (*os.Root).Rename)
+}
+
+func (f folder) Create(_ context.Context, name string, data []byte) error {
+	return f.write(name, data, (*os.Root).Link)
+}
+
+// make creates the folder, and those above it, durably.
+func (f folder) make() error {
+	parent := folder(filepath.Dir(string(f)))
+	if _, err := os.Stat(string(f)); !errors.Is(err, fs.ErrNotExist) {
+		return nil // what else is wrong shows when it is opened
+	} else if err := parent.make(); err != nil {
+		return err
+	}
+	return parent.in(func(root *os.Root) error { return makeFolder(root, filepath.Base(string(f))) })
+}
+
+func makeFolder(root *os.Root, name string) error {
+	if _, err := root.Stat(name); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	} else if err := makeFolder(root, path.Dir(name)); err != nil {
+		return err
+	} else if err := root.Mkdir(name, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return open(root, path.Dir(name), (*os.File).Sync)
+}
+
+func (f folder) write(name string, data []byte, place func(root *os.Root, from, to string) error) error {
+	if err := f.make(); err != nil {
+		return err
+	}
+	return f.in(func(root *os.Root) error {
+		if err := makeFolder(root, path.Dir(name)); err != nil {
+			return err
+		}
+		temporary := unfinished(name)
+		file, err := root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		if err != nil {
+			return err
+		}
+		_, err = file.Write(data)
+		if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+			err = place(root, temporary, name)
+		}
+		if _ = root.Remove(temporary); err != nil {
+			return err
+		}
+		return open(root, path.Dir(name), (*os.File).Sync)
+	})
+}
+
+func (f folder) List(_ context.Context, name string) (names []string, err error) {
+	err = f.in(func(root *os.Root) error {
+		return open(root, name, func(dir *os.File) error { names, err = dir.Readdirnames(0); return err })
+	})
+	return names, err
+}
+
+func (f folder) Delete(_ context.Context, name string) error {
+	return f.in(func(root *os.Root) error { return root.Remove(name) })
+}
+
+func (folder) Close() {}

@@ -1,0 +1,205 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/textproto"
+	"net/url"
+	"os"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/jlaffaye/ftp"
+)
+
+type ftpStore struct {
+	session[*ftp.ServerConn]
+	// root is relative to the folder of the login, as in any FTP URL.
+	root string
+}
+
+func openFTP(u *url.URL, timeout time.Duration) (Store, error) {
+	var config *tls.Config
+	if u.Scheme == "ftps" {
+		// Servers want the data connections to resume the first one's session.
+		config = &tls.Config{ServerName: u.Hostname(), ClientSessionCache: tls.NewLRUClientSessionCache(1)}
+	}
+	if ca := u.Query().Get("ca"); ca != "" {
+		text, err := os.ReadFile(ca)
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
+			return nil, denied{cmp.Or(err, fmt.Errorf("%s holds no certificate", ca))}
+		}
+	}
+	host, implicit := hostOf(u, "21"), u.Port() == "990"
+	password, _ := u.User.Password()
+	return &ftpStore{root: "." + u.Path, session: session[*ftp.ServerConn]{host: host, timeout: timeout, login: func(l *line) (*ftp.ServerConn, error) {
+		peer := ""
+		options := []ftp.DialOption{ftp.DialWithDialFunc(func(_, address string) (net.Conn, error) {
+			// Data goes to the same machine, whichever the server names.
+			first := peer == ""
+			if _, port, _ := net.SplitHostPort(address); !first {
+				address = net.JoinHostPort(peer, port)
+			}
+			c, err := l.dial(address)
+			if err != nil {
+				return nil, err
+			}
+			if peer, _, _ = net.SplitHostPort(c.RemoteAddr().String()); config != nil && !first {
+				c = lingering{Conn: tls.Client(c, config), wrote: new(bool)}
+			} else if config != nil && implicit {
+				c = tls.Client(c, config)
+			}
+			return c, nil
+		})}
+		if config != nil && implicit {
+			options = append(options, ftp.DialWithTLS(config))
+		} else if config != nil {
+			options = append(options, ftp.DialWithExplicitTLS(config))
+		}
+		c, err := ftp.Dial(host, options...)
+		if err == nil {
+			err = c.Login(cmp.Or(u.User.Username(), "anonymous"), password)
+		}
+		_, lost := errors.AsType[net.Error](err)
+		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+			return nil, denied{fmt.Errorf("%w. Name the certificate to trust by ?ca=", err)}
+		} else if err != nil && !lost && status(err) == 0 && !errors.Is(err, io.EOF) {
+			return nil, denied{fmt.Errorf("the login failed: %w", err)} // the library drops the status of a refused name
+		}
+		return c, refusal(err)
+	}}}, nil
+}
+
+// lingering is a data connection. TLS 1.3 sends tickets that an upload never reads, and
+// to close a socket with unread bytes resets it, which loses the end of the file.
+type lingering struct {
+	*tls.Conn
+	wrote *bool
+}
+
+func (l lingering) Write(p []byte) (int, error) {
+	*l.wrote = true
+	return l.Conn.Write(p)
+}
+
+func (l lingering) Close() error {
+	if *l.wrote && l.CloseWrite() == nil {
+		_, _ = io.Copy(io.Discard, l.Conn) // the server's reply tells how it went
+	}
+	return l.NetConn().Close()
+}
+
+func status(err error) int {
+	if reply, ok := errors.AsType[*textproto.Error](err); ok {
+		return reply.Code
+	}
+	return 0
+}
+
+// refusal marks the replies that FTP calls permanent.
+func refusal(err error) error {
+	if status(err) >= 500 {
+		return denied{err}
+	}
+	return err
+}
+
+// absence is refusal for a read. FTP has one reply for a file that is missing and one that is forbidden.
+func absence(err error) error {
+	if status(err) == ftp.StatusFileUnavailable {
+		return fs.ErrNotExist
+	}
+	return refusal(err)
+}
+
+func (s *ftpStore) Get(ctx context.Context, name string, limit int64) (data []byte, err error) {
+	err = s.do(ctx, func(c *ftp.ServerConn) error {
+		r, err := c.Retr(path.Join(s.root, name))
+		if err != nil {
+			return absence(err)
+		} else if data, err = readAll(r, 0, limit); err != nil {
+			return err
+		}
+		return r.Close()
+	})
+	return data, err
+}
+
+func (s *ftpStore) write(ctx context.Context, name string, data []byte, once bool) error {
+	name = path.Join(s.root, name)
+	return s.do(ctx, func(c *ftp.ServerConn) error {
+		temporary := unfinished(name)
+		err := c.Stor(temporary, bytes.NewReader(data))
+		if status(err) >= 500 {
+			for at, r := range name {
+				if r == '/' {
+					_ = c.MakeDir(name[:at]) // most are there already
+				}
+			}
+			err = c.Stor(temporary, bytes.NewReader(data))
+		}
+		if err != nil {
+			return refusal(err)
+		}
+		// Without TLS, a connection that breaks looks like the end of the file.
+		if size, err := c.FileSize(temporary); err != nil || size != int64(len(data)) {
+			return cmp.Or(refusal(err), fmt.Errorf("the server kept %d of the %d bytes of %s", size, len(data), name))
+		}
+		_, err = c.FileSize(name)
+		if there := err == nil; there && once {
+			err = fs.ErrExist
+		} else if there || status(err) == ftp.StatusFileUnavailable {
+			// Some servers rename nothing onto a file.
+			if err = c.Rename(temporary, name); there && status(err) >= 500 && c.Delete(name) == nil {
+				err = c.Rename(temporary, name)
+			}
+		}
+		if err != nil {
+			_ = c.Delete(temporary)
+		}
+		return refusal(err)
+	})
+}
+
+func (s *ftpStore) Put(ctx context.Context, name string, data []byte) error {
+	return s.write(ctx, name, data, false)
+}
+
+func (s *ftpStore) Create(ctx context.Context, name string, data []byte) error {
+	return s.write(ctx, name, data, true)
+}
+
+func (s *ftpStore) List(ctx context.Context, folder string) (names []string, err error) {
+	err = s.do(ctx, func(c *ftp.ServerConn) error {
+		if names, err = c.NameList(path.Join(s.root, folder)); status(err) == ftp.StatusFileActionIgnored {
+			return nil // how some servers say that a folder is empty
+		}
+		return absence(err)
+	})
+	for i, name := range names {
+		names[i] = path.Base(name)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "." || name == ".." }), err
+}
+
+func (s *ftpStore) Delete(ctx context.Context, name string) error {
+	name = path.Join(s.root, name)
+	return s.do(ctx, func(c *ftp.ServerConn) error {
+		err := c.Delete(name)
+		if status(err) < 500 {
+			return err
+		} else if _, absent := c.FileSize(name); absent == nil {
+			return refusal(err)
+		}
+		return absence(c.RemoveDir(name))
+	})
+}

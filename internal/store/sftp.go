@@ -1,0 +1,181 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/pkg/sftp"
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
+)
+
+type sftpStore struct {
+	session[*sftp.Client]
+	root string
+}
+
+func openSFTP(u *url.URL, timeout time.Duration) (Store, error) {
+	host := hostOf(u, "22")
+	config, err := sshConfig(u, host)
+	if err != nil {
+		return nil, denied{err}
+	}
+	// As in other programs, /~/ stands for the user's home.
+	return &sftpStore{root: strings.TrimPrefix(u.Path+"/", "/~/"), session: session[*sftp.Client]{host: host, timeout: timeout, login: func(l *line) (*sftp.Client, error) {
+		raw, err := l.dial(host)
+		if err != nil {
+			return nil, err
+		}
+		c, channels, requests, err := ssh.NewClientConn(raw, host, config)
+		if err == nil {
+			return sftp.NewClient(ssh.NewClient(c, channels, requests), sftp.UseConcurrentWrites(true))
+		} else if _, changed := errors.AsType[*knownhosts.KeyError](err); changed || strings.Contains(err.Error(), "no common algorithm for host key") {
+			return nil, denied{fmt.Errorf("the host key of %s is not the known one. Ask its owner before you change known_hosts", host)}
+		} else if strings.Contains(err.Error(), "unable to authenticate") || strings.Contains(err.Error(), "revoked") {
+			return nil, denied{err}
+		}
+		return nil, err
+	}}}, nil
+}
+
+func sshConfig(u *url.URL, host string) (*ssh.ClientConfig, error) {
+	home, _ := os.UserHomeDir()
+	config, hosts := &ssh.ClientConfig{User: u.User.Username()}, cmp.Or(u.Query().Get("known_hosts"), filepath.Join(home, ".ssh", "known_hosts"))
+	var err error
+	if config.HostKeyCallback, err = knownhosts.New(hosts); err == nil {
+		// A key that is wrong brings out the known ones. The server has to be asked for those kinds.
+		wrong, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
+		if known, ok := errors.AsType[*knownhosts.KeyError](config.HostKeyCallback(host, &net.TCPAddr{}, wrong)); ok {
+			for _, k := range known.Want {
+				if k.Key.Type() == ssh.KeyAlgoRSA {
+					config.HostKeyAlgorithms = append(config.HostKeyAlgorithms, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256)
+				} else {
+					config.HostKeyAlgorithms = append(config.HostKeyAlgorithms, k.Key.Type())
+				}
+			}
+		}
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if config.HostKeyAlgorithms == nil {
+		return nil, fmt.Errorf("%s has no host key of %s. Check the one that ssh-keyscan shows, and add it there, or name another file by ?known_hosts=", hosts, host)
+	}
+	password, given := u.User.Password()
+	named := u.Query().Get("key")
+	var signers []ssh.Signer
+	for _, name := range []string{"id_ed25519", "id_ecdsa", "id_rsa"} {
+		text, err := os.ReadFile(cmp.Or(named, filepath.Join(home, ".ssh", name)))
+		var signer ssh.Signer
+		if err == nil {
+			signer, err = ssh.ParsePrivateKey(text)
+		}
+		if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked && named != "" && given {
+			signer, err = ssh.ParsePrivateKeyWithPassphrase(text, []byte(password))
+			given = false // a passphrase is none of the server's business
+		}
+		if err == nil {
+			signers = append(signers, signer)
+		} else if named != "" {
+			return nil, fmt.Errorf("the key %s: %w", named, err)
+		}
+		if named != "" {
+			break
+		}
+	}
+	if given {
+		config.Auth = append(config.Auth, ssh.Password(password))
+	}
+	config.Auth = append(config.Auth, ssh.PublicKeys(signers...))
+	return config, nil
+}
+
+func (s *sftpStore) Get(ctx context.Context, name string, limit int64) (data []byte, err error) {
+	err = s.do(ctx, func(c *sftp.Client) error {
+		file, err := c.Open(s.root + name)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = file.Close() }()
+		info, err := file.Stat()
+		if err == nil {
+			data, err = readAll(file, info.Size(), limit)
+		}
+		return err
+	})
+	return data, err
+}
+
+func (s *sftpStore) write(ctx context.Context, name string, data []byte, place func(c *sftp.Client, from, to string) error) error {
+	return s.do(ctx, func(c *sftp.Client) error {
+		temporary := unfinished(s.root + name)
+		if err := c.MkdirAll(path.Dir(temporary)); err != nil {
+			return err
+		}
+		file, err := c.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
+		if err != nil {
+			return err
+		}
+		_, err = file.Write(data)
+		if _, can := c.HasExtension("fsync@openssh.com"); can && err == nil {
+			err = file.Sync()
+		}
+		if err = errors.Join(err, file.Close()); err == nil {
+			err = place(c, temporary, s.root+name)
+		}
+		if err != nil {
+			_ = c.Remove(temporary)
+		}
+		return err
+	})
+}
+
+func (s *sftpStore) Put(ctx context.Context, name string, data []byte) error {
+	return s.write(ctx, name, data, func(c *sftp.Client, from, to string) error {
+		if _, can := c.HasExtension("posix-rename@openssh.com"); can {
+			return c.PosixRename(from, to)
+		}
+		_ = c.Remove(to)
+		return c.Rename(from, to)
+	})
+}
+
+// Create relies on the protocol's rename, which must not replace a file. Some servers' does, hence the first look.
+func (s *sftpStore) Create(ctx context.Context, name string, data []byte) error {
+	return s.write(ctx, name, data, func(c *sftp.Client, from, to string) error {
+		_, err := c.Lstat(to)
+		if errors.Is(err, fs.ErrNotExist) {
+			if err = c.Rename(from, to); err == nil {
+				return nil
+			} else if _, absent := c.Lstat(to); absent == nil {
+				err = nil
+			}
+		}
+		return cmp.Or(err, fs.ErrExist)
+	})
+}
+
+func (s *sftpStore) List(ctx context.Context, folder string) (names []string, err error) {
+	err = s.do(ctx, func(c *sftp.Client) error {
+		entries, err := c.ReadDir(s.root + folder)
+		for names = nil; len(names) < len(entries); {
+			names = append(names, entries[len(names)].Name())
+		}
+		return err
+	})
+	return names, err
+}
+
+func (s *sftpStore) Delete(ctx context.Context, name string) error {
+	return s.do(ctx, func(c *sftp.Client) error { return c.Remove(s.root + name) })
+}
