@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/binary"
+	"errors"
 	"io"
 	"os"
 	"slices"
@@ -102,7 +103,7 @@ func (c *Comparer) Again(ctx context.Context, whole bool) (_ *Result, keys int, 
 		d := newDoubts()
 		for more && err == nil && d.size <= doubtsSize {
 			var t, size uint64
-			if t, err = binary.ReadUvarint(in); err == io.EOF {
+			if t, err = binary.ReadUvarint(in); errors.Is(err, io.EOF) {
 				more, err = false, nil
 			} else if size, err = binary.ReadUvarint(in); err == nil {
 				key := make([]byte, size)

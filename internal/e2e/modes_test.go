@@ -218,12 +218,12 @@ func TestShapeChanges(t *testing.T) {
 	const tables = "mask_key: key\nschemas: {sales: shop}\ntables: [{name: '*', mask: {mail: hash}}, {name: t, %s}]"
 	p.configure(fmt.Sprintf(tables, "where: id < 10"))
 	p.did("sync", "public.t copied 30, sales.other copied 1")
-	p.target.Want("SELECT id, mail FROM t JOIN shop.other USING (mail)", "1|"+keyed("key", "secret1"))
+	p.target.Want("SELECT id, mail FROM t JOIN shop.other USING (mail)", "1|"+keyed("secret1"))
 	p.configure(fmt.Sprintf(tables, "where: id < 4, mask: {card: {constant: x}, n: null}, include: [id, card, n]"))
 	p.source.Exec("UPDATE sales.other SET mail = 'secret2'")
 	p.did("sync", "public.t copied 30, sales.other updated 1")
 	p.target.Want("SELECT * FROM t ORDER BY id", "1|x|"+testenv.Null+" 2|x|"+testenv.Null+" 3|x|"+testenv.Null)
-	p.target.Want("TABLE shop.other", keyed("key", "secret2"))
+	p.target.Want("TABLE shop.other", keyed("secret2"))
 	p.source.Exec("CREATE TABLE t_backup AS TABLE t")
 	p.start("sync").exits(2, "public.t_backup has the columns of public.t, but not its masks")
 }
@@ -258,7 +258,7 @@ func TestRulesOutlastRenames(t *testing.T) {
 	const tables = "mask_key: key\ntables: [{name: '*', exclude: %s}, {name: t, where: k == 1 && l == 'FR', compute: {low: lower(mail)}, mask: {low: hash%s}}]"
 	p.configure(fmt.Sprintf(tables, "card", ""))
 	p.run("sync")
-	p.target.Want("SELECT id, low FROM t", "1|"+keyed("key", "a"))
+	p.target.Want("SELECT id, low FROM t", "1|"+keyed("a"))
 	p.source.Exec("ALTER TABLE t RENAME k TO x; ALTER TABLE t RENAME j TO k")
 	p.run("sync")
 	p.target.Want("SELECT id FROM t", "2")
@@ -267,7 +267,7 @@ func TestRulesOutlastRenames(t *testing.T) {
 	p.start("refresh").exits(2, "which a rule hides")
 	p.configure(fmt.Sprintf(tables, "number", ", id: hash"))
 	p.run("sync")
-	p.target.Want("SELECT id FROM t", keyed("key", "2"))
+	p.target.Want("SELECT id FROM t", keyed("2"))
 }
 
 func TestSoftDeleteKeepsKeysAndSecretsApart(t *testing.T) {
@@ -288,8 +288,8 @@ func TestSoftDeleteKeepsKeysAndSecretsApart(t *testing.T) {
 	p.target.Want("SELECT count(*) FROM t WHERE t::text ~ 'secret'", "0")
 }
 
-func keyed(key, text string) string {
-	mac := hmac.New(sha256.New, []byte(key))
+func keyed(text string) string {
+	mac := hmac.New(sha256.New, []byte("key"))
 	mac.Write([]byte(text))
 	return hex.EncodeToString(mac.Sum(nil))
 }
