@@ -39,6 +39,8 @@ var workloads = []struct {
 	{"compare", func(b *bench) { comparing(b, 0) }},
 	{"compare-10", func(b *bench) { comparing(b, 10) }},
 	{"cutover", cutover},
+	{"log", changeLog},
+	{"log-open", longLog},
 	{"mysql-copy", mysqlCopy},
 	{"mysql-small", mysqlSmall},
 }

@@ -3,9 +3,11 @@ package duckdb
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -146,6 +148,9 @@ func (c *conn) attach(ctx context.Context, write bool) (err error) {
 			return err
 		}
 	}
+	if write && !c.Exists() {
+		c.create()
+	}
 	attach := "ATTACH " + sqltarget.String(c.Path) + " AS " + catalog + " (TYPE duckdb, READ_ONLY " + fmt.Sprint(!write) + ")"
 	if !write && !c.Exists() {
 		attach = "ATTACH ':memory:' AS " + catalog
@@ -163,6 +168,15 @@ func (c *conn) attach(ctx context.Context, write bool) (err error) {
 	default:
 		return connector.Problemf(connector.Config, "cannot open %s: %s", c.Address(), firstLine(text)).Fixf("check the path, its permissions, and the kind before it")
 	}
+}
+
+// create makes the file under another name, as a kill would leave one that DuckDB never opens again. If that fails, attach tells why.
+func (c *conn) create() {
+	young := c.Path + "." + rand.Text()[:8] + ".new"
+	if _, err := c.handle.db.Exec("ATTACH " + sqltarget.String(young) + " AS young (TYPE duckdb); DETACH young"); err == nil {
+		_ = os.Link(young, c.Path)
+	}
+	_ = os.Remove(young)
 }
 
 func (c *conn) Close() {

@@ -2,6 +2,7 @@ package duckdb
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -9,6 +10,28 @@ import (
 	"github.com/millrace/millrace/internal/connector/dbfile"
 	"github.com/millrace/millrace/internal/connector/sqltarget"
 )
+
+// A kill can come at any moment at which another process could look.
+func TestANewFileIsNeverHalfThere(t *testing.T) {
+	for range 5 {
+		l, sizes := location{dbfile.File{Engine: engine, Path: filepath.Join(t.TempDir(), "a.duckdb")}}, make(chan int64)
+		go func() {
+			info, err := os.Stat(l.Path)
+			for err != nil {
+				info, err = os.Stat(l.Path)
+			}
+			sizes <- info.Size()
+		}()
+		c, err := l.tryOpen(t.Context(), true)
+		if err != nil {
+			t.Fatal(err)
+		}
+		// A file begins with three headers of 4 kB.
+		if c.Close(); <-sizes < 12<<10 {
+			t.Fatal("the file was there before its headers")
+		}
+	}
+}
 
 // Wherever a transaction is interrupted, the file has to be free afterwards.
 func TestInterruptFreesTheFile(t *testing.T) {
