@@ -92,8 +92,8 @@ func (l *Log) Verify(ctx context.Context, m *Manifest) (err error) {
 	return err
 }
 
-// Complete fails unless the log has the oldest commit that its last one builds on.
+// Complete fails unless the log has its first commit that was not pruned, and the oldest that its last one builds on.
 func (l *Log) Complete(ctx context.Context, head *Manifest) error {
-	_, err := l.manifest(ctx, head.Base)
+	_, err := l.manifest(ctx, min(head.Base, max(l.pruned(ctx), 1)))
 	return err
 }

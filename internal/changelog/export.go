@@ -3,6 +3,7 @@ package changelog
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -141,13 +142,16 @@ func (s *sheet) close() error {
 	return errors.Join(s.write(&s.rows), s.end(), s.out.Flush(), s.file.Close())
 }
 
-// Close completes the files.
-func (x *Export) Close() (err error) {
+// Close completes the files, or after an error removes them.
+func (x *Export) Close(err error) error {
 	for _, s := range x.open {
-		err = errors.Join(err, s.close())
+		err = cmp.Or(err, s.close())
+	}
+	for i := 0; err != nil && i < len(x.Files); i++ {
+		_ = x.root.Remove(x.Files[i].Name)
 	}
 	if x.root != nil {
-		err = errors.Join(err, x.root.Close())
+		err = cmp.Or(err, x.root.Close())
 	}
 	return err
 }
@@ -156,7 +160,7 @@ func (x *Export) Close() (err error) {
 func csvWriter(w io.Writer, def *change.Table, verbatim bool) (func(*change.Batch) error, error) {
 	var line []byte
 	add := func(v []byte) {
-		if _, err := strconv.ParseFloat(string(v), 64); len(v) > 0 && strings.IndexByte("=+-@\t\r", v[0]) >= 0 && err != nil && !verbatim {
+		if _, err := strconv.ParseFloat(string(v), 64); len(v) > 0 && strings.IndexByte("=+-@\t\r'", v[0]) >= 0 && err != nil && !verbatim {
 			v = append([]byte{'\''}, v...)
 		}
 		line = append(append(append(line, '"'), bytes.ReplaceAll(v, []byte(`"`), []byte(`""`))...), `",`...)
@@ -184,7 +188,8 @@ func csvWriter(w io.Writer, def *change.Table, verbatim bool) (func(*change.Batc
 	}, end()
 }
 
-func notText(b *change.Batch, col int) error {
+// NotText is the error for a value that JSON and Parquet cannot hold.
+func NotText(b *change.Batch, col int) error {
 	return connector.Problemf(connector.Failed, "a value of %s.%s is not UTF-8", b.Table.Name, b.Table.Columns[col].Name).Fixf("export it as csv")
 }
 
@@ -211,7 +216,7 @@ func writeLines(w io.Writer, b *change.Batch) error {
 			case c.Type.Kind == change.Int || state == change.MixedInt || col == len(exportColumns)-1:
 				line.Write(v)
 			case !utf8.Valid(v):
-				return notText(b, col)
+				return NotText(b, col)
 			default:
 				quote(string(v))
 			}

@@ -32,6 +32,8 @@ type Location struct {
 	Keys  KeyFiles
 	// From and To, unless they are zero, are the first and the last commit to read.
 	From, To uint64
+	// IDs are those by which the user has named commits.
+	IDs []string
 	// SenderSQL lets the SQL in the tables' definitions run in a target.
 	SenderSQL bool
 }
@@ -53,6 +55,13 @@ func (l *Location) Open(ctx context.Context, timeout time.Duration) (_ *Log, err
 		return nil, err
 	} else if log.files, err = l.store.Open(ctx, timeout); err != nil {
 		return nil, log.trouble(err)
+	}
+	for _, id := range l.IDs {
+		n, _ := strconv.ParseUint(id[:10], 10, 64)
+		if m, _ := log.manifest(ctx, n); m != nil && m.ID != id {
+			log.Close()
+			return nil, connector.Problemf(connector.Config, "%s has no commit %s; the one with that number is %s", l.Address(), id, m.ID).Fixf("check that this is the right log")
+		}
 	}
 	return log, nil
 }
@@ -278,6 +287,8 @@ func (l *Log) Walk(ctx context.Context, each func(*Manifest) error) error {
 	}
 	if err != nil {
 		return err
+	} else if first > last {
+		return connector.Problemf(connector.Config, "%s ends at commit %d, and has none from %d on", l.Address(), last, first)
 	}
 	return l.walk(ctx, first, last, each)
 }
@@ -288,6 +299,9 @@ func (l *Log) walk(ctx context.Context, first, last uint64, each func(*Manifest)
 		m, err := l.manifest(ctx, n)
 		if err == nil && before != nil {
 			err = l.follows(m, before.Log, before.Commit.SHA256)
+		}
+		if err == nil && before != nil && !m.Lists() && (m.Catalog != before.Catalog || m.Base != before.Base) {
+			err = l.fault(manifestName(n), "was altered: it builds on other commits than the one before")
 		}
 		if err == nil {
 			err = each(m)

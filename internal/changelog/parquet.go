@@ -65,7 +65,7 @@ func appendCell(field array.Builder, b *change.Batch, row, col int) error {
 		return err
 	case *array.StringBuilder:
 		if field.Append(string(v)); !utf8.Valid(v) {
-			return notText(b, col)
+			return NotText(b, col)
 		}
 	}
 	return nil

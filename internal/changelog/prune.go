@@ -55,12 +55,15 @@ func (l *Log) Prune(ctx context.Context, keep uint64, dry bool) (p Pruned, err e
 	if err != nil {
 		return p, err
 	}
-	// Only what is sure to be superseded goes, so the copy that stays has to be there.
+	// Only what is sure to be superseded goes, so the copy that stays has to be there, and whole.
 	first := p.First
 	p.First = max(kept.Base, first)
 	base, err := l.manifest(ctx, p.First)
-	if err == nil && (head.Base < kept.Base || base.Log != head.Log || kept.Log != head.Log) {
+	if err == nil && (head.Base < kept.Base || p.First > first && !base.Lists() || base.Log != head.Log || kept.Log != head.Log) {
 		err = l.fault(manifestName(kept.Number), "does not go with the last commit")
+	}
+	if err == nil && p.First > first {
+		err = l.walk(ctx, p.First, kept.Number, func(m *Manifest) error { return l.Verify(ctx, m) })
 	}
 	remove := func(names ...string) {
 		for i := 0; i < len(names) && err == nil && !dry; i++ {

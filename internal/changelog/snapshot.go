@@ -52,15 +52,7 @@ func (s *source) LogSnapshot(ctx context.Context, names []change.Name) (connecto
 		}
 	}
 	snap.history, err = s.mirrors.trace(ctx, s, v, first)
-	return snap, unfit(err)
-}
-
-// unfit keeps a damaged copy from passing for a gap, which a copy would heal.
-func unfit(err error) error {
-	if connector.Is(err, connector.Gap) {
-		connector.AsProblem(err).Class = connector.Failed
-	}
-	return err
+	return snap, err
 }
 
 // extend reads on to a view's commit.
@@ -142,7 +134,7 @@ func (s *snapshot) Split(ctx context.Context, t *change.Table) (ranges []string,
 	if len(ranges) < 2 || len(s.changed(t.Name, s.entries[t.Name].Copied)) > 0 {
 		ranges = []string{""}
 	}
-	return ranges, rows, unfit(err)
+	return ranges, rows, err
 }
 
 // read emits a group's rows of one table, under its present definition.
@@ -198,11 +190,11 @@ func (s *snapshot) Scan(ctx context.Context, t *change.Table, part string, emit 
 		return emit(translate(b, []*change.Table{t}, t))
 	}
 	if len(s.changed(t.Name, s.entries[t.Name].Copied)) == 0 {
-		return unfit(s.readCopy(ctx, t.Name, part, as))
+		return s.readCopy(ctx, t.Name, part, as)
 	}
-	return unfit(s.source.mirrors.use(ctx, s, t.Name, func(m *mirror) error { return m.scan(ctx, as) }))
+	return s.source.mirrors.use(ctx, s, t.Name, func(m *mirror) error { return m.scan(ctx, as) })
 }
 
 func (s *snapshot) Fetch(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error {
-	return unfit(s.source.mirrors.use(ctx, s, keys.Table.Name, func(m *mirror) error { return m.fetch(ctx, keys, emit) }))
+	return s.source.mirrors.use(ctx, s, keys.Table.Name, func(m *mirror) error { return m.fetch(ctx, keys, emit) })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -23,6 +24,8 @@ type source struct {
 	view view
 	// wound means that the view stays where it is put. Otherwise it is the log's end.
 	wound bool
+	// reached is the mark of the last position that was resumed.
+	reached uint64
 }
 
 // view is a log after a commit.
@@ -36,8 +39,8 @@ type view struct {
 // place is what a position's token holds.
 type place struct {
 	log string
-	// start is the commit from which the target has had all, and sum the checksum of its last.
-	start   uint64
+	// run is random, and stays the same for as long as the target misses no commit. sum is the checksum of its last.
+	run     uint64
 	sum     string
 	trusted bool
 }
@@ -45,7 +48,7 @@ type place struct {
 const tokenForm = "log1 %s %d %s %t"
 
 func (p place) position(number uint64) change.Position {
-	return change.Position{Token: fmt.Sprintf(tokenForm, p.log, p.start, p.sum, p.trusted), Mark: number + 1}
+	return change.Position{Token: fmt.Sprintf(tokenForm, p.log, p.run, p.sum, p.trusted), Mark: number + 1}
 }
 
 // Source implements connector.Location.
@@ -99,14 +102,14 @@ func (l *Log) commitAt(ctx context.Context, log string, n uint64) (*Commit, erro
 }
 
 // show moves the view to a commit.
-func (s *source) show(ctx context.Context, m *Manifest, start uint64) error {
+func (s *source) show(ctx context.Context, m *Manifest, run uint64) error {
 	v, _ := s.current()
 	// Its signature vouches for what the manifest points at.
 	c, err := s.Commit(ctx, m)
 	if err != nil {
 		return err
 	}
-	if v.catalog == nil || v.catalog.Number != m.Catalog || v.log != m.Log || v.start != start {
+	if v.catalog == nil || v.catalog.Number != m.Catalog || v.log != m.Log || v.run != run {
 		if !c.Lists() {
 			if c, err = s.commitAt(ctx, m.Log, m.Catalog); err != nil {
 				return err
@@ -116,10 +119,10 @@ func (s *source) show(ctx context.Context, m *Manifest, start uint64) error {
 		}
 		v.catalog, v.tables = c, map[change.Name]*change.Table{}
 		for _, t := range c.Tables {
-			v.tables[t.Def.Name] = t.adopt(start, s.SenderSQL)
+			v.tables[t.Def.Name] = t.adopt(run, s.SenderSQL)
 		}
 	}
-	v.place, v.number = place{m.Log, start, m.Commit.SHA256, len(s.keys.trusted) > 0}, m.Number
+	v.place, v.number = place{m.Log, run, m.Commit.SHA256, len(s.keys.trusted) > 0}, m.Number
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.view = v
@@ -160,7 +163,10 @@ func (s *source) Wind(ctx context.Context, p change.Position, anew bool) (change
 
 func (s *source) resume(ctx context.Context, p change.Position) error {
 	var was place
-	if _, err := fmt.Sscanf(p.Token, tokenForm, &was.log, &was.start, &was.sum, &was.trusted); err != nil {
+	if s.reached = p.Mark; s.To != 0 && s.To+1 < p.Mark && !s.wound {
+		s.options.Log.Warn(fmt.Sprintf("the target is at commit %d already, which is past --to, and stays there", p.Mark-1))
+	}
+	if _, err := fmt.Sscanf(p.Token, tokenForm, &was.log, &was.run, &was.sum, &was.trusted); err != nil {
 		return connector.Problemf(connector.Gap, "this sync has read a database before, not a log")
 	} else if was.trusted && len(s.keys.trusted) == 0 {
 		return connector.Problemf(connector.Config, "this target has taken only signed files so far").Fixf("give --trust again")
@@ -173,7 +179,7 @@ func (s *source) resume(ctx context.Context, p change.Position) error {
 		if err = s.follows(m, was.log, ""); err == nil && m.Commit.SHA256 != was.sum {
 			err = s.fault(manifestName(m.Number), "is not the commit that the target has had: it was altered or replaced")
 		} else if err == nil {
-			err = s.show(ctx, m, was.start)
+			err = s.show(ctx, m, was.run)
 		}
 	}
 	if err == nil || connector.Is(err, connector.Transient) {
@@ -181,7 +187,7 @@ func (s *source) resume(ctx context.Context, p change.Position) error {
 	}
 	// What the target has had may be gone, or be for an old key, if the next commit lists the tables again. That holds no changes.
 	if next, failed := s.manifest(ctx, p.Mark); failed == nil && next.Lists() && s.follows(next, was.log, was.sum) == nil && (s.To == 0 || s.To >= p.Mark) {
-		return s.show(ctx, next, was.start)
+		return s.show(ctx, next, was.run)
 	}
 	return err
 }
@@ -192,40 +198,54 @@ func (s *source) begin(ctx context.Context, anew bool) error {
 	if err != nil {
 		return err
 	}
-	at := func(n uint64) error {
-		m, err := s.manifest(ctx, n)
-		if err != nil {
-			return err
-		}
-		return s.show(ctx, m, n)
-	}
-	if s.From != 0 {
-		return at(s.From)
+	if s.From != 0 && s.From >= s.reached {
+		return s.beginAt(ctx, s.From, last)
 	} else if !anew {
-		return at(last)
-	}
-	// after begins at the first commit that needs none before the given one.
-	after := func(first uint64) error {
-		n, err := s.search(ctx, first, last, func(m *Manifest) bool { return m.Base >= first })
-		if err != nil {
-			return err
-		} else if n > last {
-			return arriving{s.fault(manifestName(max(min(first-1, last), 1)), "is missing, and no full copy follows it")}
-		} else if err = at(n); err == nil && first > 1 {
-			s.options.Log.Info(fmt.Sprintf("starting at the full copy of commit %d, as what came before is not there or not for these keys", n))
-		}
-		return err
+		return s.beginAt(ctx, last, last)
 	}
 	first, err := s.edge(ctx, false)
-	if err == nil {
-		err = after(first)
+	if err != nil {
+		return err
+	} else if want := max(s.pruned(ctx), 1); first > want && s.options.Keeps {
+		return arriving{s.fault(manifestName(want), "is missing").Fixf("get it; or add --from %d, to do without the changes before", first)}
 	}
-	if _, shut := errors.AsType[locked](err); shut && len(s.keys.secret) > 0 {
-		if m, failed := s.manifest(ctx, last); failed == nil && m.Base > first {
-			return after(m.Base)
+	err = s.beginAfter(ctx, first, last)
+	if _, shut := errors.AsType[locked](err); shut || connector.Is(err, connector.Failed) {
+		head, failed := s.manifest(ctx, last)
+		if failed != nil || head.Base <= first {
+			return err
+		} else if shut && len(s.keys.secret) > 0 {
+			return s.beginAfter(ctx, head.Base, last)
 		}
+		connector.AsProblem(err).Fix += fmt.Sprintf("; or start at a later copy, with --from %d", head.Catalog)
 	}
 	return err
+}
+
+// beginAfter begins at the first commit that needs none before the given one.
+func (s *source) beginAfter(ctx context.Context, first, last uint64) error {
+	n, err := s.search(ctx, first, last, func(m *Manifest) bool { return m.Base >= first })
+	if err != nil {
+		return err
+	} else if n > last {
+		return arriving{s.fault(manifestName(max(min(first-1, last), 1)), "is missing, and no full copy follows it")}
+	} else if err = s.beginAt(ctx, n, last); err == nil && first > 1 && !s.wound {
+		s.options.Log.Warn(fmt.Sprintf("starting at the full copy of commit %d, as what came before is not there or not for these keys", n))
+	}
+	return err
+}
+
+// beginAt starts a run. No position vouches for its first commit, so the later ones have to.
+func (s *source) beginAt(ctx context.Context, n, last uint64) error {
+	m, err := s.manifest(ctx, n)
+	if err != nil {
+		return err
+	}
+	next, _ := s.manifest(ctx, n+1)
+	if head, _ := s.manifest(ctx, max(last, n+2)); next != nil && head != nil && next.Log == head.Log && m.Log != head.Log {
+		return s.follows(m, head.Log, "")
+	}
+	return s.show(ctx, m, rand.Uint64())
 }
 
 func (s *source) DefaultSchema() string {
@@ -265,7 +285,7 @@ func (s *source) End(ctx context.Context) (uint64, error) {
 
 func (s *source) Judge(was, now *change.Table, _, _ uint64) connector.Verdict {
 	switch a, b := printOf(was), printOf(now); {
-	case a.Start != b.Start:
+	case a.Run != b.Run:
 		return connector.Verdict{Ruling: connector.Recopy, Why: "commits were skipped"}
 	case a.Copied != b.Copied:
 		return connector.Verdict{Ruling: connector.Recopy, Why: "the log has a new copy of it"}
@@ -289,11 +309,6 @@ func (*source) CheckLog(context.Context, []*change.Table, bool) ([]*connector.Pr
 	return nil, nil
 }
 
-func (s *source) Start(ctx context.Context, names []change.Name) (change.Position, connector.LogSnapshot, error) {
-	p, err := s.Wind(ctx, change.Position{}, true)
-	if err != nil {
-		return p, nil, err
-	}
-	snap, err := s.LogSnapshot(ctx, names)
-	return p, snap, err
+func (*source) Start(context.Context, []change.Name) (change.Position, connector.LogSnapshot, error) {
+	return change.Position{}, nil, errors.ErrUnsupported
 }

@@ -34,8 +34,8 @@ var builtIn = regexp.MustCompile(`(?i)^(?:\w+(?:\(\d+(?:, ?-?\d+)?\))?(?: (?:pre
 // fingerprint tells a receiver what has become of a table.
 type fingerprint struct {
 	Copied, Version, Follows uint64
-	// Start is the commit from which the receiver has had all.
-	Start uint64
+	// Run is that of the receiver's position.
+	Run uint64
 }
 
 func printOf(def *change.Table) (p fingerprint) {
@@ -44,9 +44,9 @@ func printOf(def *change.Table) (p fingerprint) {
 }
 
 // adopt returns a table for a receiver. A definition holds SQL, which is left out unless the sender may run that in the target.
-func (t Table) adopt(start uint64, senderSQL bool) *change.Table {
+func (t Table) adopt(run uint64, senderSQL bool) *change.Table {
 	def := &change.Table{Name: t.Def.Name, Engine: t.Def.Engine, ID: t.Def.ID, DefaultSchema: t.Def.DefaultSchema, Lenient: t.Def.Lenient, Key: t.Def.Key}
-	def.Fingerprint, _ = json.Marshal(fingerprint{t.Copied, t.Version, t.Follows, start})
+	def.Fingerprint, _ = json.Marshal(fingerprint{t.Copied, t.Version, t.Follows, run})
 	for _, c := range t.Def.Columns {
 		if c.Generated, c.Remedy = false, ""; !senderSQL {
 			c.Default, c.Collation = "", ""

@@ -149,6 +149,8 @@ func (t *target) Check(ctx context.Context) (problems []*connector.Problem, _ er
 		add(connector.Config, "is encrypted").Fixf("give --encrypt-to on every run")
 	case t.head.Signed && len(t.keys.signers) == 0:
 		add(connector.Config, "is signed").Fixf("give --sign-with on every run")
+	case !t.head.Encrypted && len(t.keys.recipients) > 0:
+		add(connector.Warning, "has commits in the clear, which stay so").Fixf("run millrace refresh, and then millrace log prune")
 	case len(t.kept.Records) == 0:
 		add(connector.Warning, "has commits, but %s has no state for them, so all tables are copied again", t.dir).Fixf("keep --state from one run to the next")
 	}

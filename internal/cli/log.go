@@ -42,8 +42,7 @@ func (a *app) logCommand(f *flags, use, short string, run func(context.Context, 
 	}}
 	c.Flags().DurationVar(&f.job.Timeout, "timeout", time.Minute, "how long a server may be silent before it counts as lost")
 	c.Flags().BoolVar(&f.json, "json", false, "print the result as one JSON object")
-	if use != "prune" {
-		f.addReading(c)
+	if f.addReading(c); use != "prune" {
 		f.addRange(c)
 	}
 	return c
@@ -134,7 +133,7 @@ func (a *app) logVerify() *cobra.Command {
 			}
 			return nil
 		})
-		if err == nil && f.first == 0 {
+		if err == nil && f.first.number == 0 {
 			err = log.Complete(ctx, head)
 		}
 		if err == nil && maxAge > 0 && time.Since(head.When()) > maxAge {
@@ -163,16 +162,15 @@ func (a *app) logVerify() *cobra.Command {
 
 func (a *app) logPrune() *cobra.Command {
 	f, keep, dry := &flags{}, time.Duration(0), false
-	var before commitID
 	var targets []string
 	var c *cobra.Command
 	c = a.logCommand(f, "prune", "Remove the commits that a later full copy has made needless", func(ctx context.Context, log *changelog.Log) error {
-		if before != 0 && !c.Flags().Changed("keep") {
+		if f.before.number != 0 && !c.Flags().Changed("keep") {
 			keep = 0
 		}
 		first, err := log.Since(ctx, time.Now().Add(-keep))
-		if before != 0 {
-			first = min(first, uint64(before))
+		if f.before.number != 0 {
+			first = min(first, f.before.number)
 		}
 		for i := 0; i < len(targets) && err == nil; i++ {
 			var needs uint64
@@ -190,11 +188,15 @@ func (a *app) logPrune() *cobra.Command {
 		} else if pruned.Commits == 0 {
 			return a.show(fmt.Sprintf("Nothing to remove: what is to be kept builds on commit %d. Only a new full copy, by millrace refresh, frees older ones.", pruned.First))
 		}
-		return a.show(fmt.Sprintf("%s %d commits with %d bytes. The oldest left is %d.", map[bool]string{false: "Removed", true: "Would remove"}[dry], pruned.Commits, pruned.Bytes, pruned.First))
+		verb := "Removed"
+		if dry {
+			verb = "Would remove"
+		}
+		return a.show(fmt.Sprintf("%s %d commits with %d bytes. The oldest left is %d.", verb, pruned.Commits, pruned.Bytes, pruned.First))
 	})
 	f.job.Workers = defaultWorkers
 	c.Flags().DurationVar(&keep, "keep", 7*24*time.Hour, "keep what was written within this time, and what that builds on")
-	c.Flags().Var(&before, "before", "keep this commit and what it builds on, in place of the default --keep")
+	c.Flags().Var(&f.before, "before", "keep this commit and what it builds on, in place of the default --keep")
 	c.Flags().StringArrayVar(&targets, "for", nil, "also keep what this `target` has not replayed yet")
 	c.Flags().StringVar(&f.job.Name, "name", "", "the name of the replay into those targets, if it was given one")
 	c.Flags().BoolVar(&dry, "dry-run", false, "only say what would be removed")

@@ -15,24 +15,26 @@ import (
 
 // logFlags are the options of an end that is a change log.
 type logFlags struct {
-	keys        changelog.KeyFiles
-	first, last commitID
-	senderSQL   bool
+	keys                changelog.KeyFiles
+	first, last, before commitID
+	senderSQL           bool
 }
 
 // commitID is a flag that takes a commit's id, or only its number.
-type commitID uint64
-
-func (c *commitID) String() string {
-	return strings.TrimPrefix(strconv.FormatUint(uint64(*c), 10), "0")
+type commitID struct {
+	number uint64
+	whole  string
 }
-func (c *commitID) Type() string { return "ID" }
 
-func (c *commitID) Set(text string) error {
-	number, _, _ := strings.Cut(text, "-")
-	n, err := strconv.ParseUint(number, 10, 34)
-	if *c = commitID(n); err != nil || n == 0 || number != text && len(number) != 10 {
+func (c *commitID) String() string { return c.whole }
+func (c *commitID) Type() string   { return "ID" }
+
+func (c *commitID) Set(text string) (err error) {
+	number, _, whole := strings.Cut(text, "-")
+	if c.number, err = strconv.ParseUint(number, 10, 34); err != nil || c.number == 0 || whole && len(number) != 10 {
 		return errors.New("it takes a commit's id or number, as millrace log list shows them")
+	} else if whole {
+		c.whole = text
 	}
 	return nil
 }
@@ -57,7 +59,12 @@ func (f *logFlags) addRange(c *cobra.Command) {
 
 // bound gives a log that is read its range.
 func (f *logFlags) bound(log *changelog.Location) error {
-	if log.From, log.To, log.SenderSQL = uint64(f.first), uint64(f.last), f.senderSQL; f.last != 0 && f.first > f.last {
+	for _, id := range []commitID{f.first, f.last, f.before} {
+		if id.whole != "" {
+			log.IDs = append(log.IDs, id.whole)
+		}
+	}
+	if log.From, log.To, log.SenderSQL = f.first.number, f.last.number, f.senderSQL; log.To != 0 && log.From > log.To {
 		return connector.Problemf(connector.Config, "--from comes after --to")
 	}
 	return nil

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -51,14 +51,22 @@ func (f *rowFlags) add(c *cobra.Command) {
 	c.Flags().Var(&f.until, "until", "only what changed before this time")
 }
 
+// keyTerm returns the column that a --key is about, or -1, and its value.
+func keyTerm(def *change.Table, text string) (col int, value string) {
+	name, value, _ := strings.Cut(text, "=")
+	if col = def.Column(name); col >= 0 && name != text {
+		return col, value
+	} else if len(def.Key) != 1 || name != text && (def.Columns[def.Key[0]].Type.Kind != change.Text || strings.EqualFold(name, def.Columns[def.Key[0]].Name)) {
+		return -1, ""
+	}
+	return def.Key[0], text
+}
+
 // has reports whether a row has the key that was asked for.
 func (f *rowFlags) has(b *change.Batch, row int) bool {
-	return !slices.ContainsFunc(f.values, func(term string) bool {
-		name, value, _ := strings.Cut(term, "=")
-		col := b.Table.Column(name)
-		if col < 0 && len(b.Table.Key) == 1 {
-			col, value = b.Table.Key[0], term
-		} else if col < 0 {
+	return !slices.ContainsFunc(f.values, func(text string) bool {
+		col, value := keyTerm(b.Table, text)
+		if col < 0 {
 			return true
 		}
 		_, v := b.Cell(row, col)
@@ -66,17 +74,32 @@ func (f *rowFlags) has(b *change.Batch, row int) bool {
 	})
 }
 
-// events calls each with the rows that were asked for.
-func (f *rowFlags) events(ctx context.Context, log *changelog.Log, each func(changelog.Event) error) error {
-	selection, known := pump.Select(f.tables, f.channel.Exclude), false
-	wanted := func(def *change.Table) bool {
-		return selection.Has(def.Name, map[bool]string{true: def.Name.Schema}[def.DefaultSchema])
+func selects(s pump.Selection, def *change.Table) bool {
+	if def.DefaultSchema {
+		return s.Has(def.Name, def.Name.Schema)
 	}
+	return s.Has(def.Name, "")
+}
+
+// events calls each with the rows that were asked for. A pattern or key that fits no table is an error, as finding nothing would mislead.
+func (f *rowFlags) events(ctx context.Context, log *changelog.Log, each func(changelog.Event) error) error {
+	selection, idle, keyed := pump.Select(f.tables, f.channel.Exclude), slices.Clone(f.tables), len(f.values) == 0
+	wanted := func(def *change.Table) bool { return selects(selection, def) }
+	note := func(c *changelog.Commit) {
+		for _, t := range c.Tables {
+			idle = slices.DeleteFunc(idle, func(pattern string) bool { return selects(pump.Select([]string{pattern}, nil), t.Def) })
+			keyed = keyed || wanted(t.Def) && !slices.ContainsFunc(f.values, func(text string) bool { col, _ := keyTerm(t.Def, text); return col < 0 })
+		}
+	}
+	listed := false
 	err := log.Walk(ctx, func(m *changelog.Manifest) error {
 		c, err := log.Commit(ctx, m)
 		if err != nil {
 			return err
-		} else if known = known || slices.ContainsFunc(c.Tables, func(t changelog.Table) bool { return wanted(t.Def) }); c.AsOf.Before(f.since.Time) {
+		} else if listed = listed || c.Lists(); len(idle) > 0 || !keyed {
+			note(c)
+		}
+		if c.AsOf.Before(f.since.Time) {
 			return nil
 		}
 		return log.Events(ctx, c, wanted, func(e changelog.Event) error {
@@ -86,8 +109,10 @@ func (f *rowFlags) events(ctx context.Context, log *changelog.Log, each func(cha
 			return each(e)
 		})
 	})
-	if err == nil && !known && f.first == 0 && len(f.tables) > 0 {
-		return connector.Problemf(connector.Config, "the log has no table that matches %q", strings.Join(f.tables, ",")).Fixf("see its tables with millrace log list --json")
+	if err == nil && listed && len(idle) > 0 {
+		return connector.Problemf(connector.Config, "the log has no table that matches %q", idle[0]).Fixf("see its tables with millrace log list --json")
+	} else if err == nil && listed && !keyed {
+		return connector.Problemf(connector.Config, "that --key fits none of the tables").Fixf("give COLUMN=VALUE for each column, spelled as the table has it")
 	}
 	return err
 }
@@ -121,6 +146,12 @@ func (a *app) logShow() *cobra.Command {
 		out := a.list(&f.flags, "changes")
 		return out.end(f.events(ctx, log, func(e changelog.Event) error {
 			item := shown{Commit: e.Commit.Number, At: time.UnixMicro(e.Micros()).UTC(), Table: e.Batch.Table.Name.String(), Op: e.Op()}
+			for col := range e.Batch.Table.Columns {
+				_, v := e.Batch.Cell(e.Row, col)
+				if _, old := e.Batch.Cell(max(e.Row-1, 0), col); f.json && (!utf8.Valid(v) || e.Moved && !utf8.Valid(old)) {
+					return changelog.NotText(e.Batch, col)
+				}
+			}
 			var now, was string
 			if item.Row, now = cells(e.Batch, e.Row); e.Moved {
 				item.Before, was = cells(e.Batch, e.Row-1)
@@ -139,7 +170,7 @@ func (a *app) logExport() *cobra.Command {
 	c := a.logCommand(&f.flags, "export", "Write a log's rows and changes as a file for each table", func(ctx context.Context, log *changelog.Log) error {
 		if export.Folder == "" {
 			return connector.Problemf(connector.Config, "export needs a folder").Fixf("name one with --out")
-		} else if err := cmp.Or(f.events(ctx, log, export.Add), export.Close()); err != nil {
+		} else if err := export.Close(f.events(ctx, log, export.Add)); err != nil {
 			return err
 		} else if f.json {
 			return a.showJSON(map[string][]changelog.Exported{"files": append([]changelog.Exported{}, export.Files...)})

@@ -18,7 +18,7 @@ func (a *app) replay() *cobra.Command {
 	c := a.routesCommand(f, "replay", "Apply a change log to a target; again later, only its new commits", func(c *cobra.Command, routes []config.Route) error {
 		if _, is := routes[0].Job.Source.(*changelog.Location); !is {
 			return connector.Problemf(connector.Config, "replay reads a change log").Fixf("write the first location as log:STORE, or run millrace sync")
-		} else if f.job.Follow && f.last != 0 {
+		} else if f.job.Follow && f.last.number != 0 {
 			return connector.Problemf(connector.Config, "--follow has no last commit").Fixf("leave out --to")
 		}
 		job := &routes[0].Job

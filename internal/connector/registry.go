@@ -22,6 +22,8 @@ type Options struct {
 	Workers int
 	// Follow means that the sync goes on until it is interrupted.
 	Follow bool
+	// Keeps means that the target keeps past rows, which a later copy cannot bring.
+	Keeps bool
 	// State is the sync's own folder.
 	State string
 	Log   *slog.Logger

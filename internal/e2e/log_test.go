@@ -174,6 +174,79 @@ func TestReplayStopsBeforeABadFile(t *testing.T) {
 	send.start("sync").exits(3, "has lost its last commits")
 }
 
+// lose removes a sender's file, and returns what puts it back.
+func (p *pair) lose(pattern string) (restore func()) {
+	file, aside := p.files(pattern)[0], filepath.Join(p.t.TempDir(), "lost")
+	must(p.t, os.Rename(file, aside))
+	return func() { must(p.t, os.Rename(aside, file)) }
+}
+
+func TestGapsInALog(t *testing.T) {
+	t.Parallel()
+	const setup = "CREATE TABLE k (v text); INSERT INTO k WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 900) SELECT hex(randomblob(16)) FROM n"
+	try := func(name string, test func(p, send, receive *pair, step func(...string))) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := newPair(t, testenv.New(t, "sqlite"), testenv.New(t, "sqlite"))
+			p.source.Exec(setup)
+			send, receive := p.through("folder")
+			send.run("sync")
+			test(p, send, receive, func(steps ...string) {
+				for _, sql := range steps {
+					p.source.Exec(sql)
+					send.run("sync")
+				}
+			})
+			p.target.Want("SELECT v FROM k ORDER BY v", p.source.Text("SELECT v FROM k ORDER BY v"))
+		})
+	}
+	const insert = "INSERT INTO k VALUES ('y')"
+	try("an old --from rewinds nothing", func(_, send, receive *pair, step func(...string)) {
+		step("CREATE TABLE o (id int PRIMARY KEY)", insert)
+		receive.run("replay --from 1 --on-gap refresh")
+		step(insert, insert)
+		restore := send.lose("commits/*/*4-*")
+		receive.start("replay --from 1 --on-gap refresh").exits(3, "is missing")
+		restore()
+		receive.run("replay --from 1 --on-gap refresh")
+		receive.start("replay --to 2").exits(0, "past --to")
+		receive.start("replay --to 0000000002-19990101T000000.000Z").exits(2, "has no commit")
+		send.log("verify --from 99").exits(2, "has none from 99")
+	})
+	try("a copy is lost", func(p, send, receive *pair, _ func(...string)) {
+		receive.run("replay")
+		send.run("refresh")
+		send.lose("parts/*2-*/*")
+		send.log("prune --keep 0s").exits(3, "is missing")
+		receive.start("replay --on-gap refresh").exits(3, "is missing")
+		p.source.Exec(insert)
+		send.run("refresh")
+		receive.run("replay --on-gap refresh --on-schema-change stop")
+	})
+	try("the first commit is lost or foreign", func(p, send, receive *pair, step func(...string)) {
+		other, _ := p.through("folder")
+		other.run("sync")
+		step(insert)
+		send.run("refresh")
+		send.lose("commits/*/*1.json")
+		send.log("verify").exits(1, "0000000001.json is missing")
+		receive.start("replay --mode append").exits(3, "0000000001.json is missing")
+		for _, file := range other.files("commits/*/*") {
+			must(p.t, os.Link(file, filepath.Join(send.files("commits/*")[0], filepath.Base(file))))
+		}
+		receive.start("replay").exits(3, "0000000001.json is foreign")
+		receive.run("replay --on-gap refresh")
+	})
+	try("the log is begun anew", func(p, send, receive *pair, step func(...string)) {
+		receive.run("replay")
+		send.start("drop").exits(0)
+		must(p.t, os.RemoveAll(send.folder()))
+		step(insert)
+		receive.start("replay").exits(3, "is foreign")
+		receive.run("replay --on-gap refresh")
+	})
+}
+
 // keyring is gpg's, with the files of its keys.
 type keyring struct {
 	t   *testing.T
@@ -246,6 +319,8 @@ func TestEncryptedLog(t *testing.T) {
 	receive.target = p.target
 	receive.did(k.in("replay --key-file @curve.key --trust @rsa.asc"), "public.confidential copied 5000")
 	p.same()
+	receive.target = testenv.New(t, "sqlite")
+	receive.start(k.in("replay --key-file @rsa.key --key-file @curve.key --trust @rsa.asc")).exits(3, "with --from 4")
 
 	unsigned, taker := p.through("folder")
 	unsigned.run("sync")
@@ -326,9 +401,12 @@ func TestShowAndExport(t *testing.T) {
 	send.run("sync")
 	between := p.source.Text(`SELECT to_char(now() AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US')`)
 	p.source.Exec(`UPDATE "../t" SET id = 3, v = NULL WHERE id = 2; INSERT INTO u VALUES (2); DELETE FROM "../t" WHERE id = 1`)
-	send.run("sync")
+	send.run("refresh --tables u")
+	for _, flags := range []string{"--tables u,typo", "--key ID=1"} {
+		send.log("show " + flags).exits(2)
+	}
 	for flags, want := range map[string]string{
-		"--key 2": "copy update insert", "--key id=3": "update", "--tables u": "insert", "--since " + between: "update insert delete", "--until " + between: "copy copy", "--from 2 --exclude u": "update delete",
+		"--key 2": "copy update insert copy", "--key id=3": "update", "--tables u": "insert copy", "--since " + between: "update insert delete copy", "--until " + between: "copy copy", "--from 2 --exclude u": "update delete",
 	} {
 		var out struct{ Changes []struct{ Op string } }
 		must(t, json.Unmarshal([]byte(send.log("show "+flags).exits(0).stdout.String()), &out))
@@ -345,6 +423,12 @@ func TestShowAndExport(t *testing.T) {
 	}
 	send.log("export --out "+dir).exits(2, "a new folder")
 	send.log("verify --max-age 1ms").exits(1, "has stopped")
+	send.lose("commits/*/*2-*")
+	dir = t.TempDir()
+	send.log("export --out "+dir).exits(3, "is missing")
+	if left, _ := os.ReadDir(dir); len(left) > 0 {
+		t.Fatal(left)
+	}
 }
 
 func TestPruneKeepsWhatIsNeeded(t *testing.T) {

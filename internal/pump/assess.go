@@ -141,7 +141,8 @@ func (s *session) mustCopy(r *connector.Record) string {
 		return "it was left out for a while"
 	case r.Phase == connector.Gone:
 		return "it is back at the source"
-	case r.Phase == connector.Live && s.refreshing(name):
+	// A change log first gets the changes that wait, as its readers may want each.
+	case r.Phase == connector.Live && s.refreshing(name) && (s.beater == nil || s.position.Mark >= s.goal):
 		return "a refresh was asked for"
 	case r.Phase == connector.Live && !s.sites[name].Exists:
 		return "it is missing in the target"
@@ -188,7 +189,7 @@ func (s *session) decide(r *connector.Record, now *change.Table) (*decision, err
 	switch {
 	case verdict.Ruling == connector.Lost && !s.RefreshOnGap && !excused:
 		return nil, withGapFix(connector.Problemf(connector.Failed, "changes of %s may be missing: %s", name, verdict.Why))
-	case s.StopOnSchemaChange && !excused && (verdict.Ruling == connector.Recopy || verdict.Ruling == connector.Follow && !r.Table.SameRows(now) || verdict.Ruling == connector.Await && why+s.reshaped[name] != ""):
+	case s.StopOnSchemaChange && !excused && (verdict.Ruling == connector.Recopy && s.recording == nil || verdict.Ruling >= connector.Follow && verdict.Ruling < connector.Lost && !r.Table.SameRows(now) || verdict.Ruling == connector.Await && why+s.reshaped[name] != ""):
 		return nil, schemaChanged(name)
 	case why != "":
 		return newCopy(r, now, why), nil

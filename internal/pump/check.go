@@ -55,7 +55,12 @@ func (s *session) preflight(ctx context.Context, thorough bool) ([]*connector.Pr
 	var later []change.Name
 	if s.recording != nil {
 		later, _ = s.source.Tables(ctx) // if its end is damaged, what comes before still counts
-		if err := s.wind(ctx); err != nil {
+		err := s.wind(ctx)
+		if connector.Is(err, connector.Gap) && s.heals() {
+			s.position, s.gapped = change.Position{}, true
+			err = s.wind(ctx)
+		}
+		if s.gapped = false; err != nil {
 			return nil, err
 		}
 	}

@@ -202,7 +202,7 @@ func (f *flow) promote(ctx context.Context, decisions []*decision) error {
 		if err != nil {
 			return err
 		}
-		f.newborn = false
+		f.newborn, f.gapped = false, false
 		for _, r := range some {
 			site := f.sites[r.Table.Name]
 			site.Exists = true

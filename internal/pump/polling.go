@@ -34,7 +34,7 @@ func (r *pollRound) running() <-chan struct{} {
 }
 
 func (s *session) startPoll(ctx context.Context) {
-	records := slices.DeleteFunc(s.active(), func(r *connector.Record) bool { return !r.Polled || r.Phase != connector.Live })
+	records := slices.DeleteFunc(s.active(), func(r *connector.Record) bool { return !r.Polled || r.Phase != connector.Live || s.refreshing(r.Table.Name) })
 	if len(records) == 0 {
 		s.nextPoll = time.Now().Add(soonestPoll)
 		return

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
 )
 
@@ -16,10 +15,6 @@ func (s *session) wind(ctx context.Context) error {
 	}
 	anew := !slices.ContainsFunc(slices.Collect(maps.Values(s.records)), func(r *connector.Record) bool { return r.Shape() != nil })
 	p, err := s.recording.Wind(ctx, s.position, anew && !s.gapped)
-	if connector.Is(err, connector.Gap) && s.RefreshOnGap && s.position.Token != "" {
-		s.warn(connector.AsProblem(err).Cause + "; copying every table again")
-		p, err = s.recording.Wind(ctx, change.Position{}, false)
-	}
 	if err != nil {
 		return err
 	} else if p != s.position {
@@ -30,6 +25,14 @@ func (s *session) wind(ctx context.Context) error {
 		s.goal, err = s.log.End(ctx)
 	}
 	return err
+}
+
+// heals reports whether a gap is to be bridged by new copies. Those of a recording may have a gap of their own.
+func (s *session) heals() bool {
+	if s.recording != nil {
+		return s.RefreshOnGap && !s.gapped
+	}
+	return s.RefreshOnGap && s.position.Token != ""
 }
 
 // unhealed finds a table of a recording that is stale again at the same place. Another

@@ -43,7 +43,7 @@ type session struct {
 
 	// healed holds the mark at which each table of a recording was last found stale.
 	healed map[change.Name]uint64
-	// gapped means that the position was given up.
+	// gapped means that the position was given up, and no copy has been put in place since.
 	gapped bool
 
 	// queries holds what the views and queries among the tables are read by.
@@ -66,7 +66,8 @@ type session struct {
 }
 
 func (p *pump) options(peer connector.Location) connector.Options {
-	return connector.Options{Sync: p.Name, Peer: peer.Address(), Timeout: p.Timeout, BundleSize: p.BundleSize, Workers: p.Workers, Follow: p.Follow, State: p.StateDir, Log: p.Log}
+	keeps := slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.Shape.Mode != "" })
+	return connector.Options{Keeps: keeps, Sync: p.Name, Peer: peer.Address(), Timeout: p.Timeout, BundleSize: p.BundleSize, Workers: p.Workers, Follow: p.Follow, State: p.StateDir, Log: p.Log}
 }
 
 func (p *pump) connect(ctx context.Context) (*session, error) {
@@ -212,7 +213,7 @@ func (s *session) recover(ctx context.Context, err error) error {
 		s.stale[p.Table] = p.Cause
 	case p.Class == connector.Reshaped:
 		s.reshaped[p.Table] = p.Cause
-	case p.Class == connector.Gap && s.RefreshOnGap && s.position.Token != "":
+	case p.Class == connector.Gap && s.heals():
 		s.Log.Warn(p.Cause + "; copying every table again")
 		s.position, s.seen, s.goal, s.careUntil, s.gapped = change.Position{}, change.Position{}, 0, 0, true
 	case p.Class == connector.Gap:

@@ -168,8 +168,9 @@ func (s *sftpStore) Create(ctx context.Context, name string, data []byte) error 
 func (s *sftpStore) List(ctx context.Context, folder string) (names []string, err error) {
 	err = s.do(ctx, func(c *sftp.Client) error {
 		entries, err := c.ReadDir(s.root + folder)
-		for names = nil; len(names) < len(entries); {
-			names = append(names, entries[len(names)].Name())
+		names = make([]string, len(entries))
+		for i, entry := range entries {
+			names[i] = entry.Name()
 		}
 		return err
 	})

@@ -48,10 +48,11 @@ func Folder(path string) Location { return Location{&url.URL{Path: path}} }
 
 // Parse reads a path or a URL. Its errors quote no secret.
 func Parse(text string) (Location, error) {
-	scheme, _, remote := strings.Cut(text, "://")
+	scheme, rest, _ := strings.Cut(text, ":")
+	options, known := map[string][]string{"s3": nil, "azblob": nil, "ftp": {}, "ftps": {"ca"}, "sftp": {"key", "known_hosts"}}[strings.ToLower(scheme)]
 	if text == "" {
 		return Location{}, errors.New("the store is missing")
-	} else if !remote {
+	} else if !known && !strings.Contains(text, "://") {
 		// A shell leaves the tilde alone after a colon.
 		if rest, found := strings.CutPrefix(text, "~/"); found {
 			home, _ := os.UserHomeDir()
@@ -60,13 +61,15 @@ func Parse(text string) (Location, error) {
 		absolute, err := filepath.Abs(text)
 		return Folder(absolute), err
 	}
-	options, known := map[string][]string{"s3": nil, "azblob": nil, "ftp": {}, "ftps": {"ca"}, "sftp": {"key", "known_hosts"}}[strings.ToLower(scheme)]
+	// An @ after the host means that a password with a stray sign would pass for other parts.
+	rest = strings.TrimPrefix(rest, "//")
+	rest = rest[strings.IndexAny(rest+"/", "/?#"):]
 	u, err := url.Parse(text)
 	switch {
 	case !known:
 		return Location{}, errors.New("that kind of store is unknown")
-	case err != nil || u.Host == "" || u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") && u.User == nil && u.Port() != "" || strings.ContainsFunc(u.Path+u.User.Username(), unicode.IsControl):
-		return Location{}, errors.New("the store's URL cannot be read; in a password, write signs such as / and # as %2F and %23")
+	case err != nil || u.Host == "" || u.Fragment != "" || strings.Contains(rest, "@") || strings.ContainsFunc(u.Path+u.User.Username(), unicode.IsControl):
+		return Location{}, errors.New("the store's URL cannot be read; after ://, write / and # in a password as %2F and %23, and @ in a path as %40")
 	case options == nil && u.User != nil:
 		return Location{}, fmt.Errorf("%s takes its credentials from the environment, not from the URL", u.Scheme)
 	}

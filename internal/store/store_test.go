@@ -202,7 +202,8 @@ func TestNothingLeadsOutOfAFolder(t *testing.T) {
 }
 
 func TestParseShowsNoPassword(t *testing.T) {
-	for _, at := range []string{"ftp://u:hidden/x@host/in", "sftp://u:12/hidden@host/in", "ftp://u:hidden#@host", "s3://key:hidden@bucket", "gopher://u:hidden@host", "sftp://u:hidden@host?kye=1"} {
+	for _, at := range []string{"ftp://u:hidden/x@host/in", "sftp://u:12/hidden@host/in", "ftp://u:hidden#@host", "s3://key:hidden@bucket", "gopher://u:hidden@host", "sftp://u:hidden@host?kye=1",
+		"sftp://u:p@host/hidden@host/x", "sftp://host:/hidden@host/x", "sftp://u:?hidden@host/x", "sftp:/u:hidden@host/x"} {
 		if _, err := store.Parse(at); err == nil || strings.Contains(err.Error(), "hidden") {
 			t.Error(at, err)
 		}
