@@ -183,7 +183,7 @@ func changeLog(b *bench) {
 // longLog times a replay that has nothing to do, at the end of a long log and of a short one.
 func longLog(b *bench) {
 	ctx := context.Background()
-	def := &change.Table{Name: change.Name{Schema: "main", Table: "t"}, Columns: []change.Column{{Name: "n", Type: change.Type{Kind: change.Int, Size: 8}}}}
+	def := &change.Table{Name: change.Name{Schema: "main", Table: "t"}, DefaultSchema: true, Columns: []change.Column{{Name: "n", Type: change.Type{Kind: change.Int, Size: 8}}}}
 	for _, commits := range []int{scaled(100_000), 10} {
 		location, target, _ := b.beginLog(changelog.KeyFiles{}, def)
 		for n := range commits {
