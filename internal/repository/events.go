@@ -1,0 +1,129 @@
+package repository
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"time"
+)
+
+// The kinds of event.
+const (
+	// Audit is what somebody did or tried. It is kept for good.
+	Audit = "audit"
+	// State is a job's new state.
+	State = "state"
+	// Alert is one that fired or was resolved.
+	Alert = "alert"
+	// Log is a line of a job's log, or without a job of the hub's.
+	Log = "log"
+)
+
+// Event is something that happened.
+type Event struct {
+	ID      int64     `json:"id"`
+	Hub     string    `json:"hub,omitempty"`
+	At      time.Time `json:"at"`
+	Kind    string    `json:"kind" enum:"audit,state,alert,log"`
+	Level   string    `json:"level" enum:"info,warning,error"`
+	Job     string    `json:"job,omitempty"`
+	Actor   string    `json:"actor,omitempty"`
+	Message string    `json:"message"`
+}
+
+const longestMessage = 16 << 10
+
+// Record gives an event its id and time, and stores it.
+func (r *Repository) Record(ctx context.Context, e Event) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, err := r.db.ExecContext(ctx, "INSERT INTO millrace_events (hub, at, kind, level, job, actor, message) VALUES ($1, $2, $3, $4, $5, $6, $7)",
+		e.Hub, time.Now().UnixMicro(), e.Kind, e.Level, storable(e.Job), storable(e.Actor), storable(e.Message[:min(len(e.Message), longestMessage)]))
+	close(r.recorded)
+	r.recorded = make(chan struct{})
+	return err
+}
+
+// Recorded is closed after the next event.
+func (r *Repository) Recorded() <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.recorded
+}
+
+// Filter picks events of a hub. Its other fields count unless they are zero.
+type Filter struct {
+	Hub, Kind, Level, Job string
+	Since                 time.Time
+	// After and Before are ids.
+	After, Before int64
+	Limit         int
+	OldestFirst   bool
+}
+
+// Events lists some, the newest first.
+func (r *Repository) Events(ctx context.Context, f Filter) ([]Event, error) {
+	query, args := "SELECT id, hub, at, kind, level, job, actor, message FROM millrace_events WHERE hub = $1", []any{f.Hub}
+	where := func(given bool, condition string, value any) {
+		if given {
+			query, args = query+fmt.Sprintf(" AND %s $%d", condition, len(args)+1), append(args, value)
+		}
+	}
+	where(f.Kind != "", "kind =", f.Kind)
+	where(f.Level != "", "level =", f.Level)
+	where(f.Job != "", "job =", storable(f.Job))
+	where(!f.Since.IsZero(), "at >=", f.Since.UnixMicro())
+	where(f.After != 0, "id >", f.After)
+	where(f.Before != 0, "id <", f.Before)
+	if query += " ORDER BY id"; !f.OldestFirst {
+		query += " DESC"
+	}
+	return collect(ctx, r, func(rows *sql.Rows, e *Event) error {
+		var at int64
+		err := rows.Scan(&e.ID, &e.Hub, &at, &e.Kind, &e.Level, &e.Job, &e.Actor, &e.Message)
+		e.At = time.UnixMicro(at).UTC()
+		return err
+	}, query+fmt.Sprint(" LIMIT ", f.Limit), args...)
+}
+
+// Sample is a job's figures at one time.
+type Sample struct {
+	Job     string    `json:"-"`
+	At      time.Time `json:"at"`
+	Lag     float64   `json:"lag_seconds"`
+	Rate    float64   `json:"rows_per_second"`
+	Backlog int64     `json:"backlog_changes"`
+	Held    int64     `json:"source_log_bytes"`
+}
+
+// AddSamples keeps one of a job for each second.
+func (r *Repository) AddSamples(ctx context.Context, hub string, samples []Sample) error {
+	return r.inOne(ctx, func(tx *sql.Tx) error {
+		for _, s := range samples {
+			_, err := tx.ExecContext(ctx, "INSERT INTO millrace_samples VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING", hub, s.Job, s.At.Unix(), s.Lag, s.Rate, s.Backlog, s.Held)
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Samples lists those of a job before a second since 1970, the newest first.
+func (r *Repository) Samples(ctx context.Context, hub, job string, before int64, limit int) ([]Sample, error) {
+	return collect(ctx, r, func(rows *sql.Rows, s *Sample) error {
+		var at int64
+		err := rows.Scan(&at, &s.Lag, &s.Rate, &s.Backlog, &s.Held)
+		s.Job, s.At = job, time.Unix(at, 0).UTC()
+		return err
+	}, "SELECT at, lag, rate, backlog, held FROM millrace_samples WHERE hub = $1 AND job = $2 AND at < $3 ORDER BY at DESC LIMIT $4", hub, job, before, limit)
+}
+
+// Forget removes the samples and events before a time, but for the audit trail.
+func (r *Repository) Forget(ctx context.Context, before time.Time) error {
+	_, err := r.db.ExecContext(ctx, "DELETE FROM millrace_samples WHERE at < $1", before.Unix())
+	if err == nil {
+		_, err = r.db.ExecContext(ctx, "DELETE FROM millrace_events WHERE at < $1 AND kind <> 'audit'", before.UnixMicro())
+	}
+	return err
+}

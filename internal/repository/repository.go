@@ -1,0 +1,202 @@
+// Package repository keeps what a hub server has to remember, in SQLite or PostgreSQL.
+// Definitions and facts are encrypted, under a key that it does not hold.
+package repository
+
+import (
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
+	"database/sql"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+	_ "modernc.org/sqlite" // the driver
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Repository may be used from several goroutines.
+type Repository struct {
+	// ID is random, and the same for as long as the repository lasts.
+	ID string
+
+	db     *sql.DB
+	cipher cipher.AEAD
+	// lock is a connection to PostgreSQL that keeps other servers out.
+	lock *sql.Conn
+
+	// mu gives events their ids in the order in which they can be seen, and recorded is closed after each.
+	mu       sync.Mutex
+	recorded chan struct{}
+}
+
+// migrations are never changed, only added to. SERIAL is spelled by the engine.
+var migrations = []string{`
+	CREATE TABLE millrace_facts (hub text NOT NULL, kind text NOT NULL, name text NOT NULL, value text NOT NULL, PRIMARY KEY (kind, hub, name));
+	CREATE TABLE millrace_versions (hub text NOT NULL, number bigint NOT NULL, author text NOT NULL, at bigint NOT NULL, note text NOT NULL, text text NOT NULL, PRIMARY KEY (hub, number));
+	CREATE TABLE millrace_events (id SERIAL, hub text NOT NULL, at bigint NOT NULL, kind text NOT NULL, level text NOT NULL, job text NOT NULL, actor text NOT NULL, message text NOT NULL);
+	CREATE INDEX millrace_events_of_hub ON millrace_events (hub, id);
+	CREATE INDEX millrace_events_of_job ON millrace_events (hub, job, id);
+	CREATE TABLE millrace_samples (hub text NOT NULL, job text NOT NULL, at bigint NOT NULL, lag double precision NOT NULL, rate double precision NOT NULL,
+		backlog bigint NOT NULL, held bigint NOT NULL, PRIMARY KEY (hub, job, at))`,
+}
+
+// lockKey is "millrace" in ASCII.
+const lockKey = 0x6d696c6c72616365
+
+// Open takes a postgres:// URL or the path of a file, and a key of 32 bytes. It migrates an older repository.
+func Open(ctx context.Context, address string, key []byte) (_ *Repository, err error) {
+	r := &Repository{recorded: make(chan struct{})}
+	block, err := aes.NewCipher(key)
+	if err != nil {
+		return nil, err
+	} else if r.cipher, err = cipher.NewGCMWithRandomNonce(block); err != nil {
+		return nil, err
+	}
+	dialect, serial := goose.DialectSQLite3, "integer PRIMARY KEY AUTOINCREMENT"
+	if strings.Contains(address, "://") {
+		dialect, serial = goose.DialectPostgres, "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+		err = r.connect(ctx, address)
+	} else if r.db, err = sql.Open("sqlite", "file:"+(&url.URL{Path: address}).EscapedPath()+"?_pragma=busy_timeout(10000)&_pragma=journal_mode(wal)"); err == nil {
+		r.db.SetMaxOpenConns(1)
+	}
+	if err == nil {
+		err = r.migrate(ctx, dialect, serial)
+	}
+	if err == nil {
+		err = r.identify(ctx)
+	}
+	if err != nil {
+		r.Close()
+		return nil, fmt.Errorf("the repository: %w", err)
+	}
+	return r, nil
+}
+
+func (r *Repository) connect(ctx context.Context, address string) error {
+	// The parser's own errors quote the URL, and a password with a stray character would pass for another part.
+	config, err := pgx.ParseConfig(address)
+	if err != nil || strings.Contains(config.Database, "@") {
+		return connector.Problemf(connector.Config, "its URL cannot be read").Fixf("write it as postgres://user@host/db, and percent-encode any of @ / ? # %% in the password")
+	}
+	r.db = stdlib.OpenDB(*config)
+	r.db.SetMaxOpenConns(8)
+	free := false
+	if r.lock, err = r.db.Conn(ctx); err == nil {
+		err = r.lock.QueryRowContext(ctx, "SELECT pg_try_advisory_lock($1)", lockKey).Scan(&free)
+	}
+	if err == nil && !free {
+		return connector.Problemf(connector.Config, "another hub uses it").Fixf("stop that one, or name another database")
+	}
+	return err
+}
+
+func (r *Repository) migrate(ctx context.Context, dialect goose.Dialect, serial string) error {
+	var steps []*goose.Migration
+	for i, text := range migrations {
+		steps = append(steps, goose.NewGoMigration(int64(i+1), &goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error {
+			_, err := tx.ExecContext(ctx, strings.ReplaceAll(text, "SERIAL", serial))
+			return err
+		}}, nil))
+	}
+	provider, err := goose.NewProvider(dialect, r.db, nil, goose.WithGoMigrations(steps...), goose.WithTableName("millrace_migrations"), goose.WithDisableGlobalRegistry(true))
+	if err != nil {
+		return err
+	} else if has, err := provider.GetDBVersion(ctx); err != nil {
+		return err
+	} else if has > int64(len(migrations)) {
+		return connector.Problemf(connector.Config, "it has the format %d", has).Fixf("use the newer Millrace that wrote it")
+	}
+	_, err = provider.Up(ctx)
+	return err
+}
+
+// identify also proves the key.
+func (r *Repository) identify(ctx context.Context) (err error) {
+	ids := NewFacts[string](r, "", "repository")
+	if r.ID, err = ids.Get(ctx, "id"); err == nil && r.ID == "" {
+		r.ID = rand.Text()
+		err = ids.Put(ctx, "id", r.ID)
+	}
+	return err
+}
+
+// Close ends its connections.
+func (r *Repository) Close() {
+	if r.lock != nil {
+		_ = r.lock.Close()
+	}
+	if r.db != nil {
+		_ = r.db.Close()
+	}
+}
+
+// Ping fails if the repository cannot be read.
+func (r *Repository) Ping(ctx context.Context) error { return r.db.PingContext(ctx) }
+
+// RemoveHub deletes all of a hub but its audit trail.
+func (r *Repository) RemoveHub(ctx context.Context, hub string) error {
+	return r.inOne(ctx, func(tx *sql.Tx) (err error) {
+		for _, rows := range []string{"facts WHERE", "versions WHERE", "samples WHERE", "events WHERE kind <> 'audit' AND"} {
+			if err == nil {
+				_, err = tx.ExecContext(ctx, "DELETE FROM millrace_"+rows+" hub = $1", hub)
+			}
+		}
+		if err == nil {
+			// A later hub of that name must not show it.
+			_, err = tx.ExecContext(ctx, "UPDATE millrace_events SET hub = '' WHERE hub = $1", hub)
+		}
+		return err
+	})
+}
+
+func (r *Repository) inOne(ctx context.Context, do func(*sql.Tx) error) error {
+	tx, err := r.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	} else if err := do(tx); err != nil {
+		return errors.Join(err, tx.Rollback())
+	}
+	return tx.Commit()
+}
+
+// collect reads all rows of a query.
+func collect[T any](ctx context.Context, r *Repository, scan func(*sql.Rows, *T) error, query string, args ...any) ([]T, error) {
+	rows, err := r.db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	all := []T{}
+	for err == nil && rows.Next() {
+		all = append(all, *new(T))
+		err = scan(rows, &all[len(all)-1])
+	}
+	return all, errors.Join(err, rows.Err(), rows.Close())
+}
+
+// seal encrypts a value for one place, so that it cannot be moved to another.
+func (r *Repository) seal(value []byte, place ...string) string {
+	return base64.StdEncoding.EncodeToString(r.cipher.Seal(nil, nil, value, []byte(strings.Join(place, "\x00"))))
+}
+
+func (r *Repository) unseal(text string, place ...string) ([]byte, error) {
+	sealed, _ := base64.StdEncoding.DecodeString(text)
+	value, err := r.cipher.Open(nil, nil, sealed, []byte(strings.Join(place, "\x00")))
+	if err != nil {
+		return nil, connector.Problemf(connector.Config, "it was written with another key, or is damaged").Fixf("put back the file secret.key in --state, or set MILLRACE_SECRET_KEY as before")
+	}
+	return value, nil
+}
+
+// storable spells any text as PostgreSQL can hold it.
+func storable(text string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(text, "?"), "\x00", "?")
+}

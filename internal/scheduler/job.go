@@ -1,0 +1,301 @@
+package scheduler
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Status is what is kept of a job across restarts.
+type Status struct {
+	State State     `json:"state" enum:"PENDING,WAITING,RUNNING,HANGING,READY,DONE,ALERTING,RETRYING,ERROR,FAILED,SUSPENDED,DISABLED"`
+	Since time.Time `json:"since"`
+	// Schedule is the one that Next was worked out by.
+	Schedule string    `json:"schedule"`
+	Next     time.Time `json:"next,omitzero" doc:"When its schedule starts it again"`
+	Missed   bool      `json:"missed,omitempty" doc:"It did not start at the last time of its schedule"`
+	Runs     int       `json:"runs" doc:"How often it has come to its end"`
+	Failures int       `json:"failures,omitempty" doc:"How often in a row it has failed"`
+	Problem  string    `json:"problem,omitempty"`
+	Fix      string    `json:"fix,omitempty"`
+	// Owed means that a run was due or begun, and has not come to its end. Args are that run's.
+	Owed bool            `json:"owed,omitempty" hidden:"true"`
+	Args json.RawMessage `json:"args,omitempty" hidden:"true"`
+}
+
+// Spec is what a job does, and when.
+type Spec struct {
+	Schedule Schedule
+	// Cyclic jobs are READY after a run, as are all on a cron schedule. Others are DONE.
+	Cyclic bool
+	// Gate, unless it is nil, is closed when the job may start.
+	Gate      <-chan struct{}
+	HangAfter time.Duration
+	// Work is tried again if it fails with class Transient.
+	Work func(ctx context.Context, args json.RawMessage) error
+	// Save is told of each change, in order.
+	Save func(was State, now Status) error
+}
+
+// Job is a Spec that is being run.
+type Job struct {
+	spec Spec
+	done chan struct{}
+
+	mu     sync.Mutex
+	status Status
+	// changed is closed at each change of state.
+	changed chan struct{}
+	// interrupt ends the run under way, and is nil if there is none.
+	interrupt             context.CancelFunc
+	retryAt, progressedAt time.Time
+	// again means that another run was asked for during this one.
+	again bool
+}
+
+// The pauses before a job is tried again, and how late it may start.
+const firstPause, longPause, tolerance = time.Second, 30 * time.Second, time.Minute
+
+// Start goes on from a status, which has no State for a new job. It stops as a kill would when ctx ends.
+func Start(ctx context.Context, spec Spec, status Status) *Job {
+	j := &Job{spec: spec, status: status, done: make(chan struct{}), changed: make(chan struct{})}
+	if status.State == "" {
+		j.status.State, j.status.Since = Waiting, time.Now()
+	}
+	if j.status.Schedule != spec.Schedule.Text {
+		j.status.Schedule, j.status.Next, j.status.Missed = spec.Schedule.Text, spec.Schedule.next(time.Now()), false
+		_ = spec.Save(j.status.State, j.status)
+	}
+	_ = j.move(restart)
+	go j.loop(ctx)
+	return j
+}
+
+// Stopped is closed once its work has ended for good.
+func (j *Job) Stopped() <-chan struct{} { return j.done }
+
+func (j *Job) stopped() bool {
+	select {
+	case <-j.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Status also returns what is closed when the state changes.
+func (j *Job) Status() (Status, <-chan struct{}) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.status, j.changed
+}
+
+// ErrState means that a command does not apply to the job as it stands.
+var ErrState = errors.New("not now")
+
+// move needs the lock. The job moves even if that cannot be saved, as the next move is saved whole.
+func (j *Job) move(e Event) error {
+	was := j.status.State
+	now, can := was.After(e)
+	if !can {
+		return fmt.Errorf("%w: the job is %s", ErrState, was)
+	} else if now != was {
+		j.status.State, j.status.Since = now, time.Now()
+	}
+	close(j.changed)
+	j.changed = make(chan struct{})
+	return j.spec.Save(was, j.status)
+}
+
+// Command takes one of the Commands, and for Run what the work is given. It returns once the work that it ends has ended.
+func (j *Job) Command(ctx context.Context, e Event, args json.RawMessage) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.command(ctx, e, args)
+}
+
+func (j *Job) command(ctx context.Context, e Event, args json.RawMessage) error {
+	s := &j.status
+	_, can := s.State.After(e)
+	switch busy := s.State.Active() || s.State == Pending; {
+	case busy && (e == Resume || e == Run && j.spec.Cyclic):
+		j.again = j.again || e == Run && s.State != Pending && !j.spec.Schedule.Continuous
+		return nil
+	case e == Resume && (s.State == Error || s.State == Failed || s.State == Alerting):
+		e, args = Run, s.Args
+		fallthrough
+	case can && e == Run:
+		s.Owed, s.Args = true, args
+	case can && e == Cancel:
+		s.Owed, s.Args, s.Failures, j.again = false, nil, 0, false
+	}
+	err := j.move(e)
+	for !errors.Is(err, ErrState) && j.interrupt != nil && !s.State.Active() && ctx.Err() == nil && !j.stopped() {
+		j.interrupt()
+		j.await(ctx)
+	}
+	return err
+}
+
+// await lets go of the lock until the next change.
+func (j *Job) await(ctx context.Context) {
+	changed := j.changed
+	j.mu.Unlock()
+	defer j.mu.Lock()
+	select {
+	case <-changed:
+	case <-j.done:
+	case <-ctx.Done():
+	}
+}
+
+func (j *Job) loop(ctx context.Context) {
+	defer close(j.done)
+	var ended chan error
+	gate := j.spec.Gate
+	for {
+		j.mu.Lock()
+		alarm := j.advance()
+		if s := j.status; ended == nil && gate == nil && (s.State == Pending || s.State == Alerting && !time.Now().Before(j.retryAt)) {
+			ended, alarm = j.begin(ctx), time.Now()
+		}
+		changed := j.changed
+		j.mu.Unlock()
+		select {
+		case <-changed:
+		case <-gate:
+			gate = nil
+		case <-time.After(time.Until(alarm)):
+		case err := <-ended:
+			if ended = nil; ctx.Err() == nil {
+				j.end(err)
+			}
+		case <-ctx.Done():
+			if ended != nil {
+				<-ended
+			}
+			return
+		}
+	}
+}
+
+// advance does what time has brought, and returns when to look again.
+func (j *Job) advance() time.Time {
+	s, now := &j.status, time.Now()
+	if !s.Next.IsZero() && !now.Before(s.Next) {
+		_, free := s.State.After(due)
+		s.Missed, s.Next = !s.State.Held() && (!free || now.Sub(s.Next) > tolerance), j.spec.Schedule.next(now)
+		if free {
+			s.Owed, s.Args = true, nil
+			_ = j.move(due)
+		} else {
+			_ = j.spec.Save(s.State, *s)
+		}
+	}
+	if s.State == Ready && !s.Next.IsZero() {
+		_ = j.move(wait)
+	}
+	if (s.State == Waiting || s.State == Ready) && (s.Owed || j.spec.Schedule.Continuous) {
+		_ = j.move(due)
+	}
+	// The clock may be set, and a machine may sleep.
+	alarm := now.Add(tolerance / 2)
+	soonest := func(t time.Time) {
+		if t.Before(alarm) {
+			alarm = t
+		}
+	}
+	if !s.Next.IsZero() {
+		soonest(s.Next)
+	}
+	switch limit := j.progressedAt.Add(j.spec.HangAfter); {
+	case s.State == Alerting:
+		soonest(j.retryAt)
+	case s.State != Running && s.State != Retrying:
+	case now.Before(limit):
+		soonest(limit)
+	default:
+		_ = j.move(stall)
+	}
+	return alarm
+}
+
+func (j *Job) begin(ctx context.Context) chan error {
+	if j.progressedAt = time.Now(); j.status.Failures > 0 {
+		_ = j.move(retry)
+	} else {
+		_ = j.move(start)
+	}
+	ctx, j.interrupt = context.WithCancel(ctx)
+	ended, args := make(chan error, 1), j.status.Args
+	go func() {
+		var err error
+		defer func() { ended <- err }()
+		defer connector.Contain(&err)
+		err = j.spec.Work(ctx, args)
+	}()
+	return ended
+}
+
+// Progress tells that the work is alive, and with well that it is past any earlier failure.
+func (j *Job) Progress(well bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.progressedAt = time.Now()
+	if s := &j.status; s.State == Hanging || s.State == Retrying && (well || time.Since(s.Since) > longPause) {
+		s.Failures, s.Problem, s.Fix = 0, "", ""
+		_ = j.move(progress)
+	}
+}
+
+func (j *Job) end(err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.interrupt()
+	s, e := &j.status, giveUp
+	switch j.interrupt = nil; {
+	case !s.State.Active():
+		close(j.changed) // for the command that has ended it
+		j.changed = make(chan struct{})
+		return
+	case err == nil:
+		s.Runs, s.Failures, s.Problem, s.Fix, s.Owed, s.Args, j.again = s.Runs+1, 0, "", "", j.again, nil, false
+		if e = finish; j.spec.Cyclic || !s.Next.IsZero() {
+			e = cycle
+		}
+	default:
+		p := connector.AsProblem(err)
+		if s.Failures, s.Problem, s.Fix = s.Failures+1, (&connector.Problem{Class: p.Class, Table: p.Table, Key: p.Key, Cause: p.Cause}).Error(), p.Fix; p.Class == connector.Transient {
+			e, j.retryAt = fail, time.Now().Add(min(firstPause<<min(s.Failures-1, 10), longPause))
+		}
+	}
+	_ = j.move(e)
+}
+
+// Rouse starts the job unless that is up to a person, and waits until it is running well or, if it is not continuous,
+// until a whole run has passed. It reports false if that does not come about.
+func (j *Job) Rouse(ctx context.Context) (bool, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	want := j.status.Runs + 1
+	if j.status.State.Active() {
+		want++
+	}
+	if s := j.status.State; s == Error || s == Failed || errors.Is(j.command(ctx, Run, nil), ErrState) {
+		return false, nil
+	}
+	for ; ctx.Err() == nil && !j.stopped(); j.await(ctx) {
+		switch s := j.status; {
+		case s.Runs >= want || j.spec.Schedule.Continuous && s.State == Running:
+			return true, nil
+		case s.State == Error || s.State == Failed || s.State == Alerting || s.State.Held():
+			return false, nil
+		}
+	}
+	return false, ctx.Err()
+}
