@@ -44,7 +44,9 @@ const inlinePiece, inlineAll = 64 << 10, 4 << 20
 func (t *target) put(ctx context.Context, b *change.Batch, ordered bool, room int) (p Piece, _ []File, err error) {
 	if p.Rows = b.Len(); footprint(b) > mostRows {
 		return p, nil, tooLarge(b)
-	} else if p.Data, err = encode(b, ordered); err != nil || len(p.Data) <= min(inlinePiece, room) {
+	} else if p.Data, err = encode(b, ordered, t.router != nil); err != nil || len(p.Data) <= min(inlinePiece, room) {
+		return p, nil, err
+	} else if err := t.claimRoom(len(p.Data)); err != nil {
 		return p, nil, err
 	}
 	data, err := t.keys.seal(p.Data)
@@ -88,9 +90,9 @@ func (t *target) addGroup(ctx context.Context, batches []*change.Batch, from fun
 	for _, b := range batches {
 		key := keyOf(b.Table.Name)
 		entry, listed := t.listed()[key]
-		if !listed || !entry.Def.SameRows(publish(b.Table)) {
+		if !listed || !entry.Def.SameRows(t.publish(b.Table, false)) {
 			return connector.Problemf(connector.Stale, "the log has it with other columns, or not at all").In(b.Table.Name)
-		} else if b = plain(b, from(b.Table.Name), entry.Def.Lenient); b.Len() == 0 {
+		} else if b = t.plain(b, from(b.Table.Name), entry.Def.Lenient); b.Len() == 0 {
 			continue
 		} else if size += footprint(b); size > mostRows {
 			return tooLarge(b)
@@ -117,15 +119,17 @@ func (t *target) addGroup(ctx context.Context, batches []*change.Batch, from fun
 }
 
 // plain returns the changes from a mark on, each with a time, in the forms that a log has.
-func plain(b *change.Batch, from uint64, lenient bool) *change.Batch {
-	// A table that a cascade changes is polled, so those here are only notes on its parent.
-	wanted := func(r change.Row) bool { return r.Op <= change.Truncate && (r.Commit == 0 || r.Commit >= from) }
+func (t *target) plain(b *change.Batch, from uint64, lenient bool) *change.Batch {
+	// But for a router, a table that a cascade changes is polled, so those here are only notes on its parent.
+	wanted := func(r change.Row) bool {
+		return (r.Op <= change.Truncate || t.router != nil) && (r.Commit == 0 || r.Commit >= from)
+	}
 	if !slices.ContainsFunc(b.Rows, func(r change.Row) bool { return !wanted(r) || r.At == 0 || lenient && r.Op == change.Before }) {
 		return b
 	}
 	to, now := &change.Batch{Table: b.Table}, time.Now().UnixMicro()
 	for row, r := range b.Rows {
-		if !wanted(r) || r.Op == change.Before && b.Rows[row+1].Op != change.Update {
+		if !wanted(r) || r.Op == change.Before && !wanted(b.Rows[row+1]) {
 			continue
 		} else if lenient && row > 0 && b.Rows[row-1].Op == change.Before {
 			// A filter has put the cells there that it fetched from the source.
@@ -160,15 +164,8 @@ func (t *target) Save(_ context.Context, r *connector.Record) error {
 	return err
 }
 
-// define returns what the log says of a table. The changes of a polled one have no order, which a unique index would need.
-func define(r *connector.Record) *change.Table {
-	def := publish(r.Table)
-	def.Indexes = slices.DeleteFunc(slices.Clone(def.Indexes), func(i change.Index) bool { return r.Polled && i.Unique })
-	return def
-}
-
 func (t *target) Alter(_ context.Context, _ *change.Table, next *connector.Record) error {
-	key, def := keyOf(next.Table.Name), define(next)
+	key, def := keyOf(next.Table.Name), t.publish(next.Table, next.Polled)
 	entry, listed := t.listed()[key]
 	if !listed {
 		return connector.Problemf(connector.Stale, "the log does not have it").In(next.Table.Name)
@@ -194,10 +191,12 @@ func (t *target) Promote(ctx context.Context, records []*connector.Record, from 
 	for _, r := range records {
 		name := r.Table.Name
 		copied, _ := t.copies.LoadAndDelete(name)
-		if copied == nil {
+		if t.router != nil && !r.Polled {
+			copied = new(staged)
+		} else if copied == nil {
 			return connector.Problemf(connector.Stale, "its copy was given up").In(name)
 		}
-		def := define(r)
+		def := t.publish(r.Table, r.Polled)
 		// A table that was dropped gives way to one that is renamed to its name.
 		maps.DeleteFunc(tables, func(_ string, other listing) bool { return other.Def.Name == def.Name })
 		tables[keyOf(name)], t.open.copies[keyOf(name)] = listing{Table: Table{Def: def, Copied: t.number() + 1, Version: t.number() + 1}}, copied.(*staged)
@@ -250,7 +249,7 @@ func (t *target) Rollback(ctx context.Context) {
 // remove deletes parts that no commit will name. Those that it misses are left to Prune.
 func (t *target) remove(ctx context.Context, parts []File) {
 	for _, f := range parts {
-		if t.Log.files.Delete(ctx, f.Name) != nil {
+		if t.uncommitted.Add(-f.Size); t.Log.files.Delete(ctx, f.Name) != nil {
 			return
 		}
 	}

@@ -44,7 +44,7 @@ func (l *Log) Events(ctx context.Context, c *Commit, wanted func(*change.Table) 
 		events = events[:0]
 		for _, b := range batches {
 			for row, r := range b.Rows {
-				if r.Op != change.Before {
+				if r.Op != change.Before && r.Op <= change.Truncate {
 					events = append(events, Event{c, b, row, row > 0 && b.Rows[row-1].Op == change.Before})
 				}
 			}
@@ -94,6 +94,10 @@ func (l *Log) Verify(ctx context.Context, m *Manifest) (err error) {
 
 // Complete fails unless the log has its first commit that was not pruned, and the oldest that its last one builds on.
 func (l *Log) Complete(ctx context.Context, head *Manifest) error {
-	_, err := l.manifest(ctx, min(head.Base, max(l.pruned(ctx), 1)))
+	first := max(l.pruned(ctx), 1)
+	if head.Router == nil {
+		first = min(first, head.Base)
+	}
+	_, err := l.manifest(ctx, first)
 	return err
 }

@@ -17,15 +17,25 @@ import (
 const (
 	// Under --follow, changes of less than gatherSize are committed once in gatherFor, so that files stay few.
 	gatherSize, gatherFor = 4 << 20, time.Second
+	// A router's readers wait for less, and its head is checked once in checkEvery.
+	routeFor, checkEvery = 15 * time.Millisecond, 5 * time.Second
 	// beatEvery is how long a log stays silent while its sender is well.
 	beatEvery = time.Minute
 )
 
 // Commit writes to the store only what a reader can see. A position that moves alone is kept in the state folder.
 func (t *target) Commit(ctx context.Context, p change.Position) (err error) {
+	gather := gatherFor
+	if t.router != nil {
+		gather = routeFor
+	}
 	if changes := t.open.changes; t.options.Follow && t.open.tables == nil && t.open.records == nil && (len(changes.changes) > 0 || t.spool.grew()) && changes.size < gatherSize &&
-		!connector.Sleep(ctx, time.Until(t.wroteAt.Add(gatherFor))) {
+		!connector.Sleep(ctx, time.Until(t.wroteAt.Add(gather))) {
 		return ctx.Err()
+	} else if len(changes.changes) > 0 {
+		if err := t.claimRoom(0); err != nil {
+			return err
+		}
 	}
 	// From here the parts stay, as a commit that fails may have gone through.
 	tx, next := t.open, *t.kept
@@ -49,6 +59,9 @@ func (t *target) Commit(ctx context.Context, p change.Position) (err error) {
 		err = t.append(ctx, &tx.changes, next)
 	case tx.tables != nil:
 		err = t.append(ctx, tx.catalog(tx.tables), next)
+	case t.router != nil && next.Catalog != 0 && p != t.kept.Position:
+		// A target's copy waits for the position to pass it.
+		err = t.append(ctx, new(draft), next)
 	case tx.records != nil || p != t.kept.Position:
 		if next.After, err = t.number(), t.holds(ctx); err == nil {
 			err = t.write(ctx, t.stateName(), next)
@@ -67,10 +80,40 @@ func (t *target) Commit(ctx context.Context, p change.Position) (err error) {
 
 // Beat implements connector.Beater.
 func (t *target) Beat(ctx context.Context) error {
-	if time.Since(t.beatAt) < beatEvery || t.kept.Catalog == 0 {
+	if t.router != nil && time.Since(t.checkedAt) > checkEvery {
+		if t.checkedAt = time.Now(); t.router.whole(ctx) != nil {
+			return connector.Problemf(connector.Transient, "the router log is damaged, and will be begun anew")
+		}
+	}
+	if t.router != nil || time.Since(t.beatAt) < beatEvery || t.kept.Catalog == 0 {
 		return nil
 	}
 	return t.append(ctx, new(draft), *t.kept)
+}
+
+// claimRoom counts some bytes against a router's limit.
+func (t *target) claimRoom(bytes int) error {
+	if t.routing.Room == nil {
+		return nil
+	}
+	return t.routing.Room(t.uncommitted.Add(int64(bytes)))
+}
+
+// totals returns those of a router after a draft.
+func (t *target) totals(d *draft) *Totals {
+	sum := Totals{}
+	if t.head != nil {
+		sum = *t.head.Router
+	}
+	sum.Bytes += commitSize + int64(d.inline)*4/3
+	for _, f := range d.parts {
+		sum.Bytes += f.Size
+		t.uncommitted.Add(-f.Size)
+	}
+	for _, table := range d.tables {
+		sum.Changes += table.Counts.Inserted + table.Counts.Updated + table.Counts.Deleted + table.Counts.Truncated
+	}
+	return &sum
 }
 
 func (t *target) header() *Header {
@@ -96,6 +139,9 @@ func (t *target) append(ctx context.Context, d *draft, state kept) error {
 		for _, table := range d.tables {
 			h.Base = min(h.Base, table.Copied)
 		}
+	}
+	if t.router != nil {
+		h.Router = t.totals(d)
 	}
 	c := Commit{Header: *h, Job: t.options.Sync, Source: t.options.Peer, Time: now, AsOf: time.UnixMicro(cmp.Or(d.asOf, now.UnixMicro())).UTC(), Tables: append([]Table{}, d.tables...), Changes: d.changes}
 	text, err := json.Marshal(c)
@@ -124,7 +170,9 @@ func (t *target) append(ctx context.Context, d *draft, state kept) error {
 	if t.unsaved {
 		t.keepOnly(ctx, h.State)
 	}
-	t.head, t.unsaved, t.beatAt = m, false, time.Now()
+	if t.head, t.unsaved, t.beatAt = m, false, time.Now(); t.router != nil {
+		t.router.announce(m)
+	}
 	return nil
 }
 

@@ -36,7 +36,7 @@ var decoders = sync.Pool{New: func() any {
 // decode reads what encode wrote, in no more memory than the budget, from which it takes.
 //
 // Arrow's library allocates by lengths that a file names, so the record batch is read here. Its layout follows from the table.
-func decode(def *change.Table, data []byte, rows int, budget *int) (_ *change.Batch, err error) {
+func decode(def *change.Table, data []byte, rows int, routed bool, budget *int) (_ *change.Batch, err error) {
 	d := decoders.Get().(*decoder)
 	var frame zstd.Header
 	if err := frame.Decode(data); err != nil || !frame.HasFCS {
@@ -61,6 +61,9 @@ func decode(def *change.Table, data []byte, rows int, budget *int) (_ *change.Ba
 		}
 	}()
 	ints := wholeNumbers(def)
+	if routed {
+		ints = append(ints, true)
+	}
 	vectors := split(d.stream[:len(d.stream):len(d.stream)], rows, ints)
 	if vectors == nil {
 		return nil, errNoRows
@@ -121,7 +124,7 @@ func (v *vector) value(row int) []byte {
 }
 
 func gather(def *change.Table, vectors []vector, rows int, ints []bool, size int) (*change.Batch, error) {
-	b, columns := &change.Batch{Table: def}, vectors[ownFields:]
+	b, columns, marks := &change.Batch{Table: def}, vectors[ownFields:ownFields+len(def.Columns)], vectors[ownFields+len(def.Columns):]
 	b.Grow(rows, size-4*rows*len(ints))
 	var digits [20]byte
 	for row := range rows {
@@ -155,7 +158,10 @@ func gather(def *change.Table, vectors []vector, rows int, ints []bool, size int
 			b.Add(state, value)
 		}
 		b.End(change.Row{Op: change.Op(vectors[fieldOp].data[row]), Seq: little.Uint32(vectors[fieldSeq].data[4*row:]), At: int64(little.Uint64(vectors[fieldAt].data[8*row:]))})
-		if err := checkRow(b, row, states != nil); err != nil {
+		if len(marks) > 0 {
+			b.Rows[row].Commit = little.Uint64(marks[0].data[8*row:])
+		}
+		if err := checkRow(b, row, states != nil, len(marks) > 0); err != nil {
 			return nil, err
 		}
 	}
@@ -187,16 +193,20 @@ func spelled(kind change.Kind, state change.State, v []byte) bool {
 }
 
 // checkRow tests a change against the one before. Only an odd one can have absent cells.
-func checkRow(b *change.Batch, row int, odd bool) error {
+func checkRow(b *change.Batch, row int, odd, routed bool) error {
 	r, before, keyless := b.Rows[row], change.Row{}, len(b.Table.Key) == 0
 	if row > 0 {
 		before = b.Rows[row-1]
+	}
+	// The rows of a cascade have any cells.
+	if routed && (r.Op == change.Sweep || r.Op == change.Reassign && before.Op == change.Before || r.Op == change.Before && len(b.Table.Links) > 0) {
+		return nil
 	}
 	ok := r.Op <= change.Truncate && 0 <= r.At && r.At <= latest && before.Seq <= r.Seq && r.Seq < mostSeq &&
 		(r.Op == change.Update || before.Op != change.Before) && (r.Op != change.Update || before.Op == change.Before || !keyless)
 	for col := 0; ok && odd && r.Op != change.Truncate && col < len(b.Table.Columns); col++ {
 		state, _ := b.Stored(row, col)
-		ok = state != change.Absent || r.Op != change.Insert && !slices.Contains(b.Table.Key, col) && (!keyless || r.Op == change.Update)
+		ok = state != change.Absent || routed && b.Table.Columns[col].Generated || r.Op != change.Insert && !slices.Contains(b.Table.Key, col) && (!keyless || r.Op == change.Update)
 	}
 	if !ok {
 		return fmt.Errorf("a change of %q is incomplete or out of order", b.Table.Name)

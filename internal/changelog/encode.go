@@ -82,23 +82,24 @@ func footprint(b *change.Batch) int {
 	return b.Size() + 21*b.Len()*len(b.Table.Columns)/8 + 1024*len(b.Table.Columns)
 }
 
-// encode writes rows as a compressed Arrow IPC stream. Only where they are ordered among other tables' do they keep their Seq.
-func encode(b *change.Batch, ordered bool) ([]byte, error) {
+// encode writes rows as a compressed Arrow IPC stream. Only where they are ordered among other tables' do they keep their Seq,
+// and only a router has their Commit.
+func encode(b *change.Batch, ordered, routed bool) ([]byte, error) {
 	e := encoders.Get().(*encoder)
 	if b.Size() < mostRows/8 {
 		defer encoders.Put(e)
 	}
 	columns, rows := b.Table.Columns, b.Len()
-	for len(e.vectors) < ownFields+len(columns) {
+	for len(e.vectors) <= ownFields+len(columns) {
 		e.vectors = append(e.vectors, vector{})
 	}
-	vectors := e.vectors[:ownFields+len(columns)]
+	vectors := e.vectors[:ownFields+len(columns)+1]
 	for i := range vectors {
 		vectors[i].reset(rows)
 	}
 	ints := wholeNumbers(b.Table)
 	for row := range b.Rows {
-		if err := e.add(b, row, ints, ordered); err != nil {
+		if err := e.add(b, row, ints, ordered, routed); err != nil {
 			return nil, err
 		}
 	}
@@ -114,6 +115,12 @@ func encode(b *change.Batch, ordered bool) ([]byte, error) {
 			field.Type = arrow.BinaryTypes.String
 		}
 		fields = append(fields, field)
+	}
+	if marks := &vectors[len(fields)]; routed {
+		for _, r := range b.Rows {
+			marks.data = little.AppendUint64(marks.data, r.Commit)
+		}
+		fields = append(fields, arrow.Field{Name: "_mark", Type: arrow.PrimitiveTypes.Uint64})
 	}
 	arrays := make([]arrow.Array, len(fields))
 	for i, field := range fields {
@@ -139,7 +146,7 @@ func wholeNumbers(def *change.Table) []bool {
 	return ints
 }
 
-func (e *encoder) add(b *change.Batch, row int, ints []bool, ordered bool) error {
+func (e *encoder) add(b *change.Batch, row int, ints []bool, ordered, routed bool) error {
 	r, own, odd := b.Rows[row], e.vectors[:ownFields], false
 	if !ordered {
 		r.Seq = 0
@@ -168,7 +175,7 @@ func (e *encoder) add(b *change.Batch, row int, ints []bool, ordered bool) error
 		}
 	}
 	own[fieldStates].end()
-	return checkRow(b, row, odd)
+	return checkRow(b, row, odd, routed)
 }
 
 // parseInt takes only what is printed the same again, and nil for zero.

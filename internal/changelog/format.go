@@ -55,6 +55,8 @@ type Header struct {
 	Encrypted bool   `json:"encrypted"`
 	Signed    bool   `json:"signed"`
 	Parts     []File `json:"parts,omitempty"`
+	// Router is set in a hub's log.
+	Router *Totals `json:"router,omitempty"`
 	// The rest is for the sender. Sync is a hash of its name, and State names a file of its own.
 	Epoch    uint64          `json:"epoch"`
 	Sync     string          `json:"sync"`

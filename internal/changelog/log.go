@@ -18,7 +18,7 @@ import (
 )
 
 // Driver opens log: URLs.
-var Driver = connector.Driver{Schemes: []string{"log"}, Example: "log:STORE", Parse: func(url string) (connector.Location, error) {
+var Driver = connector.Driver{Schemes: []string{"log"}, Example: "log:STORE", Paths: []string{"key", "known_hosts", "ca"}, Parse: func(url string) (connector.Location, error) {
 	at, err := store.Parse(strings.TrimPrefix(url, "log:"))
 	if err != nil {
 		return nil, connector.Problemf(connector.Config, "%v", err).Fixf("write it as log:FOLDER, or with s3://, azblob://, ftp://, ftps:// or sftp:// after log:")
@@ -36,6 +36,10 @@ type Location struct {
 	IDs []string
 	// SenderSQL lets the SQL in the tables' definitions run in a target.
 	SenderSQL bool
+
+	// router is set where a hub has opened its log.
+	router  *Router
+	routing Routing
 }
 
 // Address implements connector.Location.
@@ -93,6 +97,9 @@ func isArriving(err error) bool {
 }
 
 func (l *Log) fault(name, format string, args ...any) *connector.Problem {
+	if l.router != nil {
+		return connector.Problemf(connector.Gap, "in the router log, %s %s", name, fmt.Sprintf(format, args...))
+	}
 	return connector.Problemf(connector.Gap, "%s: %s %s", l.Address(), name, fmt.Sprintf(format, args...)).
 		Fixf("get the file again; or ask the sender for millrace refresh, and replay with --on-gap refresh")
 }
@@ -266,7 +273,7 @@ func (l *Log) group(ctx context.Context, c *Commit, pieces []Piece, wanted func(
 				return nil, err
 			}
 		}
-		b, err := decode(t.Def, data, p.Rows, &budget)
+		b, err := decode(t.Def, data, p.Rows, c.Router != nil, &budget)
 		if err == nil && c.Lists() && slices.ContainsFunc(b.Rows, func(r change.Row) bool { return r.Op != change.Insert }) {
 			err = errors.New("a copy holds changes")
 		}
@@ -284,6 +291,7 @@ func (l *Log) Walk(ctx context.Context, each func(*Manifest) error) error {
 	first := l.From
 	if err == nil && first == 0 {
 		first, err = l.edge(ctx, false)
+		first = max(first, min(l.pruned(ctx), last))
 	}
 	if err != nil {
 		return err

@@ -157,7 +157,7 @@ func TestALongLogIsOpenedAtItsEnd(t *testing.T) {
 	must(t, err)
 	s, calls := opened.(*source), new(atomic.Int64)
 	s.files = counting{s.files, calls}
-	p, err := s.Wind(ctx, place{to.head.Log, 1, to.head.Commit.SHA256, false}.position(to.head.Number), false)
+	p, err := s.Wind(ctx, place{}.after(to.head).position(), false)
 	must(t, err)
 	if end, err := s.End(ctx); end != perFolder+12 || p.Mark != end || calls.Load() > 6 {
 		t.Fatal(end, err, p, calls.Load())
@@ -215,7 +215,7 @@ func FuzzCommit(f *testing.F) {
 		c, err := log.Commit(t.Context(), &m)
 		must(t, err)
 		for _, table := range c.Tables {
-			for _, column := range table.adopt(0, false).Columns {
+			for _, column := range new(Location).adopt(table, 0).Columns {
 				if bare := strings.Split(column.Native, "'")[0]; strings.ContainsAny(bare, ";\"`/*\n") || strings.Count(column.Native, "'")%2 != 0 {
 					t.Fatalf("%q would run", column.Native)
 				}

@@ -48,6 +48,8 @@ func (l *Log) Prune(ctx context.Context, keep uint64, dry bool) (p Pruned, err e
 	head, err := l.Head(ctx)
 	if err != nil {
 		return p, err
+	} else if head.Router != nil {
+		return p, connector.Problemf(connector.Config, "%s is a router log, which its hub prunes", l.Address()).Fixf("set the channel's router: {keep: …}")
 	} else if p.First, err = l.edge(ctx, false); err != nil {
 		return p, err
 	}

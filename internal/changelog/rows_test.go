@@ -63,9 +63,9 @@ func TestRowsComeBack(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for rows := 1; rows < 200; rows++ {
 		b := sampleRows(r, rows)
-		data, err := encode(b, true)
+		data, err := encode(b, true, false)
 		must(t, err)
-		again, err := decode(sampleTable, data, b.Len(), new(mostRows))
+		again, err := decode(sampleTable, data, b.Len(), false, new(mostRows))
 		if must(t, err); !bytes.Equal(again.Encode(nil), b.Encode(nil)) {
 			t.Fatalf("%d rows came back changed", rows)
 		}
@@ -93,7 +93,7 @@ func TestRowsPastTheLimit(t *testing.T) {
 		_, err = z.Write(zeros)
 	}
 	must(t, err, z.Close())
-	if _, err := decode(sampleTable, bomb.Bytes(), 1, new(mostRows)); !errors.Is(err, errTooMuch) {
+	if _, err := decode(sampleTable, bomb.Bytes(), 1, false, new(mostRows)); !errors.Is(err, errTooMuch) {
 		t.Fatal(err)
 	}
 	if _, err := decodeJSON[Commit](slices.Concat([]byte(`{"tables":[`), bytes.Repeat([]byte("{},"), mostValues+1))); !errors.Is(err, errTooMuch) {
@@ -105,15 +105,15 @@ func TestRowsPastTheLimit(t *testing.T) {
 func FuzzRows(f *testing.F) {
 	for seed := range uint64(3) {
 		b := sampleRows(rand.New(rand.NewPCG(seed, 0)), 5)
-		data, err := encode(b, true)
+		data, err := encode(b, true, false)
 		must(f, err)
 		f.Add(inflate(f, data), uint16(b.Len()))
 	}
 	z, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithSingleSegment(true))
 	must(f, err)
 	f.Fuzz(func(t *testing.T, stream []byte, rows uint16) {
-		_, _ = decode(sampleTable, stream, 1, new(1<<20))
-		b, err := decode(sampleTable, z.EncodeAll(stream, nil), max(int(rows), 1), new(1<<20))
+		_, _ = decode(sampleTable, stream, 1, false, new(1<<20))
+		b, err := decode(sampleTable, z.EncodeAll(stream, nil), max(int(rows), 1), false, new(1<<20))
 		if err != nil {
 			return
 		} else if b.Size() > 8*len(stream) {
@@ -122,7 +122,7 @@ func FuzzRows(f *testing.F) {
 		for row := range b.Rows {
 			b.Describe(row)
 		}
-		_, err = encode(b, true)
+		_, err = encode(b, true, false)
 		must(t, err)
 	})
 }

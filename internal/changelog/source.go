@@ -31,7 +31,6 @@ type source struct {
 // view is a log after a commit.
 type view struct {
 	place
-	number  uint64
 	catalog *Commit
 	tables  map[change.Name]*change.Table
 }
@@ -39,16 +38,39 @@ type view struct {
 // place is what a position's token holds.
 type place struct {
 	log string
-	// run is random, and stays the same for as long as the target misses no commit. sum is the checksum of its last.
-	run     uint64
-	sum     string
-	trusted bool
+	// run is random, and stays the same for as long as the target misses no commit. number and sum are of its last.
+	run, number uint64
+	sum         string
+	trusted     bool
+	// A router's position has the source's mark.
+	routed bool
+	mark   uint64
 }
 
-const tokenForm = "log1 %s %d %s %t"
+const logToken, routerToken = "log1 %s %d %s %t", "router1 %s %d %s %d"
 
-func (p place) position(number uint64) change.Position {
-	return change.Position{Token: fmt.Sprintf(tokenForm, p.log, p.run, p.sum, p.trusted), Mark: number + 1}
+func (p place) position() change.Position {
+	if p.routed {
+		return change.Position{Token: fmt.Sprintf(routerToken, p.log, p.run, p.sum, p.number), Mark: p.mark}
+	}
+	return change.Position{Token: fmt.Sprintf(logToken, p.log, p.run, p.sum, p.trusted), Mark: p.number + 1}
+}
+
+func parsePlace(from change.Position) (p place, err error) {
+	if p.routed = strings.HasPrefix(from.Token, "router"); p.routed {
+		_, err = fmt.Sscanf(from.Token, routerToken, &p.log, &p.run, &p.sum, &p.number)
+	} else {
+		_, err = fmt.Sscanf(from.Token, logToken, &p.log, &p.run, &p.sum, &p.trusted)
+		p.number = from.Mark - 1
+	}
+	p.mark = from.Mark
+	return p, err
+}
+
+// after returns the place that a commit leads to.
+func (p place) after(m *Manifest) place {
+	p.log, p.number, p.sum, p.routed, p.mark = m.Log, m.Number, m.Commit.SHA256, m.Router != nil, m.Position.Mark
+	return p
 }
 
 // Source implements connector.Location.
@@ -69,7 +91,7 @@ func (s *source) Close() {
 func (s *source) patiently(ctx context.Context, try func() error) error {
 	for start, told := time.Now(), false; ; {
 		err := try()
-		if !s.options.Follow || !isArriving(err) {
+		if !s.options.Follow || !isArriving(err) || s.router != nil {
 			return err
 		} else if !told && time.Since(start) > time.Second {
 			told = true
@@ -103,6 +125,9 @@ func (l *Log) commitAt(ctx context.Context, log string, n uint64) (*Commit, erro
 
 // show moves the view to a commit.
 func (s *source) show(ctx context.Context, m *Manifest, run uint64) error {
+	if m.Router != nil && s.router == nil {
+		return connector.Problemf(connector.Config, "%s is a hub's router log, which lacks the tables' copies", s.Address()).Fixf("give the channel a log: target, and read that")
+	}
 	v, _ := s.current()
 	// Its signature vouches for what the manifest points at.
 	c, err := s.Commit(ctx, m)
@@ -119,10 +144,10 @@ func (s *source) show(ctx context.Context, m *Manifest, run uint64) error {
 		}
 		v.catalog, v.tables = c, map[change.Name]*change.Table{}
 		for _, t := range c.Tables {
-			v.tables[t.Def.Name] = t.adopt(run, s.SenderSQL)
+			v.tables[t.Def.Name] = s.adopt(t, run)
 		}
 	}
-	v.place, v.number = place{m.Log, run, m.Commit.SHA256, len(s.keys.trusted) > 0}, m.Number
+	v.place = place{run: run, trusted: len(s.keys.trusted) > 0}.after(m)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.view = v
@@ -158,15 +183,15 @@ func (s *source) Wind(ctx context.Context, p change.Position, anew bool) (change
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.wound = true
-	return s.view.position(s.view.number), err
+	return s.view.position(), err
 }
 
 func (s *source) resume(ctx context.Context, p change.Position) error {
-	var was place
 	if s.reached = p.Mark; s.To != 0 && s.To+1 < p.Mark && !s.wound {
 		s.options.Log.Warn(fmt.Sprintf("the target is at commit %d already, which is past --to, and stays there", p.Mark-1))
 	}
-	if _, err := fmt.Sscanf(p.Token, tokenForm, &was.log, &was.run, &was.sum, &was.trusted); err != nil {
+	was, err := parsePlace(p)
+	if err != nil || was.routed {
 		return connector.Problemf(connector.Gap, "this sync has read a database before, not a log")
 	} else if was.trusted && len(s.keys.trusted) == 0 {
 		return connector.Problemf(connector.Config, "this target has taken only signed files so far").Fixf("give --trust again")
@@ -288,13 +313,20 @@ func (s *source) Judge(was, now *change.Table, _, _ uint64) connector.Verdict {
 	case a.Run != b.Run:
 		return connector.Verdict{Ruling: connector.Recopy, Why: "commits were skipped"}
 	case a.Copied != b.Copied:
-		return connector.Verdict{Ruling: connector.Recopy, Why: "the log has a new copy of it"}
+		return connector.Verdict{Ruling: connector.Recopy, Why: s.whyCopied()}
 	case a.Version == b.Version && was.SameShape(now):
 		return connector.Verdict{Table: was}
 	case a.Version == b.Follows:
 		return connector.Verdict{Ruling: connector.Follow, Table: now}
 	}
 	return connector.Verdict{Ruling: connector.Recopy, Why: "its definition changed"}
+}
+
+func (s *source) whyCopied() string {
+	if s.router != nil {
+		return "the capture has begun it anew"
+	}
+	return "the log has a new copy of it"
 }
 
 // A reader leaves nothing in a log, and Wind has checked its position.

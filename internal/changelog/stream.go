@@ -28,16 +28,20 @@ type stream struct {
 	seq  uint32
 }
 
-func (s *source) Read(ctx context.Context, p change.Position, backlog uint64, tables []connector.Watch) (connector.Stream, error) {
+func (s *source) Read(ctx context.Context, _ change.Position, backlog uint64, tables []connector.Watch) (connector.Stream, error) {
 	s.mirrors.close()
 	v, _ := s.current()
-	st := &stream{source: s, watches: map[change.Name]*change.Table{}, out: make(chan *change.Bundle), at: v.place, next: p.Mark, known: max(backlog, 1) - 1}
+	st := &stream{source: s, watches: map[change.Name]*change.Table{}, out: make(chan *change.Bundle), at: v.place, next: v.number + 1, known: max(backlog, 1) - 1}
+	if s.router != nil {
+		st.known = 0
+	}
 	for _, w := range tables {
 		st.watches[w.Table.Name] = w.Table
 	}
 	ctx, st.cancel = context.WithCancel(ctx)
 	go func() {
 		defer close(st.out)
+		defer connector.Contain(&st.err)
 		for turned := false; st.err == nil && !turned; {
 			turned, st.err = st.step(ctx)
 		}
@@ -86,6 +90,20 @@ func (st *stream) try(ctx context.Context, read func() error) error {
 
 // await returns once the store has the next commit, or one after it.
 func (st *stream) await(ctx context.Context) (err error) {
+	for st.router != nil {
+		head, changed := st.router.latest()
+		if head != nil && (head.Log != st.at.log || head.Number+1 < st.next) {
+			return connector.Problemf(connector.Gap, "the router log was begun anew")
+		} else if head != nil && head.Number >= st.next {
+			return nil
+		} else if st.flush(ctx); ctx.Err() != nil {
+			return ctx.Err()
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
 	for listed := time.Now(); st.next > st.known && err == nil; {
 		st.flush(ctx)
 		if !st.options.Follow || st.To != 0 {
@@ -123,16 +141,19 @@ func (st *stream) step(ctx context.Context) (turned bool, _ error) {
 	if err != nil {
 		return false, err
 	}
-	before := st.at.position(st.next - 1)
-	st.at.sum, st.next = m.Commit.SHA256, st.next+1
-	after := st.at.position(m.Number)
+	if st.router != nil && m.Position.Mark < st.at.mark {
+		return false, connector.Problemf(connector.Gap, "the capture has started over")
+	}
+	before := st.at.position()
+	st.at, st.next = st.at.after(m), st.next+1
+	after := st.at.position()
 	if c.Lists() {
 		st.flush(ctx)
 		st.put(ctx, &change.Bundle{Position: after, Turn: true})
 		return true, nil
 	}
 	for _, t := range c.Tables {
-		if def := st.watches[t.Def.Name]; def != nil && (printOf(def).Version != t.Version || !def.SameRows(t.adopt(0, st.SenderSQL))) {
+		if def := st.watches[t.Def.Name]; def != nil && (printOf(def).Version != t.Version || !def.SameRows(st.adopt(t, 0))) {
 			return false, st.fault(m.Commit.Name, "cannot be read: it defines %q otherwise than the commits before", t.Def.Name)
 		}
 	}
@@ -157,7 +178,7 @@ func (st *stream) step(ctx context.Context) (turned bool, _ error) {
 		st.hold(m.Number, batches, size)
 		// Rows that are fetched for these changes must be no older.
 		st.mu.Lock()
-		st.view.number, st.view.sum = m.Number, st.at.sum
+		st.view.place = st.at
 		st.mu.Unlock()
 		if st.held.Position = after; i+1 < len(c.Changes) {
 			st.held.Position, st.held.Open = before, true
@@ -178,7 +199,9 @@ next:
 	for _, b := range batches {
 		b.Table = st.watches[b.Table.Name]
 		for i := range b.Rows {
-			b.Rows[i].Commit, b.Rows[i].Seq = commit, base+b.Rows[i].Seq
+			if b.Rows[i].Seq += base; st.router == nil {
+				b.Rows[i].Commit = commit
+			}
 		}
 		st.seq = max(st.seq, b.Rows[b.Len()-1].Seq+1)
 		for _, held := range st.held.Batches {

@@ -13,11 +13,21 @@ import (
 )
 
 // publish returns what a log says of a table: nothing of its rule, or of what that hides.
-func publish(def *change.Table) *change.Table {
+func (l *Location) publish(def *change.Table, polled bool) *change.Table {
 	t := &change.Table{
 		Name: def.Place(def.Name.Schema), Engine: def.Engine, ID: def.ID, DefaultSchema: def.Place("").Schema == "", Lenient: def.Shaped != nil && def.Shaped.Lenient,
 		Columns: slices.Clone(def.Columns), Key: def.Key, Indexes: def.Indexes, Needs: def.Needs,
 	}
+	// A router's targets are to get what they would from the source.
+	if l.router != nil && polled {
+		t.Unlogged = "it is polled"
+		return t
+	} else if l.router != nil {
+		t.Links = def.Links
+		return t
+	}
+	// The changes of a polled table have no order, which a unique index would need.
+	t.Indexes = slices.DeleteFunc(slices.Clone(t.Indexes), func(i change.Index) bool { return polled && i.Unique })
 	for i := range t.Columns {
 		c := &t.Columns[i]
 		if c.Remedy = ""; c.Generated {
@@ -36,6 +46,8 @@ type fingerprint struct {
 	Copied, Version, Follows uint64
 	// Run is that of the receiver's position.
 	Run uint64
+	// At is the commit after which a router's target has the changes of a polled table that it is copying.
+	At uint64 `json:",omitempty"`
 }
 
 func printOf(def *change.Table) (p fingerprint) {
@@ -44,11 +56,16 @@ func printOf(def *change.Table) (p fingerprint) {
 }
 
 // adopt returns a table for a receiver. A definition holds SQL, which is left out unless the sender may run that in the target.
-func (t Table) adopt(run uint64, senderSQL bool) *change.Table {
+func (l *Location) adopt(t Table, run uint64) *change.Table {
 	def := &change.Table{Name: t.Def.Name, Engine: t.Def.Engine, ID: t.Def.ID, DefaultSchema: t.Def.DefaultSchema, Lenient: t.Def.Lenient, Key: t.Def.Key}
-	def.Fingerprint, _ = json.Marshal(fingerprint{t.Copied, t.Version, t.Follows, run})
+	if l.router != nil {
+		*def = *t.Def
+	}
+	if def.Fingerprint, _ = json.Marshal(fingerprint{Copied: t.Copied, Version: t.Version, Follows: t.Follows, Run: run}); l.router != nil {
+		return def
+	}
 	for _, c := range t.Def.Columns {
-		if c.Generated, c.Remedy = false, ""; !senderSQL {
+		if c.Generated, c.Remedy = false, ""; !l.SenderSQL {
 			c.Default, c.Collation = "", ""
 			if !builtIn.MatchString(c.Native) {
 				c.Native, c.Mapped, c.Identity = "", true, false
@@ -56,7 +73,7 @@ func (t Table) adopt(run uint64, senderSQL bool) *change.Table {
 		}
 		def.Columns = append(def.Columns, c)
 	}
-	if senderSQL {
+	if l.SenderSQL {
 		def.Indexes, def.Needs = t.Def.Indexes, t.Def.Needs
 	}
 	return def

@@ -29,14 +29,16 @@ type target struct {
 	unsaved bool
 	claim   claim
 	// wroteAt is when this pump last committed, and beatAt when it last wrote a manifest.
-	wroteAt, beatAt time.Time
+	wroteAt, beatAt, checkedAt time.Time
 
 	open  transaction
 	spool spool
 	// folder holds this connection's parts, which serial numbers.
 	folder string
 	serial atomic.Uint64
-	copies sync.Map // of *staged, by the source's name
+	// uncommitted is the bytes of its parts that no commit names yet.
+	uncommitted atomic.Int64
+	copies      sync.Map // of *staged, by the source's name
 }
 
 // claim is the file that says who writes. It ends an older pump early; what keeps two from both committing is the manifests.
@@ -143,7 +145,7 @@ func (t *target) Check(ctx context.Context) (problems []*connector.Problem, _ er
 		add(connector.Failed, "has lost its last commits, or is not the log that this sync wrote").
 			Fixf("put them back, and remove old ones only by millrace log prune; or run millrace drop, and sync again")
 	case t.head == nil:
-	case t.head.Sync != t.syncID():
+	case t.head.Sync != t.syncID() || (t.head.Router == nil) != (t.router == nil):
 		add(connector.Config, "holds the log of another sync").Fixf("write to another folder; or if that is this sync under another address, give the --name that millrace log list shows")
 	case t.head.Encrypted && len(t.keys.recipients) == 0:
 		add(connector.Config, "is encrypted").Fixf("give --encrypt-to on every run")
@@ -163,9 +165,9 @@ func (t *target) Check(ctx context.Context) (problems []*connector.Problem, _ er
 func (t *target) Survey(_ context.Context, records []*connector.Record) (map[change.Name]connector.Site, error) {
 	sites, places := map[change.Name]connector.Site{}, map[change.Name]change.Name{}
 	for _, r := range records {
-		name, def := r.Table.Name, publish(r.Table)
+		name, def := r.Table.Name, t.publish(r.Table, false)
 		_, listed := t.kept.Tables[keyOf(name)]
-		site := connector.Site{Exists: listed, Blind: true}
+		site := connector.Site{Exists: listed, Blind: t.router == nil || t.routing.Blind, Computes: t.routing.Computes, Hollow: t.router != nil}
 		if other, taken := places[def.Name]; r.Phase == connector.Gone {
 		} else if err := checkTable(def); err != nil {
 			site.Problems = append(site.Problems, connector.Problemf(connector.Config, "a log cannot hold %s: %v", name, err).Fixf("leave it out, or give it another name"))
@@ -180,7 +182,7 @@ func (t *target) Survey(_ context.Context, records []*connector.Record) (map[cha
 }
 
 func (t *target) Holding(def *change.Table) (connector.Holding, error) {
-	return connector.Holding{Place: publish(def).Name}, nil
+	return connector.Holding{Place: t.publish(def, false).Name}, nil
 }
 
 // writer returns the stored claim. One that cannot be read is nobody's.

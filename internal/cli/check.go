@@ -1,54 +1,40 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
-	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/api"
 	"github.com/millrace/millrace/internal/pump"
 )
-
-// finding is a problem as check shows it.
-type finding struct {
-	Level   string `json:"level"`
-	Problem string `json:"problem"`
-	Fix     string `json:"fix,omitempty"`
-}
 
 func (a *app) check() *cobra.Command {
 	f := new(flags)
 	c := a.pairCommand(f, "check", "Report all that would keep a sync from working; change nothing", func(c *cobra.Command, job pump.Job) error {
 		problems, err := pump.Check(c.Context(), job)
-		if err != nil {
-			return err
-		}
-		report := struct {
-			OK       bool      `json:"ok"`
-			Problems []finding `json:"problems"`
-		}{OK: true, Problems: []finding{}}
-		var lines []string
-		for _, p := range problems {
-			found := finding{Level: "warning", Problem: p.Cause, Fix: p.Fix}
-			if p.Class != connector.Warning {
-				found.Level, report.OK = "error", false
-			}
-			report.Problems, lines = append(report.Problems, found), append(lines, found.Level+": "+plain(found.Problem))
-			if p.Fix != "" {
-				lines = append(lines, "  fix: "+plain(p.Fix))
-			}
-		}
-		if report.OK {
-			lines = append(lines, "Ready to sync.")
-		}
-		if f.json {
-			err = a.showJSON(report)
-		} else {
-			err = a.show(lines...)
-		}
-		if err == nil && !report.OK {
-			return errDiffers
-		}
-		return err
+		return a.showReport(f, api.ReportOf(problems), err)
 	})
 	f.addPlan(c)
-	return c
+	return a.orChannel(c, f, func(ctx context.Context, r remote) error {
+		var report api.Report
+		err := r.call(ctx, r.route("POST ~/channels/%s/check", r.name), nil, &report)
+		return a.showReport(f, report, err)
+	})
+}
+
+func (a *app) showReport(f *flags, report api.Report, err error) error {
+	var lines []string
+	for _, found := range report.Problems {
+		if lines = append(lines, found.Level+": "+plain(found.Problem)); found.Fix != "" {
+			lines = append(lines, "  fix: "+plain(found.Fix))
+		}
+	}
+	if report.OK {
+		lines = append(lines, "Ready to sync.")
+	}
+	if err = a.answer(f.json, err, report, lines...); err == nil && !report.OK {
+		return errDiffers
+	}
+	return err
 }

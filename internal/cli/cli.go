@@ -40,6 +40,8 @@ type app struct {
 	console *console
 	// started means that the command line was understood.
 	started bool
+	// interrupted says what to do after an interrupt.
+	interrupted string
 }
 
 // Main runs the command that the process was started with, and returns its
@@ -51,9 +53,7 @@ func Main() int {
 	return Run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 }
 
-// Run runs a command line, and returns its exit status.
-func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	a := &app{stdout: stdout, console: newConsole(stderr)}
+func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "millrace",
 		Short: "Millrace copies databases and keeps the copies current",
@@ -66,6 +66,14 @@ Exit status: 0 done, 1 data differs or a check failed, 2 wrong usage or configur
 		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
 	}
 	root.AddCommand(a.demo(), a.init(), a.check(), a.sync(), a.compare(), a.refresh(), a.cutover(), a.replay(), a.log(), a.parked(), a.drop())
+	root.AddCommand(append(a.definitions(), a.hub(), a.status(), a.job(), a.table(), a.events("event", "Show a hub's events, or its audit trail"), a.alert(), a.user(), a.token())...)
+	return root
+}
+
+// Run runs a command line, and returns its exit status.
+func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	a := &app{stdout: stdout, console: newConsole(stderr), interrupted: "Run the same command to go on, or millrace drop to remove the sync"}
+	root := a.root()
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -80,7 +88,7 @@ Exit status: 0 done, 1 data differs or a check failed, 2 wrong usage or configur
 	case !a.started:
 		status, err = exitUsage, fmt.Errorf("%s. See %s --help", withoutSecrets(err.Error()), command.CommandPath())
 	case ctx.Err() != nil:
-		err = errors.New("interrupted. Run the same command to go on, or millrace drop to remove the sync")
+		err = errors.New("interrupted. " + a.interrupted)
 	case connector.Is(err, connector.Config):
 		status = exitUsage
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/millrace/millrace/internal/compare"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/pump"
 )
 
@@ -34,17 +36,7 @@ func (a *app) compare() *cobra.Command {
 			asked.Each, flush = func(d compare.Difference) error { return lines.Encode(d) }, func() error { return errors.Join(out.Flush(), file.Close()) }
 		}
 		result, err := pump.Compare(c.Context(), job, asked)
-		if err = cmp.Or(err, flush()); err != nil {
-			return err
-		} else if f.json {
-			err = a.showJSON(result)
-		} else {
-			err = a.show(append(comparison(result), "", verdict(result, asked))...)
-		}
-		if err == nil && !result.Equal {
-			return errDiffers
-		}
-		return err
+		return a.showComparison(f, result, asked, cmp.Or(err, flush()))
 	})
 	c.Example = `  millrace compare postgres://app@db1/shop duckdb:shop.duckdb
   millrace compare --config millrace.yaml shop --tables orders --repair`
@@ -54,7 +46,25 @@ func (a *app) compare() *cobra.Command {
 	c.Flags().BoolVar(&asked.Repair, "repair", false, "write the rows that differ")
 	c.Flags().BoolVar(&asked.Quick, "quick", false, "compare only each table's count and checksum")
 	c.Flags().StringVar(&diffFile, "diff-file", "", "a `file` for every key that differs, as lines of JSON")
-	return c
+	return a.orChannel(c, f, func(ctx context.Context, r remote) error {
+		all := &compare.Result{Equal: true, Tables: []*compare.TableResult{}}
+		err := a.runJobs(ctx, r, hub.Compare, hub.Args{Repair: asked.Repair, Quick: asked.Quick}, func(target string, result hub.Result) {
+			for _, t := range result.Compare.Tables {
+				t.Target = target
+			}
+			all.Equal, all.Tables, all.Others = all.Equal && result.Compare.Equal, append(all.Tables, result.Compare.Tables...), append(all.Others, result.Compare.Others...)
+		})
+		return a.showComparison(f, all, asked, err)
+	}, "to", "tables", "exclude", "repair", "quick")
+}
+
+func (a *app) showComparison(f *flags, result *compare.Result, asked pump.Comparison, err error) error {
+	if err != nil {
+		return err
+	} else if err = a.answer(f.json, nil, result, append(comparison(result), "", verdict(result, asked))...); err == nil && !result.Equal {
+		return errDiffers
+	}
+	return err
 }
 
 // createPrivate makes a file that may hold users' values.
@@ -83,11 +93,11 @@ func comparison(result *compare.Result) []string {
 		} else if t.Equal {
 			word = "equal"
 		}
-		lines = append(lines, fmt.Sprintf("%s\t%d\t%d\t%d\t%d\t%d\t%s", plain(t.Name), t.Rows, t.Missing, t.Extra, t.Different, t.Unsettled, word))
+		lines = append(lines, fmt.Sprintf("%s\t%d\t%d\t%d\t%d\t%d\t%s", inTarget(t.Target, t.Name), t.Rows, t.Missing, t.Extra, t.Different, t.Unsettled, word))
 	}
 	for _, t := range result.Tables {
 		if len(t.Structure)+len(t.Samples) > 0 {
-			lines = append(lines, "", plain(t.Name))
+			lines = append(lines, "", inTarget(t.Target, t.Name))
 		}
 		for _, note := range t.Structure {
 			lines = append(lines, "  "+plain(note))

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/cutover"
+	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/pump"
 )
 
@@ -27,32 +29,7 @@ func (a *app) cutover() *cobra.Command {
 			}
 			back.Opposite, plan.Reverse = "", &back
 		}
-		if !plan.Rehearse {
-			path = cmp.Or(path, "cutover-"+job.Name+"-"+time.Now().Format("20060102-150405")+".json")
-		}
-		var file *os.File
-		if path != "" {
-			if file, err = createPrivate(path, "--proof"); err != nil {
-				return err
-			}
-		}
-		proof, err := cutover.Run(c.Context(), plan)
-		if file != nil {
-			if failed := errors.Join(writeJSON(file, proof), file.Close()); failed != nil {
-				a.console.log.Error("could not write the proof: " + failed.Error())
-			} else if proof.Result == nil && !c.Flags().Changed("proof") {
-				_ = os.Remove(path) // nothing was begun
-			}
-		}
-		if errors.Is(err, cutover.ErrDiffers) {
-			err = errDiffers
-		} else if err != nil {
-			return err
-		}
-		if f.json {
-			return cmp.Or(a.showJSON(proof), err)
-		}
-		return cmp.Or(a.show(outcome(proof, path)...), err)
+		return a.prove(f, job.Name, path, plan.Rehearse, func() (*cutover.Proof, error) { return cutover.Run(c.Context(), plan) })
 	})
 	c.Example = `  millrace sync    postgres://app@old/shop postgres://app@new/shop --schema full --follow
   millrace cutover postgres://app@old/shop postgres://app@new/shop --rehearse
@@ -63,7 +40,47 @@ func (a *app) cutover() *cobra.Command {
 	c.Flags().DurationVar(&plan.Quiet, "quiet", 2*time.Second, "how long without a write shows that the writers have stopped")
 	c.Flags().BoolVar(&reverse, "reverse", false, "replace the sync by one from TARGET to SOURCE, without a copy")
 	c.Flags().StringVar(&path, "proof", "", "the `file` for the proof (default: cutover-NAME-TIME.json)")
-	return c
+	return a.orChannel(c, f, func(ctx context.Context, r remote) error {
+		job, err := r.job(ctx, hub.Cutover)
+		if err != nil {
+			return err
+		}
+		return a.prove(f, r.name, path, plan.Rehearse, func() (*cutover.Proof, error) {
+			result, err := a.runJob(ctx, r, job, hub.Args{Rehearse: plan.Rehearse, Quiet: plan.Quiet.String(), MaxDowntime: plan.MaxDowntime.String()})
+			if err == nil && !result.Cutover.Equal {
+				err = cutover.ErrDiffers
+			}
+			return cmp.Or(result.Cutover, new(cutover.Proof)), err
+		})
+	}, "to", "tables", "exclude", "rehearse", "max-downtime", "quiet", "proof")
+}
+
+// prove runs a cutover, and writes and shows its proof.
+func (a *app) prove(f *flags, name, named string, rehearse bool, run func() (*cutover.Proof, error)) (err error) {
+	path := named
+	if !rehearse {
+		path = cmp.Or(path, "cutover-"+name+"-"+time.Now().Format("20060102-150405")+".json")
+	}
+	var file *os.File
+	if path != "" {
+		if file, err = createPrivate(path, "--proof"); err != nil {
+			return err
+		}
+	}
+	proof, err := run()
+	if file != nil {
+		if failed := errors.Join(writeJSON(file, proof), file.Close()); failed != nil {
+			a.console.log.Error("could not write the proof: " + failed.Error())
+		} else if proof.Result == nil && named == "" {
+			_ = os.Remove(path) // nothing was begun
+		}
+	}
+	if errors.Is(err, cutover.ErrDiffers) {
+		err = errDiffers
+	} else if err != nil {
+		return err
+	}
+	return cmp.Or(a.answer(f.json, nil, proof, outcome(proof, path)...), err)
 }
 
 func outcome(proof *cutover.Proof, path string) []string {

@@ -1,16 +1,18 @@
 package cli
 
 import (
+	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/pump"
 )
 
 func (a *app) drop() *cobra.Command {
 	f := new(flags)
-	return a.pairCommand(f, "drop", "Remove a sync's slot, publication and state; keep the copied tables", func(c *cobra.Command, job pump.Job) error {
+	c := a.pairCommand(f, "drop", "Remove a sync's slot, publication and state; keep the copied tables", func(c *cobra.Command, job pump.Job) error {
 		removed, err := pump.Drop(c.Context(), job)
 		if f.json {
 			return errors.Join(err, a.showJSON(map[string][]string{"removed": append([]string{}, removed...)}))
@@ -23,5 +25,10 @@ func (a *app) drop() *cobra.Command {
 			lines = append(lines, "There is no sync named "+job.Name+" between these locations.")
 		}
 		return errors.Join(err, a.show(lines...))
+	})
+	return a.orChannel(c, f, func(ctx context.Context, r remote) error {
+		var plan hub.Plan
+		err := r.call(ctx, r.route("DELETE ~/channels/%s?slots=drop", r.name), nil, &plan)
+		return a.answer(f.json, err, map[string][]string{"removed": append([]string{}, plan.Notes...)}, planLines(plan, true)...)
 	})
 }

@@ -92,7 +92,7 @@ func (a *app) routesCommand(f *flags, use, short string, run func(*cobra.Command
 			return nil
 		},
 		RunE: func(c *cobra.Command, args []string) error {
-			routes, err := f.routes(a, args)
+			routes, err := f.routes(a, c, args)
 			if err == nil {
 				err = f.applyTo(routes)
 			}
@@ -102,7 +102,7 @@ func (a *app) routesCommand(f *flags, use, short string, run func(*cobra.Command
 			return run(c, routes)
 		},
 	}
-	f.job.Workers = defaultWorkers
+	f.job.Workers = pump.UsualWorkers
 	c.Flags().StringVar(&f.config, "config", "", "the `file` that has the channel")
 	if use != "replay" { // whose --to is a commit
 		c.Flags().StringVar(&f.to, "to", "", "only this `location` among the channel's targets")
@@ -117,8 +117,6 @@ func (a *app) routesCommand(f *flags, use, short string, run func(*cobra.Command
 	c.Flags().BoolVar(&f.json, "json", false, "print the result as one JSON object")
 	return c
 }
-
-const defaultWorkers = 4
 
 func (f *flags) addSelection(c *cobra.Command) {
 	c.Flags().StringSliceVar(&f.tables, "tables", nil, "only the tables that match these `patterns`, as in 'orders,sales.*'")
@@ -159,7 +157,7 @@ func (f *flags) addPlan(c *cobra.Command) {
 func (f *flags) addPumping(c *cobra.Command) {
 	addChoice(c, &f.onGap, "on-gap", "what to do when the source's log has lost changes", "stop", "refresh")
 	addChoice(c, &f.onError, "on-error", "what to do with a change that the target refuses", "stop", "park")
-	c.Flags().IntVar(&f.job.Workers, "workers", defaultWorkers, "how many parts of tables are copied at once")
+	c.Flags().IntVar(&f.job.Workers, "workers", pump.UsualWorkers, "how many parts of tables are copied at once")
 	f.addRate(c)
 	c.Flags().IntVar(&f.job.BundleSize, "bundle-size", 0, "the most `bytes` of changes applied at once")
 	_ = c.Flags().MarkHidden("bundle-size")
@@ -168,7 +166,7 @@ func (f *flags) addPumping(c *cobra.Command) {
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$`)
 
 // routes makes the jobs of a command line.
-func (f *flags) routes(a *app, args []string) (routes []config.Route, err error) {
+func (f *flags) routes(a *app, c *cobra.Command, args []string) (routes []config.Route, err error) {
 	if f.config == "" {
 		job, err := f.build(a, args[0], args[1])
 		return []config.Route{{Job: job}}, err
@@ -199,8 +197,22 @@ func (f *flags) routes(a *app, args []string) (routes []config.Route, err error)
 		if routes[i].Job, err = f.complete(a, job, args[0]+"\n"+r.To); err != nil {
 			return nil, err
 		}
+		to, file := &routes[i].Job, r.Job
+		unless(c, "on-gap", &to.RefreshOnGap, file.RefreshOnGap)
+		unless(c, "on-schema-change", &to.StopOnSchemaChange, file.StopOnSchemaChange)
+		unless(c, "on-error", &to.Park, file.Park)
+		unless(c, "overwrite", &to.Overwrite, file.Overwrite)
+		unless(c, "workers", &to.Workers, file.Workers)
+		unless(c, "max-rate", &to.MaxRate, file.MaxRate)
 	}
 	return routes, nil
+}
+
+// unless takes a setting from the file, unless its flag is given.
+func unless[T any](c *cobra.Command, flag string, setting *T, value T) {
+	if !c.Flags().Changed(flag) {
+		*setting = value
+	}
 }
 
 // build makes the job between two URLs.
@@ -236,8 +248,8 @@ func (f *flags) complete(a *app, job pump.Job, identity string) (pump.Job, error
 	switch {
 	case !validName.MatchString(job.Name):
 		return job, connector.Problemf(connector.Config, "--name takes up to 40 letters, digits, _ and -")
-	case job.Workers < 1 || job.Workers > 64:
-		return job, connector.Problemf(connector.Config, "--workers takes a number from 1 to 64")
+	case job.Workers < 1 || job.Workers > pump.MostWorkers:
+		return job, connector.Problemf(connector.Config, "--workers takes a number from 1 to %d", pump.MostWorkers)
 	case job.MaxRate < 0:
 		return job, connector.Problemf(connector.Config, "--max-rate takes a number of rows, or 0 for no limit")
 	case job.Timeout < time.Second:

@@ -194,7 +194,7 @@ func (a *app) logPrune() *cobra.Command {
 		}
 		return a.show(fmt.Sprintf("%s %d commits with %d bytes. The oldest left is %d.", verb, pruned.Commits, pruned.Bytes, pruned.First))
 	})
-	f.job.Workers = defaultWorkers
+	f.job.Workers = pump.UsualWorkers
 	c.Flags().DurationVar(&keep, "keep", 7*24*time.Hour, "keep what was written within this time, and what that builds on")
 	c.Flags().Var(&f.before, "before", "keep this commit and what it builds on, in place of the default --keep")
 	c.Flags().StringArrayVar(&targets, "for", nil, "also keep what this `target` has not replayed yet")
@@ -209,9 +209,9 @@ func (a *app) needs(ctx context.Context, f *flags, log *changelog.Log, source, t
 	if err != nil {
 		return 0, err
 	}
-	position, err := pump.Position(ctx, job)
+	state, err := pump.Stored(ctx, job)
 	if err != nil {
 		return 0, err
 	}
-	return log.Needs(ctx, position)
+	return log.Needs(ctx, state.Position)
 }

@@ -74,20 +74,13 @@ func (f *rowFlags) has(b *change.Batch, row int) bool {
 	})
 }
 
-func selects(s pump.Selection, def *change.Table) bool {
-	if def.DefaultSchema {
-		return s.Has(def.Name, def.Name.Schema)
-	}
-	return s.Has(def.Name, "")
-}
-
 // events calls each with the rows that were asked for. A pattern or key that fits no table is an error, as finding nothing would mislead.
 func (f *rowFlags) events(ctx context.Context, log *changelog.Log, each func(changelog.Event) error) error {
 	selection, idle, keyed := pump.Select(f.tables, f.channel.Exclude), slices.Clone(f.tables), len(f.values) == 0
-	wanted := func(def *change.Table) bool { return selects(selection, def) }
+	wanted := selection.Selects
 	note := func(c *changelog.Commit) {
 		for _, t := range c.Tables {
-			idle = slices.DeleteFunc(idle, func(pattern string) bool { return selects(pump.Select([]string{pattern}, nil), t.Def) })
+			idle = slices.DeleteFunc(idle, func(pattern string) bool { return pump.Select([]string{pattern}, nil).Selects(t.Def) })
 			keyed = keyed || wanted(t.Def) && !slices.ContainsFunc(f.values, func(text string) bool { col, _ := keyTerm(t.Def, text); return col < 0 })
 		}
 	}

@@ -53,10 +53,12 @@ func (a *app) showResult(f *flags, result pump.Result, err error) error {
 		if t.Dropped {
 			capture = "dropped"
 		}
-		lines = append(lines, fmt.Sprintf("%s\t%s\t%d\t%d\t%d\t%d", plain(strings.TrimPrefix(t.Target+": "+t.Name, ": ")), capture, t.Copied, t.Inserted, t.Updated, t.Deleted))
+		lines = append(lines, fmt.Sprintf("%s\t%s\t%d\t%d\t%d\t%d", inTarget(t.Target, t.Name), capture, t.Copied, t.Inserted, t.Updated, t.Deleted))
 	}
 	return a.show(lines...)
 }
+
+func inTarget(target, table string) string { return plain(strings.TrimPrefix(target+": "+table, ": ")) }
 
 // plain escapes the characters in users' text that would act on a terminal.
 func plain(text string) string {

@@ -1,39 +1,49 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/pump"
 )
 
 func (a *app) parked() *cobra.Command {
-	c := &cobra.Command{Use: "parked", Short: "List or retry the changes that --on-error park kept aside", Args: cobra.NoArgs,
-		RunE: func(c *cobra.Command, _ []string) error { return c.Help() }}
-	c.AddCommand(a.parkedList(), a.parkedRetry())
-	return c
+	return group("parked", "List or retry the changes that --on-error park kept aside", a.parkedList(), a.parkedRetry())
 }
 
 func (a *app) parkedList() *cobra.Command {
 	f := new(flags)
-	return a.pairCommand(f, "list", "List the parked changes, oldest first", func(c *cobra.Command, job pump.Job) error {
+	c := a.pairCommand(f, "list", "List the parked changes, oldest first", func(c *cobra.Command, job pump.Job) error {
 		parked, err := pump.Parked(c.Context(), job)
-		switch {
-		case err != nil:
-			return err
-		case f.json:
-			return a.showJSON(map[string][]connector.Parked{"parked": parked})
-		case len(parked) == 0:
-			return a.show("No changes are parked.")
-		}
-		lines := []string{"TABLE\tKEY\tCHANGE\tCAUSE"}
-		for _, p := range parked {
-			lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%s", plain(p.Table), plain(p.Key), p.Op, plain(p.Cause)))
-		}
-		return a.show(lines...)
+		return a.showParked(f, parked, err)
 	})
+	return a.orChannel(c, f, func(ctx context.Context, r remote) error {
+		parked, err := r.parked(ctx, "GET ~/jobs/%s/parked")
+		return a.showParked(f, parked, err)
+	}, "to")
+}
+
+func (r remote) parked(ctx context.Context, route string) ([]connector.Parked, error) {
+	job, err := r.job(ctx, hub.Integrate)
+	if err != nil {
+		return nil, err
+	}
+	return all[connector.Parked](ctx, r.client, r.route(route, job))
+}
+
+func (a *app) showParked(f *flags, parked []connector.Parked, err error) error {
+	lines := []string{"TABLE\tKEY\tCHANGE\tCAUSE"}
+	for _, p := range parked {
+		lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%s", plain(p.Table), plain(p.Key), p.Op, plain(p.Cause)))
+	}
+	if len(parked) == 0 {
+		lines = []string{"No changes are parked."}
+	}
+	return a.answer(f.json, err, map[string][]connector.Parked{"parked": parked}, lines...)
 }
 
 func (a *app) parkedRetry() *cobra.Command {
@@ -47,5 +57,11 @@ func (a *app) parkedRetry() *cobra.Command {
 		return err
 	})
 	f.addSelection(c)
-	return c
+	return a.orChannel(c, f, func(ctx context.Context, r remote) error {
+		parked, err := r.parked(ctx, "POST ~/jobs/%s/parked/retry")
+		if err = a.showParked(f, parked, err); err == nil && len(parked) > 0 {
+			return errDiffers
+		}
+		return err
+	}, "to")
 }

@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/pump"
 )
 
@@ -15,5 +18,9 @@ func (a *app) refresh() *cobra.Command {
 	})
 	f.addSelection(c)
 	f.addPumping(c)
-	return c
+	return a.orChannel(c, f, func(ctx context.Context, r remote) error {
+		all := pump.Result{Name: r.name, Tables: []pump.TableResult{}}
+		err := a.runJobs(ctx, r, hub.Refresh, hub.Args{}, func(target string, result hub.Result) { all.Add(target, *result.Refresh) })
+		return a.showResult(f, all, err)
+	}, "to", "tables", "exclude")
 }

@@ -60,11 +60,7 @@ func runAll(ctx context.Context, routes []config.Route, follow bool) (all pump.R
 	first := g.Wait()
 	all.Name, all.Tables = results[0].Name, []pump.TableResult{}
 	for i, result := range results {
-		for _, t := range result.Tables {
-			t.Target = routes[i].To
-			all.Tables = append(all.Tables, t)
-		}
-		all.Parked += result.Parked
+		all.Add(routes[i].To, result)
 	}
 	return all, cmp.Or(errors.Join(errs...), first)
 }

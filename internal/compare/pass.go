@@ -159,6 +159,7 @@ func (c *Comparer) sum(ctx context.Context, t *table, snaps snapshots) (buckets 
 	g, ctx := errgroup.WithContext(ctx)
 	for end := range side(2) {
 		g.Go(func() (err error) {
+			defer connector.Contain(&err)
 			sums[end], err = c.sumSide(ctx, t, end, snaps[end], t.inDatabase(snaps))
 			t.totals[end] = total(sums[end])
 			return err

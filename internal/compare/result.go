@@ -40,12 +40,14 @@ type Sample struct {
 	// Columns are those that differ, or of a row on one side all but the key.
 	Columns []string `json:"columns,omitempty"`
 	// Label spells the key.
-	Label string `json:"-"`
+	Label string `json:"label"`
 }
 
 // TableResult is what was found in one table.
 type TableResult struct {
-	Name       string `json:"name"`
+	Name string `json:"name"`
+	// Target names the location, where a channel has several.
+	Target     string `json:"target,omitempty"`
 	Equal      bool   `json:"equal"`
 	Rows       int64  `json:"rows"`
 	TargetRows int64  `json:"target_rows"`

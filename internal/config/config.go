@@ -11,20 +11,23 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// File is the whole file. What only a hub reads is left as it is.
+// File is the whole file.
 type File struct {
 	Locations map[string]Location `yaml:"locations" doc:"Sources and targets, by name"`
 	Groups    map[string]Names    `yaml:"groups" doc:"Lists of locations, by name"`
 	Channels  map[string]Channel  `yaml:"channels" doc:"What is copied from where to where, by name"`
-	Views     yaml.Node           `yaml:"views" doc:"For a hub"`
-	Alerts    yaml.Node           `yaml:"alerts" doc:"For a hub"`
+	Views     yaml.Node           `yaml:"views" doc:"Not yet in use"`
+	Alerts    map[string]Alert    `yaml:"alerts" doc:"Who a hub tells of trouble, by name"`
 }
 
 // Location is a source or a target.
 type Location struct {
 	URL      string `yaml:"url" doc:"As on the command line"`
 	Password string `yaml:"password" doc:"Best given as ${VARIABLE} or ${file:PATH}"`
-	Agent    string `yaml:"agent" doc:"For a hub"`
+	Agent    string `yaml:"agent" doc:"Not yet in use"`
+
+	Capture   Capture   `yaml:"capture" doc:"As a source. Overrides the channel's"`
+	Integrate Integrate `yaml:"integrate" doc:"As a target. Overrides the channel's"`
 
 	EncryptTo  Names  `yaml:"encrypt_to" doc:"Files with the public keys that a log is written for"`
 	SignWith   Names  `yaml:"sign_with" doc:"Files with the secret keys that sign a log"`
@@ -43,9 +46,52 @@ type Channel struct {
 	Exclude   Names             `yaml:"exclude" doc:"Patterns of tables to leave out"`
 	Schemas   map[string]string `yaml:"schemas" doc:"New names of schemas"`
 	MaskKey   string            `yaml:"mask_key" doc:"The secret of the mask hash. Default: one kept in --state"`
-	Between   Names             `yaml:"between" doc:"For a hub"`
-	Conflicts string            `yaml:"conflicts" doc:"For a hub"`
-	Compare   yaml.Node         `yaml:"compare" doc:"For a hub"`
+	Between   Names             `yaml:"between" doc:"Not yet in use"`
+	Conflicts string            `yaml:"conflicts" doc:"Not yet in use"`
+
+	Compare   Compare `yaml:"compare" doc:"How a hub proves the copies"`
+	Router    Router  `yaml:"router" doc:"How a hub keeps the channel's changes"`
+	Timezone  string  `yaml:"timezone" doc:"That of the schedules, as in Europe/Paris. Default: UTC"`
+	HangAfter string  `yaml:"hang_after" doc:"How long a job may make no progress before it is HANGING. Default: 5m"`
+}
+
+// Compare is a channel's regular comparison.
+type Compare struct {
+	Schedule string `yaml:"schedule" doc:"A cron line, or on-demand, the default"`
+	Repair   string `yaml:"repair" enum:"true,false" doc:"Write the rows that differ"`
+	Quick    string `yaml:"quick" enum:"true,false" doc:"Compare only counts and checksums"`
+}
+
+// Router is the limits of a channel's router log.
+type Router struct {
+	Keep    string `yaml:"keep" doc:"How long changes stay after all targets have them, as in 72h. Default: not at all"`
+	MaxSize string `yaml:"max_size" doc:"The size at which the capture stops. Default: 10GB"`
+}
+
+// Alert is some conditions, and who is told of them. Without any, it has stopped, missed and compare.
+type Alert struct {
+	Channels    Names  `yaml:"channels" doc:"The channels that it watches. Default: all"`
+	Lag         string `yaml:"lag" doc:"A job is further behind than this, as in 60s"`
+	Stopped     string `yaml:"stopped" enum:"true,false" doc:"A job is in ERROR, FAILED or HANGING, or has failed three times in a row"`
+	Missed      string `yaml:"missed" enum:"true,false" doc:"A job did not start at its time"`
+	Compare     string `yaml:"compare" enum:"true,false" doc:"The last comparison found differences, or failed"`
+	LogHeadroom string `yaml:"log_headroom" doc:"Less than this share is left of a source's retention, or of a router's max_size, as in 20%"`
+	LogHeld     string `yaml:"log_held" doc:"A source keeps more log than this for a channel, as in 5GB"`
+	Disk        string `yaml:"disk" doc:"The hub's disk has less free than this, as in 10% or 5GB"`
+
+	Webhook   string `yaml:"webhook" doc:"A URL that gets JSON"`
+	Slack     string `yaml:"slack" doc:"A URL that gets a message in Slack's format"`
+	Email     Email  `yaml:"email" doc:"Mail by SMTP"`
+	Heartbeat string `yaml:"heartbeat" doc:"A URL that is fetched each minute while the hub is well"`
+}
+
+// Email is where an alert is mailed.
+type Email struct {
+	To       Names  `yaml:"to" doc:"Addresses"`
+	From     string `yaml:"from" doc:"An address"`
+	Server   string `yaml:"server" doc:"host:port. TLS from the start on port 465, and elsewhere by STARTTLS"`
+	User     string `yaml:"user" doc:"To sign in with"`
+	Password string `yaml:"password" doc:"That user's"`
 }
 
 // Capture is how a channel's or a table's changes are found.
@@ -58,12 +104,22 @@ type Capture struct {
 	Sequence   string `yaml:"sequence" doc:"The change table's column that numbers its entries"`
 	Operation  string `yaml:"operation" doc:"The change table's column with I, U or D"`
 	MaxDeletes string `yaml:"max_deletes" doc:"The share of a polled table's rows that one run may delete: 20%"`
+
+	OnGap          string `yaml:"on_gap" enum:"stop,refresh" doc:"What to do when the source's log has lost changes. Not for a single table"`
+	OnSchemaChange string `yaml:"on_schema_change" enum:"follow,stop" doc:"What to do when a definition changes. Not for a single table"`
+	MaxRate        string `yaml:"max_rate" doc:"The most rows read in a second. Not for a single table"`
+	Schedule       string `yaml:"schedule" doc:"For a hub: continuous, the default, on-demand or a cron line. Not for a single table"`
 }
 
 // Integrate is how a channel's targets keep changes.
 type Integrate struct {
 	Mode          string `yaml:"mode" enum:"mirror,soft-delete,history,append" doc:"Default: mirror"`
 	SystemColumns string `yaml:"system_columns" enum:"millrace,fivetran" doc:"Whose names the mode's columns have"`
+
+	OnError   string `yaml:"on_error" enum:"stop,park" doc:"What to do with a change that the target refuses. Not for a single table"`
+	Overwrite string `yaml:"overwrite" enum:"true,false" doc:"Replace rows that the channel did not put there. Not for a single table"`
+	Workers   string `yaml:"workers" doc:"How many parts of tables are copied at once. Not for a single table"`
+	Schedule  string `yaml:"schedule" doc:"For a hub: continuous, the default, on-demand or a cron line. Not for a single table"`
 }
 
 // Table is an entry of a channel's list. A bare text is its name.
@@ -71,7 +127,8 @@ type Table struct {
 	Name      string            `yaml:"name" doc:"A table, a view or a pattern; with query, the name to give that"`
 	Query     string            `yaml:"query" doc:"A SELECT that the source runs"`
 	Key       Names             `yaml:"key" doc:"The columns that identify a row"`
-	Capture   Capture           `yaml:"capture" doc:"Overrides the channel's"`
+	Capture   Capture           `yaml:"capture" doc:"Overrides the channel's and the location's"`
+	Integrate Integrate         `yaml:"integrate" doc:"Overrides the channel's and the location's"`
 	Where     string            `yaml:"where" doc:"An expression that rows must meet"`
 	Include   Names             `yaml:"include" doc:"The only columns to copy"`
 	Exclude   Names             `yaml:"exclude" doc:"Columns to leave out"`

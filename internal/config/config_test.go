@@ -3,6 +3,7 @@ package config
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -13,7 +14,7 @@ import (
 const head = "locations: {a: {url: 'sqlite:a'}, b: {url: 'sqlite:b'}}\nchannels:\n  c:\n    from: a\n    to: b\n"
 
 func routes(text string) ([]Route, error) {
-	d, err := parse("f", []byte(text))
+	d, err := parse("f", []byte(text), reflect.TypeFor[File]())
 	if err != nil {
 		return nil, err
 	}

@@ -26,10 +26,14 @@ type Document struct {
 	path   string
 	root   *yaml.Node
 	values int
+	// closed means that it may not refer to the environment or to files, and flat that its lines are not the user's.
+	closed, flat bool
 }
 
 // Load reads a file and checks it.
-func Load(path string) (*Document, error) {
+func Load(path string) (*Document, error) { return load(path, reflect.TypeFor[File]()) }
+
+func load(path string, form reflect.Type) (*Document, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, connector.Problemf(connector.Config, "%v", err).Fixf("name a file; millrace init writes one")
@@ -39,13 +43,13 @@ func Load(path string) (*Document, error) {
 	if err != nil || len(text) > largestFile {
 		return nil, connector.Problemf(connector.Config, "%s is no file of up to %d MB", path, largestFile>>20)
 	}
-	return parse(path, text)
+	return parse(path, text, form)
 }
 
 // anchor matches an error that may quote a password.
 var anchor = regexp.MustCompile(`unknown anchor .*`)
 
-func parse(path string, text []byte) (*Document, error) {
+func parse(path string, text []byte, form reflect.Type) (*Document, error) {
 	var root, more yaml.Node
 	in := yaml.NewDecoder(bytes.NewReader(text))
 	err := in.Decode(&root)
@@ -58,10 +62,13 @@ func parse(path string, text []byte) (*Document, error) {
 		return nil, connector.Problemf(connector.Config, "%s: %s", path, anchor.ReplaceAllString(strings.TrimPrefix(err.Error(), "yaml: "), "a value that starts with * needs quotes, or an anchor")).Fixf("write it as one YAML document, indented by spaces")
 	}
 	d := &Document{path: path, root: root.Content[0]}
-	return d, d.check(d.root, reflect.TypeFor[File](), "", "the file")
+	return d, d.check(d.root, form, "", "the file")
 }
 
 func (d *Document) at(n *yaml.Node, format string, args ...any) *connector.Problem {
+	if d.flat {
+		return connector.Problemf(connector.Config, format, args...)
+	}
 	return connector.Problemf(connector.Config, "%s:%d: "+format, append([]any{d.path, n.Line}, args...)...)
 }
 
@@ -187,8 +194,8 @@ var reference = regexp.MustCompile(`\$?\$\{[^}]*\}`)
 // decode fills a value from a node, with its references replaced. So only those that a command needs have to be set.
 func (d *Document) decode(n *yaml.Node, into any) error {
 	expanded, err := d.expand(n)
-	if d.values = 0; err == nil {
-		err = d.check(expanded, reflect.TypeOf(into).Elem(), "", "the entry")
+	if err == nil {
+		err = (&Document{path: d.path, flat: d.flat}).check(expanded, reflect.TypeOf(into).Elem(), "", "the entry")
 	}
 	if err == nil && expanded.Decode(into) != nil {
 		return d.at(n, "this cannot be read")
@@ -207,6 +214,12 @@ func (d *Document) expand(n *yaml.Node) (_ *yaml.Node, err error) {
 			return text[1:]
 		}
 		name := text[2 : len(text)-1]
+		if text == Stored {
+			return text
+		} else if d.closed {
+			err = d.at(n, "a hub does not read its own environment or files for a definition that it is sent").Fixf("send the value, as millrace apply does, or write $${…} to keep the text")
+			return ""
+		}
 		path, isFile := strings.CutPrefix(name, "file:")
 		if !isFile {
 			value, set := os.LookupEnv(name)

@@ -34,6 +34,8 @@ const (
 	Reshaped
 	// Stale means that a table must be copied again.
 	Stale
+	// Missing means that a hub has nothing of the name that it was given.
+	Missing
 )
 
 // Problem is an error that names its cause and the next step.

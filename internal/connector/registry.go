@@ -22,6 +22,8 @@ type Options struct {
 	Workers int
 	// Follow means that the sync goes on until it is interrupted.
 	Follow bool
+	// Hosted means that it is one of many in its process, and should wake seldom while it is idle.
+	Hosted bool
 	// Keeps means that the target keeps past rows, which a later copy cannot bring.
 	Keeps bool
 	// State is the sync's own folder.
@@ -43,6 +45,8 @@ type Driver struct {
 	Schemes []string
 	// Example shows the form of a URL.
 	Example string
+	// Paths are the options of its URLs that name a file or a socket.
+	Paths []string
 	// Parse must not quote a secret in its errors.
 	Parse func(url string) (Location, error)
 }

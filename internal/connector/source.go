@@ -107,6 +107,8 @@ type LateSnapshot interface {
 	// Late reports whether a table is read as its one range finds it, and after
 	// that scan at which mark.
 	Late(name change.Name) (mark uint64, late bool)
+	// End is that of the Log.
+	End(ctx context.Context) (uint64, error)
 }
 
 // RawScanner is a Snapshot that can hand over a range in its engine's own
@@ -157,6 +159,32 @@ type Recording interface {
 	// Wind moves to a position, having verified it, and returns the one to go on from. Without a
 	// position it finds one: if the target is new, the earliest that the tables can be copied at.
 	Wind(ctx context.Context, p change.Position, anew bool) (change.Position, error)
+}
+
+// Relay is a Recording without copies. Its snapshots come from the database that it records,
+// beside its Stream, and its marks are that database's.
+type Relay interface {
+	Recording
+	// Behind reports whether more follows a position than the last End showed, as changes may share a mark.
+	Behind(p change.Position) bool
+}
+
+// Aligner is a Log that another connection streams.
+type Aligner interface {
+	// Align makes the marks of its snapshots fit that one's position. It fails with class Transient if that is on another server.
+	Align(ctx context.Context, p change.Position) error
+}
+
+// Held is the log that a source keeps for a sync.
+type Held struct {
+	Bytes int64
+	// Room is the share of the source's limit that is left before changes are lost: 1 if it has none.
+	Room float64
+}
+
+// Gauge is a Log that can measure itself.
+type Gauge interface {
+	Held(ctx context.Context, p change.Position) (Held, error)
 }
 
 // Dated is a Snapshot of an earlier time.

@@ -79,7 +79,9 @@ type Site struct {
 	// Computes means that the target derives the generated columns by itself.
 	Computes bool
 	// Blind means that the target cannot look at its rows, and so cannot follow a cascade.
-	Blind    bool
+	Blind bool
+	// Hollow means that the target takes no copy of a table that the log serves, only its changes.
+	Hollow   bool
 	Problems []*Problem
 }
 

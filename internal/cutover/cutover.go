@@ -148,7 +148,7 @@ func (c *cutover) check(ctx context.Context) error {
 	}
 	var places []change.Name
 	for _, t := range c.audit.Tables {
-		switch r := c.audit.Records[t.Def.Name]; {
+		switch r := c.audit.Captured[t.Def.Name]; {
 		case t.Shape != nil && t.Shape.Def.Mode() != "":
 			return connector.Problemf(connector.Config, "%s is kept in the mode %s, and an application needs a mirror", t.Def.Name, t.Shape.Def.Mode())
 		case c.Reverse != nil && (t.Shape != nil || t.Def.Query != ""):

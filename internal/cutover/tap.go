@@ -27,7 +27,7 @@ type tap struct {
 func startTap(ctx context.Context, source connector.Mover, audit *pump.Audit) (*tap, error) {
 	var watches []connector.Watch
 	for _, t := range audit.Tables {
-		if r := audit.Records[t.Def.Name]; r != nil && r.Phase == connector.Live && !r.Polled {
+		if r := audit.Captured[t.Def.Name]; r != nil && r.Phase == connector.Live && !r.Polled {
 			if !r.Table.SameRows(t.Def) {
 				return nil, connector.Problemf(connector.Failed, "%s was altered since the sync last saw it", t.Def.Name).Fixf("run millrace sync, then the cutover again")
 			}
@@ -44,6 +44,7 @@ func startTap(ctx context.Context, source connector.Mover, audit *pump.Audit) (*
 	t := &tap{source: source, stream: stream, mark: mark, ended: make(chan struct{}), written: map[string]bool{}}
 	go func() {
 		defer close(t.ended)
+		defer connector.Contain(&t.err)
 		t.err = t.read(audit)
 	}()
 	return t, nil

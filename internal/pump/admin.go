@@ -69,13 +69,13 @@ func (p *pump) noSync() error {
 		Fixf("run millrace sync first, or give the same locations and --name as it had")
 }
 
-// Position returns how far a sync's target has come.
-func Position(ctx context.Context, job Job) (change.Position, error) {
+// Stored returns what a sync's target remembers.
+func Stored(ctx context.Context, job Job) (connector.State, error) {
 	target, state, err := newPump(job).open(ctx)
 	if err == nil {
 		target.Close()
 	}
-	return state.Position, err
+	return state, err
 }
 
 // Parked lists the changes that wait in the target.
@@ -109,6 +109,16 @@ func Ask(ctx context.Context, job Job, kind connector.RequestKind) (Result, erro
 	}
 	target.Close()
 	if done || err != nil {
+		return p.result(), err
+	}
+	if job.Hub != nil {
+		if err := job.Hub.drive(ctx); err != nil {
+			return Result{}, err
+		} else if target, _, err = p.open(ctx); err != nil {
+			return Result{}, err
+		}
+		defer target.Close()
+		err = p.gather(ctx, target, requests)
 		return p.result(), err
 	}
 	job.keep, job.Follow = true, false
@@ -146,7 +156,9 @@ func (p *pump) await(ctx context.Context, target connector.Target, requests []co
 	for _, r := range requests {
 		asked[r.ID] = true
 	}
+	p.Hub.ring()
 	for start, told := time.Now(), false; ; {
+		_ = p.pace(ctx, 0) // it is the other pump that hangs, if any
 		running, err := target.Running(ctx)
 		if err != nil {
 			return false, err

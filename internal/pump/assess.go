@@ -45,12 +45,14 @@ func (s *session) selects(name change.Name) bool {
 		r := s.records[name]
 		return r != nil && r.Phase != connector.Idle
 	}
-	return s.Tables.Has(name, s.source.DefaultSchema()) && time.Since(s.skipped[name]) > retrySkipped
+	return s.Tables.Has(name, s.source.DefaultSchema()) && time.Since(s.skipped[name]) > retrySkipped && !s.paused(name)
 }
 
 // polls reports whether a table has to be kept current by hashing.
 func (s *session) polls(def *change.Table) bool {
-	if r, method := s.records[def.Name], s.method(def); method != Auto && method != Log || s.keep && r != nil && r.Polled {
+	if s.relay != nil {
+		return false
+	} else if r, method := s.records[def.Name], s.method(def); method != Auto && method != Log || s.keep && r != nil && r.Polled {
 		return true
 	}
 	return s.unlogged(def) != ""

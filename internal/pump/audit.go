@@ -17,8 +17,8 @@ import (
 type Audit struct {
 	*compare.Comparer
 	Tables []compare.Table
-	// Records are the sync's, if there is one.
-	Records map[change.Name]*connector.Record
+	// Records are the sync's, if there is one, and Captured those that the source is read with.
+	Records, Captured map[change.Name]*connector.Record
 
 	session *session
 	// others are the target's syncs, if this is none of them.
@@ -61,6 +61,11 @@ func (a *Audit) readRecords(ctx context.Context) error {
 	s := a.session
 	state, err := s.target.State(ctx)
 	a.Records, s.records, s.keep = state.Records, state.Records, len(state.Records) > 0 && !s.Configured
+	if a.Captured = a.Records; err == nil && s.Hub != nil && s.Hub.Capture != nil {
+		var captured connector.State
+		captured, err = Stored(ctx, *s.Hub.Capture)
+		a.Captured = captured.Records
+	}
 	if a.others = state.Others; len(a.others) > 0 {
 		s.warn("the target has no sync named " + s.Name + ", but " + strings.Join(a.others, ", ") + ". To compare by the rules of one, and allow for its lag, give its --config or --name")
 	}
@@ -166,10 +171,13 @@ func (a *Audit) Others(ctx context.Context) (others []string, _ error) {
 }
 
 func (a *Audit) settle(ctx context.Context) (bool, error) {
-	if len(a.Records) == 0 {
+	s := a.session
+	if s.Hub != nil {
+		s.target.Rest()
+		return s.Hub.CatchUp(ctx)
+	} else if len(a.Records) == 0 {
 		return false, nil
 	}
-	s := a.session
 	defer s.target.Rest()
 	running, err := s.target.Running(ctx)
 	if running {
@@ -197,6 +205,9 @@ func (a *Audit) ask(ctx context.Context, requests ...connector.Request) (bool, e
 // drive runs the sync once. A table whose damage stands in the way of its changes is copied again.
 func (a *Audit) drive(ctx context.Context) error {
 	job := a.session.Job
+	if job.Hub != nil {
+		return job.Hub.drive(ctx)
+	}
 	job.keep, job.Follow = true, false
 	for tried := map[change.Name]bool{}; ; {
 		a.session.target.Rest()

@@ -52,6 +52,9 @@ func (s *session) preflight(ctx context.Context, thorough bool) ([]*connector.Pr
 			problems = append(problems, p)
 		}
 	}
+	if s.relay != nil && !thorough {
+		return problems, nil // its capture has checked the rest
+	}
 	var later []change.Name
 	if s.recording != nil {
 		later, _ = s.source.Tables(ctx) // if its end is damaged, what comes before still counts
@@ -64,7 +67,7 @@ func (s *session) preflight(ctx context.Context, thorough bool) ([]*connector.Pr
 			return nil, err
 		}
 	}
-	if !s.keep {
+	if !s.keep && s.relay == nil {
 		names, err := s.tables(ctx)
 		if err != nil {
 			return nil, err
@@ -154,7 +157,13 @@ func (s *session) vet(ctx context.Context, decisions []*decision, all bool) (pro
 		if r.Table.Query == "" {
 			defs = append(defs, r.Table)
 		}
-		if method := s.method(r.Table); !r.Polled {
+		if why := s.unlogged(r.Table); s.relay != nil && why != r.Table.Unlogged {
+			// The capture may be about to poll it, for a target that is new.
+			p := connector.Problemf(connector.Transient, "the log cannot serve %s for this target: %s", name, why).In(name).Fixf("if this lasts, give the table capture: {method: hash}")
+			if problems = append(problems, p); !s.caughtUp && !all {
+				return nil, p
+			}
+		} else if method := s.method(r.Table); !r.Polled {
 			logged = append(logged, r.Table)
 		} else if why := s.unlogged(r.Table); method == Log {
 			problems = append(problems, connector.Problemf(connector.Config, "the log cannot serve %s: %s", name, why).In(name).Fixf("use --capture auto"))

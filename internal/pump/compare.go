@@ -89,16 +89,18 @@ func (a *Audit) repair(ctx context.Context, found *compare.Result, byKeys bool) 
 		if t.Equal || len(a.Records) > 0 && !a.synced(t.Table) {
 			continue
 		}
-		if r := a.Records[t.Table]; r != nil && !bytes.Equal(r.Table.Rule, a.defs[t.Table].Rule) {
+		if r := a.Records[t.Table]; r != nil && a.session.Hub == nil && !bytes.Equal(r.Table.Rule, a.defs[t.Table].Rule) {
 			return nil, connector.Problemf(connector.Config, "the file has other rules for %s than the sync last ran with", t.Name).Fixf("run millrace sync first")
 		}
 		request := connector.Request{Kind: connector.Refresh, Table: t.Table}
-		if r := a.Records[t.Table]; byKeys && r != nil && !r.Polled && t.Keys != nil && t.Keys.Len() > 0 {
+		if r := a.Records[t.Table]; byKeys && r != nil && !unordered(r) && t.Keys != nil && t.Keys.Len() > 0 {
 			request.Kind, request.Keys = connector.Repair, t.Keys.Encode(nil)
 		}
 		requests, mended = append(requests, request), append(mended, t.Table)
 	}
-	if len(a.Records) == 0 {
+	if len(a.Records) == 0 && a.session.Hub != nil {
+		return nil, ErrStopped
+	} else if len(a.Records) == 0 {
 		return mended, a.copyOnce(ctx, mended)
 	} else if a.Explain(found); len(requests) == 0 {
 		return nil, nil

@@ -68,7 +68,8 @@ func (c *copier) work(ctx context.Context, loaders []connector.Loader, tasks []t
 	g, ctx := errgroup.WithContext(ctx)
 	var next atomic.Int64
 	for _, loader := range loaders {
-		g.Go(func() error {
+		g.Go(func() (err error) {
+			defer connector.Contain(&err)
 			for i := next.Add(1) - 1; i < int64(len(tasks)); i = next.Add(1) - 1 {
 				t := tasks[i]
 				if t.stale.Load() != nil {
@@ -152,12 +153,13 @@ func (c *copier) load(ctx context.Context) error {
 	err := c.work(ctx, loaders, tasks)
 	c.last, c.marks = c.mark, map[change.Name]uint64{}
 	for _, t := range c.tables {
-		name := t.record.Table.Name
-		mark, _ := c.late(name)
-		c.marks[name] = max(mark, c.mark)
+		if name := t.record.Table.Name; !unordered(t.record) {
+			mark, _ := c.late(name)
+			c.marks[name] = max(mark, c.mark)
+		}
 	}
-	if _, late := c.snap.(connector.LateSnapshot); late && err == nil && c.mark > 0 {
-		c.last, err = c.log.End(ctx)
+	if snap, late := c.snap.(connector.LateSnapshot); late && err == nil && c.mark > 0 {
+		c.last, err = snap.End(ctx)
 	}
 	return err
 }
@@ -220,7 +222,7 @@ func (c *copier) loadRange(ctx context.Context, l connector.Loader, t *tableCopy
 			t.hashes, t.cursor, err = reading{c.pump, c.source, c.snap, c.store, def}.record(ctx, scan, emit)
 			return err
 		})
-	case from != nil && to != nil && to.RawColumns(def) != nil:
+	case from != nil && to != nil && !unordered(t.record) && to.RawColumns(def) != nil:
 		err = pipe(ctx,
 			func(ctx context.Context, w io.Writer) error {
 				return from.ScanRaw(ctx, def, to.RawColumns(def), part, w, count)
@@ -251,16 +253,19 @@ func pipe(ctx context.Context, write func(context.Context, io.Writer) error, rea
 	r, w := io.Pipe()
 	written := make(chan struct{})
 	go func() {
-		defer close(written)
+		var err error
+		defer func() {
+			if err != nil {
+				cancel(err)
+			}
+			_ = w.CloseWithError(err)
+			close(written)
+		}()
+		defer connector.Contain(&err)
 		buffered := bufio.NewWriterSize(w, 256<<10)
-		err := write(ctx, buffered)
-		if err == nil {
+		if err = write(ctx, buffered); err == nil {
 			err = buffered.Flush()
 		}
-		if err != nil {
-			cancel(err)
-		}
-		_ = w.CloseWithError(err)
 	}()
 	err := read(r)
 	if err != nil {

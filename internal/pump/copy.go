@@ -3,6 +3,7 @@ package pump
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
@@ -42,6 +43,7 @@ func (g *copyGroup) start(ctx context.Context, step func(context.Context) error)
 	g.done = done
 	go func() {
 		defer close(done)
+		defer connector.Contain(&g.err)
 		g.err = step(ctx)
 	}()
 }
@@ -89,7 +91,7 @@ func (s *session) stopCopy() {
 func (f *flow) advanceCopy(ctx context.Context) error {
 	g := f.copy
 	switch {
-	case g == nil && !f.copiesKnown:
+	case g == nil && !f.copiesKnown && time.Now().After(f.copyAfter):
 		if f.copiesKnown = true; len(f.copying()) > 0 {
 			f.startCopy(ctx, f.copying(), nil)
 		}
@@ -121,7 +123,10 @@ func (f *flow) advanceCopy(ctx context.Context) error {
 		return err
 	}
 	f.stopCopy()
-	f.busy, f.copiesKnown = true, false
+	if f.busy, f.copiesKnown = true, false; len(f.stale) > 0 && f.relay != nil {
+		f.copyPause = min(max(2*f.copyPause, time.Second), time.Minute)
+		f.copyAfter = time.Now().Add(f.copyPause)
+	}
 	if len(f.stale) > 0 || disruptive(decisions) {
 		return errReplan
 	}
@@ -190,27 +195,37 @@ func (f *flow) promote(ctx context.Context, decisions []*decision) error {
 					live[i].Rows = t.kept.Load()
 				}
 			}
-			for _, request := range f.requests {
-				if request.Kind == connector.Refresh && slices.Contains(names(some), request.Table) {
-					if err := f.target.Done(ctx, request); err != nil {
-						return err
-					}
-				}
-			}
-			return f.save(ctx, live)
+			return f.arrive(ctx, live)
 		})
 		if err != nil {
 			return err
 		}
-		f.newborn, f.gapped = false, false
-		for _, r := range some {
-			site := f.sites[r.Table.Name]
-			site.Exists = true
-			f.sites[r.Table.Name] = site
-		}
-		f.requests = slices.DeleteFunc(f.requests, func(r connector.Request) bool {
-			return r.Kind == connector.Refresh && slices.Contains(names(some), r.Table)
-		})
 	}
+	return nil
+}
+
+// arrive commits the records of tables that were put in place, and ends the requests for that.
+func (s *session) arrive(ctx context.Context, live []*connector.Record) error {
+	met := func(r connector.Request) bool {
+		return r.Kind == connector.Refresh && slices.Contains(names(live), r.Table)
+	}
+	for _, request := range s.requests {
+		if met(request) {
+			if err := s.target.Done(ctx, request); err != nil {
+				return err
+			}
+		}
+	}
+	if err := s.save(ctx, live); err != nil {
+		return err
+	}
+	for _, r := range live {
+		site := s.sites[r.Table.Name]
+		site.Exists = true
+		if s.sites[r.Table.Name] = site; r.Polled && time.Until(s.nextPoll) > soonestPoll && s.lag.polled.IsZero() {
+			s.nextPoll = time.Now().Add(soonestPoll)
+		}
+	}
+	s.newborn, s.gapped, s.requests = false, false, slices.DeleteFunc(s.requests, met)
 	return nil
 }

@@ -23,6 +23,8 @@ const (
 type cadence struct {
 	next time.Time
 	cost time.Duration
+	// seldom is for a job among many.
+	seldom bool
 }
 
 // A chore is repeated after choreFactor times its cost, within these bounds.
@@ -31,7 +33,9 @@ const choreFactor, soonestChore, latestChore = 200, time.Second, 10 * time.Secon
 // done notes a round. One slow round, as on a busy server, counts for little.
 func (c *cadence) done(start time.Time) {
 	c.cost = min(time.Since(start), max(2*c.cost, soonestChore/choreFactor))
-	c.next = time.Now().Add(min(max(choreFactor*c.cost, soonestChore), latestChore))
+	if c.next = time.Now().Add(min(max(choreFactor*c.cost, soonestChore), latestChore)); c.seldom {
+		c.next = time.Now().Add(latestChore)
+	}
 }
 
 // flow is a session while its records stand.
@@ -55,8 +59,12 @@ type flow struct {
 // flow applies changes until the job is done, which is its only nil result.
 func (s *session) flow(ctx context.Context) error {
 	f := &flow{session: s, pending: map[change.Name]change.Counts{}, restedAt: time.Now()}
+	f.looks.seldom, f.asks.seldom = s.Hub != nil, s.Hub != nil
 	f.looks.done(time.Now())
-	f.asks.done(time.Now())
+	// The bell may have rung for the flow before.
+	if s.Hub == nil {
+		f.asks.done(time.Now())
+	}
 	defer func() {
 		if f.stopRepair(); f.stream != nil {
 			f.stream.Confirm(s.position.Mark)
@@ -69,13 +77,16 @@ func (s *session) flow(ctx context.Context) error {
 		var bundles <-chan *change.Bundle
 		var copied, polled, fixed <-chan struct{}
 		var alarm <-chan time.Time
+		var bell <-chan struct{}
 		if !f.open {
 			if done, err := f.between(ctx); done || err != nil {
 				return err
 			}
 			copied, polled, fixed, alarm = s.copy.running(), s.poll.running(), f.repair.running(), timer.C
+			bell = s.Hub.bell()
 			timer.Reset(f.untilAlarm())
 		}
+		s.pulse()
 		if f.stream != nil {
 			f.stream.Confirm(s.position.Mark)
 			bundles = f.stream.Bundles()
@@ -95,6 +106,8 @@ func (s *session) flow(ctx context.Context) error {
 			f.busy, err = true, s.finishPoll(ctx)
 		case <-fixed:
 			err = f.settleRepair()
+		case <-bell:
+			f.asks.next = time.Time{}
 		case <-alarm:
 			s.target.Rest()
 			f.busy, f.restedAt = false, time.Now()
@@ -107,6 +120,9 @@ func (s *session) flow(ctx context.Context) error {
 
 func (f *flow) untilAlarm() time.Duration {
 	wait := min(time.Until(f.looks.next), time.Until(f.asks.next))
+	if !f.copiesKnown {
+		wait = min(wait, time.Until(f.copyAfter))
+	}
 	if f.busy {
 		wait = min(wait, restAfter)
 	}
@@ -127,14 +143,14 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 	// The first copy begins where the log does, so its changes can wait there.
 	first := f.copy != nil && f.copy.first && f.copy.running() != nil
 	// So can those of a recording, which is always copied at the position.
-	first = first || f.copy != nil && f.recording != nil
-	if f.stream == nil && f.position.Token != "" && !first && (f.Follow || f.copy != nil || f.seen.Mark < f.goal) {
+	first = first || f.copy != nil && f.recording != nil && f.relay == nil
+	if f.stream == nil && f.position.Token != "" && !first && (f.Follow || !f.copied() || f.short()) {
 		var watches []connector.Watch
 		for _, phase := range []connector.Phase{connector.Live, connector.Copying, connector.Gone} {
 			for _, r := range logged(f.active()) {
 				if r.Phase == phase {
 					shape := rulingOf(r.Table).Shape
-					watches = append(watches, connector.Watch{Table: r.Table, Visible: shape != nil && shape.Fetches(), From: r.From, Gone: r.Phase == connector.Gone})
+					watches = append(watches, connector.Watch{Table: r.Table, Visible: shape != nil && shape.Fetches() || f.Hub != nil && f.Hub.Visible, From: r.From, Gone: r.Phase == connector.Gone})
 				}
 			}
 		}
@@ -154,7 +170,8 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 			return false, err
 		}
 	}
-	if arrived || time.Now().After(f.asks.next) {
+	// A hub's job does both chores at one waking.
+	if arrived || time.Now().After(f.asks.next) || f.Hub != nil && time.Now().After(f.looks.next) {
 		if err := f.serve(ctx); err != nil {
 			return false, err
 		}
@@ -189,13 +206,19 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 
 // level reports whether the target has all that the source had when the goal was set.
 func (f *flow) level() bool {
-	return f.copy == nil && f.repair == nil && !f.nextPoll.IsZero() && f.seen.Mark >= f.goal
+	return f.copied() && f.repair == nil && !f.nextPoll.IsZero() && !f.short()
 }
+
+// copied reports whether no copy runs or waits.
+func (f *flow) copied() bool { return f.copy == nil && f.copiesKnown }
 
 // look judges every table's definition.
 func (f *flow) look(ctx context.Context) error {
 	start := time.Now()
 	decisions, err := f.assess(ctx)
+	if err == nil {
+		err = f.probe(ctx)
+	}
 	if err != nil {
 		return err
 	} else if disruptive(decisions) {
@@ -225,7 +248,7 @@ func (f *flow) take(ctx context.Context, b *change.Bundle) error {
 	if b.Altered != nil {
 		return f.takeAltered(ctx, b)
 	} else if b.Turn {
-		f.seen = b.Position
+		f.seen, f.copyAfter, f.copyPause = b.Position, time.Time{}, 0
 		return cmp.Or(f.commit(ctx), errReplan)
 	} else if f.splitKin(b) {
 		return errReplan
@@ -244,12 +267,15 @@ func (f *flow) take(ctx context.Context, b *change.Bundle) error {
 		} else {
 			live = append(live, batch)
 		}
+		if at := time.UnixMicro(batch.Rows[batch.Len()-1].At); at.Unix() > 0 && at.After(f.lag.written) {
+			f.lag.written = at
+		}
 		f.repair.watch(batch)
 		counts := f.pending[name]
 		counts.Add(batch.Counts())
 		f.pending[name], rows, last = counts, rows+batch.Len(), max(last, batch.Rows[batch.Len()-1].Commit)
 	}
-	if f.position.Mark >= f.careUntil {
+	if f.position.Mark >= f.careUntil && f.position != f.careAt {
 		f.care = connector.Fast
 	}
 	f.open, f.busy = b.Open, true
@@ -267,7 +293,7 @@ func (f *flow) take(ctx context.Context, b *change.Bundle) error {
 	if err != nil {
 		// The log is read again from the position, this time with more care.
 		if f.care, err = f.warier(err, f.care, true); err == nil {
-			f.careUntil, err = max(f.careUntil, last+1, b.Position.Mark), errReplan
+			f.careUntil, f.careAt, err = max(f.careUntil, last+1, b.Position.Mark), f.position, errReplan
 		}
 		return err
 	}

@@ -33,6 +33,9 @@ const (
 	Table  Capture = "table"
 )
 
+// The usual and the greatest number of Workers.
+const UsualWorkers, MostWorkers = 4, 64
+
 // Job is one sync.
 type Job struct {
 	Source, Target connector.Location
@@ -66,6 +69,7 @@ type Job struct {
 
 	Log      *slog.Logger
 	Progress Progress
+	Hub      *Hosting
 
 	// keep makes the sync go on with the tables and captures that it has,
 	// whatever Tables and Rules say.
@@ -104,6 +108,15 @@ type Result struct {
 	Tables []TableResult `json:"tables"`
 	// Parked is the number of changes that wait in the target.
 	Parked int `json:"parked,omitempty"`
+}
+
+// Add takes in the result for one of several targets.
+func (r *Result) Add(target string, other Result) {
+	for _, t := range other.Tables {
+		t.Target = target
+		r.Tables = append(r.Tables, t)
+	}
+	r.Parked += other.Parked
 }
 
 // pump is what outlasts a connection.
@@ -155,7 +168,7 @@ func Run(ctx context.Context, job Job) (Result, error) {
 		// A first connection that fails is more likely a mistake than an outage.
 		if ctx.Err() != nil && err != nil {
 			return p.result(), ctx.Err()
-		} else if !connector.Is(err, connector.Transient) || !p.claimed || !p.Follow && failures == maxAttempts {
+		} else if !connector.Is(err, connector.Transient) || !p.claimed || p.Hub != nil || !p.Follow && failures == maxAttempts {
 			return p.result(), p.giveUp(ctx, err)
 		}
 		pause := min(firstPause<<min(failures, 10), longPause)
@@ -206,14 +219,18 @@ func (p *pump) result() Result {
 	result := Result{Name: p.Name, Tables: []TableResult{}, Parked: p.parked}
 	for _, r := range sorted(p.records) {
 		if r.Phase != connector.Idle {
-			t := TableResult{Name: r.Table.Name.String(), Capture: Log, Counts: p.counts[r.Table.Name], Dropped: r.Phase == connector.Gone}
-			if r.Polled {
-				t.Capture = cmp.Or(rulingOf(r.Table).Polling.Method, Hash)
-			}
-			result.Tables = append(result.Tables, t)
+			result.Tables = append(result.Tables, TableResult{Name: r.Table.Name.String(), Capture: CaptureOf(r), Counts: p.counts[r.Table.Name], Dropped: r.Phase == connector.Gone})
 		}
 	}
 	return result
+}
+
+// CaptureOf tells how a table's changes are found.
+func CaptureOf(r *connector.Record) Capture {
+	if !unordered(r) {
+		return Log
+	}
+	return cmp.Or(rulingOf(r.Table).Polling.Method, Hash)
 }
 
 func (p *pump) count(table change.Name, counts change.Counts) {
@@ -232,6 +249,9 @@ func (p *pump) warn(message string) {
 
 // pace waits until some more rows may be read.
 func (p *pump) pace(ctx context.Context, rows int) error {
+	if p.Hub != nil {
+		p.Hub.Alive()
+	}
 	for ; p.limiter != nil && rows > 0; rows -= p.limiter.Burst() {
 		if err := p.limiter.WaitN(ctx, min(rows, p.limiter.Burst())); err != nil {
 			return errors.Join(ctx.Err(), err)

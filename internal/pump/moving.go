@@ -17,7 +17,7 @@ func Attend(ctx context.Context, job Job, start bool) (_ context.Context, stop f
 		return nil, nil, err
 	}
 	running, err := target.Running(ctx)
-	if target.Close(); running || !start || err != nil {
+	if target.Close(); running || !start || job.Hub != nil || err != nil {
 		return ctx, func() {}, err
 	}
 	progress, ended := arrival{job.Progress, make(chan struct{})}, make(chan struct{})

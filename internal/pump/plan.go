@@ -47,7 +47,7 @@ func (s *session) plan(ctx context.Context) error {
 		}
 	}
 	if s.position.Token != "" || len(logged(s.active())) == 0 {
-		return nil
+		return s.goLive(ctx)
 	}
 	var snap connector.LogSnapshot
 	records := s.copying()
@@ -58,12 +58,12 @@ func (s *session) plan(ctx context.Context) error {
 		snap.Close()
 		return err
 	}
-	if s.goal = s.position.Mark; s.assumed {
+	if s.goal = s.position.Mark; s.assumed || s.sites[logged(s.active())[0].Table.Name].Hollow {
 		snap.Close()
 	} else {
 		s.startCopy(ctx, records, snap)
 	}
-	return nil
+	return s.goLive(ctx)
 }
 
 // pinAlters tells the definitions that are followed in place up to where the

@@ -34,9 +34,13 @@ func (r *pollRound) running() <-chan struct{} {
 }
 
 func (s *session) startPoll(ctx context.Context) {
-	records := slices.DeleteFunc(s.active(), func(r *connector.Record) bool { return !r.Polled || r.Phase != connector.Live || s.refreshing(r.Table.Name) })
+	records := slices.DeleteFunc(s.active(), func(r *connector.Record) bool {
+		return !r.Polled || r.Phase != connector.Live || s.refreshing(r.Table.Name)
+	})
 	if len(records) == 0 {
-		s.nextPoll = time.Now().Add(soonestPoll)
+		if s.nextPoll, s.lag.polled = time.Now().Add(soonestPoll), (time.Time{}); s.Hub != nil {
+			s.nextPoll = time.Now().Add(time.Hour) // or when a polled table arrives
+		}
 		return
 	}
 	r := &pollRound{done: make(chan struct{}), started: time.Now(), cursors: map[change.Name]string{}}
@@ -45,6 +49,7 @@ func (s *session) startPoll(ctx context.Context) {
 	p, source, store := s.pump, s.source, s.store
 	go func() {
 		defer close(r.done)
+		defer connector.Contain(&r.err)
 		r.err = r.compare(ctx, p, source, store, records)
 	}()
 }
@@ -154,6 +159,7 @@ func (s *session) finishPoll(ctx context.Context) error {
 		return err
 	}
 	s.report(counts)
+	s.lag.polled = r.started
 	for _, p := range r.problems {
 		if p.Class == connector.Stale {
 			s.stale[p.Table] = p.Cause

@@ -30,7 +30,7 @@ func (s *session) wind(ctx context.Context) error {
 // heals reports whether a gap is to be bridged by new copies. Those of a recording may have a gap of their own.
 func (s *session) heals() bool {
 	if s.recording != nil {
-		return s.RefreshOnGap && !s.gapped
+		return s.RefreshOnGap && (!s.gapped || s.relay != nil)
 	}
 	return s.RefreshOnGap && s.position.Token != ""
 }
@@ -38,7 +38,7 @@ func (s *session) heals() bool {
 // unhealed finds a table of a recording that is stale again at the same place. Another
 // copy would be the same as the last, and only one from further on can help.
 func (s *session) unhealed(err error) error {
-	if s.recording == nil || !connector.Is(err, connector.Stale) {
+	if s.recording == nil || s.relay != nil || !connector.Is(err, connector.Stale) {
 		return err
 	}
 	p := connector.AsProblem(err)

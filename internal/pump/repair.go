@@ -53,6 +53,7 @@ func (f *flow) startRepair(ctx context.Context, request connector.Request) bool 
 	ctx, r.cancel = context.WithCancel(ctx)
 	go func() {
 		defer close(done)
+		defer connector.Contain(&r.err)
 		r.snap, r.err = f.log.LogSnapshot(ctx, []change.Name{request.Table})
 	}()
 	f.repair = r

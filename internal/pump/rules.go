@@ -28,7 +28,12 @@ type Rule struct {
 	// MaxDeletes is the greatest share of a table's rows that one poll may delete, unless it is zero.
 	MaxDeletes float64
 	Shape      shape.Rule
+	// OwnNames takes back an earlier rule's Fivetran.
+	OwnNames bool
 }
+
+// Mirror is the mode of a rule that takes back an earlier one's.
+const Mirror change.Mode = "mirror"
 
 // Polling says how a table's changes are found.
 type Polling struct {
@@ -88,7 +93,10 @@ func (p *pump) rulesFor(def *change.Table) Rule {
 		}
 		s.Where, s.Include, s.Exclude = cmp.Or(s.Where, r.Shape.Where), append(s.Include, r.Shape.Include...), append(s.Exclude, r.Shape.Exclude...)
 		s.Rename, s.Types, s.Compute, s.Mask = union(s.Rename, r.Shape.Rename), union(s.Types, r.Shape.Types), union(s.Compute, r.Shape.Compute), union(s.Mask, r.Shape.Mask)
-		s.Schema, s.Table, s.Mode, s.Fivetran = cmp.Or(r.Shape.Schema, s.Schema), cmp.Or(r.Shape.Table, s.Table), cmp.Or(r.Shape.Mode, s.Mode), s.Fivetran || r.Shape.Fivetran
+		s.Schema, s.Table, s.Mode, s.Fivetran = cmp.Or(r.Shape.Schema, s.Schema), cmp.Or(r.Shape.Table, s.Table), cmp.Or(r.Shape.Mode, s.Mode), s.Fivetran && !r.OwnNames || r.Shape.Fivetran
+	}
+	if s.Mode == Mirror || s.Mode == "" {
+		s.Mode, s.Fivetran = "", false
 	}
 	return all
 }

@@ -71,6 +71,14 @@ func (s Selection) Has(n change.Name, defaultSchema string) bool {
 		(s.only == nil || s.only.Has(n, defaultSchema)) && (s.names == nil || s.names[n])
 }
 
+// Selects is Has for a definition.
+func (s Selection) Selects(def *change.Table) bool {
+	if def.DefaultSchema {
+		return s.Has(def.Name, def.Name.Schema)
+	}
+	return s.Has(def.Name, "")
+}
+
 // check finds patterns that match nothing, which are most likely mistyped. An
 // exclusion may outlive its table, so it is held to this only at first.
 func (s Selection) check(names []change.Name, defaultSchema string, first bool) (problems []*connector.Problem) {

@@ -32,7 +32,7 @@ func (f *flow) serve(ctx context.Context) (err error) {
 		case request.Kind == connector.Refresh && (live || r != nil && r.Phase == connector.Copying):
 			f.looks.next = start
 			continue
-		case request.Kind == connector.Repair && live && !r.Polled && (f.repair != nil || f.startRepair(ctx, request)):
+		case request.Kind == connector.Repair && live && !unordered(r) && (f.repair != nil || f.startRepair(ctx, request)):
 			continue
 		}
 		err := f.insist(ctx, connector.Parking, false, func(connector.Care) error {
@@ -48,7 +48,10 @@ func (f *flow) serve(ctx context.Context) (err error) {
 		}
 	}
 	// A poll or a copy that is under way may have read the source before the marker was set.
-	if len(markers) == 0 || len(f.markers) > 0 || f.poll != nil || f.copy != nil {
+	if len(markers) == 0 {
+		return nil
+	} else if len(f.markers) > 0 || f.poll != nil || !f.copied() {
+		f.asks.next = time.Now().Add(min(time.Until(f.asks.next), soonestChore/4))
 		return nil
 	}
 	if f.position.Token != "" {
@@ -80,7 +83,7 @@ func (f *flow) answerMarkers(ctx context.Context) error {
 		return err
 	}
 	// A file that is asked so often would never be free for others.
-	if f.markers = nil; !f.target.Rest() {
+	if f.markers = nil; !f.target.Rest() && f.Hub == nil {
 		f.attentive, f.asks.next = time.Now().Add(attentiveFor), time.Now()
 	}
 	return nil

@@ -22,6 +22,7 @@ type session struct {
 	target connector.Target
 	// These are nil unless the source or the target has the ability.
 	recording connector.Recording
+	relay     connector.Relay
 	beater    connector.Beater
 	store     *poll.Store
 
@@ -60,14 +61,23 @@ type session struct {
 	// attentive is until when more markers are likely.
 	attentive time.Time
 
-	// care holds for the log's changes before careUntil.
+	// care holds for the log's changes before careUntil, and for those that follow careAt.
 	care      connector.Care
 	careUntil uint64
+	careAt    change.Position
+
+	// copyAfter is when a relay may have what the last copy lacked, and copyPause how long that was waited for.
+	copyAfter time.Time
+	copyPause time.Duration
+
+	lag lag
+	// told means that a Pulse has had the records.
+	told bool
 }
 
 func (p *pump) options(peer connector.Location) connector.Options {
-	keeps := slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.Shape.Mode != "" })
-	return connector.Options{Keeps: keeps, Sync: p.Name, Peer: peer.Address(), Timeout: p.Timeout, BundleSize: p.BundleSize, Workers: p.Workers, Follow: p.Follow, State: p.StateDir, Log: p.Log}
+	keeps := slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.Shape.Mode != "" && r.Shape.Mode != Mirror })
+	return connector.Options{Keeps: keeps, Hosted: p.Hub != nil, Sync: p.Name, Peer: peer.Address(), Timeout: p.Timeout, BundleSize: p.BundleSize, Workers: p.Workers, Follow: p.Follow, State: p.StateDir, Log: p.Log}
 }
 
 func (p *pump) connect(ctx context.Context) (*session, error) {
@@ -78,18 +88,25 @@ func (p *pump) connect(ctx context.Context) (*session, error) {
 	// The two ends are opened at once, as each takes several round trips.
 	opened := make(chan error, 1)
 	go func() {
+		var err error
+		defer func() { opened <- err }()
+		defer connector.Contain(&err)
 		target, err := p.Target.Target(ctx, p.options(p.Source))
 		if err == nil {
 			s.target = s.shaped(target)
 			s.beater, _ = target.(connector.Beater)
 		}
-		opened <- err
 	}()
-	source, err := p.Source.Source(ctx, p.options(p.Target))
+	o := p.options(p.Target)
+	if p.Hub != nil && p.Hub.Capture != nil {
+		o.Sync = p.Hub.Capture.Name
+	}
+	source, err := p.Source.Source(ctx, o)
 	if err == nil {
 		s.source = source
 		s.log, _ = source.(connector.Log)
 		s.recording, _ = source.(connector.Recording)
+		s.relay, _ = source.(connector.Relay)
 	}
 	if targetErr := <-opened; err == nil {
 		err = targetErr
@@ -252,9 +269,17 @@ func (s *session) save(ctx context.Context, records []*connector.Record) error {
 		if old := s.records[r.Table.Name]; old != nil && old.Hashes != r.Hashes && s.store != nil {
 			s.store.Remove(old.Hashes)
 		}
-		s.records[r.Table.Name] = r
+		s.records[r.Table.Name], s.told = r, false
 	}
 	return nil
+}
+
+// unordered reports whether a table is polled, here or by the capture of a relay.
+func unordered(r *connector.Record) bool { return r.Polled || r.Table.Unlogged != "" }
+
+// short reports whether the goal is still ahead.
+func (s *session) short() bool {
+	return s.seen.Mark < s.goal || s.relay != nil && s.relay.Behind(s.seen)
 }
 
 // warier decides what follows a refusal: another attempt with more care, a
@@ -266,18 +291,18 @@ func (s *session) warier(err error, care connector.Care, mayRecopy bool) (connec
 	}
 	// A polled table's changes have no order, and foreign keys in force check each
 	// row alone. A copy needs neither.
-	unordered := p.Table
+	culprit := p.Table
 	for name, site := range s.sites {
 		if p.Table == (change.Name{}) && site.Bound {
-			unordered = name // a deferred check fails at the commit, for no one table
+			culprit = name // a deferred check fails at the commit, for no one table
 		}
 	}
-	r := s.records[unordered]
+	r := s.records[culprit]
 	switch {
 	case care == connector.Fast:
 		return connector.Ordered, nil
-	case mayRecopy && p.Class == connector.Conflict && r != nil && (r.Polled || s.sites[unordered].Bound) && !s.Park:
-		return care, connector.Problemf(connector.Stale, "its changes conflict in the target: %s", p.Cause).In(unordered)
+	case mayRecopy && p.Class == connector.Conflict && r != nil && (unordered(r) || s.sites[culprit].Bound) && !s.Park:
+		return care, connector.Problemf(connector.Stale, "its changes conflict in the target: %s", p.Cause).In(culprit)
 	case (s.Park || care == connector.Parking) && p.Key != "":
 		s.warn("parking the changes of " + p.Table.String() + " that the target refuses")
 		return connector.Parking, nil

@@ -20,7 +20,7 @@ import (
 const example = "mysql://user@host/db"
 
 // Driver opens mysql: URLs.
-var Driver = connector.Driver{Schemes: []string{"mysql", "mariadb"}, Example: example, Parse: parse}
+var Driver = connector.Driver{Schemes: []string{"mysql", "mariadb"}, Example: example, Paths: []string{"ssl_ca", "socket"}, Parse: parse}
 
 type location struct {
 	network, address         string

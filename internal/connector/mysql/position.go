@@ -88,6 +88,37 @@ func (s *source) Verify(ctx context.Context, p change.Position) error {
 	return err
 }
 
+// Align implements connector.Aligner.
+func (s *source) Align(_ context.Context, position change.Position) error {
+	var p place
+	if json.Unmarshal([]byte(position.Token), &p) != nil || p.Server != s.serverID {
+		return connector.Problemf(connector.Transient, "%s is another server than the capture has last read", s.Address())
+	}
+	s.shift.Store(&p.Shift)
+	return nil
+}
+
+// Held implements connector.Gauge. The server removes a file by its age.
+func (s *source) Held(ctx context.Context, position change.Position) (h connector.Held, _ error) {
+	var p place
+	files, err := s.files(ctx)
+	if h.Room = 1; err != nil || json.Unmarshal([]byte(position.Token), &p) != nil {
+		return h, err
+	}
+	for _, f := range files {
+		if f.File == p.File {
+			h.Bytes += int64(f.Offset) - int64(p.Offset)
+		} else if fileNumber(f.File) > fileNumber(p.File) {
+			h.Bytes += int64(f.Offset)
+		}
+	}
+	rows, err := s.query(ctx, "SELECT @@binlog_expire_logs_seconds, unix_timestamp()")
+	if err == nil && number(rows[0][0]) > 0 && p.Time > 0 && files[len(files)-1].File != p.File {
+		h.Room = max(0, 1-float64(int64(number(rows[0][1]))-int64(p.Time))/float64(number(rows[0][0])))
+	}
+	return h, err
+}
+
 // resume finds a position in this server's log.
 func (s *source) resume(ctx context.Context, position change.Position) (place, error) {
 	var p place

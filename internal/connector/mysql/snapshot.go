@@ -56,6 +56,8 @@ func (s *snapshot) Late(name change.Name) (uint64, bool) {
 	return mark, s.logged && s.tables[name] != nil && isLate(s.tables[name])
 }
 
+func (s *snapshot) End(ctx context.Context) (uint64, error) { return s.source.End(ctx) }
+
 func (s *source) newSnapshot(ctx context.Context, size int) (*snapshot, error) {
 	snap := &snapshot{source: s, conns: make([]*conn, size), idle: make(chan *conn, size)}
 	var g errgroup.Group

@@ -45,6 +45,7 @@ func (s *source) read(ctx context.Context, from place, until uint64, b connector
 	st.running.Go(func() {
 		defer close(st.Out)
 		defer st.reader.Close()
+		defer connector.Contain(&st.err)
 		st.Hold()
 		// On another server, the position has a new mark before anything is read.
 		for st.err = st.Pass(ctx, from.mark()); st.err == nil && st.Position.Mark < until; {

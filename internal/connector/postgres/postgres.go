@@ -22,7 +22,7 @@ const (
 )
 
 // Driver opens postgres: URLs.
-var Driver = connector.Driver{Schemes: []string{"postgres", "postgresql"}, Example: example, Parse: parse}
+var Driver = connector.Driver{Schemes: []string{"postgres", "postgresql"}, Example: example, Paths: []string{"sslrootcert", "sslcert", "sslkey", "passfile", "servicefile"}, Parse: parse}
 
 type location struct {
 	url    string

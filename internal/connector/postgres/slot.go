@@ -173,6 +173,27 @@ func (s *source) End(ctx context.Context) (uint64, error) {
 	return parseLSN(rows[0][1])
 }
 
+// Align implements connector.Aligner.
+func (s *source) Align(ctx context.Context, p change.Position) error {
+	rows, err := s.query(ctx, "SELECT ('x' || left(pg_walfile_name(pg_current_wal_insert_lsn()), 8))::bit(32)::int8")
+	if err == nil && p.Token != "pg1:"+s.conn.system+":"+s.conn.database+":"+rows[0][0] {
+		return connector.Problemf(connector.Transient, "%s is another server than the capture has last read", s.Address())
+	}
+	return err
+}
+
+// Held implements connector.Gauge.
+func (s *source) Held(ctx context.Context, _ change.Position) (h connector.Held, _ error) {
+	rows, err := s.query(ctx, `SELECT bytes, CASE WHEN wal_status = 'lost' THEN 0 ELSE coalesce(room / nullif(room + bytes, 0), 1) END
+		FROM pg_replication_slots, LATERAL (SELECT coalesce(pg_wal_lsn_diff(pg_current_wal_lsn(), restart_lsn), 0) AS bytes,
+			CASE WHEN safe_wal_size < 0 THEN 0 ELSE safe_wal_size END AS room) AS held
+		WHERE slot_name = $1 AND database = current_database()`, s.slot)
+	if h.Room = 1; len(rows) > 0 {
+		_, err = fmt.Sscan(rows[0][0]+" "+rows[0][1], &h.Bytes, &h.Room)
+	}
+	return h, err
+}
+
 func (s *source) Verify(ctx context.Context, p change.Position) error {
 	gap := func(format string, args ...any) error {
 		return connector.Problemf(connector.Gap, "changes may be missing: "+format, args...)

@@ -102,6 +102,7 @@ func (s *source) stream(ctx context.Context, c *conn, slot string, p change.Posi
 	ctx, st.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	st.running.Go(func() {
 		defer close(st.decoder.Out)
+		defer connector.Contain(&st.err)
 		st.err = st.run(ctx)
 	})
 	return st, nil
@@ -199,6 +200,9 @@ func (st *stream) logError(ctx context.Context, body []byte) error {
 // silence means a dead connection.
 func (st *stream) report(ctx context.Context) {
 	tick := time.NewTicker(min(time.Second, st.source.Timeout/8))
+	if st.source.Hosted {
+		tick.Reset(st.source.Timeout / 8)
+	}
 	defer tick.Stop()
 	for {
 		reply := byte(0)

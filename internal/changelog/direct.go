@@ -1,0 +1,174 @@
+package changelog
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// directSnapshot reads logged tables from the source, and polled ones from the copy in the router that their hashes go with.
+type directSnapshot struct {
+	relay *relay
+	view
+	// direct is nil if all tables are polled.
+	direct  connector.Snapshot
+	release func()
+
+	copies sync.Map // of *Commit, by table
+}
+
+func (s *directSnapshot) polled(name change.Name) bool {
+	return s.tables[name] != nil && s.tables[name].Unlogged != ""
+}
+
+// Table returns nil for a table that the source has altered further than the router shows.
+func (s *directSnapshot) Table(name change.Name) *change.Table {
+	def := s.tables[name]
+	if def == nil || s.polled(name) {
+		return def
+	} else if now := s.direct.Table(name); now == nil || !now.SameRows(def) {
+		return nil
+	}
+	return def
+}
+
+func (s *directSnapshot) Mark() uint64 {
+	if s.direct == nil {
+		return 0
+	}
+	return s.direct.Mark()
+}
+
+// Taken implements connector.Dated.
+func (s *directSnapshot) Taken() time.Time {
+	if s.direct == nil {
+		return s.catalog.AsOf
+	}
+	return time.Now()
+}
+
+// Late implements connector.LateSnapshot.
+func (s *directSnapshot) Late(name change.Name) (uint64, bool) {
+	if snap, ok := s.direct.(connector.LateSnapshot); ok && !s.polled(name) {
+		return snap.Late(name)
+	}
+	return 0, s.polled(name)
+}
+
+// End implements connector.LateSnapshot.
+func (s *directSnapshot) End(ctx context.Context) (uint64, error) {
+	if snap, ok := s.direct.(connector.LateSnapshot); ok {
+		return snap.End(ctx)
+	}
+	return s.Mark(), nil
+}
+
+func (s *directSnapshot) Close() {
+	if s.direct != nil {
+		s.direct.Close()
+	}
+	s.release()
+}
+
+func (s *directSnapshot) Split(ctx context.Context, t *change.Table) (ranges []string, rows int64, _ error) {
+	if !s.polled(t.Name) {
+		return s.direct.Split(ctx, s.direct.Table(t.Name))
+	}
+	c, err := s.copyOf(ctx, t)
+	if err != nil {
+		return nil, 0, s.outdated(ctx, t, err)
+	}
+	s.copies.Store(t.Name, c)
+	return []string{""}, entryOf(c, t.Name).Counts.Copied, nil
+}
+
+func entryOf(c *Commit, name change.Name) *Table {
+	if at := slices.IndexFunc(c.Tables, func(t Table) bool { return t.Def.Name == name }); at >= 0 {
+		return &c.Tables[at]
+	}
+	return nil
+}
+
+// copyOf returns the commit with a polled table's copy, if the target has had every change since.
+func (s *directSnapshot) copyOf(ctx context.Context, t *change.Table) (copied *Commit, _ error) {
+	l, p, old := s.relay.Log, printOf(t), connector.Problemf(connector.Gap, "the copy is old")
+	if p.At < p.Copied || p.At-p.Copied > mostBehind || p.Version != p.Copied || p.Copied < l.pruned(ctx) {
+		return nil, old
+	}
+	err := l.walk(ctx, p.Copied, p.At, func(m *Manifest) error {
+		c, err := l.commitAt(ctx, s.log, m.Number)
+		if err != nil {
+			return err
+		} else if entry := entryOf(c, t.Name); copied == nil && (entry == nil || entry.Copied != c.Number) || !c.Lists() && entry != nil {
+			return old
+		} else if copied == nil {
+			copied = c
+		}
+		return nil
+	})
+	return copied, err
+}
+
+// outdated asks for a new copy where the router's cannot be used, unless that is on its way.
+func (s *directSnapshot) outdated(ctx context.Context, t *change.Table, why error) error {
+	if !connector.Is(why, connector.Gap) {
+		return why
+	}
+	r, p := s.relay, printOf(t)
+	head, err := r.head(ctx)
+	if err != nil {
+		return err
+	}
+	if c, err := r.commitAt(ctx, s.log, head.Catalog); err == nil && entryOf(c, t.Name) != nil && entryOf(c, t.Name).Copied == p.Copied {
+		if err := r.origin.Recopy(ctx, t.Name, digest(fmt.Append(nil, keyOf(t.Name), p.Copied))[:32]); err != nil {
+			return err
+		}
+	}
+	return connector.Problemf(connector.Stale, "it is polled, so it waits for the capture to read it whole").In(t.Name)
+}
+
+// as gives the source's rows the router's definition.
+func as(t *change.Table, emit func(*change.Batch) error) func(*change.Batch) error {
+	return func(b *change.Batch) error {
+		relabelled := *b
+		relabelled.Table = t
+		return emit(&relabelled)
+	}
+}
+
+func (s *directSnapshot) Scan(ctx context.Context, t *change.Table, part string, emit func(*change.Batch) error) error {
+	if !s.polled(t.Name) {
+		return s.direct.Scan(ctx, s.direct.Table(t.Name), part, as(t, emit))
+	}
+	found, _ := s.copies.Load(t.Name)
+	c := found.(*Commit)
+	for pieces := range slices.Chunk(entryOf(c, t.Name).Copy, 1) {
+		batches, err := s.relay.group(ctx, c, pieces, func(*Table) bool { return true })
+		if err != nil {
+			return s.outdated(ctx, t, err)
+		} else if err := as(t, emit)(batches[0]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ScanRaw implements connector.RawScanner. A target asks for it only where the source's engine has one.
+func (s *directSnapshot) ScanRaw(ctx context.Context, t *change.Table, cols []int, part string, w io.Writer, count func(rows int) error) error {
+	return s.direct.(connector.RawScanner).ScanRaw(ctx, s.direct.Table(t.Name), cols, part, w, count)
+}
+
+func (s *directSnapshot) Fetch(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error {
+	if s.polled(keys.Table.Name) {
+		return connector.Problemf(connector.Stale, "it is polled, and a change lacks cells").In(keys.Table.Name)
+	}
+	asked := *keys
+	asked.Table = s.direct.Table(keys.Table.Name)
+	return s.direct.(connector.Fetcher).Fetch(ctx, &asked, as(keys.Table, emit))
+}

@@ -1,0 +1,220 @@
+package changelog
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Origin is the source behind a router.
+type Origin struct {
+	connector.Location
+	// Sync is the name of the capture.
+	Sync string
+	// Recopy asks the capture for a new copy of a polled table. Calls with the same id are one request.
+	Recopy func(ctx context.Context, table change.Name, id string) error
+}
+
+// Reader returns the source of a job that integrates the router into a target.
+func (r *Router) Reader(origin Origin) connector.Location { return relayLocation{origin, r} }
+
+type relayLocation struct {
+	Origin
+	router *Router
+}
+
+func (l relayLocation) Source(_ context.Context, o connector.Options) (connector.Source, error) {
+	return &relay{source: &source{Log: l.router.log, options: o}, origin: l.Origin, release: func() {}}, nil
+}
+
+// relay implements connector.Relay.
+type relay struct {
+	*source
+	origin Origin
+	// goal is the commit at which End last found the log.
+	goal atomic.Uint64
+	// release ends the hold of the last Wind, which lasts until the hub has heard of the position.
+	release func()
+
+	// direct is the source itself, from when it is first needed.
+	dialing sync.Mutex
+	direct  connector.Source
+}
+
+func (r *relay) Close() {
+	if r.release(); r.direct != nil {
+		r.direct.Close()
+	}
+}
+
+func (r *relay) dial(ctx context.Context) (_ connector.Source, err error) {
+	r.dialing.Lock()
+	defer r.dialing.Unlock()
+	if r.direct == nil {
+		o := r.options
+		o.Sync = r.origin.Sync
+		r.direct, err = r.origin.Source(ctx, o)
+	}
+	return r.direct, err
+}
+
+func (r *relay) head(ctx context.Context) (*Manifest, error) {
+	for {
+		head, changed := r.router.latest()
+		if head != nil {
+			return head, nil
+		} else if !r.options.Follow {
+			return nil, connector.Problemf(connector.Transient, "the capture has written nothing yet")
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (r *relay) End(ctx context.Context) (uint64, error) {
+	head, err := r.head(ctx)
+	if err != nil {
+		return 0, err
+	}
+	r.goal.Store(head.Number)
+	return head.Position.Mark, nil
+}
+
+func (r *relay) Behind(p change.Position) bool {
+	at, _ := parsePlace(p)
+	return at.number < r.goal.Load()
+}
+
+// mostBehind is how many commits are read to find that a polled table's copy still serves.
+const mostBehind = 1000
+
+func (r *relay) Wind(ctx context.Context, p change.Position, anew bool) (change.Position, error) {
+	m, err := r.head(ctx)
+	if err != nil {
+		return p, err
+	}
+	r.release()
+	run := rand.Uint64()
+	r.release = r.router.hold(0)
+	if p.Token != "" {
+		var at place
+		if at, err = parsePlace(p); err != nil || at.log != m.Log || at.number > m.Number {
+			return p, connector.Problemf(connector.Gap, "the router log is not the one that this target has read")
+		} else if m, err = r.manifest(ctx, at.number); err == nil && m.Commit.SHA256 != at.sum {
+			err = r.fault(manifestName(at.number), "is not the commit that the target has had")
+		}
+		run = at.run
+	} else if anew {
+		m = cmp.Or(r.recentList(ctx, m), m)
+	}
+	if err == nil {
+		err = r.show(ctx, m, run)
+	}
+	if connector.Is(err, connector.Gap) && p.Token == "" {
+		err = connector.Problemf(connector.Transient, "%s; the capture will begin it anew", connector.AsProblem(err).Cause)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.wound = true
+	return r.view.position(), err
+}
+
+func (r *relay) Read(ctx context.Context, p change.Position, backlog uint64, tables []connector.Watch) (connector.Stream, error) {
+	st, err := r.source.Read(ctx, p, backlog, tables)
+	return releasing{st, r.release}, err
+}
+
+type releasing struct {
+	connector.Stream
+	release func()
+}
+
+func (r releasing) Confirm(uint64) { r.release() }
+
+// recentList returns the last list of tables if a new target can start there, which spares the source a scan of its polled tables.
+func (r *relay) recentList(ctx context.Context, head *Manifest) (list *Manifest) {
+	if head.Number-head.Catalog > mostBehind {
+		return nil
+	}
+	err := r.walk(ctx, head.Catalog, head.Number, func(m *Manifest) error {
+		if list == nil {
+			list = m
+		}
+		_, err := r.fetch(ctx, m.Commit)
+		return err
+	})
+	if err != nil || list.Position.Mark > head.Position.Mark {
+		return nil
+	}
+	return list
+}
+
+// Describe notes in each definition from where the target will have the table's changes.
+func (r *relay) Describe(ctx context.Context, names []change.Name) (map[change.Name]*change.Table, error) {
+	defs, err := r.source.Describe(ctx, names)
+	v, _ := r.current()
+	for name, def := range defs {
+		if p := printOf(def); def.Unlogged != "" {
+			dated := *def
+			p.At = v.number
+			dated.Fingerprint, _ = json.Marshal(p) // it has only numbers
+			defs[name] = &dated
+		}
+	}
+	return defs, err
+}
+
+// Snapshot serves for cells that a change lacks.
+func (r *relay) Snapshot(ctx context.Context, names []change.Name) (connector.Snapshot, error) {
+	return r.snapshot(ctx, names, func(direct connector.Source, names []change.Name) (connector.Snapshot, error) {
+		return direct.Snapshot(ctx, names)
+	})
+}
+
+func (r *relay) LogSnapshot(ctx context.Context, names []change.Name) (connector.LogSnapshot, error) {
+	return r.snapshot(ctx, names, func(direct connector.Source, names []change.Name) (connector.Snapshot, error) {
+		return direct.(connector.Log).LogSnapshot(ctx, names)
+	})
+}
+
+func (r *relay) snapshot(ctx context.Context, names []change.Name, take func(connector.Source, []change.Name) (connector.Snapshot, error)) (connector.LogSnapshot, error) {
+	v, err := r.look(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s, hold := &directSnapshot{relay: r, view: v}, uint64(mostNumber)
+	names = slices.DeleteFunc(slices.Clone(names), func(name change.Name) bool {
+		if s.polled(name) {
+			hold = min(hold, printOf(v.tables[name]).Copied)
+		}
+		return s.polled(name)
+	})
+	if len(names) > 0 {
+		head, err := r.head(ctx)
+		if err != nil {
+			return nil, err
+		}
+		direct, err := r.dial(ctx)
+		if err != nil {
+			return nil, err
+		} else if aligner, can := direct.(connector.Aligner); !can {
+			return nil, connector.Problemf(connector.Transient, "the capture has not yet read the new source")
+		} else if err := aligner.Align(ctx, head.Position); err != nil {
+			return nil, err
+		} else if s.direct, err = take(direct, names); err != nil {
+			return nil, err
+		}
+	}
+	s.release = r.router.hold(hold)
+	return s, nil
+}

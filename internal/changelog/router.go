@@ -1,0 +1,255 @@
+package changelog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/store"
+)
+
+// Router is a hub's log of one source. One job writes it, and a job for each target reads it.
+// It has no copies of the tables that the source's log serves, so it can be cut at any commit.
+type Router struct {
+	dir string
+	log *Log
+
+	mu sync.Mutex
+	// head is the last manifest or nil, and changed is closed when there is another.
+	head    *Manifest
+	changed chan struct{}
+	// oldest is the first commit that is kept, or zero, and cut its Totals.
+	oldest uint64
+	cut    Totals
+	// holds has the commits that a reader needs, beside those after its position.
+	holds map[*uint64]bool
+}
+
+// Totals adds up a router's commits so far.
+type Totals struct {
+	Bytes   int64 `json:"bytes"`
+	Changes int64 `json:"changes"`
+}
+
+// commitSize is about what the two files of a small commit take of a disk.
+const commitSize = 8 << 10
+
+// OpenRouter opens the log in a folder, which need not exist.
+func OpenRouter(ctx context.Context, dir string) (r *Router, err error) {
+	r = &Router{dir: dir, changed: make(chan struct{}), holds: map[*uint64]bool{}}
+	if r.log, err = (&Location{store: store.Folder(dir), router: r}).Open(ctx, 0); err != nil {
+		return nil, err
+	}
+	// What is damaged here, Heal finds.
+	if r.head, _ = r.log.Head(ctx); r.head != nil && r.head.Router == nil {
+		r.head = nil
+	} else if oldest, err := r.log.manifest(ctx, r.log.pruned(ctx)); err == nil && oldest.Router != nil {
+		r.oldest, r.cut = oldest.Number, *oldest.Router
+	}
+	return r, nil
+}
+
+// latest returns the head, and what is closed when that changes.
+func (r *Router) latest() (*Manifest, <-chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.head, r.changed
+}
+
+func (r *Router) announce(head *Manifest) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if close(r.changed); head == nil {
+		r.oldest, r.cut = 0, Totals{}
+	}
+	r.head, r.changed = head, make(chan struct{})
+}
+
+// hold keeps the commits from one on, until it is released.
+func (r *Router) hold(commit uint64) (release func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.holds[&commit] = true
+	return sync.OnceFunc(func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.holds, &commit)
+	})
+}
+
+// Begun reports whether the log lists its tables.
+func (r *Router) Begun() bool {
+	head, _ := r.latest()
+	return head != nil
+}
+
+// Size is about the bytes that the log takes.
+func (r *Router) Size() int64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.head == nil {
+		return 0
+	}
+	return r.head.Router.Bytes - r.cut.Bytes
+}
+
+// Routing says how a router is written.
+type Routing struct {
+	// Blind and Computes are as in connector.Site, for the least able of the targets.
+	Blind, Computes bool
+	// Room fails if the log may not take so many bytes more.
+	Room func(bytes int64) error
+}
+
+// Writer returns the target of the capture.
+func (r *Router) Writer(routing Routing) connector.Location {
+	return &Location{store: r.log.store, router: r, routing: routing}
+}
+
+// whole fails if no reader could start at the head.
+func (r *Router) whole(ctx context.Context) error {
+	head, _ := r.latest()
+	if head == nil {
+		return nil
+	}
+	_, err := r.log.commitAt(ctx, head.Log, head.Number)
+	if err == nil {
+		_, err = r.log.commitAt(ctx, head.Log, head.Catalog)
+	}
+	return err
+}
+
+// Heal removes a log that is lost in part, and the capture's state with it, so that both begin anew.
+// It returns what was wrong, if anything. No capture may be running.
+func (r *Router) Heal(ctx context.Context, o connector.Options) (why string, _ error) {
+	writer, err := r.Writer(Routing{}).Target(ctx, o)
+	if err != nil {
+		return "", err
+	}
+	defer writer.Close()
+	problems, err := writer.Check(ctx)
+	for _, p := range problems {
+		if p.Class != connector.Warning {
+			err = p
+		}
+	}
+	if t := writer.(*target); err == nil && t.head != nil && (t.head.Router == nil || len(t.kept.Records) == 0) {
+		err = errors.New("the capture's state is lost")
+	} else if err == nil {
+		r.announce(t.head)
+		err = r.whole(ctx)
+	}
+	if err == nil || connector.Is(err, connector.Transient) || connector.Is(err, connector.Config) {
+		return "", err
+	}
+	r.announce(nil)
+	return connector.AsProblem(err).Cause, errors.Join(os.RemoveAll(r.dir), writer.Forget(ctx))
+}
+
+// Backlog is what a target has yet to read.
+type Backlog struct {
+	Totals
+	// Matters means that there is more to it than the position. Since is when the first of it was written.
+	Matters bool
+	Since   time.Time
+}
+
+// Backlog measures the log after a target's position.
+func (r *Router) Backlog(ctx context.Context, p change.Position) (b Backlog) {
+	head, _ := r.latest()
+	at, err := parsePlace(p)
+	if err != nil || head == nil || at.log != head.Log || at.number >= head.Number {
+		return b
+	}
+	if m, err := r.log.manifest(ctx, at.number); err == nil && m.Router != nil {
+		b.Totals = Totals{head.Router.Bytes - m.Router.Bytes, head.Router.Changes - m.Router.Changes}
+	}
+	if m, err := r.log.manifest(ctx, at.number+1); err == nil {
+		b.Since, b.Matters = m.When(), b.Changes > 0 || head.Catalog > at.number
+	}
+	return b
+}
+
+// Trim removes the commits that are older than a time, and that no target at one of some positions needs.
+func (r *Router) Trim(ctx context.Context, positions []change.Position, older time.Time) error {
+	head, _ := r.latest()
+	if head == nil {
+		return nil
+	}
+	l, keep := r.log, head.Number
+	for _, p := range positions {
+		if at, err := parsePlace(p); err == nil && at.log == head.Log {
+			keep = min(keep, at.number)
+		}
+	}
+	r.mu.Lock()
+	for n := range r.holds {
+		keep = min(keep, *n)
+	}
+	first := max(r.oldest, 1)
+	r.mu.Unlock()
+	if keep <= first {
+		return nil
+	}
+	keep, err := l.search(ctx, first, keep-1, func(m *Manifest) bool { return !m.When().Before(older) })
+	if connector.Is(err, connector.Gap) {
+		return r.cutAt(ctx, first, first+1) // a damaged commit serves nobody
+	} else if err != nil || keep <= first {
+		return err
+	}
+	return r.cutAt(ctx, first, keep)
+}
+
+// cutAt makes keep the oldest commit, but for the one that lists its tables.
+func (r *Router) cutAt(ctx context.Context, first, keep uint64) error {
+	l := r.log
+	kept, err := l.manifest(ctx, keep)
+	for ; connector.Is(err, connector.Gap) && keep < mostNumber; kept, err = l.manifest(ctx, keep) {
+		if head, _ := r.latest(); head == nil || keep >= head.Number {
+			return nil
+		}
+		keep++
+	}
+	if err != nil || kept.Router == nil {
+		return err
+	}
+	// The mark is set last, so that a kill leaves nothing behind for good.
+	for n := first; n < keep && ctx.Err() == nil; n++ {
+		var files []File
+		if m, err := l.manifest(ctx, n); err == nil {
+			if files = m.Parts; n != kept.Catalog {
+				files = append(files, m.Commit)
+			}
+		}
+		if n != kept.Catalog {
+			files = append(files, File{Name: manifestName(n)})
+		}
+		for _, f := range files {
+			if err := l.files.Delete(ctx, f.Name); err != nil {
+				return l.trouble(err)
+			}
+		}
+		if (n+1)%perFolder == 0 {
+			_ = l.files.Delete(ctx, folderOf(n)) // unless it has the list
+		}
+	}
+	if err := errors.Join(ctx.Err(), l.trouble(l.files.Put(ctx, prunedName, []byte(strconv.FormatUint(keep, 10)+"\n")))); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	if r.head != nil && r.head.Log == kept.Log {
+		r.oldest, r.cut = keep, *kept.Router
+	}
+	r.mu.Unlock()
+	if err := l.sweep(ctx, "parts", fmt.Sprintf("parts/%010d", kept.Epoch)); err != nil {
+		return err
+	}
+	return l.sweep(ctx, "commits", strings.TrimSuffix(manifestName(kept.Catalog), ".json"))
+}

@@ -1,0 +1,219 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/api"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/hub"
+	"github.com/millrace/millrace/internal/repository"
+)
+
+const usualListen, hubGoesOn = "127.0.0.1:4340", "The hub may go on with it; see millrace status"
+
+// client calls a hub's API.
+type client struct {
+	address, ca string
+	json        bool
+
+	http      *http.Client
+	base, hub string
+	user      *url.Userinfo
+}
+
+func (r *client) addFlags(c *cobra.Command) {
+	c.Flags().StringVar(&r.address, "hub", "", "the server's `URL`, with /NAME for a hub other than default (default: MILLRACE_HUB, or http://"+usualListen+")")
+	c.Flags().StringVar(&r.ca, "hub-ca", "", "a `file` with the certificate of the server's authority (default: MILLRACE_HUB_CA)")
+}
+
+func (r *client) open() error {
+	u, err := url.Parse(cmp.Or(r.address, os.Getenv("MILLRACE_HUB"), "http://"+usualListen))
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(strings.Trim(u.Path, "/"), "@/") || u.RawQuery+u.Fragment != "" {
+		return connector.Problemf(connector.Config, "the hub's URL cannot be read").Fixf("write it as http://host:4340 or https://user@host:4340/HUB")
+	}
+	r.base, r.hub = u.Scheme+"://"+u.Host, cmp.Or(strings.Trim(u.Path, "/"), hub.Default)
+	if password, given := u.User.Password(); given || os.Getenv("MILLRACE_TOKEN") == "" || u.User != nil {
+		name := cmp.Or(u.User.Username(), os.Getenv("MILLRACE_USER"), "admin")
+		if password = cmp.Or(password, os.Getenv("MILLRACE_PASSWORD")); name == "admin" {
+			password = cmp.Or(password, os.Getenv(adminPassword))
+		}
+		if r.user = url.UserPassword(name, password); password == "" {
+			return connector.Problemf(connector.Config, "the hub needs to know who you are").Fixf("set MILLRACE_TOKEN, or MILLRACE_PASSWORD and, unless you are admin, MILLRACE_USER")
+		}
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	if file := cmp.Or(r.ca, os.Getenv("MILLRACE_HUB_CA")); file != "" {
+		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+		if text, _ := os.ReadFile(file); !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(text) {
+			return connector.Problemf(connector.Config, "%s is no file of PEM certificates", file)
+		}
+	}
+	r.http = &http.Client{Transport: transport}
+	return nil
+}
+
+// route spells one such as "GET ~/jobs/%s", where ~ is the hub and each %s a part that is escaped.
+func (r *client) route(pattern string, parts ...string) string {
+	escaped := make([]any, len(parts))
+	for i, part := range parts {
+		escaped[i] = url.PathEscape(part)
+	}
+	return fmt.Sprintf(strings.Replace(pattern, "~", "/hubs/"+strings.ReplaceAll(url.PathEscape(r.hub), "%", "%%"), 1), escaped...)
+}
+
+func (r *client) send(ctx context.Context, route string, in any, header http.Header) (io.ReadCloser, error) {
+	var body []byte
+	if in != nil {
+		body, _ = json.Marshal(in) // the API's own types
+	}
+	method, path, _ := strings.Cut(route, " ")
+	request, err := http.NewRequestWithContext(ctx, method, r.base+api.Prefix+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	} else if header != nil {
+		request.Header = header
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if password, given := r.user.Password(); given {
+		request.SetBasicAuth(r.user.Username(), password)
+	} else {
+		request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(os.Getenv("MILLRACE_TOKEN")))
+	}
+	response, err := r.http.Do(request)
+	if err != nil {
+		return nil, connector.Problemf(connector.Transient, "no hub answers at %s: %v", r.base, errors.Unwrap(err)).Fixf("start millrace hub, or name it with --hub")
+	} else if response.StatusCode/100 == 2 {
+		return response.Body, nil
+	}
+	defer func() { _ = response.Body.Close() }()
+	var failure huma.ErrorModel
+	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&failure) // or there is only the status
+	p := connector.Problemf(connector.Config, "%s", cmp.Or(failure.Detail, r.base+" answered "+response.Status))
+	for _, detail := range failure.Errors {
+		p.Cause += "; " + detail.Location + ": " + detail.Message
+	}
+	if response.StatusCode >= http.StatusInternalServerError || response.StatusCode == http.StatusTooManyRequests {
+		p.Class = connector.Transient
+	}
+	return nil, p
+}
+
+// call sends in and reads out, either of which may be nil.
+func (r *client) call(ctx context.Context, route string, in, out any) error {
+	body, err := r.send(ctx, route, in, nil)
+	if err != nil {
+		return err
+	} else if out != nil {
+		err = json.NewDecoder(body).Decode(out)
+	}
+	return cmp.Or(err, body.Close())
+}
+
+// all reads every page of a list.
+func all[T any](ctx context.Context, r *client, route string) ([]T, error) {
+	items := []T{}
+	for cursor := "0"; cursor != ""; {
+		var page api.Page[T]
+		if err := r.call(ctx, route+"?limit=1000&cursor="+cursor, nil, &page); err != nil {
+			return nil, err
+		}
+		items, cursor = append(items, page.Items...), page.Next
+	}
+	return items, nil
+}
+
+// follow calls each with the events after an id, also across restarts of the hub, until that returns false or ctx ends.
+func (r *client) follow(ctx context.Context, route string, after int64, each func(repository.Event) bool) error {
+	for {
+		body, err := r.send(ctx, route, nil, http.Header{"Last-Event-Id": {fmt.Sprint(after)}})
+		if err == nil {
+			lines, more := bufio.NewScanner(body), true
+			for lines.Buffer(nil, 1<<20); more && lines.Scan(); {
+				var e repository.Event
+				if text, is := bytes.CutPrefix(lines.Bytes(), []byte("data: ")); is && json.Unmarshal(text, &e) == nil {
+					after, more = e.ID, each(e)
+				}
+			}
+			if _ = body.Close(); !more {
+				return nil
+			}
+		} else if !connector.Is(err, connector.Transient) {
+			return err
+		}
+		if !connector.Sleep(ctx, time.Second) {
+			return ctx.Err()
+		}
+	}
+}
+
+// onHub makes a command that is a hub's client. Its use names its arguments, those in brackets being optional.
+func (a *app) onHub(use, short string, run func(ctx context.Context, r *client, args []string) error) *cobra.Command {
+	r, most := new(client), strings.Count(use, " ")
+	c := &cobra.Command{Use: use, Short: short, Args: cobra.RangeArgs(most-strings.Count(use, "["), most), RunE: func(c *cobra.Command, args []string) error {
+		if err := r.open(); err != nil {
+			return err
+		}
+		a.interrupted = hubGoesOn
+		return run(c.Context(), r, args)
+	}}
+	r.addFlags(c)
+	c.Flags().BoolVar(&r.json, "json", false, "print the result as one JSON object")
+	return c
+}
+
+// answer prints a value or some lines, unless there is an error.
+func (a *app) answer(asJSON bool, err error, value any, lines ...string) error {
+	if err != nil {
+		return err
+	} else if asJSON {
+		return a.showJSON(value)
+	}
+	return a.show(lines...)
+}
+
+// lister makes a command that prints one of the API's lists. Its arguments are the parts of the route.
+func lister[T any](a *app, use, short, route, head string, row func(T) []string) *cobra.Command {
+	return a.onHub(use, short, func(ctx context.Context, r *client, args []string) error {
+		items, err := all[T](ctx, r, r.route("GET "+route, args...))
+		lines := []string{head}
+		for _, item := range items {
+			cells := row(item)
+			for i := range cells {
+				cells[i] = plain(cells[i])
+			}
+			lines = append(lines, strings.Join(cells, "\t"))
+		}
+		return a.answer(r.json, err, map[string][]T{route[strings.LastIndex(route, "/")+1:]: items}, lines...)
+	})
+}
+
+// doer makes a command that calls a route without a body. Its arguments are the parts of that.
+func (a *app) doer(use, short, route string) *cobra.Command {
+	return a.onHub(use, short, func(ctx context.Context, r *client, args []string) error {
+		return a.answer(r.json, r.call(ctx, r.route(route, args...), nil, nil), struct{}{}, "Done.")
+	})
+}
+
+// group makes a command that only holds others.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	c := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(c *cobra.Command, _ []string) error { return c.Help() }}
+	c.AddCommand(commands...)
+	return c
+}

@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/api"
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/hub"
+	"github.com/millrace/millrace/internal/repository"
+)
+
+const adminPassword = "MILLRACE_ADMIN_PASSWORD"
+
+type hubFlags struct {
+	hub.Options
+	config, listen, ldap, certificate, key string
+	reset                                  bool
+}
+
+func (a *app) hub() *cobra.Command {
+	f := new(hubFlags)
+	c := &cobra.Command{Use: "hub", Short: "Run channels unattended, with a REST API", Args: cobra.NoArgs, RunE: func(c *cobra.Command, _ []string) error { return a.serve(c.Context(), f) }}
+	c.Example = `  millrace hub --config millrace.yaml
+  millrace hub --listen :4340 --tls-cert hub.pem --tls-key hub.key --repository postgres://millrace@db/hub --allow /srv/copies`
+	c.Flags().StringVar(&f.config, "config", "", "a `file` whose definitions the hub default gets at the start")
+	c.Flags().StringVar(&f.State, "state", "", "the `folder` for the repository, the key and the router logs (default: millrace/hub in the user's state folder)")
+	c.Flags().StringVar(&f.listen, "listen", usualListen, "the `address` of the API")
+	c.Flags().StringVar(&f.Repository, "repository", "", "a postgres:// `URL` (default: a SQLite file in --state)")
+	c.Flags().StringVar(&f.certificate, "tls-cert", "", "a `file` with the server's certificates, in PEM")
+	c.Flags().StringVar(&f.key, "tls-key", "", "a `file` with their key")
+	c.Flags().StringVar(&f.ldap, "ldap", "", "a `file` that describes an LDAP directory")
+	c.Flags().StringArrayVar((*[]string)(&f.Allowed), "allow", nil, "a `folder` or a bucket's URL that definitions sent by the API may use")
+	c.Flags().DurationVar(&f.History, "history", 7*24*time.Hour, "how long logs, events and figures are kept; the audit trail is kept for good")
+	c.Flags().BoolVar(&f.reset, "reset-admin", false, "set the password of admin as at the first start")
+	c.AddCommand(
+		lister(a, "list", "List the hubs that you have a role in", "/hubs", "HUB\tROLE", func(m api.Member) []string { return []string{m.Name, string(m.Role)} }),
+		a.doer("add NAME", "Add a hub to a server", "PUT /hubs/%s"), a.doer("remove NAME", "Remove a hub that has no channels", "DELETE /hubs/%s"))
+	return c
+}
+
+// read takes in the files that flags name.
+func (f *hubFlags) read() (defs config.Definitions, secure *tls.Config, err error) {
+	if f.History <= 0 || (f.certificate == "") != (f.key == "") {
+		return defs, nil, connector.Problemf(connector.Config, "--history has to be positive, and --tls-cert and --tls-key go together")
+	}
+	if f.config != "" {
+		if defs, err = loadDefinitions(f.config); err != nil {
+			return defs, nil, err
+		}
+	}
+	if f.ldap != "" {
+		settings, err := config.LoadLDAP(f.ldap)
+		if err == nil {
+			f.Directory, err = auth.NewDirectory(settings)
+		}
+		if err != nil {
+			return defs, nil, err
+		}
+	}
+	if f.certificate == "" {
+		return defs, nil, nil
+	}
+	pair, err := tls.LoadX509KeyPair(f.certificate, f.key)
+	if err != nil {
+		return defs, nil, connector.Problemf(connector.Config, "--tls-cert and --tls-key: %v", err)
+	}
+	return defs, &tls.Config{Certificates: []tls.Certificate{pair}}, nil
+}
+
+func (a *app) serve(ctx context.Context, f *hubFlags) error {
+	defs, secure, err := f.read()
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", f.listen)
+	if err != nil {
+		return connector.Problemf(connector.Config, "%v", err).Fixf("name a free address with --listen")
+	}
+	defer func() { _ = listener.Close() }()
+	f.State, f.Key, f.Drivers, f.Console = cmp.Or(f.State, filepath.Join(stateFolder(""), "hub")), os.Getenv("MILLRACE_SECRET_KEY"), drivers, a.console.log
+	server, err := hub.Open(ctx, f.Options)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	if f.config != "" {
+		if err := applyAtStart(ctx, server, defs); err != nil {
+			return err
+		}
+	}
+	if err := a.makeAdmin(ctx, server, f.reset); err != nil {
+		return err
+	}
+	address := "http://" + listener.Addr().String()
+	if secure != nil {
+		listener, address = tls.NewListener(listener, secure), "https://"+listener.Addr().String()
+	} else if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		server.Log.Warn("passwords and tokens reach this hub in the clear. Fix: add --tls-cert and --tls-key")
+	}
+	server.Log.Info("listening on " + address)
+	server.Start()
+	web := &http.Server{
+		Handler: api.Handler(ctx, server), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
+		ErrorLog: slog.NewLogLogger(a.console, slog.LevelWarn), BaseContext: func(net.Listener) context.Context { return ctx },
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- web.Serve(listener) }()
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+		server.Log.Info("stopping")
+	}
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	_ = web.Shutdown(last) // a request that takes longer is cut off
+	return err
+}
+
+// applyAtStart removes nothing, as nobody is there to say what becomes of a slot.
+func applyAtStart(ctx context.Context, server *hub.Server, defs config.Definitions) error {
+	h, err := server.Hub(hub.Default)
+	if err != nil {
+		return err
+	}
+	if _, err = h.Apply(ctx, hub.Edit{Author: "--config", Local: true, Next: func(was config.Definitions) config.Definitions { return was.With(defs) }}); err != nil {
+		return connector.Problemf(connector.Config, "--config: %v", err)
+	}
+	now, _ := h.Definitions()
+	for _, c := range now.Changes(defs) {
+		if c.Action == "remove" && c.Kind == config.Channels {
+			server.Log.Warn("the channel " + c.Name + " is not in --config, and goes on. To remove it, run millrace drop " + c.Name)
+		}
+	}
+	return nil
+}
+
+func (a *app) makeAdmin(ctx context.Context, server *hub.Server, reset bool) error {
+	users, err := server.Auth.Users(ctx)
+	if err != nil || len(users) > 0 && !reset {
+		return err
+	}
+	given := os.Getenv(adminPassword)
+	password := cmp.Or(given, rand.Text())
+	if _, err := server.Auth.SetUser(ctx, "admin", password, new(true)); err != nil {
+		return connector.Problemf(connector.Config, "%s: %v", adminPassword, err)
+	}
+	server.Record(repository.Event{Kind: repository.Audit, Message: "the password of admin was set at the start"})
+	if given == "" {
+		return a.show("The user admin has the password " + password + ". It is not shown again.")
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/config"
+)
+
+var update = flag.Bool("update", false, "write the generated pages")
+
+const generated = "This page is made by `go test ./internal/cli -update`.\n"
+
+func commandPage(page *strings.Builder, c *cobra.Command) {
+	if c.HasParent() {
+		fmt.Fprintf(page, "\n## %s\n\n%s.\n", c.CommandPath(), c.Short)
+	}
+	if c.HasAvailableLocalFlags() {
+		fmt.Fprintf(page, "\n```\n%s %s\n%s```\n", c.Parent().CommandPath(), c.Use, c.LocalFlags().FlagUsages())
+	}
+	for _, inner := range c.Commands() {
+		commandPage(page, inner)
+	}
+}
+
+type schema struct {
+	Description string
+	Enum        []string
+	Items       *schema
+	Properties  map[string]*schema
+	Others      json.RawMessage `json:"additionalProperties"`
+}
+
+// keyPage describes each kind of entry once, under the first key that has it.
+func keyPage(page *strings.Builder, s *schema, name string, seen map[string]bool) {
+	if inner := new(schema); s.Items != nil {
+		s = s.Items
+	} else if json.Unmarshal(s.Others, inner) == nil {
+		s = inner
+	}
+	keys := slices.Sorted(maps.Keys(s.Properties))
+	if len(keys) == 0 || seen[name] {
+		return
+	}
+	seen[name] = true
+	fmt.Fprintf(page, "\n## %s\n\n| Key | Meaning | One of |\n|---|---|---|\n", name)
+	for _, key := range keys {
+		fmt.Fprintf(page, "| `%s` | %s | %s |\n", key, s.Properties[key].Description, strings.Join(s.Properties[key].Enum, ", "))
+	}
+	for _, key := range keys {
+		keyPage(page, s.Properties[key], key, seen)
+	}
+}
+
+func TestReferencesAreCurrent(t *testing.T) {
+	var commands, keys strings.Builder
+	var file schema
+	if err := json.Unmarshal(config.Schema(), &file); err != nil {
+		t.Fatal(err)
+	}
+	commandPage(&commands, (&app{console: newConsole(io.Discard)}).root())
+	keyPage(&keys, &file, "The file", map[string]bool{})
+	for path, want := range map[string]string{
+		"../../docs/command-reference.md": "# Command reference\n\n" + generated + commands.String(), "../../docs/configuration-reference.md": "# Configuration reference\n\n" + generated + keys.String(),
+	} {
+		if got, _ := os.ReadFile(path); string(got) == want {
+			continue
+		} else if !*update || os.WriteFile(path, []byte(want), 0o644) != nil {
+			t.Error(path, "is outdated; run this test with -update")
+		}
+	}
+}

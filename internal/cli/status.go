@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/hub"
+	"github.com/millrace/millrace/internal/scheduler"
+)
+
+func (a *app) status() *cobra.Command {
+	return a.onHub("status", "Show a hub's channels, jobs and alarms", func(ctx context.Context, r *client, _ []string) error {
+		var s hub.Status
+		err := r.call(ctx, r.route("GET ~/status"), nil, &s)
+		return a.answer(r.json, err, s, statusLines(s)...)
+	})
+}
+
+func size(n int64) string { return humanize.Bytes(uint64(max(n, 0))) }
+
+func statusLines(s hub.Status) []string {
+	lines := []string{fmt.Sprintf("The hub %s has definitions of version %d, and %s of disk free.", s.Hub, s.Version, size(s.Disk.Free))}
+	if len(s.Jobs) == 0 {
+		return append(lines, "It has no channels. Write a file with millrace init, and run millrace apply.")
+	}
+	lines = append(lines, "", "CHANNEL\tFROM\tTO\tROUTER LOG\tSOURCE LOG\tHEADROOM")
+	var notes []string
+	for _, c := range s.Channels {
+		lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%s of %s\t%s\t%.0f%%", c.Name, c.From, strings.Join(c.To, ", "), size(c.RouterBytes), size(c.RouterLimit), size(c.SourceBytes), 100*c.SourceRoom))
+		if len(c.Paused) > 0 {
+			notes = append(notes, c.Name+" has paused "+plain(strings.Join(c.Paused, ", ")))
+		}
+	}
+	lines = append(lines, "", jobHead)
+	for _, j := range s.Jobs {
+		if notable(j) {
+			lines = append(lines, strings.Join(jobCells(j), "\t"))
+		}
+		if j.Problem != "" {
+			notes = append(notes, j.Name+": "+plain(problemOf(j).Error()))
+		}
+	}
+	for _, alarm := range s.Alarms {
+		notes = append(notes, fmt.Sprintf("The alert %s fires since %s: %s", alarm.Alert, alarm.Since.Local().Format(time.DateTime), plain(alarm.Message)))
+	}
+	if len(notes) > 0 {
+		lines = append(lines, "")
+	}
+	return append(lines, notes...)
+}
+
+func problemOf(j hub.Job) *connector.Problem { return &connector.Problem{Cause: j.Problem, Fix: j.Fix} }
+
+// notable leaves out the one-offs that have nothing to say.
+func notable(j hub.Job) bool {
+	return j.Flows() || !j.Next.IsZero() || j.State != scheduler.Waiting && (j.State != scheduler.Done || j.Kind == hub.Compare)
+}
+
+const jobHead = "JOB\tSTATE\tLAG\tROWS/S\tBACKLOG\tNOTE"
+
+func jobCells(j hub.Job) []string {
+	cells := []string{j.Name, string(j.State), "", "", ""}
+	if lag := time.Duration(j.Lag * float64(time.Second)); j.Flows() {
+		if lag > 10*time.Second {
+			lag = lag.Round(time.Second)
+		}
+		cells[2], cells[3], cells[4] = lag.Round(time.Millisecond).String(), fmt.Sprintf("%.0f", j.Rate), fmt.Sprint(j.Backlog)
+	}
+	var notes []string
+	note := func(holds bool, text string) {
+		if holds {
+			notes = append(notes, text)
+		}
+	}
+	note(j.Copying > 0, fmt.Sprintf("copying %d tables", j.Copying))
+	note(j.Differs, "the copy differs")
+	note(j.Kind == hub.Compare && j.Runs > 0 && !j.Differs, "the copy was right")
+	note(j.Missed, "missed its last time")
+	note(!j.Next.IsZero(), "next at "+j.Next.Local().Format("2006-01-02 15:04:05 MST"))
+	return append(cells, strings.Join(notes, "; "))
+}

@@ -1,0 +1,268 @@
+package config
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Kind is a part of the file.
+type Kind string
+
+// The kinds that a hub has.
+const (
+	Locations Kind = "locations"
+	Groups    Kind = "groups"
+	Channels  Kind = "channels"
+	Alerts    Kind = "alerts"
+)
+
+// Kinds are in the order of a file.
+var Kinds = []Kind{Locations, Groups, Channels, Alerts}
+
+// Definitions is a file as a hub keeps it: without references, aliases and comments. Its methods leave it as it is.
+type Definitions struct{ *Document }
+
+func definitions(root *yaml.Node) Definitions {
+	return Definitions{&Document{path: "the hub", root: root, closed: true, flat: true}}
+}
+
+// Empty returns the definitions of a new hub.
+func Empty() Definitions { return definitions(&yaml.Node{Kind: yaml.MappingNode}) }
+
+// Read takes a text that may not refer to anything on this machine.
+func Read(text []byte) (Definitions, error) {
+	d, err := parse("the definitions", text, reflect.TypeFor[File]())
+	if err != nil {
+		return Definitions{}, err
+	}
+	d.closed = true
+	return d.Definitions()
+}
+
+// ReadEntry is Read for one entry in JSON, which has escapes that YAML lacks.
+func ReadEntry(kind Kind, name string, text []byte) (Definitions, error) {
+	var value any
+	in := json.NewDecoder(bytes.NewReader(text))
+	if in.UseNumber(); in.Decode(&value) != nil {
+		return Definitions{}, connector.Problemf(connector.Config, "the definition is no JSON")
+	}
+	text, _ = json.Marshal(map[Kind]map[string]any{kind: {name: value}}) // it has just been read
+	return Read(text)
+}
+
+// Definitions replaces all references.
+func (d *Document) Definitions() (Definitions, error) {
+	root, err := d.expand(d.root)
+	if err == nil {
+		err = (&Document{path: d.path}).check(root, reflect.TypeFor[File](), "", "the file")
+	}
+	if err != nil {
+		return Definitions{}, err
+	} else if views, _ := child(root, "views"); views != nil && len(views.Content) > 0 {
+		return Definitions{}, d.at(views, "this version has no views").Fixf("remove them")
+	} else if flatten(root); root.Kind != yaml.MappingNode {
+		return Empty(), nil
+	}
+	return definitions(root), nil
+}
+
+// flatten works on an expanded node.
+func flatten(n *yaml.Node) {
+	n.Anchor, n.HeadComment, n.LineComment, n.FootComment = "", "", "", ""
+	if n.Value != Stored {
+		n.Value = reference.ReplaceAllStringFunc(n.Value, func(text string) string { return "$" + text })
+	}
+	for _, inner := range n.Content {
+		flatten(inner)
+	}
+	if merged, _ := child(n, "<<"); merged != nil {
+		set(n, "<<", nil)
+		for pair := range slices.Chunk(merged.Content, 2) {
+			if own, _ := child(n, pair[0].Value); own == nil {
+				set(n, pair[0].Value, pair[1])
+			}
+		}
+	}
+}
+
+func scalar(text string) *yaml.Node {
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
+}
+
+// set gives a mapping a value, or for nil removes the key.
+func set(n *yaml.Node, key string, value *yaml.Node) {
+	_, keys := child(n, key)
+	switch at := 2 * slices.Index(keys, key); {
+	case at >= 0 && value == nil:
+		n.Content = slices.Delete(n.Content, at, at+2)
+	case at >= 0:
+		n.Content[at+1] = value
+	case value != nil:
+		n.Content = append(n.Content, scalar(key), value)
+	}
+}
+
+func clone(n *yaml.Node) *yaml.Node {
+	out := *n
+	out.Content = nil
+	for _, inner := range n.Content {
+		out.Content = append(out.Content, clone(inner))
+	}
+	return &out
+}
+
+// Text is the YAML, secrets included.
+func (d Definitions) Text() []byte {
+	var text bytes.Buffer
+	out := yaml.NewEncoder(&text)
+	out.SetIndent(2)
+	_ = out.Encode(d.root) // it was read as YAML
+	return text.Bytes()
+}
+
+func (d Definitions) entry(kind Kind, name string) (*yaml.Node, []string) {
+	all, _ := child(d.root, string(kind))
+	return child(all, name)
+}
+
+// Names lists the entries of a kind, sorted.
+func (d Definitions) Names(kind Kind) []string {
+	_, names := d.entry(kind, "")
+	slices.Sort(names)
+	return names
+}
+
+// Value returns an entry as JSON would have it, or nil.
+func (d Definitions) Value(kind Kind, name string) any {
+	n, _ := d.entry(kind, name)
+	return valueOf(n)
+}
+
+func valueOf(n *yaml.Node) (value any) {
+	switch {
+	case n == nil:
+	case n.Kind == yaml.MappingNode:
+		fields := map[string]any{}
+		for pair := range slices.Chunk(n.Content, 2) {
+			fields[pair[0].Value] = valueOf(pair[1])
+		}
+		return fields
+	case n.Kind == yaml.SequenceNode:
+		items := []any{}
+		for _, item := range n.Content {
+			items = append(items, valueOf(item))
+		}
+		return items
+	case n.ShortTag() != "!!null" && n.ShortTag() != "!!bool" && !plainNumber.MatchString(n.Value), n.Decode(&value) != nil:
+		return n.Value
+	}
+	return value
+}
+
+// Without leaves out an entry.
+func (d Definitions) Without(kind Kind, name string) Definitions {
+	root := clone(d.root)
+	if all, _ := child(root, string(kind)); all != nil {
+		if set(all, name, nil); len(all.Content) == 0 {
+			set(root, string(kind), nil)
+		}
+	}
+	return definitions(root)
+}
+
+// With adds the entries of others, in place of those with the same names.
+func (d Definitions) With(other Definitions) Definitions {
+	root := clone(d.root)
+	for _, kind := range Kinds {
+		for _, name := range other.Names(kind) {
+			all, _ := child(root, string(kind))
+			if all == nil {
+				all = &yaml.Node{Kind: yaml.MappingNode}
+				set(root, string(kind), all)
+			}
+			entry, _ := other.entry(kind, name)
+			set(all, name, clone(entry))
+		}
+	}
+	root.Style = 0
+	return definitions(root)
+}
+
+// Change is what happens to an entry.
+type Change struct {
+	Action string `json:"action" enum:"add,change,remove"`
+	Kind   Kind   `json:"kind"`
+	Name   string `json:"name"`
+}
+
+func (c Change) String() string {
+	return c.Action + " " + strings.TrimSuffix(string(c.Kind), "s") + " " + c.Name
+}
+
+// Changes lists what next does to the entries.
+func (d Definitions) Changes(next Definitions) []Change {
+	changes := []Change{}
+	for _, kind := range Kinds {
+		for _, name := range next.Names(kind) {
+			if was, _ := d.entry(kind, name); was == nil {
+				changes = append(changes, Change{"add", kind, name})
+			} else if !reflect.DeepEqual(valueOf(was), next.Value(kind, name)) {
+				changes = append(changes, Change{"change", kind, name})
+			}
+		}
+		for _, name := range d.Names(kind) {
+			if now, _ := next.entry(kind, name); now == nil {
+				changes = append(changes, Change{"remove", kind, name})
+			}
+		}
+	}
+	return changes
+}
+
+// ValidName matches the names of hubs and their entries, which become parts of paths.
+var ValidName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
+
+// Check finds what is wrong with the names, and with locations and groups, also those that no channel uses.
+func (d Definitions) Check(drivers connector.Registry) (err error) {
+	for _, kind := range Kinds {
+		for _, name := range d.Names(kind) {
+			members := Names{name}
+			switch {
+			case !ValidName.MatchString(name):
+				return connector.Problemf(connector.Config, "%s: %q cannot be a name", kind, name).Fixf("use up to 64 letters, digits, _ and -")
+			case kind == Groups:
+				members, err = d.members(d.root, members)
+			case kind != Locations:
+				continue
+			}
+			for i := 0; i < len(members) && err == nil; i++ {
+				_, _, err = d.location(d.root, members[i], drivers)
+			}
+			if err != nil {
+				return Within(kind, name, err)
+			}
+		}
+	}
+	return nil
+}
+
+// Within makes an error a mistake in an entry.
+func Within(kind Kind, name string, err error) error {
+	return connector.Problemf(connector.Config, "%s", fmt.Sprintf("%s %s: %v", strings.TrimSuffix(string(kind), "s"), name, err))
+}
+
+// Alert reads one that there is.
+func (d Definitions) Alert(name string) (a Alert, _ error) {
+	n, _ := d.entry(Alerts, name)
+	err := d.decode(n, &a)
+	return a, err
+}

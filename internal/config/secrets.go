@@ -1,0 +1,85 @@
+package config
+
+import (
+	"errors"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Stored stands for a secret that a hub has, in the same place of the same entry.
+const Stored = "${stored}"
+
+// secret is a place in an entry. It is kept only while bound, if that is set, says where it is sent.
+type secret struct {
+	kind               Kind
+	within, key, bound string
+}
+
+var secrets = []secret{
+	{Locations, "", "url", ""}, {Locations, "", "password", "url"}, {Locations, "", "passphrase", ""}, {Channels, "", "mask_key", ""},
+	{Alerts, "", "webhook", ""}, {Alerts, "", "slack", ""}, {Alerts, "", "heartbeat", ""}, {Alerts, "email", "password", "server"},
+}
+
+// holder returns the mapping that has the secret, and its value or nil.
+func (s secret) holder(d Definitions, name string) (holder, value *yaml.Node) {
+	if holder, _ = d.entry(s.kind, name); s.within != "" {
+		holder, _ = child(holder, s.within)
+	}
+	value, _ = child(holder, s.key)
+	return holder, value
+}
+
+// telling matches a URL that may have a secret in it.
+var telling = regexp.MustCompile(`(?is)://[^/]*:.*@|[?&;][^=&]*(pass|secret|token|sig|%)[^=&]*=`)
+
+// Redacted has Stored in place of each secret.
+func (d Definitions) Redacted() Definitions {
+	out := definitions(clone(d.root))
+	for _, s := range secrets {
+		for _, name := range out.Names(s.kind) {
+			if holder, value := s.holder(out, name); value != nil && value.Value != "" && (s.key != "url" || telling.MatchString(value.Value)) {
+				set(holder, s.key, scalar(Stored))
+			}
+		}
+	}
+	return out
+}
+
+// Restored has the secrets of earlier definitions in place of Stored. A password in a URL becomes a key of its own, so that the URL can be shown.
+func (d Definitions) Restored(was Definitions) (Definitions, error) {
+	out := definitions(clone(d.root))
+	for _, s := range secrets {
+		for _, name := range out.Names(s.kind) {
+			holder, value := s.holder(out, name)
+			if value != nil && value.Value == Stored {
+				before, kept := s.holder(was, name)
+				a, _ := child(before, s.bound)
+				b, _ := child(holder, s.bound)
+				if kept == nil {
+					return out, Within(s.kind, name, errors.New("the hub has no "+s.key+" for it. Fix: give one in place of "+Stored))
+				} else if valueOf(a) != valueOf(b) {
+					return out, Within(s.kind, name, errors.New("a stored "+s.key+" is not sent to another "+s.bound+". Fix: give it again"))
+				}
+				set(holder, s.key, clone(kept))
+			} else if value != nil && s.key == "url" {
+				movePassword(holder, value)
+			}
+		}
+	}
+	return out, nil
+}
+
+func movePassword(location, address *yaml.Node) {
+	bare := strings.TrimPrefix(address.Value, "log:")
+	u, err := url.Parse(bare)
+	if own, _ := child(location, "password"); err != nil || own != nil || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") || strings.Contains(bare, "${") {
+		return
+	} else if password, _ := u.User.Password(); password != "" && !strings.Contains(password, "${") {
+		u.User = url.User(u.User.Username())
+		address.Value = strings.TrimSuffix(address.Value, bare) + u.String()
+		set(location, "password", scalar(password))
+	}
+}

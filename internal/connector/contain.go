@@ -1,0 +1,13 @@
+package connector
+
+import (
+	"fmt"
+	"runtime/debug"
+)
+
+// Contain turns a panic into an error. Each goroutine of a job defers it, so that a bug in one job ends no other.
+func Contain(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("a bug in Millrace; please report it: %v\n%s", p, debug.Stack())
+	}
+}

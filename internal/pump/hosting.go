@@ -1,0 +1,173 @@
+package pump
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Hosting ties a job to the hub that runs it. The hub tries it again after a failure, and nothing else may run it.
+type Hosting struct {
+	// Bell has room for one signal, and is rung after a request is stored. So an idle job seldom has to look for any.
+	Bell chan struct{}
+	// Pulse is told where the job stands, after each commit, and while it is well at least once in ten seconds.
+	Pulse func(Pulse)
+	// Alive is called whenever rows are read.
+	Alive func()
+	// CatchUp has the hub's jobs carry out the target's requests, and bring it level with the source. It reports false if they are stopped.
+	CatchUp func(context.Context) (bool, error)
+	// Capture is the job that reads the source, if this one reads what that has written.
+	Capture *Job
+	// Paused tables are left out.
+	Paused []change.Name
+	// Visible is that of every Watch, for a capture whose targets may fetch cells.
+	Visible bool
+}
+
+// Pulse is where a job stands.
+type Pulse struct {
+	// Position is what the target has committed, and Seen what it has no changes before.
+	Position, Seen change.Position
+	// Behind is how old the oldest change may be that the job has yet to write.
+	Behind time.Duration
+	// Busy means that the job has more to do.
+	Busy bool
+	// Records is nil unless they have changed.
+	Records []*connector.Record
+}
+
+func (h *Hosting) bell() chan struct{} {
+	if h == nil {
+		return nil
+	}
+	return h.Bell
+}
+
+func (h *Hosting) ring() {
+	select {
+	case h.bell() <- struct{}{}:
+	default:
+	}
+}
+
+// ErrStopped means that a request needs jobs of a hub that are not running.
+var ErrStopped = connector.Problemf(connector.Failed, "the channel's jobs are not running").Fixf("see millrace status, and resume them")
+
+func (h *Hosting) drive(ctx context.Context) error {
+	if done, err := h.CatchUp(ctx); done || err != nil {
+		return err
+	}
+	return ErrStopped
+}
+
+// paused counts in the tables whose cascades pass through a paused one.
+func (s *session) paused(name change.Name, path ...change.Name) bool {
+	if s.Hub == nil || len(s.Hub.Paused) == 0 || slices.Contains(path, name) {
+		return false
+	} else if r := s.records[name]; r != nil && slices.ContainsFunc(r.Table.Links, func(l change.Link) bool { return s.paused(l.Parent, append(path, name)...) }) {
+		return true
+	}
+	return slices.Contains(s.Hub.Paused, name)
+}
+
+// lag tells an idle source from a stuck one. Now and then the end of the log is probed, and a job that has not reached it is behind.
+type lag struct {
+	// probed is when the log ended at mark, unless the job has passed that.
+	probed time.Time
+	mark   uint64
+	// written is the source's time of the last change applied, and polled the start of the last poll.
+	written, polled time.Time
+}
+
+func (s *session) probe(ctx context.Context) (err error) {
+	if s.Hub != nil && s.relay == nil && s.position.Token != "" && s.lag.probed.IsZero() {
+		s.lag.probed = time.Now()
+		s.lag.mark, err = s.log.End(ctx)
+	}
+	return err
+}
+
+func (s *session) pulse() {
+	if s.Hub == nil {
+		return
+	}
+	p, l := Pulse{Position: s.position, Seen: s.seen, Busy: s.copy != nil || s.poll != nil || s.short()}, &s.lag
+	if s.seen.Mark >= l.mark {
+		l.probed = time.Time{}
+	} else if p.Busy, p.Behind = true, time.Since(l.probed); !l.written.IsZero() {
+		p.Behind = max(p.Behind, time.Since(l.written))
+	}
+	if time.Since(s.committedAt) < restAfter && !l.written.IsZero() {
+		p.Behind = max(p.Behind, s.committedAt.Sub(l.written))
+	} else if !p.Busy {
+		l.written = time.Time{}
+	}
+	if !l.polled.IsZero() {
+		p.Behind = max(p.Behind, time.Since(l.polled))
+	}
+	if !s.told {
+		p.Records, s.told = sorted(s.records), true
+	}
+	s.Hub.Pulse(p)
+}
+
+// Post stores requests for a job, and wakes it.
+func Post(ctx context.Context, job Job, requests ...connector.Request) error {
+	target, err := job.Target.Target(ctx, newPump(job).options(job.Source))
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	defer job.Hub.ring()
+	return target.Ask(ctx, requests)
+}
+
+// Mark waits until a job's target has all that its source has now. It reports false if the job is not running.
+func Mark(ctx context.Context, job Job) (bool, error) {
+	p := newPump(job)
+	target, err := p.Target.Target(ctx, p.options(p.Source))
+	if err != nil {
+		return false, err
+	}
+	defer target.Close()
+	marker := []connector.Request{{ID: rand.Text(), Kind: connector.Marker}}
+	if running, err := target.Running(ctx); !running || err != nil {
+		return false, err
+	} else if err := target.Ask(ctx, marker); err != nil {
+		return false, err
+	}
+	return p.await(ctx, target, marker)
+}
+
+// Gauge measures the log that a job's source keeps from a position on.
+func Gauge(ctx context.Context, job Job, p change.Position) (connector.Held, error) {
+	source, err := job.Source.Source(ctx, newPump(job).options(job.Target))
+	if err != nil {
+		return connector.Held{}, err
+	}
+	defer source.Close()
+	if gauge, ok := source.(connector.Gauge); ok {
+		return gauge.Held(ctx, p)
+	}
+	return connector.Held{Room: 1}, nil
+}
+
+// goLive starts the logged tables of a router, which takes no copy of them.
+func (s *session) goLive(ctx context.Context) error {
+	var live []*connector.Record
+	for _, r := range logged(s.copying()) {
+		if s.sites[r.Table.Name].Hollow {
+			live = append(live, &connector.Record{Phase: connector.Live, Table: r.Table, From: r.From})
+		}
+	}
+	if len(live) == 0 {
+		return nil
+	} else if err := s.target.Promote(ctx, live, nil, connector.Fast); err != nil {
+		return err
+	}
+	return s.arrive(ctx, live)
+}
