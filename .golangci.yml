@@ -51,5 +51,9 @@ linters:
             - github.com/millrace/millrace/internal/shape
           deny:
             - {pkg: github.com/millrace/millrace, desc: "the pump knows abilities, never a driver"}
+        hub:
+          files: ["**/internal/repository/**", "**/internal/scheduler/**", "**/internal/alert/**", "**/internal/auth/**", "**/internal/hub/**", "**/internal/api/**", "!$test"]
+          deny:
+            - {pkg: github.com/millrace/millrace/internal/connector/, desc: "a hub knows abilities, never a driver"}
 formatters:
   enable: [gofmt]

@@ -57,12 +57,12 @@ func onOdd(t *testing.T, w way) (source, target *testenv.DB) {
 	return oddMySQL(t, w.from).Database(t), testenv.New(t, w.to)
 }
 
-const throughALog = "through a log"
+const throughALog, throughAHub = "through a log", "through a hub"
 
 func TestCases(t *testing.T) {
 	runCases(t, "postgres", []way{
 		{"twice", "postgres", "postgres", false, onPostgres(0)},
-		{"following", "postgres", "postgres", true, onPostgres(0)},
+		{throughAHub, "postgres", "postgres", true, onPostgres(0)},
 		{"twice on 18", "postgres", "postgres", false, onPostgres(18)},
 		{throughALog, "postgres", "postgres", false, onPostgres(0)},
 		{"into sqlite", "postgres", "sqlite", true, onPostgres(18)},
@@ -74,6 +74,7 @@ func TestMySQLCases(t *testing.T) {
 	runCases(t, "mysql", []way{
 		{"twice on mariadb", "mariadb", "mariadb", false, onUsual},
 		{throughALog, "mariadb", "mariadb", false, onUsual},
+		{throughAHub, "mariadb", "postgres", true, onUsual},
 		{"twice on odd mysql", "mysql", "mysql", false, onOdd},
 		{"following odd mariadb into mysql", "mariadb", "mysql", true, onOdd},
 		{"following mysql into postgres", "mysql", "postgres", true, onUsual},
@@ -102,6 +103,7 @@ func runCases(t *testing.T, folder string, ways []way) {
 	if len(files) == 0 {
 		t.Fatal("no cases")
 	}
+	h := startHub(t)
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		must(t, err)
@@ -115,6 +117,8 @@ func runCases(t *testing.T, folder string, ways []way) {
 					}
 					if w.name == throughALog {
 						c.runThroughALog(newPair(t, source, target), testenv.New(t, w.to))
+					} else if w.name == throughAHub {
+						c.runThroughAHub(h.of(t), newPair(t, source, target))
 					} else {
 						c.run(newPair(t, source, target), w.follow)
 					}

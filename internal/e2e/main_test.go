@@ -109,7 +109,7 @@ func (p *pair) start(command string) *process {
 
 func (p *pair) launch(command string, args []string) *process {
 	r := &process{t: p.t, cmd: exec.Command("millrace", args...), exited: make(chan struct{})}
-	r.cmd.Env = append(os.Environ(), "MILLRACE_KEY_PASSPHRASE="+testenv.Password)
+	r.cmd.Env = append(os.Environ(), "MILLRACE_KEY_PASSPHRASE="+testenv.Password, "MILLRACE_ADMIN_PASSWORD="+testenv.Password)
 	r.cmd.Stdout, r.cmd.Stderr = &r.stdout, &r.stderr
 	if err := r.cmd.Start(); err != nil {
 		p.t.Fatal(err)

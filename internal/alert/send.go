@@ -1,0 +1,134 @@
+package alert
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"mime"
+	"mime/quotedprintable"
+	"net"
+	"net/http"
+	"net/mail"
+	"net/smtp"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/config"
+)
+
+// Notice is what a webhook gets.
+type Notice struct {
+	Status string `json:"status"` // firing, resolved or test
+	Alarm
+}
+
+func (n Notice) line() string {
+	return fmt.Sprintf("[%s] Millrace %s/%s: %s", strings.ToUpper(n.Status), n.Hub, n.Alert, n.Message)
+}
+
+// Sink tells somebody. Its errors quote no URL, which is a secret.
+type Sink func(context.Context, Notice) error
+
+const timeout = 10 * time.Second
+
+func (a *Alert) addSinks(c config.Alert) error {
+	for key, address := range map[string]string{"webhook": c.Webhook, "slack": c.Slack, "heartbeat": c.Heartbeat} {
+		if u, err := url.Parse(address); address != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "") {
+			return fmt.Errorf("its %s is no http:// or https:// URL", key)
+		}
+	}
+	if c.Webhook != "" {
+		a.Sinks["webhook"] = func(ctx context.Context, n Notice) error { return call(ctx, http.MethodPost, c.Webhook, n) }
+	}
+	if c.Slack != "" {
+		// Slack takes <…> for a link or a mention.
+		escape := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace
+		a.Sinks["slack"] = func(ctx context.Context, n Notice) error {
+			return call(ctx, http.MethodPost, c.Slack, map[string]string{"text": escape(n.line())})
+		}
+	}
+	e := c.Email
+	if len(e.To) == 0 && e.From+e.Server+e.User+e.Password == "" {
+		return nil
+	}
+	addresses, err := mail.ParseAddressList(strings.Join(append([]string{e.From}, e.To...), ","))
+	if _, _, failed := net.SplitHostPort(e.Server); err != nil || failed != nil || e.From == "" || len(addresses) < 2 {
+		return errors.New("its email needs addresses in to and from, and a server as host:port")
+	}
+	a.Sinks["email"] = func(ctx context.Context, n Notice) error { return send(ctx, e, addresses[0], addresses[1:], n) }
+	return nil
+}
+
+// Beats reports whether there is a heartbeat.
+func (a *Alert) Beats() bool { return a.heartbeat != "" }
+
+// Beat fetches the heartbeat's URL.
+func (a *Alert) Beat(ctx context.Context) error { return call(ctx, http.MethodGet, a.heartbeat, nil) }
+
+// client follows no redirect, which would turn a POST into a GET that looks like success.
+var client = &http.Client{Timeout: timeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+
+func call(ctx context.Context, method, address string, value any) error {
+	var body []byte
+	if value != nil {
+		body, _ = json.Marshal(value) // it has only texts and a time
+	}
+	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+	if err != nil {
+		return errors.Unwrap(err)
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := client.Do(request)
+	if err != nil {
+		return errors.Unwrap(err)
+	} else if _ = response.Body.Close(); response.StatusCode/100 != 2 {
+		return fmt.Errorf("it answered with status %d", response.StatusCode)
+	}
+	return nil
+}
+
+func send(ctx context.Context, e config.Email, from *mail.Address, to []*mail.Address, n Notice) error {
+	host, port, _ := net.SplitHostPort(e.Server)
+	conn, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", e.Server)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	secure := &tls.Config{ServerName: host}
+	if _ = conn.SetDeadline(time.Now().Add(timeout)); port == "465" {
+		conn = tls.Client(conn, secure)
+	}
+	c, err := smtp.NewClient(conn, host)
+	if err != nil {
+		return err
+	} else if offered, _ := c.Extension("STARTTLS"); offered {
+		err = c.StartTLS(secure)
+	}
+	if err == nil && e.User != "" {
+		err = c.Auth(smtp.PlainAuth("", e.User, e.Password, host)) // which refuses to go in the clear to another machine
+	}
+	if err == nil {
+		err = c.Mail(from.Address)
+	}
+	var names []string
+	for i := 0; i < len(to) && err == nil; i++ {
+		names, err = append(names, to[i].String()), c.Rcpt(to[i].Address)
+	}
+	if err != nil {
+		return err
+	}
+	w, err := c.Data()
+	if err != nil {
+		return err
+	}
+	subject := []rune(strings.Join(strings.Fields(n.line()), " "))
+	_, err = fmt.Fprintf(w, "From: %s\r\nTo: %s\r\nDate: %s\r\nSubject: %s\r\nMIME-Version: 1.0\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\n",
+		from, strings.Join(names, ", "), time.Now().Format(time.RFC1123Z), mime.QEncoding.Encode("utf-8", string(subject[:min(len(subject), 100)])))
+	body := quotedprintable.NewWriter(w)
+	_, failed := fmt.Fprintf(body, "%s\n\nSince %s\n", n.line(), n.Since.Format(time.RFC3339))
+	return errors.Join(err, failed, body.Close(), w.Close())
+}

@@ -1,0 +1,217 @@
+// Package api serves a hub server over HTTP.
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/hub"
+	"github.com/millrace/millrace/internal/repository"
+	"github.com/millrace/millrace/internal/scheduler"
+)
+
+// Prefix starts every route but the probes and the metrics.
+const Prefix = "/api/v1"
+
+// The limits of a body: one with definitions, and any other.
+const mostDefinitions, mostBody = 4 << 20, 64 << 10
+
+type service struct {
+	*hub.Server
+	api huma.API
+	// life ends the streams.
+	life context.Context
+}
+
+// Handler serves all routes. Its streams end with ctx.
+func Handler(ctx context.Context, server *hub.Server) http.Handler {
+	mux, settings := http.NewServeMux(), huma.DefaultConfig("Millrace", "1")
+	// The pages of documentation would load scripts from another host.
+	settings.OpenAPIPath, settings.DocsPath, settings.SchemasPath, settings.CreateHooks = Prefix+"/openapi", "", "", nil
+	settings.RejectUnknownQueryParameters, settings.Transformers = true, []huma.Transformer{withoutValues}
+	settings.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
+	settings.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}, "password": {Type: "http", Scheme: "basic"}}
+	settings.Security = []map[string][]string{{"token": {}}, {"password": {}}}
+	s := &service{Server: server, api: humago.New(mux, settings), life: ctx}
+	s.api.UseMiddleware(s.guard)
+	s.addAccess()
+	s.addDefinitions()
+	s.addJobs()
+	s.addEvents()
+	s.addMetrics()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "alive") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		if ctx.Err() != nil || server.Repo.Ping(r.Context()) != nil {
+			problem(w, http.StatusServiceUnavailable, "the hub is stopping, or cannot reach its repository")
+		} else {
+			_, _ = fmt.Fprintln(w, "ready")
+		}
+	})
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		problem(w, http.StatusNotFound, "there is no such route for that method. Fix: see "+Prefix+"/openapi.json")
+	})
+	// A browser sends a password that it has kept, also from another site's form.
+	return http.NewCrossOriginProtection().Handler(mux)
+}
+
+func problem(w http.ResponseWriter, status int, detail string) {
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(status)
+	_ = huma.DefaultJSONFormat.Marshal(w, huma.ErrorModel{Status: status, Title: http.StatusText(status), Detail: detail})
+}
+
+// withoutValues keeps an error from quoting the request, which may have a password.
+func withoutValues(_ huma.Context, _ string, body any) (any, error) {
+	if failure, is := body.(*huma.ErrorModel); is {
+		for _, detail := range failure.Errors {
+			detail.Value = nil
+		}
+	}
+	return body, nil
+}
+
+// schemaName puts the package first, as several have a Result or a Status.
+func schemaName(t reflect.Type, hint string) string {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	name := huma.DefaultSchemaNamer(t, hint)
+	if from := path.Base(t.PkgPath()); slices.Contains([]string{"compare", "pump", "cutover", "scheduler"}, from) {
+		return strings.ToUpper(from[:1]) + from[1:] + name
+	}
+	return name
+}
+
+// visit is a request that has been let in.
+type visit struct {
+	auth.Identity
+	// hub is nil on the server's own routes.
+	hub *hub.Hub
+	// again checks the credentials anew, for a stream that may outlast them.
+	again func() bool
+}
+
+type visitKey struct{}
+
+func visitOf(ctx context.Context) *visit { return ctx.Value(visitKey{}).(*visit) }
+
+const roleKey = "x-role"
+
+// guard signs in, checks the role, and audits all that is not a reading.
+func (s *service) guard(ctx huma.Context, next func(huma.Context)) {
+	r, _ := humago.Unwrap(ctx)
+	from, _, _ := net.SplitHostPort(r.RemoteAddr)
+	name, secret, basic := r.BasicAuth()
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); !basic && strings.EqualFold(scheme, "bearer") {
+		secret = token
+	}
+	place, needs := ctx.Param("hub"), ctx.Operation().Extensions[roleKey].(auth.Role)
+	id, err := auth.Identity{}, auth.ErrDenied
+	if name+secret != "" {
+		id, err = s.Auth.SignIn(ctx.Context(), from, name, secret)
+	}
+	v := &visit{Identity: id, again: func() bool {
+		id, err := s.Auth.SignIn(ctx.Context(), from, name, secret)
+		return err == nil && id.In(place).Includes(needs)
+	}}
+	if errors.Is(err, auth.ErrDenied) && name+secret != "" {
+		// The name may be a password that was typed in its place.
+		s.Record(repository.Event{Kind: repository.Log, Level: "warning", Message: "a sign-in from " + from + " has failed"})
+	} else if err != nil && name+secret != "" && !errors.Is(err, auth.ErrLimited) {
+		s.Log.Error("cannot check a sign-in: " + err.Error())
+		err = connector.Problemf(connector.Transient, "the sign-in cannot be checked now")
+	}
+	switch {
+	case err != nil:
+		ctx.SetHeader("WWW-Authenticate", `Basic realm="millrace", charset="UTF-8"`)
+	case !id.In(place).Includes(needs):
+		err = huma.Error403Forbidden(fmt.Sprintf("that needs the role %s, which %s does not have here", needs, id.Name))
+	case place != "":
+		v.hub, err = s.Hub(place)
+	}
+	if err != nil {
+		failure := statusOf(err)
+		if failure.GetStatus() == http.StatusTooManyRequests {
+			ctx.SetHeader("Retry-After", "60")
+		}
+		_ = huma.WriteErr(s.api, ctx, failure.GetStatus(), failure.Error())
+	} else {
+		next(huma.WithValue(ctx, visitKey{}, v))
+	}
+	if id.Name != "" && r.Method != http.MethodGet && r.Method != http.MethodHead {
+		e := repository.Event{Kind: repository.Audit, Actor: id.Name, Job: ctx.Param("job"), Message: fmt.Sprintf("%s %.500s from %s: %d", r.Method, r.URL.RequestURI(), from, ctx.Status())}
+		if _, err := s.Hub(place); err == nil {
+			e.Hub = place
+		}
+		s.Record(e)
+	}
+}
+
+func statusOf(err error) huma.StatusError {
+	status := map[connector.Class]int{connector.Config: http.StatusUnprocessableEntity, connector.Missing: http.StatusNotFound, connector.Transient: http.StatusServiceUnavailable}[connector.AsProblem(err).Class]
+	if known, is := errors.AsType[huma.StatusError](err); is {
+		return known
+	} else if errors.Is(err, auth.ErrDenied) {
+		status = http.StatusUnauthorized
+	} else if errors.Is(err, auth.ErrLimited) {
+		status = http.StatusTooManyRequests
+	} else if _, isProblem := errors.AsType[*connector.Problem](err); isProblem && status == 0 || errors.Is(err, hub.ErrConflict) || errors.Is(err, scheduler.ErrState) {
+		status = http.StatusConflict
+	}
+	return huma.NewError(cmp.Or(status, http.StatusInternalServerError), err.Error())
+}
+
+// InHub is part of the input of each route of a hub.
+type InHub struct {
+	Hub string `path:"hub"`
+}
+
+type output[T any] struct{ Body T }
+
+// operation takes a route such as "GET /hubs". The role None is anybody's who has signed in.
+func operation(route string, needs auth.Role, summary string) huma.Operation {
+	method, at, _ := strings.Cut(route, " ")
+	op := huma.Operation{
+		OperationID: strings.ToLower(strings.ReplaceAll(summary, " ", "-")), Method: method, Path: Prefix + at, Summary: summary,
+		Extensions: map[string]any{roleKey: needs}, MaxBodyBytes: mostBody,
+	}
+	if needs == auth.Editor {
+		op.MaxBodyBytes, op.BodyReadTimeout = mostDefinitions, time.Minute
+	}
+	return op
+}
+
+// add registers a route that answers with a body.
+func add[I, O any](s *service, route string, needs auth.Role, summary string, handle func(context.Context, *visit, *I) (O, error)) {
+	huma.Register(s.api, operation(route, needs, summary), func(ctx context.Context, in *I) (*output[O], error) {
+		out, err := handle(ctx, visitOf(ctx), in)
+		if err != nil {
+			return nil, statusOf(err)
+		}
+		return &output[O]{out}, nil
+	})
+}
+
+// do registers one that does not.
+func do[I any](s *service, route string, needs auth.Role, summary string, handle func(context.Context, *visit, *I) error) {
+	huma.Register(s.api, operation(route, needs, summary), func(ctx context.Context, in *I) (*struct{}, error) {
+		if err := handle(ctx, visitOf(ctx), in); err != nil {
+			return nil, statusOf(err)
+		}
+		return nil, nil
+	})
+}

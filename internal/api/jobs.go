@@ -1,0 +1,118 @@
+package api
+
+import (
+	"context"
+	"strings"
+
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/hub"
+	"github.com/millrace/millrace/internal/repository"
+	"github.com/millrace/millrace/internal/scheduler"
+)
+
+// OneJob is part of the input of each route of a job.
+type OneJob struct {
+	InHub
+	Job string `path:"job" doc:"As in shop.capture or shop.integrate.dw"`
+}
+
+// OneOfHub is the input of a route of a channel or an alert.
+type OneOfHub struct {
+	InHub
+	Named
+}
+
+// Finding is a problem that a check has found.
+type Finding struct {
+	Level   string `json:"level" enum:"warning,error"`
+	Problem string `json:"problem"`
+	Fix     string `json:"fix,omitempty"`
+}
+
+// Report is the result of a check.
+type Report struct {
+	OK       bool      `json:"ok"`
+	Problems []Finding `json:"problems"`
+}
+
+// ReportOf is OK if all problems are warnings.
+func ReportOf(problems []*connector.Problem) Report {
+	report := Report{OK: true, Problems: []Finding{}}
+	for _, p := range problems {
+		found := Finding{Level: "warning", Problem: p.Cause, Fix: p.Fix}
+		if p.Class != connector.Warning {
+			found.Level, report.OK = "error", false
+		}
+		report.Problems = append(report.Problems, found)
+	}
+	return report
+}
+
+func (s *service) addJobs() {
+	add(s, "GET /hubs/{hub}/status", auth.Viewer, "Get the status", func(ctx context.Context, v *visit, _ *InHub) (hub.Status, error) { return v.hub.Status(ctx), nil })
+	add(s, "GET /hubs/{hub}/jobs", auth.Viewer, "List jobs", func(ctx context.Context, v *visit, in *struct {
+		InHub
+		Paging
+	}) (Page[hub.Job], error) {
+		return pageOf(v.hub.Status(ctx).Jobs, in.Paging), nil
+	})
+	const job = " /hubs/{hub}/jobs/{job}"
+	add(s, "GET"+job, auth.Viewer, "Get one job", func(ctx context.Context, v *visit, in *OneJob) (hub.Job, error) { return v.hub.Job(ctx, in.Job) })
+	add(s, "POST"+job+"/run", auth.Operator, "Run a job", func(ctx context.Context, v *visit, in *struct {
+		OneJob
+		Body *hub.Args
+	}) (hub.Job, error) {
+		return v.hub.Command(ctx, in.Job, scheduler.Run, in.Body)
+	})
+	for _, command := range scheduler.Commands[1:] {
+		word := string(command)
+		add(s, "POST"+job+"/"+word, auth.Operator, strings.ToUpper(word[:1])+word[1:]+" a job", func(ctx context.Context, v *visit, in *OneJob) (hub.Job, error) {
+			return v.hub.Command(ctx, in.Job, command, nil)
+		})
+	}
+	// These two show values of rows.
+	add(s, "GET"+job+"/result", auth.Operator, "Get the last result", func(ctx context.Context, v *visit, in *OneJob) (hub.Result, error) { return v.hub.Result(ctx, in.Job) })
+	for route, summary := range map[string]string{"GET" + job + "/parked": "List parked changes", "POST" + job + "/parked/retry": "Retry parked changes"} {
+		add(s, route, auth.Operator, summary, func(ctx context.Context, v *visit, in *struct {
+			OneJob
+			Paging
+		}) (Page[connector.Parked], error) {
+			parked, err := v.hub.Parked(ctx, in.Job, strings.HasPrefix(route, "POST"))
+			return pageOf(parked, in.Paging), err
+		})
+	}
+	add(s, "GET"+job+"/history", auth.Viewer, "List past figures", func(ctx context.Context, _ *visit, in *struct {
+		OneJob
+		Paging
+	}) (Page[repository.Sample], error) {
+		return pageBy(in.Paging, func(s repository.Sample) int64 { return s.At.Unix() }, func(before int64, limit int) ([]repository.Sample, error) {
+			return s.Repo.Samples(ctx, in.Hub, in.Job, before, limit)
+		})
+	})
+	s.addChannels()
+	do(s, "POST /hubs/{hub}/alerts/{name}/test", auth.Operator, "Test an alert", func(ctx context.Context, v *visit, in *OneOfHub) error { return v.hub.TestAlert(ctx, in.Name) })
+}
+
+func (s *service) addChannels() {
+	const channel = " /hubs/{hub}/channels/{name}"
+	add(s, "POST"+channel+"/check", auth.Operator, "Check a channel", func(ctx context.Context, v *visit, in *OneOfHub) (Report, error) {
+		problems, err := v.hub.Check(ctx, in.Name)
+		return ReportOf(problems), err
+	})
+	add(s, "GET"+channel+"/tables", auth.Viewer, "List tables", func(_ context.Context, v *visit, in *struct {
+		OneOfHub
+		Paging
+	}) (Page[hub.Table], error) {
+		tables, err := v.hub.Tables(in.Name)
+		return pageOf(tables, in.Paging), err
+	})
+	for _, word := range []string{"Pause", "Resume"} {
+		do(s, "POST"+channel+"/tables/{table}/"+strings.ToLower(word), auth.Operator, word+" a table", func(ctx context.Context, v *visit, in *struct {
+			OneOfHub
+			Table string `path:"table" doc:"A name or a pattern"`
+		}) error {
+			return v.hub.Pause(ctx, in.Name, in.Table, word == "Pause")
+		})
+	}
+}

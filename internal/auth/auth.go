@@ -1,0 +1,163 @@
+// Package auth knows who may do what: local users, their tokens, and those of an LDAP directory.
+package auth
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/internal/repository"
+)
+
+// Role is what somebody may do in a hub. Each includes those before it.
+type Role string
+
+// The roles. Admin is an owner of every hub, and runs the server.
+const (
+	None     Role = ""
+	Viewer   Role = "viewer"
+	Operator Role = "operator"
+	Editor   Role = "editor"
+	Owner    Role = "owner"
+	Admin    Role = "admin"
+)
+
+// Roles are in rising order.
+var Roles = []Role{None, Viewer, Operator, Editor, Owner, Admin}
+
+// Includes reports whether r may do all that another role may.
+func (r Role) Includes(other Role) bool { return slices.Index(Roles, r) >= slices.Index(Roles, other) }
+
+// Identity is somebody who has signed in.
+type Identity struct {
+	Name  string          `json:"name"`
+	Admin bool            `json:"admin,omitempty"`
+	Roles map[string]Role `json:"roles,omitempty" doc:"By hub"`
+	// Directory means that LDAP vouches for the name.
+	Directory bool `json:"ldap,omitempty"`
+	// Token is the one that was shown, if any.
+	Token *Token `json:"-"`
+}
+
+// In returns the role in a hub. The hub "" is the server, where only Admin counts.
+func (id Identity) In(hub string) Role {
+	role := id.Roles[hub]
+	if id.Admin {
+		role = Admin
+	}
+	if t := id.Token; t != nil && t.Hub != "" && t.Hub != hub {
+		return None
+	} else if t != nil && t.Role != None && role.Includes(t.Role) {
+		return t.Role
+	}
+	return role
+}
+
+// The ways in which signing in fails.
+var (
+	ErrDenied  = errors.New("the name, password or token is wrong")
+	ErrLimited = errors.New("too many failed attempts; try again in a minute")
+)
+
+// Service may be used from several goroutines.
+type Service struct {
+	users     repository.Facts[user]
+	tokens    repository.Facts[storedToken]
+	directory *Directory
+	// changing orders changes of users, and hashing bounds the memory of password checks.
+	changing sync.Mutex
+	hashing  chan struct{}
+
+	mu sync.Mutex
+	// known has, by a keyed hash of what was shown, those who signed in lately.
+	key      []byte
+	known    map[string]Identity
+	failures map[string]int
+	since    time.Time
+	// generation rises when known is outdated.
+	generation int
+}
+
+// New takes a directory that may be nil.
+func New(r *repository.Repository, directory *Directory) *Service {
+	return &Service{
+		users: repository.NewFacts[user](r, "", "user"), tokens: repository.NewFacts[storedToken](r, "", "token"), directory: directory,
+		hashing: make(chan struct{}, 2), key: []byte(rand.Text()), known: map[string]Identity{}, failures: map[string]int{},
+	}
+}
+
+// In each window, an address may fail so often for one name, and so often in all. A sign-in is remembered for no longer.
+const window, mostForName, mostInAll = time.Minute, 10, 50
+
+// recall returns who has shown some credentials lately, unless their address has failed too often.
+func (s *Service) recall(from, name, shown string) (id Identity, generation int, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Since(s.since) > window {
+		s.since, s.known, s.failures = time.Now(), map[string]Identity{}, map[string]int{}
+	}
+	// A token cannot be guessed, so one that is known passes.
+	if id = s.known[shown]; id.Token == nil && (s.failures[from] >= mostInAll || s.failures[from+" "+name] >= mostForName) {
+		return Identity{}, 0, ErrLimited
+	}
+	return id, s.generation, nil
+}
+
+func (s *Service) forget() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.known, s.generation = map[string]Identity{}, s.generation+1
+}
+
+// SignIn checks a password, or without a name a token, that comes from an address.
+func (s *Service) SignIn(ctx context.Context, from, name, secret string) (Identity, error) {
+	name = name[:min(len(name), 256)]
+	mac := hmac.New(sha256.New, s.key)
+	mac.Write([]byte(name + "\x00" + secret))
+	shown := string(mac.Sum(nil))
+	if id, _, err := s.recall(from, name, shown); err == nil && id.Name != "" && !id.Token.expired() {
+		return id, nil
+	} else if err != nil && name != "" {
+		return id, err
+	}
+	select {
+	case s.hashing <- struct{}{}:
+		defer func() { <-s.hashing }()
+	case <-ctx.Done():
+		return Identity{}, ctx.Err()
+	}
+	id, generation, limited := s.recall(from, name, shown)
+	var err error
+	if name == "" {
+		id, err = s.byToken(ctx, secret)
+	} else if limited != nil {
+		return id, limited
+	} else if id.Name == "" {
+		id, err = s.byPassword(ctx, name, secret)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case errors.Is(err, ErrDenied) && limited != nil:
+		return Identity{}, limited
+	case errors.Is(err, ErrDenied):
+		s.failures[from]++
+		s.failures[from+" "+name]++
+	case err == nil && generation == s.generation:
+		s.known[shown] = id
+	}
+	return id, err
+}
+
+func sortedValues[T any](all map[string]T) (values []T) {
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		values = append(values, all[key])
+	}
+	return values
+}

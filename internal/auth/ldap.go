@@ -1,0 +1,102 @@
+package auth
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/go-ldap/ldap/v3"
+
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Directory is an LDAP server, whose groups give roles.
+type Directory struct {
+	config.LDAP
+	tls      *tls.Config
+	startTLS bool
+}
+
+// NewDirectory checks the settings, and connects to nothing.
+func NewDirectory(settings config.LDAP) (*Directory, error) {
+	u, err := url.Parse(settings.URL)
+	if err != nil || u.Scheme != "ldap" && u.Scheme != "ldaps" || u.Hostname() == "" || settings.Base == "" || len(settings.Groups) == 0 ||
+		slices.ContainsFunc(settings.Groups, func(g config.LDAPGroup) bool { return g.DN == "" || g.Role == "" }) {
+		return nil, connector.Problemf(connector.Config, "the LDAP file needs url, base, and groups with dn and role").Fixf("see docs/access.md")
+	}
+	d := &Directory{LDAP: settings, tls: &tls.Config{ServerName: u.Hostname()}}
+	d.Attribute, d.startTLS = cmp.Or(d.Attribute, "uid"), u.Scheme == "ldap" && (d.CA != "" || u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback())
+	if d.CA != "" {
+		d.tls.RootCAs = x509.NewCertPool()
+		if text, _ := os.ReadFile(d.CA); !d.tls.RootCAs.AppendCertsFromPEM(text) {
+			return nil, connector.Problemf(connector.Config, "%s is no file of PEM certificates", d.CA)
+		}
+	}
+	return d, nil
+}
+
+const directoryTimeout = 5 * time.Second
+
+// find looks up a user who has a role, and checks the password unless that is empty.
+func (d *Directory) find(name, password string) (Identity, error) {
+	conn, err := ldap.DialURL(d.URL, ldap.DialWithDialer(&net.Dialer{Timeout: directoryTimeout}), ldap.DialWithTLSConfig(d.tls))
+	if err != nil {
+		return Identity{}, trouble(err)
+	}
+	defer func() { _ = conn.Close() }()
+	if conn.SetTimeout(directoryTimeout); d.startTLS {
+		err = conn.StartTLS(d.tls)
+	}
+	if err == nil && d.BindDN != "" {
+		err = conn.Bind(d.BindDN, d.BindPassword)
+	}
+	if err != nil {
+		return Identity{}, trouble(err)
+	}
+	found, err := conn.Search(&ldap.SearchRequest{BaseDN: d.Base, Scope: ldap.ScopeWholeSubtree, Filter: "(" + d.Attribute + "=" + ldap.EscapeFilter(name) + ")", Attributes: []string{d.Attribute}})
+	if err != nil {
+		return Identity{}, trouble(err)
+	} else if len(found.Entries) != 1 {
+		return Identity{}, ErrDenied
+	}
+	// The directory ignores case and spaces, so the name is taken as it spells it.
+	dn, spelled := found.Entries[0].DN, found.Entries[0].GetEqualFoldAttributeValues(d.Attribute)
+	if !slices.Contains(spelled, name) {
+		return Identity{}, ErrDenied
+	}
+	id := Identity{Name: name, Directory: true, Roles: map[string]Role{}}
+	for _, g := range d.Groups {
+		member, err := conn.Search(&ldap.SearchRequest{BaseDN: g.DN, Scope: ldap.ScopeBaseObject, Attributes: []string{"1.1"},
+			Filter: fmt.Sprintf("(|(member=%s)(uniqueMember=%[1]s)(memberUid=%s))", ldap.EscapeFilter(dn), ldap.EscapeFilter(name))})
+		switch hub := cmp.Or(g.Hub, "default"); {
+		case ldap.IsErrorWithCode(err, ldap.LDAPResultNoSuchObject):
+		case err != nil:
+			return Identity{}, trouble(err)
+		case len(member.Entries) == 0:
+		case Role(g.Role) == Admin:
+			id.Admin = true
+		case !id.Roles[hub].Includes(Role(g.Role)):
+			id.Roles[hub] = Role(g.Role)
+		}
+	}
+	if password != "" {
+		err = conn.Bind(dn, password)
+	}
+	if ldap.IsErrorWithCode(err, ldap.LDAPResultInvalidCredentials) || !id.Admin && len(id.Roles) == 0 {
+		return Identity{}, ErrDenied
+	} else if err != nil {
+		return Identity{}, trouble(err)
+	}
+	return id, nil
+}
+
+func trouble(err error) error {
+	return connector.Problemf(connector.Transient, "the LDAP directory: %v", err)
+}

@@ -1,0 +1,95 @@
+package auth
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Token acts for a user, with no more rights than that has at the time.
+type Token struct {
+	ID        string    `json:"id"`
+	Name      string    `json:"name"`
+	User      string    `json:"user"`
+	Directory bool      `json:"ldap,omitempty"`
+	Hub       string    `json:"hub,omitempty" doc:"The only hub that it is for"`
+	Role      Role      `json:"role,omitempty" doc:"The most that it may do"`
+	Created   time.Time `json:"created"`
+	Expires   time.Time `json:"expires,omitzero"`
+}
+
+func (t *Token) expired() bool { return t != nil && !t.Expires.IsZero() && time.Now().After(t.Expires) }
+
+// storedToken needs no slow hash, as its secret is random.
+type storedToken struct {
+	Token
+	Hash []byte `json:"hash"`
+}
+
+const tokenPrefix = "millrace_"
+
+func (s *Service) byToken(ctx context.Context, secret string) (id Identity, _ error) {
+	name, _, _ := strings.Cut(strings.TrimPrefix(secret, tokenPrefix), "_")
+	t, err := s.tokens.Get(ctx, name)
+	switch sum := sha256.Sum256([]byte(secret)); {
+	case err != nil:
+	case subtle.ConstantTimeCompare(sum[:], t.Hash) != 1 || t.expired() || t.Directory && s.directory == nil:
+	case t.Directory:
+		id, err = s.directory.find(t.User, "")
+	default:
+		var u user
+		u, err = s.users.Get(ctx, t.User)
+		id = u.Identity
+	}
+	if id.Token = &t.Token; err == nil && id.Name == "" {
+		return Identity{}, ErrDenied
+	}
+	return id, err
+}
+
+// Issue makes a token for somebody, with the name and the limits of t. It also returns the secret, which is not kept.
+func (s *Service) Issue(ctx context.Context, id Identity, t Token) (_ Token, secret string, _ error) {
+	t.ID, t.User, t.Directory, t.Created = strings.ToLower(rand.Text()[:10]), id.Name, id.Directory, time.Now().UTC()
+	secret = tokenPrefix + t.ID + "_" + rand.Text()
+	sum := sha256.Sum256([]byte(secret))
+	return t, secret, s.tokens.Put(ctx, t.ID, storedToken{t, sum[:]})
+}
+
+// Tokens lists somebody's own, and for an administrator all.
+func (s *Service) Tokens(ctx context.Context, id Identity) (tokens []Token, _ error) {
+	all, err := s.tokens.All(ctx)
+	for _, t := range sortedValues(all) {
+		if id.In("") == Admin || t.User == id.Name && t.Directory == id.Directory {
+			tokens = append(tokens, t.Token)
+		}
+	}
+	return tokens, err
+}
+
+// Revoke removes one of those that Tokens lists.
+func (s *Service) Revoke(ctx context.Context, id Identity, token string) error {
+	is := func(t Token) bool { return t.ID == token }
+	if own, err := s.Tokens(ctx, id); err != nil {
+		return err
+	} else if !slices.ContainsFunc(own, is) {
+		return connector.Problemf(connector.Missing, "you have no token with that id").Fixf("see millrace token list")
+	}
+	return s.revoke(ctx, is)
+}
+
+func (s *Service) revoke(ctx context.Context, which func(Token) bool) error {
+	defer s.forget()
+	all, err := s.tokens.All(ctx)
+	for id, t := range all {
+		if err == nil && which(t.Token) {
+			err = s.tokens.Delete(ctx, id)
+		}
+	}
+	return err
+}

@@ -1,0 +1,149 @@
+package auth
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"encoding/base64"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/argon2"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// user is a local one, as it is stored.
+type user struct {
+	Identity
+	Hash string `json:"hash"`
+}
+
+// hashForm is the usual one. Its costs are the least that OWASP names for argon2id.
+const hashForm, memory, passes = "$argon2id$v=19$m=%d,t=%d,p=1$%s", 19 << 10, 2
+
+func hashed(password string, salt []byte, memory, passes uint32) string {
+	spell := base64.RawStdEncoding.EncodeToString
+	return fmt.Sprintf(hashForm, memory, passes, spell(salt)+"$"+spell(argon2.IDKey([]byte(password), salt, passes, memory, 1, 32)))
+}
+
+// matches takes as long for a user that there is not.
+func matches(password, hash string) bool {
+	m, t, rest := uint32(memory), uint32(passes), ""
+	_, _ = fmt.Sscanf(hash, hashForm, &m, &t, &rest)
+	spelled, _, _ := strings.Cut(rest, "$")
+	salt, _ := base64.RawStdEncoding.DecodeString(spelled)
+	return subtle.ConstantTimeCompare([]byte(hashed(password, salt, m, t)), []byte(hash)) == 1
+}
+
+func (s *Service) byPassword(ctx context.Context, name, password string) (Identity, error) {
+	u, err := s.users.Get(ctx, name)
+	if err != nil {
+		return Identity{}, err
+	} else if matches(password, u.Hash) {
+		return u.Identity, nil
+	} else if u.Name == "" && s.directory != nil && password != "" { // without a password, LDAP binds as nobody
+		return s.directory.find(name, password)
+	}
+	return Identity{}, ErrDenied
+}
+
+// Users lists the local ones by name.
+func (s *Service) Users(ctx context.Context) (users []Identity, _ error) {
+	all, err := s.users.All(ctx)
+	for _, u := range sortedValues(all) {
+		users = append(users, u.Identity)
+	}
+	return users, err
+}
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}$`)
+
+const shortestPassword = 8
+
+// SetUser adds or changes a user. It leaves what is empty or nil as it is.
+func (s *Service) SetUser(ctx context.Context, name, password string, admin *bool) (Identity, error) {
+	return s.change(ctx, name, func(u *user) error {
+		switch {
+		case !validName.MatchString(name):
+			return connector.Problemf(connector.Config, "a user's name has up to 64 letters, digits and any of _ . @ -")
+		case len(password) < shortestPassword && (password != "" || u.Name == ""):
+			return connector.Problemf(connector.Config, "a password has at least %d characters", shortestPassword)
+		case password != "":
+			u.Hash = hashed(password, []byte(rand.Text()), memory, passes)
+		}
+		if u.Name = name; admin != nil {
+			u.Admin = *admin
+		}
+		return nil
+	})
+}
+
+// Grant gives a local user a role in a hub, or with None takes it away.
+func (s *Service) Grant(ctx context.Context, name, hub string, role Role) (Identity, error) {
+	return s.change(ctx, name, func(u *user) error {
+		if u.Name == "" {
+			return noUser(name)
+		} else if u.Roles == nil {
+			u.Roles = map[string]Role{}
+		}
+		if u.Roles[hub] = role; role == None {
+			delete(u.Roles, hub)
+		}
+		return nil
+	})
+}
+
+func noUser(name string) error {
+	return connector.Problemf(connector.Missing, "there is no user %q", name).Fixf("see millrace user list")
+}
+
+// RemoveUser also revokes the user's tokens.
+func (s *Service) RemoveUser(ctx context.Context, name string) error {
+	_, err := s.change(ctx, name, func(u *user) error {
+		if u.Name == "" {
+			return noUser(name)
+		}
+		*u = user{}
+		return nil
+	})
+	return err
+}
+
+// change removes a user that it leaves without a name.
+func (s *Service) change(ctx context.Context, name string, change func(*user) error) (Identity, error) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	defer s.forget()
+	all, err := s.users.All(ctx)
+	if err != nil {
+		return Identity{}, err
+	}
+	u := all[name]
+	if err := change(&u); err != nil {
+		return Identity{}, err
+	} else if all[name] = u; !slices.ContainsFunc(sortedValues(all), func(u user) bool { return u.Admin }) {
+		return Identity{}, connector.Problemf(connector.Config, "that would leave the server without an administrator").Fixf("make another one first")
+	} else if u.Name != "" {
+		return u.Identity, s.users.Put(ctx, name, u)
+	} else if err := s.revoke(ctx, func(t Token) bool { return t.User == name && !t.Directory }); err != nil {
+		return Identity{}, err
+	}
+	return Identity{}, s.users.Delete(ctx, name)
+}
+
+// RemoveHub takes away all roles in a hub, and the tokens for it.
+func (s *Service) RemoveHub(ctx context.Context, hub string) error {
+	users, err := s.Users(ctx)
+	for _, u := range users {
+		if err == nil && u.Roles[hub] != None {
+			_, err = s.Grant(ctx, u.Name, hub, None)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return s.revoke(ctx, func(t Token) bool { return t.Hub == hub })
+}

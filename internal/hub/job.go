@@ -1,0 +1,166 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/pump"
+	"github.com/millrace/millrace/internal/repository"
+	"github.com/millrace/millrace/internal/scheduler"
+)
+
+// Kind is what a job does.
+type Kind string
+
+// The kinds. A channel has one each of the first two, and of the others one for each target.
+const (
+	Activate  Kind = "activate"
+	Capture   Kind = "capture"
+	Integrate Kind = "integrate"
+	Refresh   Kind = "refresh"
+	Compare   Kind = "compare"
+	Cutover   Kind = "cutover"
+)
+
+// job is a scheduler's, with the pump that it runs and the figures of that.
+type job struct {
+	*scheduler.Job
+	meter
+	channel        *channel
+	kind           Kind
+	name, location string
+	schedule       scheduler.Schedule
+	pump           pump.Job
+	work           func(*job, context.Context, Args) error
+
+	// loaded is its status in the repository, and begun is closed once all jobs of the channel have a scheduler.
+	loaded scheduler.Status
+	begun  chan struct{}
+	// stored is the position that the repository has.
+	storing sync.Mutex
+	stored  change.Position
+	// bridge lets it pass a gap, until it has caught up.
+	bridge atomic.Bool
+}
+
+// silence is how long a server may say nothing before it counts as lost.
+const silence = time.Minute
+
+func (c *channel) add(kind Kind, location string, schedule scheduler.Schedule, p pump.Job, work func(*job, context.Context, Args) error) *job {
+	j := &job{channel: c, kind: kind, location: location, schedule: schedule, work: work, begun: make(chan struct{})}
+	j.name = strings.TrimSuffix(c.name+"."+string(kind)+"."+location, ".")
+	hosting := *p.Hub
+	hosting.Pulse, hosting.Alive = j.takePulse, func() { j.Progress(false) }
+	p.Hub, p.Log, p.Progress, p.Timeout, p.Follow = &hosting, c.hub.server.logger(c.hub.Name, j.name), j, silence, schedule.Continuous
+	j.pump, c.jobs = p, append(c.jobs, j)
+	return j
+}
+
+func (j *job) start(changed bool) {
+	c := j.channel
+	spec := scheduler.Spec{Schedule: j.schedule, Cyclic: j.kind == Capture || j.kind == Integrate, Gate: c.active, HangAfter: c.hangAfter, Save: j.save, Work: j.run}
+	if j.kind == Activate {
+		select {
+		case <-c.active:
+		default:
+			j.loaded.Owed = true
+			if j.loaded.State == scheduler.Done {
+				j.loaded.State = scheduler.Waiting // its work is lost
+			}
+		}
+		spec.Gate = nil
+	}
+	j.Job = scheduler.Start(c.life, spec, j.loaded)
+	c.running.Go(func() { <-j.Stopped() })
+	if changed && j.loaded.State == scheduler.Error && j.kind != Cutover {
+		_ = j.Command(c.life, scheduler.Resume, nil) // it shows in the state
+	}
+}
+
+func (j *job) run(ctx context.Context, text json.RawMessage) error {
+	<-j.begun
+	defer j.rest()
+	var args Args
+	if text == nil {
+		c := j.channel.routes[0].Channel.Compare
+		args.Repair, args.Quick = c.Repair == "true", c.Quick == "true"
+	} else if err := json.Unmarshal(text, &args); err != nil {
+		return err
+	}
+	return j.work(j, ctx, args)
+}
+
+func (j *job) state() scheduler.State {
+	s, _ := j.Status()
+	return s.State
+}
+
+func (j *job) save(was scheduler.State, now scheduler.Status) error {
+	h := j.channel.hub
+	err := keep(func(ctx context.Context) error { return h.statuses.Put(ctx, j.name, now) })
+	e := repository.Event{Hub: h.Name, Job: j.name, Kind: repository.State, Message: string(now.State)}
+	if now.State == scheduler.Alerting || now.State == scheduler.Error || now.State == scheduler.Hanging {
+		e.Level = "warning"
+	}
+	if now.State == scheduler.Error {
+		e.Level = "error"
+	}
+	if e.Level != "" && now.Problem != "" {
+		e.Message += ": " + (&connector.Problem{Cause: now.Problem, Fix: now.Fix}).Error()
+	}
+	if was != now.State {
+		h.server.Record(e)
+	}
+	return err
+}
+
+// store notes how far a target has come, so that the log is kept for it also if it is down at the next start.
+// It returns what was noted before.
+func (j *job) store(ctx context.Context) (change.Position, error) {
+	j.storing.Lock()
+	defer j.storing.Unlock()
+	was, at := j.stored, j.position()
+	if at == was {
+		return was, nil
+	}
+	j.stored = at
+	return was, j.channel.hub.positions.Put(ctx, j.name, at)
+}
+
+func (h *Hub) job(name string) (*job, error) {
+	channel, _, _ := strings.Cut(name, ".")
+	if c, err := h.channel(channel); err == nil {
+		for _, j := range c.jobs {
+			if j.name == name {
+				return j, nil
+			}
+		}
+	}
+	return nil, missing("job", name).Fixf("see millrace job list")
+}
+
+// Command moves a job. Args, which may be nil, are for a run.
+func (h *Hub) Command(ctx context.Context, name string, command scheduler.Event, args *Args) (Job, error) {
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	j, err := h.job(name)
+	if err != nil {
+		return Job{}, err
+	}
+	var text json.RawMessage
+	if args != nil {
+		text, _ = json.Marshal(args) // it has only texts and truth values
+		err = args.check(j.kind)
+	}
+	if err == nil {
+		err = j.Command(ctx, command, text)
+	}
+	return j.describe(ctx), cmp.Or(err, ctx.Err())
+}

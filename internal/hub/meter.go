@@ -1,0 +1,128 @@
+package hub
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/pump"
+)
+
+// meter is what a job's pump has told.
+type meter struct {
+	mu       sync.Mutex
+	pulse    pump.Pulse
+	pulsedAt time.Time
+	// pumping means that the pulse is of the run under way.
+	pumping bool
+	records []*connector.Record
+	copies  map[change.Name]*Copying
+	counts  change.Counts
+	result  Result
+
+	// rate is of the rows since counted, which was taken at countedAt.
+	rate      float64
+	counted   int64
+	countedAt time.Time
+}
+
+// Copying is a copy under way.
+type Copying struct {
+	Rows     int64 `json:"rows"`
+	Estimate int64 `json:"estimate" doc:"Zero if the source has none"`
+}
+
+func (j *job) takePulse(p pump.Pulse) {
+	j.mu.Lock()
+	moved := p.Seen != j.pulse.Seen
+	if j.pulse, j.pulsedAt, j.pumping = p, time.Now(), true; p.Records != nil {
+		j.records = p.Records
+	}
+	if j.mu.Unlock(); p.Records != nil && j.kind == Integrate {
+		_, _ = j.store(j.channel.life) // it may be the first, or in a new log
+	}
+	if moved || !p.Busy {
+		j.Progress(false)
+	}
+}
+
+func (m *meter) rest() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.pumping, m.copies = false, nil
+}
+
+func (m *meter) position() change.Position {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.pulse.Position
+}
+
+// quietest is longer than a pump that is well goes without a pulse.
+const quietest = 15 * time.Second
+
+// lag needs the lock. It is zero for a source that is idle, and grows while the pump is not heard from.
+func (m *meter) lag() time.Duration {
+	if age := time.Since(m.pulsedAt); !m.pumping || m.pulse.Behind > 0 && m.pulse.Busy || age > quietest {
+		return m.pulse.Behind + age
+	}
+	return m.pulse.Behind
+}
+
+func (m *meter) measure() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	rows := m.counts.Copied + m.counts.Inserted + m.counts.Updated + m.counts.Deleted
+	m.rate, m.counted, m.countedAt = float64(rows-m.counted)/min(time.Since(m.countedAt), time.Minute).Seconds(), rows, time.Now()
+}
+
+// copyOf needs the lock. A worker may report rows before another announces the table.
+func (m *meter) copyOf(table change.Name) *Copying {
+	if m.copies == nil {
+		m.copies = map[change.Name]*Copying{}
+	}
+	if m.copies[table] == nil {
+		m.copies[table] = new(Copying)
+	}
+	return m.copies[table]
+}
+
+// A job is the pump.Progress of its pump.
+
+func (m *meter) Copying(table change.Name, estimate int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.copyOf(table).Estimate = estimate
+}
+
+func (m *meter) Copied(table change.Name, rows int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.copyOf(table).Rows += rows
+	m.counts.Copied += rows
+}
+
+func (j *job) Loaded(table change.Name, whole bool) {
+	j.mu.Lock()
+	rows := j.copyOf(table).Rows
+	delete(j.copies, table)
+	if j.mu.Unlock(); whole {
+		j.pump.Log.Info(fmt.Sprintf("copied %s: %d rows", table, rows))
+	}
+}
+
+func (j *job) Applied(counts change.Counts) {
+	j.mu.Lock()
+	j.counts.Add(counts)
+	j.mu.Unlock()
+	j.Progress(counts != change.Counts{})
+}
+
+func (j *job) CaughtUp() {
+	j.bridge.Store(false)
+	if j.Progress(true); j.schedule.Continuous {
+		j.pump.Log.Info("caught up")
+	}
+}

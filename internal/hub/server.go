@@ -1,0 +1,235 @@
+// Package hub runs channels unattended. A Server holds several hubs, each with its own definitions, jobs, logs and router files.
+package hub
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/repository"
+	"github.com/millrace/millrace/internal/store"
+)
+
+// Default is the hub that every server has.
+const Default = "default"
+
+// Options is what a server is started with.
+type Options struct {
+	State string
+	// Repository is a postgres:// URL, or empty for a file in State.
+	Repository string
+	// Key is 32 bytes in hex, or empty for a file in State.
+	Key       string
+	Drivers   connector.Registry
+	Allowed   config.Allowed
+	Directory *auth.Directory
+	// History is how long events and figures are kept.
+	History time.Duration
+	// Console also gets what is logged.
+	Console *slog.Logger
+}
+
+// Server may be used from several goroutines.
+type Server struct {
+	Options
+	Repo *repository.Repository
+	Auth *auth.Service
+	Log  *slog.Logger
+
+	lock    *flock.Flock
+	life    context.Context
+	end     context.CancelFunc
+	running sync.WaitGroup
+	names   repository.Facts[bool]
+
+	mu   sync.Mutex
+	hubs map[string]*Hub
+}
+
+// Open loads the hubs, and starts none of their jobs.
+func Open(ctx context.Context, o Options) (_ *Server, err error) {
+	if o.State, err = filepath.Abs(o.State); err == nil {
+		err = os.MkdirAll(o.State, 0o700)
+	}
+	s, free := &Server{Options: o, lock: flock.New(filepath.Join(o.State, "lock")), hubs: map[string]*Hub{}}, false
+	if err == nil {
+		free, err = s.lock.TryLock()
+	}
+	if err != nil || !free {
+		return nil, connector.Problemf(connector.Config, "cannot use %s: %v", o.State, cmp.Or(err, errors.New("another hub runs there"))).Fixf("name another folder with --state")
+	}
+	s.life, s.end = context.WithCancel(context.WithoutCancel(ctx))
+	if err := s.load(ctx); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) load(ctx context.Context) error {
+	key, err := s.key(ctx)
+	if err != nil {
+		return err
+	}
+	file := filepath.Join(s.State, "repository.db")
+	if s.Repository == "" {
+		// SQLite would make it readable by all.
+		f, err := os.OpenFile(file, os.O_CREATE|os.O_WRONLY, 0o600)
+		if err != nil {
+			return err
+		}
+		_ = f.Close()
+	} else if !strings.Contains(s.Repository, "://") {
+		return connector.Problemf(connector.Config, "--repository takes a postgres:// URL").Fixf("leave it out, for a SQLite file in --state")
+	}
+	if s.Repo, err = repository.Open(ctx, cmp.Or(s.Repository, file), key); err != nil {
+		return err
+	}
+	s.Auth, s.Log, s.names = auth.New(s.Repo, s.Directory), s.logger("", ""), repository.NewFacts[bool](s.Repo, "", "hub")
+	names, err := s.names.All(ctx)
+	names[Default] = true
+	for name := range names {
+		if err == nil {
+			s.hubs[name], err = s.openHub(ctx, name)
+		}
+	}
+	return err
+}
+
+func (s *Server) key(ctx context.Context) ([]byte, error) {
+	const name = "secret.key"
+	text, from := []byte(s.Key), "MILLRACE_SECRET_KEY"
+	if s.Key == "" {
+		files, err := store.Folder(s.State).Open(ctx, 0)
+		if err != nil {
+			return nil, err
+		} else if text, err = files.Get(ctx, name, 1024); errors.Is(err, fs.ErrNotExist) {
+			key := make([]byte, 32)
+			_, _ = rand.Read(key)
+			text = []byte(hex.EncodeToString(key) + "\n")
+			err = files.Create(ctx, name, text)
+		}
+		if from = filepath.Join(s.State, name); cmp.Or(err, os.Chmod(from, 0o600)) != nil {
+			return nil, connector.Problemf(connector.Config, "cannot keep a key in %s: %v", from, err).Fixf("set MILLRACE_SECRET_KEY")
+		}
+	}
+	key, err := hex.DecodeString(strings.TrimSpace(string(text)))
+	if err != nil || len(key) != 32 {
+		return nil, connector.Problemf(connector.Config, "%s is not 32 bytes in hex", from).Fixf("make a key with openssl rand -hex 32")
+	}
+	return key, nil
+}
+
+// Start runs the jobs of all hubs.
+func (s *Server) Start() {
+	for _, h := range s.Hubs() {
+		h.start()
+	}
+	s.running.Go(func() {
+		for ok := true; ok; ok = connector.Sleep(s.life, time.Hour) {
+			if err := s.Repo.Forget(s.life, time.Now().Add(-s.History)); err != nil && s.life.Err() == nil {
+				s.Log.Warn("cannot remove old events: " + err.Error())
+			}
+		}
+	})
+}
+
+// Close ends all jobs. They go on at the next start.
+func (s *Server) Close() {
+	s.end()
+	for _, h := range s.Hubs() {
+		h.stop()
+	}
+	if s.running.Wait(); s.Repo != nil {
+		s.Repo.Close()
+	}
+	_ = s.lock.Unlock()
+}
+
+// Hubs lists them by name.
+func (s *Server) Hubs() []*Hub {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(byKey(s.hubs), func(h *Hub) bool { return h == nil })
+}
+
+func byKey[T any](all map[string]T) (values []T) {
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		values = append(values, all[key])
+	}
+	return values
+}
+
+func missing(kind, name string) *connector.Problem {
+	return connector.Problemf(connector.Missing, "there is no %s %q", kind, name)
+}
+
+// Hub finds one.
+func (s *Server) Hub(name string) (*Hub, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.hubs[name] == nil {
+		return nil, missing("hub", name).Fixf("see millrace hub list")
+	}
+	return s.hubs[name], nil
+}
+
+// AddHub makes an empty one, unless it is there.
+func (s *Server) AddHub(ctx context.Context, name string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !config.ValidName.MatchString(name) {
+		return connector.Problemf(connector.Config, "a hub's name has up to 64 letters, digits, _ and -")
+	} else if s.hubs[name] != nil {
+		return nil
+	}
+	h, err := s.openHub(ctx, name)
+	if err == nil {
+		err = s.names.Put(ctx, name, true)
+	}
+	if err == nil {
+		s.hubs[name] = h
+		h.start()
+	}
+	return err
+}
+
+// RemoveHub removes one that has no channels.
+func (s *Server) RemoveHub(ctx context.Context, name string) error {
+	h, err := s.Hub(name)
+	if err != nil {
+		return err
+	}
+	h.changing.Lock()
+	defs, _ := h.Definitions()
+	if name == Default || len(defs.Names(config.Channels)) > 0 {
+		h.changing.Unlock()
+		return connector.Problemf(connector.Config, "only a hub without channels can be removed, and never the hub %s", Default).Fixf("drop its channels first")
+	}
+	h.end()
+	h.changing.Unlock()
+	h.stop()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.hubs, name)
+	if err := errors.Join(s.Auth.RemoveHub(ctx, name), s.Repo.RemoveHub(ctx, name), os.RemoveAll(h.dir)); err != nil {
+		return err
+	}
+	return s.names.Delete(ctx, name)
+}

@@ -1,0 +1,134 @@
+package hub
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/millrace/millrace/internal/alert"
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/scheduler"
+)
+
+// Status is all of a hub at a glance.
+type Status struct {
+	Hub      string        `json:"hub"`
+	Version  int64         `json:"version" doc:"Of the definitions"`
+	Disk     alert.Disk    `json:"disk"`
+	Channels []Channel     `json:"channels"`
+	Jobs     []Job         `json:"jobs"`
+	Alarms   []alert.Alarm `json:"alarms"`
+}
+
+// Channel is how much log a channel takes.
+type Channel struct {
+	Name        string   `json:"name"`
+	From        string   `json:"from"`
+	To          []string `json:"to"`
+	RouterBytes int64    `json:"router_bytes"`
+	RouterLimit int64    `json:"router_limit_bytes"`
+	SourceBytes int64    `json:"source_log_bytes" doc:"The log that the source keeps for it"`
+	SourceRoom  float64  `json:"source_log_headroom" doc:"The share of the source's retention that is left"`
+	Paused      []string `json:"paused,omitempty"`
+}
+
+// Job is a job's state and figures.
+type Job struct {
+	Name     string `json:"name"`
+	Channel  string `json:"channel"`
+	Kind     Kind   `json:"kind" enum:"activate,capture,integrate,refresh,compare,cutover"`
+	Location string `json:"location,omitempty" doc:"Its target"`
+	scheduler.Status
+	Lag     float64       `json:"lag_seconds" doc:"Of a capture or integrate job. Zero for a source that is idle, and rising for one that cannot be read"`
+	Rate    float64       `json:"rows_per_second"`
+	Backlog int64         `json:"backlog_changes" doc:"What the router has for it"`
+	Copying int           `json:"copying,omitempty" doc:"How many tables it is copying"`
+	Counts  change.Counts `json:"counts" doc:"Since the channel was last started"`
+	Differs bool          `json:"differs,omitempty" doc:"Its comparison has found differences"`
+}
+
+// Flows reports whether the job has a lag.
+func (j Job) Flows() bool { return j.Kind == Capture || j.Kind == Integrate }
+
+func (j *job) describe(ctx context.Context) Job {
+	c := j.channel
+	out := Job{Name: j.name, Channel: c.name, Kind: j.kind, Location: j.location}
+	out.Status, _ = j.Status()
+	out.Args, out.Owed = nil, false
+	j.mu.Lock()
+	out.Rate, out.Copying, out.Counts, out.Differs = j.rate, len(j.copies), j.counts, j.result.Differs
+	lag, pulse, pumping := j.lag(), j.pulse, j.pumping
+	j.mu.Unlock()
+	// A target that has all of the router is as far behind as the capture, also while it is down.
+	if j.kind == Integrate && c.router != nil && pulse.Seen.Token != "" {
+		if lag = 0; pumping {
+			lag = pulse.Behind
+		}
+		backlog := c.router.Backlog(ctx, pulse.Seen)
+		if out.Backlog = backlog.Changes; backlog.Matters {
+			lag = max(lag, time.Since(backlog.Since))
+		}
+		c.capture.mu.Lock()
+		lag = max(lag, c.capture.lag())
+		c.capture.mu.Unlock()
+	}
+	if out.Flows() {
+		out.Lag = max(0, lag.Round(time.Millisecond).Seconds())
+	}
+	return out
+}
+
+// Job returns one.
+func (h *Hub) Job(ctx context.Context, name string) (Job, error) {
+	j, err := h.job(name)
+	if err != nil {
+		return Job{}, err
+	}
+	return j.describe(ctx), nil
+}
+
+// Status asks no database.
+func (h *Hub) Status(ctx context.Context) Status {
+	s := Status{Hub: h.Name, Disk: disk(h.server.State), Channels: []Channel{}, Jobs: []Job{}, Alarms: []alert.Alarm{}}
+	h.mu.Lock()
+	channels := byKey(h.channels)
+	for _, n := range byKey(h.alarms) {
+		if !n.Resolved {
+			s.Alarms = append(s.Alarms, n.Alarm)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(h.design.broken)) {
+		s.Jobs = append(s.Jobs, Job{Name: name + "." + string(Activate), Channel: name, Kind: Activate, Status: scheduler.Status{
+			State: scheduler.Error, Problem: h.design.broken[name].Error(), Fix: "mend that, and apply the definitions again",
+		}})
+	}
+	s.Version = h.version
+	h.mu.Unlock()
+	for _, c := range channels {
+		c.mu.Lock()
+		one := Channel{Name: c.name, From: c.routes[0].From, RouterLimit: c.maxSize, SourceBytes: c.held.Bytes, SourceRoom: c.held.Room}
+		if c.mu.Unlock(); c.router != nil {
+			one.RouterBytes = c.router.Size()
+		}
+		for _, r := range c.routes {
+			one.To = append(one.To, r.To)
+		}
+		for _, name := range c.paused {
+			one.Paused = append(one.Paused, name.String())
+		}
+		for _, j := range c.jobs {
+			s.Jobs = append(s.Jobs, j.describe(ctx))
+		}
+		s.Channels = append(s.Channels, one)
+	}
+	return s
+}
+
+// Of returns a job's channel, or nothing.
+func (s Status) Of(j Job) Channel {
+	if at := slices.IndexFunc(s.Channels, func(c Channel) bool { return c.Name == j.Channel }); at >= 0 {
+		return s.Channels[at]
+	}
+	return Channel{}
+}

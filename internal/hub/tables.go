@@ -1,0 +1,134 @@
+package hub
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/pump"
+)
+
+// Table is one of a channel's, in one target.
+type Table struct {
+	Name    string       `json:"name"`
+	Target  string       `json:"target"`
+	Capture pump.Capture `json:"capture"`
+	State   string       `json:"state" enum:"unknown,copying,live,paused,dropped" doc:"unknown until the target's job has run"`
+	Copy    *Copying     `json:"copy,omitempty"`
+}
+
+func (m *meter) tables() []*connector.Record {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.records
+}
+
+// tables returns the records of those that the channel reads or has paused.
+func (c *channel) tables() []*connector.Record {
+	from := c.capture
+	if from == nil {
+		from = c.job(Integrate, c.routes[0].To)
+	}
+	records := slices.DeleteFunc(slices.Clone(from.tables()), func(r *connector.Record) bool {
+		return r.Phase == connector.Idle && !slices.Contains(c.paused, r.Table.Name)
+	})
+	slices.SortFunc(records, func(a, b *connector.Record) int { return strings.Compare(a.Table.Name.String(), b.Table.Name.String()) })
+	return records
+}
+
+// Tables lists a channel's by target and name.
+func (h *Hub) Tables(channel string) (tables []Table, _ error) {
+	c, err := h.channel(channel)
+	if err != nil {
+		return nil, err
+	}
+	states := map[connector.Phase]string{"": "unknown", connector.Copying: "copying", connector.Live: "live", connector.Idle: "paused", connector.Gone: "dropped"}
+	for _, route := range c.routes {
+		j, phases := c.job(Integrate, route.To), map[change.Name]connector.Phase{}
+		for _, r := range j.tables() {
+			phases[r.Table.Name] = r.Phase
+		}
+		for _, r := range c.tables() {
+			t := Table{Name: r.Table.Name.String(), Target: route.To, Capture: pump.CaptureOf(r), State: states[phases[r.Table.Name]]}
+			if t.State == "unknown" && slices.Contains(c.paused, r.Table.Name) {
+				t.State = "paused"
+			}
+			j.mu.Lock()
+			if copying := j.copies[r.Table.Name]; copying != nil {
+				t.Copy = new(*copying)
+			}
+			j.mu.Unlock()
+			tables = append(tables, t)
+		}
+	}
+	return tables, nil
+}
+
+// Pause leaves the tables that match a pattern out of all targets, or takes them in again by a new copy.
+func (h *Hub) Pause(ctx context.Context, name, pattern string, pause bool) error {
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	c, err := h.channel(name)
+	if err != nil {
+		return err
+	}
+	paused, selection, found := slices.Clone(c.paused), pump.Select([]string{pattern}, nil), false
+	for _, r := range c.tables() {
+		if !selection.Selects(r.Table) {
+			continue
+		} else if found, paused = true, slices.DeleteFunc(paused, func(n change.Name) bool { return n == r.Table.Name }); pause {
+			paused = append(paused, r.Table.Name)
+		}
+	}
+	if !found {
+		return missing("table", pattern).Fixf("see millrace table list %s", name)
+	} else if err := h.paused.Put(ctx, name, paused); err != nil {
+		return err
+	}
+	h.stopChannels(func(other *channel) bool { return other == c })
+	h.startChannels(true)
+	return nil
+}
+
+// Check finds what would keep a channel from working.
+func (h *Hub) Check(ctx context.Context, name string) (problems []*connector.Problem, _ error) {
+	c, err := h.channel(name)
+	if err != nil {
+		return nil, err
+	}
+	for _, j := range c.jobs {
+		p := j.pump
+		if p.Follow = false; j.kind == Integrate && c.router != nil && !c.router.Begun() {
+			p = c.job(Compare, j.location).pump // as if there were no router
+		} else if j.kind != Integrate && j.kind != Capture {
+			continue
+		}
+		found, err := pump.Check(ctx, p)
+		if err != nil {
+			found = append(found, connector.AsProblem(err))
+		}
+		problems = append(problems, slices.DeleteFunc(found, func(p *connector.Problem) bool {
+			return slices.ContainsFunc(problems, func(known *connector.Problem) bool { return *known == *p })
+		})...)
+	}
+	return problems, nil
+}
+
+// Parked lists the changes that wait in the target of an integrate job, after trying them again if that is asked for.
+func (h *Hub) Parked(ctx context.Context, name string, retry bool) ([]connector.Parked, error) {
+	j, err := h.job(name)
+	if err != nil {
+		return nil, err
+	} else if j.kind != Integrate {
+		return nil, missing("integrate job", name)
+	}
+	p := j.pump
+	if p.Tables = pump.Select(nil, nil); retry {
+		if _, err := pump.Ask(ctx, p, connector.Retry); err != nil {
+			return nil, err
+		}
+	}
+	return pump.Parked(ctx, p)
+}

@@ -1,0 +1,209 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/millrace/millrace/internal/compare"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/cutover"
+	"github.com/millrace/millrace/internal/pump"
+	"github.com/millrace/millrace/internal/scheduler"
+)
+
+// Args are what one run of a refresh, a comparison or a cutover is given.
+type Args struct {
+	Tables      []string `json:"tables,omitempty" doc:"Patterns. Default: all"`
+	Exclude     []string `json:"exclude,omitempty"`
+	Repair      bool     `json:"repair,omitempty" doc:"For a comparison"`
+	Quick       bool     `json:"quick,omitempty" doc:"For a comparison"`
+	Rehearse    bool     `json:"rehearse,omitempty" doc:"For a cutover"`
+	Quiet       string   `json:"quiet,omitempty" doc:"For a cutover. Default: 2s"`
+	MaxDowntime string   `json:"max_downtime,omitempty" doc:"For a cutover"`
+}
+
+func (a Args) selection() pump.Selection { return pump.Select(a.Tables, a.Exclude) }
+
+func (a Args) plan() (p cutover.Plan, err error) {
+	if p.Quiet, err = config.Duration(cmp.Or(a.Quiet, "2s")); err == nil {
+		p.MaxDowntime, err = config.Duration(cmp.Or(a.MaxDowntime, "0s"))
+	}
+	p.Rehearse = a.Rehearse
+	return p, err
+}
+
+func (a Args) check(kind Kind) error {
+	_, err := a.plan()
+	switch {
+	case err != nil:
+	case a.Quick && a.Repair:
+		err = errors.New("a quick comparison finds no keys, which a repair needs")
+	case kind != Compare && (a.Quick || a.Repair), kind != Cutover && (a.Rehearse || a.Quiet+a.MaxDowntime != ""),
+		kind != Compare && kind != Cutover && kind != Refresh && len(a.Tables)+len(a.Exclude) > 0:
+		err = fmt.Errorf("a job of the kind %s does not take that option", kind)
+	default:
+		return nil
+	}
+	return connector.Problemf(connector.Config, "%v", err)
+}
+
+// Result is what the last run of a job has found or done.
+type Result struct {
+	At      time.Time       `json:"at"`
+	Refresh *pump.Result    `json:"refresh,omitempty"`
+	Compare *compare.Result `json:"compare,omitempty"`
+	Cutover *cutover.Proof  `json:"cutover,omitempty"`
+	// Differs outlasts a later comparison of only some tables.
+	Differs bool `json:"differs,omitempty"`
+}
+
+func (j *job) conclude(ctx context.Context, r Result) error {
+	r.At = time.Now().UTC()
+	j.mu.Lock()
+	j.result = r
+	j.mu.Unlock()
+	return j.channel.hub.results.Put(ctx, j.name, r)
+}
+
+// Result fails if the job has none yet.
+func (h *Hub) Result(ctx context.Context, name string) (Result, error) {
+	r, err := h.results.Get(ctx, name)
+	if err == nil && r.At.IsZero() {
+		err = missing("result of the job", name)
+	}
+	return r, err
+}
+
+// activate makes the slot, and lists the tables in the router. Once that is done, it only checks.
+func (j *job) activate(ctx context.Context, _ Args) error {
+	c := j.channel
+	select {
+	case <-c.active:
+		problems, err := pump.Check(ctx, j.pump)
+		for _, p := range problems {
+			if p.Class != connector.Warning {
+				err = cmp.Or(err, error(p))
+			}
+		}
+		return err
+	default:
+	}
+	// The capture's figures begin with these.
+	p := j.pump
+	p.Hub = new(*p.Hub)
+	p.Hub.Pulse = func(pulse pump.Pulse) {
+		j.takePulse(pulse)
+		c.capture.takePulse(pulse)
+	}
+	defer c.capture.rest()
+	err := c.route(ctx, p)
+	if err == nil {
+		c.open()
+	}
+	return err
+}
+
+func (j *job) capture(ctx context.Context, _ Args) error {
+	p := j.pump
+	p.RefreshOnGap = p.RefreshOnGap || j.bridge.Load()
+	return j.channel.route(ctx, p)
+}
+
+func (c *channel) route(ctx context.Context, p pump.Job) error {
+	why, err := c.router.Heal(ctx, connector.Options{Sync: p.Name, State: p.StateDir, Timeout: p.Timeout})
+	if why != "" {
+		p.Log.Warn("the router log is lost, so it is begun anew and every target is refreshed: " + why)
+	}
+	if err == nil {
+		_, err = pump.Run(ctx, p)
+	}
+	return err
+}
+
+func (j *job) integrate(ctx context.Context, _ Args) error {
+	p := j.pump
+	p.RefreshOnGap = p.RefreshOnGap || j.bridge.Load()
+	_, err := pump.Run(ctx, p)
+	return err
+}
+
+// refresh also gets going the jobs that have stopped for want of one.
+func (j *job) refresh(ctx context.Context, args Args) error {
+	c, p, all := j.channel, j.pump, len(args.Tables)+len(args.Exclude) == 0
+	p.Tables = args.selection()
+	if capture := c.capture; capture != nil && capture.state() == scheduler.Error {
+		var requests []connector.Request
+		for _, r := range capture.tables() {
+			if p.Tables.Selects(r.Table) && r.Phase == connector.Live {
+				requests = append(requests, connector.Request{ID: rand.Text(), Kind: connector.Refresh, Table: r.Table.Name})
+			}
+		}
+		if err := pump.Post(ctx, capture.pump, requests...); err != nil {
+			return err
+		}
+		capture.revive(ctx, all)
+		if level, err := c.catchUp(ctx, capture); !level {
+			return cmp.Or(err, error(pump.ErrStopped))
+		}
+	}
+	p.Hub = new(*p.Hub)
+	catchUp := p.Hub.CatchUp
+	p.Hub.CatchUp = func(ctx context.Context) (bool, error) {
+		c.job(Integrate, j.location).revive(ctx, all)
+		return catchUp(ctx)
+	}
+	result, err := pump.Ask(ctx, p, connector.Refresh)
+	if err != nil {
+		return err
+	}
+	return j.conclude(ctx, Result{Refresh: &result})
+}
+
+// revive starts a job that needs a person, as one has acted.
+func (j *job) revive(ctx context.Context, bridge bool) {
+	if j.state() == scheduler.Error {
+		j.bridge.Store(bridge)
+		_ = j.Command(ctx, scheduler.Run, nil) // it shows in the state
+	}
+}
+
+func (j *job) compare(ctx context.Context, args Args) error {
+	p := j.pump
+	p.Tables = p.Tables.Only(args.selection())
+	found, err := pump.Compare(ctx, p, pump.Comparison{Quick: args.Quick, Repair: args.Repair})
+	if err != nil {
+		return err
+	}
+	var rows, differences, repaired int64
+	for _, t := range found.Tables {
+		rows, differences, repaired = rows+t.Rows, differences+t.Differences(), repaired+t.Repaired
+	}
+	if line := fmt.Sprintf("compared %d rows: %d differed, %d were repaired", rows, differences, repaired); found.Equal {
+		p.Log.Info(line + ". The copy is right")
+	} else {
+		p.Log.Warn(line + ". The copy differs")
+	}
+	j.mu.Lock()
+	differs := !found.Equal || j.result.Differs && len(args.Tables)+len(args.Exclude) > 0
+	j.mu.Unlock()
+	return j.conclude(ctx, Result{Compare: found, Differs: differs})
+}
+
+func (j *job) cutover(ctx context.Context, args Args) error {
+	plan, _ := args.plan() // it was checked
+	plan.Job = j.pump
+	plan.Tables = plan.Tables.Only(args.selection())
+	proof, err := cutover.Run(ctx, plan)
+	if err != nil && !errors.Is(err, cutover.ErrDiffers) {
+		// People are waiting for this one, so it is not tried again behind their backs.
+		p := *connector.AsProblem(err)
+		p.Class = connector.Failed
+		return &p
+	}
+	return j.conclude(ctx, Result{Cutover: proof})
+}
