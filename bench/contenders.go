@@ -144,7 +144,9 @@ func subscribe(b *bench, source *testenv.DB) replica {
 
 // awaitMarker waits until the target has the source's last transaction.
 func (b *bench) awaitMarker(source, target *testenv.DB) {
-	for want := source.Text("TABLE marker"); target.Text("TABLE marker") != want; {
-		time.Sleep(10 * time.Millisecond)
+	for want := source.Text("TABLE marker"); ; time.Sleep(10 * time.Millisecond) {
+		if rows, _ := target.Try("TABLE marker"); len(rows) > 0 && rows[0][0] == want {
+			return
+		}
 	}
 }

@@ -60,7 +60,7 @@ func (b *bench) fourMillionRows() *testenv.DB {
 }
 
 func firstCopy(b *bench) {
-	b.copies(b.fourMillionRows(), entered(millrace, pgcopydb, pgDump, toDuckDB))
+	b.copies(b.fourMillionRows(), entered(millrace, throughHub, pgcopydb, pgDump, toDuckDB))
 }
 
 func manyTables(b *bench) {
@@ -73,7 +73,7 @@ func manyTables(b *bench) {
 
 // catchUp times each contender on one and the same backlog.
 func (b *bench) catchUp(setup, backlog func(source *testenv.DB)) {
-	contenders := entered(millrace, native, history, distant, toDuckDB)
+	contenders := entered(millrace, throughHub, native, history, distant, toDuckDB)
 	for range *rounds {
 		b.scope(func() {
 			source := b.database()
@@ -120,7 +120,7 @@ func latency(b *bench, rows int) {
 	script := filepath.Join(b.folder(), "insert.sql")
 	b.must(os.WriteFile(script, []byte("INSERT INTO pings (sent) VALUES (clock_timestamp());"), 0o600))
 	for range *rounds {
-		for _, c := range entered(millrace, native) {
+		for _, c := range entered(millrace, throughHub, native) {
 			b.scope(func() {
 				source := b.database()
 				source.Exec(fmt.Sprintf("CREATE TABLE pings (id bigserial PRIMARY KEY, sent timestamptz); INSERT INTO pings (sent) SELECT NULL FROM generate_series(1, %d)", rows))
