@@ -215,7 +215,8 @@ func TestLDAP(t *testing.T) {
 		entries += fmt.Sprintf("dn: uid=%s,dc=test\nobjectClass: person\nobjectClass: uidObject\ncn: %[1]s\nsn: %[1]s\nuserPassword: %s\n\n", name, testenv.Password)
 	}
 	entries += "dn: cn=all,dc=test\nobjectClass: groupOfNames\nmember: uid=ann,dc=test\nmember: uid=bob,dc=test\n\ndn: cn=leads,dc=test\nobjectClass: groupOfUniqueNames\nuniqueMember: uid=ann,dc=test\n"
-	directory, err := auth.NewDirectory(config.LDAP{URL: testenv.LDAP(t, entries), Base: "dc=test", BindDN: "uid=cy,dc=test", BindPassword: testenv.Password, Groups: []config.LDAPGroup{
+	url, ca := testenv.LDAP(t, entries)
+	directory, err := auth.NewDirectory(config.LDAP{URL: url, CA: ca, Base: "dc=test", BindDN: "uid=cy,dc=test", BindPassword: testenv.Password, Groups: []config.LDAPGroup{
 		{DN: "cn=leads,dc=test", Role: "owner"}, {DN: "cn=all,dc=test", Role: "viewer"}, {DN: "cn=gone,dc=test", Role: "admin"},
 	}})
 	must(t, err)

@@ -97,7 +97,9 @@ func (r *client) send(ctx context.Context, route string, in any, header http.Hea
 		request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(os.Getenv("MILLRACE_TOKEN")))
 	}
 	response, err := r.http.Do(request)
-	if err != nil {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return nil, connector.Problemf(connector.Failed, "%s is not trusted: %v", r.base, errors.Unwrap(err)).Fixf("name its authority with --hub-ca")
+	} else if err != nil {
 		return nil, connector.Problemf(connector.Transient, "no hub answers at %s: %v", r.base, errors.Unwrap(err)).Fixf("start millrace hub, or name it with --hub")
 	} else if response.StatusCode/100 == 2 {
 		return response.Body, nil
@@ -106,6 +108,9 @@ func (r *client) send(ctx context.Context, route string, in any, header http.Hea
 	var failure huma.ErrorModel
 	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&failure) // or there is only the status
 	p := connector.Problemf(connector.Config, "%s", cmp.Or(failure.Detail, r.base+" answered "+response.Status))
+	if failure.Detail == "" && response.StatusCode == http.StatusBadRequest && response.TLS == nil {
+		p.Fix = "if the hub has a certificate, write its URL with https://"
+	}
 	for _, detail := range failure.Errors {
 		p.Cause += "; " + detail.Location + ": " + detail.Message
 	}

@@ -229,9 +229,9 @@ func TestHubWithATargetDown(t *testing.T) {
 	h.do("alert test pager").exits(0)
 	hears(t, got, "/beat")
 	server.Stop()
-	p.source.Exec(rewriting)
+	written := p.source.Text("WITH u AS (" + strings.TrimSuffix(rewriting, ";") + " RETURNING pg_current_wal_insert_lsn() AS at) SELECT max(at) FROM u")
 	h.equal(p.source, p.target)
-	p.source.Await("SELECT confirmed_flush_lsn >= '"+p.source.Text("SELECT pg_current_wal_lsn()")+"'"+slots, "t")
+	p.source.Await("SELECT confirmed_flush_lsn > '"+written+"'"+slots, "t")
 	hears(t, got, "firing", `"lag"`, "c.integrate.c1")
 
 	// The log is kept for the target across a restart, up to its limit.
@@ -387,4 +387,15 @@ func TestHubFromALogAndParking(t *testing.T) {
 	p.target.Exec("ALTER TABLE t DROP CONSTRAINT short")
 	h.do("parked retry d").exits(0, "No changes")
 	p.same()
+}
+
+func TestHubOverTLS(t *testing.T) {
+	t.Parallel()
+	pem := filepath.Join(t.TempDir(), "tls.pem")
+	must(t, testenv.Certificate(pem))
+	h := startHub(t, "--tls-cert", pem, "--tls-key", pem)
+	status := []string{"status", "--hub", "https://" + h.address}
+	(&pair{t: t}).launch("status", append(status, "--hub-ca", pem)).exits(0)
+	(&pair{t: t}).launch("status", status).exits(3, "unknown authority", "--hub-ca")
+	h.do("status").exits(2, "https://")
 }

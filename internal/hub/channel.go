@@ -99,7 +99,7 @@ func (c *channel) addCapture() {
 		p.Rules[i].Shape = shape.Rule{}
 	}
 	p.Target, p.Name, p.StateDir, p.Park = c.router.Writer(routing), c.hub.syncName(c.name), filepath.Join(c.dir, "capture"), false
-	p.Hub = &pump.Hosting{Bell: make(chan struct{}, 1), Visible: visible}
+	p.Hub = &pump.Hosting{Bell: pump.NewBell(), Visible: visible}
 	c.add(Activate, "", scheduler.Schedule{}, p, (*job).activate)
 	c.capture = c.add(Capture, "", c.captureAt, p, (*job).capture)
 }
@@ -109,7 +109,7 @@ func (c *channel) addTarget(i int) {
 	whole, sum := r.Job, sha256.Sum256([]byte(r.Job.Target.Address()))
 	whole.Name, whole.StateDir = c.hub.syncName(c.name, r.To), filepath.Join(c.dir, fmt.Sprintf("to-%s-%x", r.To, sum[:4]))
 	var integrate *job
-	whole.Hub = &pump.Hosting{Bell: make(chan struct{}, 1), Paused: c.paused, CatchUp: func(ctx context.Context) (bool, error) { return c.catchUp(ctx, c.capture, integrate) }}
+	whole.Hub = &pump.Hosting{Bell: pump.NewBell(), Paused: c.paused, CatchUp: func(ctx context.Context) (bool, error) { return c.catchUp(ctx, c.capture, integrate) }}
 	relayed := whole
 	if c.router != nil {
 		whole.Hub.Capture = &c.capture.pump

@@ -96,7 +96,7 @@ func (f *flow) advanceCopy(ctx context.Context) error {
 			f.startCopy(ctx, f.copying(), nil)
 		}
 		return nil
-	case g == nil || g.done != nil || f.seen.Mark < g.last:
+	case g == nil || g.done != nil || !f.reached(g.last):
 		return nil
 	}
 	if !g.mending && slices.ContainsFunc(g.tables, func(t *tableCopy) bool { return t.resumed }) {

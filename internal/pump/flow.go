@@ -14,6 +14,8 @@ const (
 	// idleCommit is how often the position is stored while only other tables
 	// change, which lets the source forget its log.
 	idleCommit = 3 * time.Second
+	// A hub's job is one of many, and does so more seldom, unless a target waits for it.
+	hostedIdleCommit = 30 * time.Second
 	// A file that one process at a time can open is let go after restAfter of
 	// quiet, and for restFor in each restEvery without any, or sooner if it is wanted.
 	restAfter, restEvery, restFor = 200 * time.Millisecond, 5 * time.Second, 100 * time.Millisecond
@@ -127,12 +129,22 @@ func (f *flow) untilAlarm() time.Duration {
 		wait = min(wait, restAfter)
 	}
 	if f.seen != f.position {
-		wait = min(wait, time.Until(f.committedAt.Add(idleCommit)))
+		wait = min(wait, time.Until(f.commitDue()))
 	}
 	if f.poll == nil && (f.Follow || f.nextPoll.IsZero()) {
 		wait = min(wait, time.Until(f.nextPoll))
 	}
 	return wait
+}
+
+// commitDue is when a position that has moved without changes is stored.
+func (f *flow) commitDue() time.Time {
+	if f.Hub == nil {
+		return f.committedAt.Add(idleCommit)
+	} else if f.Hub.awaited.Load() {
+		return f.committedAt
+	}
+	return f.committedAt.Add(hostedIdleCommit)
 }
 
 // between does all that may only happen between the source's transactions.
@@ -165,7 +177,10 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 		return false, err
 	}
 	arrived := (!f.caughtUp || len(f.markers) > 0) && f.level()
-	if f.seen != f.position && (arrived || time.Since(f.committedAt) >= idleCommit) {
+	if f.seen != f.position && (arrived || !time.Now().Before(f.commitDue())) {
+		if f.Hub != nil {
+			f.Hub.awaited.Store(false)
+		}
 		if f.busy, err = true, f.commit(ctx); err != nil {
 			return false, err
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace/millrace/internal/change"
@@ -12,8 +13,7 @@ import (
 
 // Hosting ties a job to the hub that runs it. The hub tries it again after a failure, and nothing else may run it.
 type Hosting struct {
-	// Bell has room for one signal, and is rung after a request is stored. So an idle job seldom has to look for any.
-	Bell chan struct{}
+	*Bell
 	// Pulse is told where the job stands, after each commit, and while it is well at least once in ten seconds.
 	Pulse func(Pulse)
 	// Alive is called whenever rows are read.
@@ -27,6 +27,16 @@ type Hosting struct {
 	// Visible is that of every Watch, for a capture whose targets may fetch cells.
 	Visible bool
 }
+
+// Bell wakes a job, and is rung after a request is stored. So an idle job seldom has to look for any.
+type Bell struct {
+	rung chan struct{}
+	// awaited means that a reader of the job's router waits for its position to move.
+	awaited atomic.Bool
+}
+
+// NewBell makes one for all jobs that write one target.
+func NewBell() *Bell { return &Bell{rung: make(chan struct{}, 1)} }
 
 // Pulse is where a job stands.
 type Pulse struct {
@@ -44,7 +54,7 @@ func (h *Hosting) bell() chan struct{} {
 	if h == nil {
 		return nil
 	}
-	return h.Bell
+	return h.rung
 }
 
 func (h *Hosting) ring() {
@@ -52,6 +62,16 @@ func (h *Hosting) ring() {
 	case h.bell() <- struct{}{}:
 	default:
 	}
+}
+
+// reached reports whether the log has been read up to a mark of the source. If not, a capture is told not to sit on it.
+func (s *session) reached(mark uint64) bool {
+	if s.seen.Mark >= mark {
+		return true
+	} else if s.relay != nil && !s.Hub.Capture.Hub.awaited.Swap(true) {
+		s.Hub.Capture.Hub.ring()
+	}
+	return false
 }
 
 // ErrStopped means that a request needs jobs of a hub that are not running.

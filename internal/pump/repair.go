@@ -106,7 +106,7 @@ func (f *flow) stopRepair() {
 // finishRepair carries out the repair, if its time has come.
 func (f *flow) finishRepair(ctx context.Context) error {
 	r := f.repair
-	if r == nil || r.done != nil || r.err == nil && f.seen.Mark < r.snap.Mark() {
+	if r == nil || r.done != nil || r.err == nil && !f.reached(r.snap.Mark()) {
 		return nil
 	}
 	defer f.stopRepair()

@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,12 +9,12 @@ import (
 	"testing"
 )
 
-// LDAP starts slapd with some entries under dc=test, and returns its URL.
-func LDAP(t testing.TB, ldif string) string {
+// LDAP starts slapd with some entries under dc=test, and returns its URL and the certificate of its STARTTLS.
+func LDAP(t testing.TB, ldif string) (url, ca string) {
 	t.Helper()
 	s, err := newLDAP(ldif)
 	t.Cleanup(started(t, s, err).Remove)
-	return "ldap://" + address(s.Port)
+	return "ldap://" + address(s.Port), filepath.Join(s.Dir, "tls.pem")
 }
 
 func newLDAP(ldif string) (*Server, error) {
@@ -25,8 +26,8 @@ func newLDAP(ldif string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	settings := fmt.Sprintf("include %s/etc/ldap/schema/core.schema\ndatabase ldif\nsuffix dc=test\ndirectory %s\n", root, s.Dir)
-	err = os.WriteFile(filepath.Join(s.Dir, "slapd.conf"), []byte(settings), 0o644)
+	settings := fmt.Sprintf("include %s/etc/ldap/schema/core.schema\nTLSCertificateFile tls.pem\nTLSCertificateKeyFile tls.pem\nsecurity simple_bind=128\ndatabase ldif\nsuffix dc=test\ndirectory %s\n", root, s.Dir)
+	err = errors.Join(Certificate(filepath.Join(s.Dir, "tls.pem")), os.WriteFile(filepath.Join(s.Dir, "slapd.conf"), []byte(settings), 0o644))
 	if err == nil {
 		err = os.WriteFile(filepath.Join(s.Dir, "entries"), []byte("dn: dc=test\nobjectClass: dcObject\nobjectClass: organization\no: test\n\n"+ldif), 0o644)
 	}

@@ -2,7 +2,8 @@ package testenv
 
 import (
 	"context"
-	"crypto/ed25519"
+	"crypto/ecdsa"
+	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/base64"
@@ -154,12 +155,17 @@ func (s *Server) configureFTP() (args []string, _ error) {
 	if s.Engine == "ftp" {
 		return args, nil
 	}
-	public, key, _ := ed25519.GenerateKey(nil)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotAfter: time.Now().Add(24 * time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, key)
-	secret, _ := x509.MarshalPKCS8PrivateKey(key)
 	file := filepath.Join(s.Dir, "tls.pem")
-	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret})...)
 	return append(args, "-ossl_enable=YES", "-oallow_anon_ssl=YES", "-oforce_anon_logins_ssl=YES", "-oforce_anon_data_ssl=YES", "-ossl_ciphers=HIGH", "-orsa_cert_file="+file),
-		errors.Join(err, os.WriteFile(file, text, 0o644))
+		Certificate(file)
+}
+
+// Certificate writes one for 127.0.0.1 that is its own authority, and its key, into one file.
+func Certificate(file string) error {
+	key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotAfter: time.Now().Add(24 * time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	secret, _ := x509.MarshalPKCS8PrivateKey(key)
+	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret})...)
+	return errors.Join(err, os.WriteFile(file, text, 0o644))
 }
