@@ -74,6 +74,28 @@ func TestStateOfFormat1(t *testing.T) {
 	}
 }
 
+// The golden router has a polled table's copy, which the position stands after, then an insert and a delete.
+func TestRouterOfFormat1(t *testing.T) {
+	ctx := t.Context()
+	position := change.Position{Token: "router1 jaa7h4dxrx4hap3hw3lgvkkh6i 16117832355263749924 c34d2317eaa6d1e98de3e794fc92f2ec8164d8796768c2499bf1f85ee7fbfe8c 1"}
+	router, err := OpenRouter(ctx, at(t, "testdata/router-1").store.Address())
+	must(t, err)
+	opened, err := router.Reader(Origin{}).Source(ctx, connector.Options{})
+	must(t, err)
+	r, name := opened.(*relay), change.Name{Schema: "main", Table: "t"}
+	_, err = r.Wind(ctx, position, false)
+	must(t, err)
+	defs, err := r.Describe(ctx, []change.Name{name})
+	must(t, err)
+	stream, err := r.Read(ctx, position, 0, []connector.Watch{{Table: defs[name]}})
+	must(t, err)
+	defer stream.Close()
+	b := (<-stream.Bundles()).Batches[0]
+	if _, v := b.Cell(0, 1); string(v) != "é" || b.Counts() != (change.Counts{Inserted: 1, Deleted: 1}) || router.Backlog(ctx, position).Changes != 2 {
+		t.Fatal(string(v), b.Counts())
+	}
+}
+
 // forge writes a log with one table as an outsider might, with a row for each value.
 func forge(t testing.TB, def *change.Table, values ...string) (*Location, *target) {
 	ctx, log := t.Context(), at(t, t.TempDir())
