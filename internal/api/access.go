@@ -115,11 +115,24 @@ func (s *service) addRoles() {
 func (s *service) addTokens() {
 	// A token with limits must not get round them by another.
 	limited := func(v *visit) error {
-		if t := v.Token; t != nil && (t.Hub != "" || t.Role != auth.None || !t.Expires.IsZero()) {
+		if t := v.Token; t != nil && !t.Session && (t.Hub != "" || t.Role != auth.None || !t.Expires.IsZero()) {
 			return huma.Error403Forbidden("a token with limits cannot manage tokens. Fix: sign in with a password")
 		}
 		return nil
 	}
+	add(s, "POST /session", auth.None, "Begin a session", func(ctx context.Context, v *visit, _ *struct{}) (out Issued, err error) {
+		if v.Token != nil {
+			return out, huma.Error403Forbidden("a session begins with a password")
+		}
+		out.Token, out.Secret, err = s.Auth.Begin(ctx, v.Identity)
+		return out, err
+	})
+	do(s, "DELETE /session", auth.None, "End a session", func(ctx context.Context, v *visit, _ *struct{}) error {
+		if v.Token == nil || !v.Token.Session {
+			return huma.Error404NotFound("that is no session's token")
+		}
+		return s.Auth.Revoke(ctx, v.Identity, v.Token.ID)
+	})
 	add(s, "GET /tokens", auth.None, "List tokens", func(ctx context.Context, v *visit, in *Paging) (Page[auth.Token], error) {
 		tokens, err := s.Auth.Tokens(ctx, v.Identity)
 		return pageOf(tokens, *in), cmp.Or(limited(v), err)

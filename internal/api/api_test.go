@@ -117,11 +117,11 @@ func (s *site) user(name, hub, role string) {
 
 // needs says which role a route takes. The first that matches counts.
 var needs = [][2]string{
-	{`^GET /(hubs|me|tokens|metrics)$|^PUT /me$|^(POST|DELETE) /tokens`, "anybody"},
+	{`^GET /(hubs|me|tokens|metrics)$|^PUT /me$|^(POST|DELETE) /(tokens|session)`, "anybody"},
 	{`/roles`, "owner"},
 	{`^\w+ /(users|events)|^\w+ /hubs/\{name\}$`, "admin"},
-	{`/(plan|apply)$|^(PUT|DELETE) /hubs/\{hub\}/(locations|groups|channels|alerts)/\{name\}$`, "editor"},
-	{`/(result|parked|retry|check|test|run|cancel|suspend|resume|disable|enable|pause)$`, "operator"},
+	{`/(plan|apply|vet|probe)$|^(PUT|DELETE) /hubs/\{hub\}/(locations|groups|channels|alerts)/\{name\}$`, "editor"},
+	{`/(result|park|parked|retry|check|test|run|cancel|suspend|resume|disable|enable|pause)$`, "operator"},
 	{`^GET /hubs/\{hub\}/`, "viewer"},
 }
 
@@ -151,7 +151,7 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 					response := s.send(who, regexp.MustCompile(`\{\w+\}`).ReplaceAllString(strings.Replace(route, "{hub}", "default", 1), "-"), "")
 					must(s.t, response.Body.Close())
 					status, allowed := response.StatusCode, rank >= slices.Index(ranks, needs[rule][1])
-					limited := strings.Contains(route, "/tokens") && strings.HasPrefix(who, "millrace_")
+					limited := (strings.Contains(route, "/tokens") || route == "POST /session") && strings.HasPrefix(who, "millrace_")
 					if (status == 401) != (who == "") || who != "" && !limited && (status == 403) == allowed || status >= 500 {
 						s.t.Errorf("%s for %.12s of rank %d: %d", route, who, rank, status)
 					}

@@ -16,20 +16,68 @@ import (
 
 // Proposal is a file of definitions.
 type Proposal struct {
-	YAML    string    `json:"yaml" doc:"With no references but ${stored}"`
+	YAML    string    `json:"yaml,omitempty" doc:"With no references but ${stored}"`
+	Entry   *Proposed `json:"entry,omitempty" doc:"In place of yaml"`
 	Merge   bool      `json:"merge,omitempty" doc:"Keep the entries that it lacks"`
 	Slots   hub.Slots `json:"slots,omitempty" enum:"drop,keep" doc:"Needed where a channel is removed or gets another source"`
 	Version int64     `json:"version,omitempty" doc:"Refuse unless this is the present version"`
 }
 
-func (p Proposal) edit(v *visit) (hub.Edit, error) {
-	defs, err := config.Read([]byte(p.YAML))
-	return hub.Edit{Author: v.Name, Slots: p.Slots, Version: p.Version, Next: func(was config.Definitions) config.Definitions {
-		if p.Merge {
+// Proposed is one entry to define, or without a definition to remove.
+type Proposed struct {
+	Kind       config.Kind     `json:"kind" enum:"locations,groups,channels,alerts"`
+	Name       string          `json:"name"`
+	Definition json.RawMessage `json:"definition,omitempty" doc:"As in the file"`
+}
+
+func (p Proposal) edit(v *visit) (e hub.Edit, err error) {
+	e = hub.Edit{Author: v.Name, Slots: p.Slots, Version: p.Version}
+	defs, one := config.Empty(), p.Entry
+	switch {
+	case one != nil && one.Definition == nil:
+		e.Next = func(was config.Definitions) config.Definitions { return was.Without(one.Kind, one.Name) }
+		return e, nil
+	case one != nil:
+		defs, err = config.ReadEntry(one.Kind, one.Name, one.Definition)
+	case p.YAML != "" || !p.Merge:
+		defs, err = config.Read([]byte(p.YAML))
+	}
+	e.Next = func(was config.Definitions) config.Definitions {
+		if p.Merge || one != nil {
 			return was.With(defs)
 		}
 		return defs
-	}}, err
+	}
+	return e, err
+}
+
+func (p Proposal) apply(ctx context.Context, v *visit) (hub.Plan, error) {
+	edit, err := p.edit(v)
+	if err != nil {
+		return hub.Plan{}, err
+	}
+	return v.hub.Apply(ctx, edit)
+}
+
+// Probe is what a location is good for.
+type Probe struct {
+	hub.Probe
+	AsSource Report `json:"as_source"`
+	AsTarget Report `json:"as_target"`
+}
+
+// propose registers a route that takes a Proposal.
+func propose[O any](s *service, verb, summary string, run func(*hub.Hub, context.Context, hub.Edit) (O, error)) {
+	add(s, "POST /hubs/{hub}/"+verb, auth.Editor, summary, func(ctx context.Context, v *visit, in *struct {
+		InHub
+		Body Proposal
+	}) (out O, _ error) {
+		edit, err := in.Body.edit(v)
+		if err != nil {
+			return out, err
+		}
+		return run(v.hub, ctx, edit)
+	})
 }
 
 // Export is a version of the definitions.
@@ -52,18 +100,23 @@ type OneEntry struct {
 }
 
 func (s *service) addDefinitions() {
-	for summary, run := range map[string]func(*hub.Hub, context.Context, hub.Edit) (hub.Plan, error){"Plan": (*hub.Hub).Plan, "Apply": (*hub.Hub).Apply} {
-		add(s, "POST /hubs/{hub}/"+strings.ToLower(summary), auth.Editor, summary+" definitions", func(ctx context.Context, v *visit, in *struct {
-			InHub
-			Body Proposal
-		}) (hub.Plan, error) {
-			edit, err := in.Body.edit(v)
-			if err != nil {
-				return hub.Plan{}, err
-			}
-			return run(v.hub, ctx, edit)
-		})
-	}
+	propose(s, "plan", "Plan definitions", (*hub.Hub).Plan)
+	propose(s, "apply", "Apply definitions", (*hub.Hub).Apply)
+	propose(s, "vet", "Check definitions", func(h *hub.Hub, ctx context.Context, e hub.Edit) (Report, error) {
+		problems, err := h.CheckEdit(ctx, e)
+		return ReportOf(problems), err
+	})
+	add(s, "POST /hubs/{hub}/locations/{name}/probe", auth.Editor, "Probe a location", func(ctx context.Context, v *visit, in *struct {
+		OneOfHub
+		Body *Proposal `doc:"Definitions that are not applied yet"`
+	}) (p Probe, _ error) {
+		edit, err := cmp.Or(in.Body, &Proposal{Merge: true}).edit(v)
+		if err == nil {
+			p.Probe, err = v.hub.Probe(ctx, edit, in.Name)
+		}
+		p.AsSource, p.AsTarget = ReportOf(p.Source), ReportOf(p.Target)
+		return p, err
+	})
 	add(s, "GET /hubs/{hub}/export", auth.Viewer, "Export definitions", func(ctx context.Context, v *visit, in *struct {
 		InHub
 		Version int64 `query:"version" minimum:"0" maximum:"1000000000" doc:"Default: the present one"`
@@ -123,16 +176,12 @@ func (s *service) addEntries(kind config.Kind) {
 		OneEntry
 		Body json.RawMessage `doc:"As in the file"`
 	}) (hub.Plan, error) {
-		one, err := config.ReadEntry(kind, in.Name, in.Body)
-		if err != nil {
-			return hub.Plan{}, err
-		}
-		return v.hub.Apply(ctx, hub.Edit{Author: v.Name, Slots: in.Slots, Next: func(was config.Definitions) config.Definitions { return was.With(one) }})
+		return Proposal{Entry: &Proposed{kind, in.Name, in.Body}, Slots: in.Slots}.apply(ctx, v)
 	})
 	add(s, "DELETE"+at+"/{name}", auth.Editor, "Remove one "+noun, func(ctx context.Context, v *visit, in *OneEntry) (hub.Plan, error) {
 		if _, err := find(v, in.Name); err != nil {
 			return hub.Plan{}, err
 		}
-		return v.hub.Apply(ctx, hub.Edit{Author: v.Name, Slots: in.Slots, Next: func(was config.Definitions) config.Definitions { return was.Without(kind, in.Name) }})
+		return Proposal{Entry: &Proposed{Kind: kind, Name: in.Name}, Slots: in.Slots}.apply(ctx, v)
 	})
 }

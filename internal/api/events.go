@@ -13,14 +13,16 @@ import (
 
 // EventFilter picks events.
 type EventFilter struct {
-	Kind  string    `query:"kind" enum:"audit,state,alert,log"`
-	Level string    `query:"level" enum:"info,warning,error"`
-	Job   string    `query:"job" doc:"With it, the events are that job's log"`
-	Since time.Time `query:"since"`
+	Kind    string    `query:"kind" enum:"audit,state,alert,log"`
+	Level   string    `query:"level" enum:"info,warning,error"`
+	Job     string    `query:"job" doc:"With it, the events are that job's log"`
+	Channel string    `query:"channel" maxLength:"64"`
+	Text    string    `query:"text" maxLength:"200" doc:"A part of the message"`
+	Since   time.Time `query:"since"`
 }
 
 func (f EventFilter) in(hub string) repository.Filter {
-	return repository.Filter{Hub: hub, Kind: f.Kind, Level: f.Level, Job: f.Job, Since: f.Since}
+	return repository.Filter{Hub: hub, Kind: f.Kind, Level: f.Level, Job: f.Job, Channel: f.Channel, Text: f.Text, Since: f.Since}
 }
 
 // EventList and EventStream are the inputs of the two ways to read events.

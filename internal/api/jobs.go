@@ -2,9 +2,12 @@ package api
 
 import (
 	"context"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/changelog"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/repository"
@@ -49,16 +52,36 @@ func ReportOf(problems []*connector.Problem) Report {
 	return report
 }
 
+func (v *visit) seesRows() bool { return v.In(v.hub.Name).Includes(auth.Operator) }
+
+func (v *visit) shown(j hub.Job) hub.Job {
+	if !v.seesRows() {
+		j.Status = j.Discreet()
+	}
+	return j
+}
+
+func (v *visit) status(ctx context.Context) hub.Status {
+	status := v.hub.Status(ctx)
+	for i, j := range status.Jobs {
+		status.Jobs[i] = v.shown(j)
+	}
+	return status
+}
+
 func (s *service) addJobs() {
-	add(s, "GET /hubs/{hub}/status", auth.Viewer, "Get the status", func(ctx context.Context, v *visit, _ *InHub) (hub.Status, error) { return v.hub.Status(ctx), nil })
+	add(s, "GET /hubs/{hub}/status", auth.Viewer, "Get the status", func(ctx context.Context, v *visit, _ *InHub) (hub.Status, error) { return v.status(ctx), nil })
 	add(s, "GET /hubs/{hub}/jobs", auth.Viewer, "List jobs", func(ctx context.Context, v *visit, in *struct {
 		InHub
 		Paging
 	}) (Page[hub.Job], error) {
-		return pageOf(v.hub.Status(ctx).Jobs, in.Paging), nil
+		return pageOf(v.status(ctx).Jobs, in.Paging), nil
 	})
 	const job = " /hubs/{hub}/jobs/{job}"
-	add(s, "GET"+job, auth.Viewer, "Get one job", func(ctx context.Context, v *visit, in *OneJob) (hub.Job, error) { return v.hub.Job(ctx, in.Job) })
+	add(s, "GET"+job, auth.Viewer, "Get one job", func(ctx context.Context, v *visit, in *OneJob) (hub.Job, error) {
+		j, err := v.hub.Job(ctx, in.Job)
+		return v.shown(j), err
+	})
 	add(s, "POST"+job+"/run", auth.Operator, "Run a job", func(ctx context.Context, v *visit, in *struct {
 		OneJob
 		Body *hub.Args
@@ -71,6 +94,7 @@ func (s *service) addJobs() {
 			return v.hub.Command(ctx, in.Job, command, nil)
 		})
 	}
+	add(s, "POST"+job+"/park", auth.Operator, "Park a refused change", func(ctx context.Context, v *visit, in *OneJob) (hub.Job, error) { return v.hub.Park(ctx, in.Job) })
 	// These two show values of rows.
 	add(s, "GET"+job+"/result", auth.Operator, "Get the last result", func(ctx context.Context, v *visit, in *OneJob) (hub.Result, error) { return v.hub.Result(ctx, in.Job) })
 	for route, summary := range map[string]string{"GET" + job + "/parked": "List parked changes", "POST" + job + "/parked/retry": "Retry parked changes"} {
@@ -82,12 +106,26 @@ func (s *service) addJobs() {
 			return pageOf(parked, in.Paging), err
 		})
 	}
+	add(s, "GET"+job+"/runs", auth.Viewer, "List past comparisons", func(ctx context.Context, v *visit, in *struct {
+		OneJob
+		Paging
+	}) (Page[hub.Run], error) {
+		runs, err := v.hub.Runs(ctx, in.Job)
+		for i := 0; i < len(runs) && !v.seesRows(); i++ {
+			for _, t := range runs[i].Notable {
+				t.Samples = nil
+			}
+		}
+		return pageOf(runs, in.Paging), err
+	})
 	add(s, "GET"+job+"/history", auth.Viewer, "List past figures", func(ctx context.Context, _ *visit, in *struct {
 		OneJob
 		Paging
+		Since time.Time `query:"since"`
+		Step  int64     `query:"step" minimum:"1" default:"1" doc:"The figures of so many seconds become one: the mean rate, and the highest of the others"`
 	}) (Page[repository.Sample], error) {
 		return pageBy(in.Paging, func(s repository.Sample) int64 { return s.At.Unix() }, func(before int64, limit int) ([]repository.Sample, error) {
-			return s.Repo.Samples(ctx, in.Hub, in.Job, before, limit)
+			return s.Repo.Samples(ctx, in.Hub, in.Job, in.Since.Unix(), before, in.Step, limit)
 		})
 	})
 	s.addChannels()
@@ -103,9 +141,19 @@ func (s *service) addChannels() {
 	add(s, "GET"+channel+"/tables", auth.Viewer, "List tables", func(_ context.Context, v *visit, in *struct {
 		OneOfHub
 		Paging
+		Text string `query:"text" maxLength:"200" doc:"A part of the name or the state, in any letter case"`
 	}) (Page[hub.Table], error) {
 		tables, err := v.hub.Tables(in.Name)
-		return pageOf(tables, in.Paging), err
+		text := strings.ToLower(in.Text)
+		return pageOf(slices.DeleteFunc(tables, func(t hub.Table) bool { return t.State != text && !strings.Contains(strings.ToLower(t.Name), text) }), in.Paging), err
+	})
+	add(s, "GET"+channel+"/router", auth.Viewer, "List router commits", func(ctx context.Context, v *visit, in *struct {
+		OneOfHub
+		Paging
+	}) (Page[changelog.Routed], error) {
+		return pageBy(in.Paging, func(c changelog.Routed) int64 { return int64(c.Number) }, func(before int64, limit int) ([]changelog.Routed, error) {
+			return v.hub.Commits(ctx, in.Name, before, limit)
+		})
 	})
 	for _, word := range []string{"Pause", "Resume"} {
 		do(s, "POST"+channel+"/tables/{table}/"+strings.ToLower(word), auth.Operator, word+" a table", func(ctx context.Context, v *visit, in *struct {

@@ -34,7 +34,7 @@ func pageBy[T any](p Paging, key func(T) int64, read func(before int64, limit in
 	}
 	items, err := read(p.Cursor, p.Limit+1)
 	if len(items) <= p.Limit {
-		return Page[T]{Items: items}, err
+		return Page[T]{Items: append([]T{}, items...)}, err
 	}
 	return Page[T]{items[:p.Limit], strconv.FormatInt(key(items[p.Limit-1]), 10)}, err
 }

@@ -20,6 +20,7 @@ type Token struct {
 	Directory bool      `json:"ldap,omitempty"`
 	Hub       string    `json:"hub,omitempty" doc:"The only hub that it is for"`
 	Role      Role      `json:"role,omitempty" doc:"The most that it may do"`
+	Session   bool      `json:"session,omitempty" doc:"It is a browser's, and ends with a change of password"`
 	Created   time.Time `json:"created"`
 	Expires   time.Time `json:"expires,omitzero"`
 }
@@ -59,6 +60,17 @@ func (s *Service) Issue(ctx context.Context, id Identity, t Token) (_ Token, sec
 	secret = tokenPrefix + t.ID + "_" + rand.Text()
 	sum := sha256.Sum256([]byte(secret))
 	return t, secret, s.tokens.Put(ctx, t.ID, storedToken{t, sum[:]})
+}
+
+// SessionLife is how long a browser stays signed in.
+const SessionLife = 12 * time.Hour
+
+// Begin issues the token of a session, and removes those that have run out.
+func (s *Service) Begin(ctx context.Context, id Identity) (_ Token, secret string, _ error) {
+	if err := s.revoke(ctx, func(t Token) bool { return t.Session && t.expired() }); err != nil {
+		return Token{}, "", err
+	}
+	return s.Issue(ctx, id, Token{Name: "browser", Session: true, Expires: time.Now().Add(SessionLife).UTC()})
 }
 
 // Tokens lists somebody's own, and for an administrator all.

@@ -65,7 +65,7 @@ const shortestPassword = 8
 
 // SetUser adds or changes a user. It leaves what is empty or nil as it is.
 func (s *Service) SetUser(ctx context.Context, name, password string, admin *bool) (Identity, error) {
-	return s.change(ctx, name, func(u *user) error {
+	id, err := s.change(ctx, name, func(u *user) error {
 		switch {
 		case !validName.MatchString(name):
 			return connector.Problemf(connector.Config, "a user's name has up to 64 letters, digits and any of _ . @ -")
@@ -79,6 +79,10 @@ func (s *Service) SetUser(ctx context.Context, name, password string, admin *boo
 		}
 		return nil
 	})
+	if err == nil && password != "" {
+		err = s.revoke(ctx, func(t Token) bool { return t.Session && t.User == name && !t.Directory })
+	}
+	return id, err
 }
 
 // Grant gives a local user a role in a hub, or with None takes it away.

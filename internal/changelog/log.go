@@ -18,13 +18,23 @@ import (
 )
 
 // Driver opens log: URLs.
-var Driver = connector.Driver{Schemes: []string{"log"}, Example: "log:STORE", Paths: []string{"key", "known_hosts", "ca"}, Parse: func(url string) (connector.Location, error) {
+var Driver = connector.Driver{
+	Title: "Change log", Schemes: []string{"log"}, Example: "log:STORE", Parse: parse,
+	Path: "A folder on the hub's machine, or a URL with s3://, azblob://, ftp://, ftps:// or sftp://",
+	Options: []connector.Option{
+		{Name: "key", Doc: "For SFTP, a file with the user's key"},
+		{Name: "known_hosts", Doc: "For SFTP, a file with the server's key"},
+		{Name: "ca", Doc: "For FTPS, a file with the authority of the server's certificate"},
+	},
+}
+
+func parse(url string) (connector.Location, error) {
 	at, err := store.Parse(strings.TrimPrefix(url, "log:"))
 	if err != nil {
 		return nil, connector.Problemf(connector.Config, "%v", err).Fixf("write it as log:FOLDER, or with s3://, azblob://, ftp://, ftps:// or sftp:// after log:")
 	}
 	return &Location{store: at}, nil
-}}
+}
 
 // Location is a log, with what a user says of it besides its URL.
 type Location struct {

@@ -177,6 +177,31 @@ func (r *Router) Backlog(ctx context.Context, p change.Position) (b Backlog) {
 	return b
 }
 
+// Routed is a commit of a router. Its totals are those of the log up to it.
+type Routed struct {
+	Number uint64    `json:"number"`
+	At     time.Time `json:"at"`
+	Lists  bool      `json:"lists_tables,omitempty"`
+	Totals
+	Files []File `json:"files"`
+}
+
+// Commits lists some that are kept before a number, the newest first.
+func (r *Router) Commits(ctx context.Context, before uint64, limit int) (commits []Routed) {
+	head, _ := r.latest()
+	if head == nil {
+		return nil
+	}
+	for n := min(before-1, head.Number); n > 0 && len(commits) < limit; n-- {
+		m, err := r.log.manifest(ctx, n)
+		if err != nil || m.Router == nil {
+			break // it has been pruned
+		}
+		commits = append(commits, Routed{n, m.When(), m.Catalog == n, *m.Router, append([]File{m.Commit}, m.Parts...)})
+	}
+	return commits
+}
+
 // Trim removes the commits that are older than a time, and that no target at one of some positions needs.
 func (r *Router) Trim(ctx context.Context, positions []change.Position, older time.Time) error {
 	head, _ := r.latest()

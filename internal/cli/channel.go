@@ -105,6 +105,10 @@ func (a *app) runJob(ctx context.Context, r remote, name string, args hub.Args) 
 		return true
 	})
 	if end == scheduler.Alerting || end == scheduler.Error {
+		// An event quotes no row.
+		if j := new(hub.Job); r.call(ctx, r.route("GET ~/jobs/%s", name), nil, j) == nil && j.Private != nil {
+			failed = problemOf(*j)
+		}
 		_ = r.call(ctx, r.route("POST ~/jobs/%s/cancel", name), nil, nil) // or it shows in the status
 	}
 	if err = cmp.Or(err, failed); err == nil {

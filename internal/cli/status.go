@@ -79,6 +79,7 @@ func jobCells(j hub.Job) []string {
 		}
 	}
 	note(j.Copying > 0, fmt.Sprintf("copying %d tables", j.Copying))
+	note(j.Parked > 0, fmt.Sprintf("%d rows have parked changes", j.Parked))
 	note(j.Differs, "the copy differs")
 	note(j.Kind == hub.Compare && j.Runs > 0 && !j.Differs, "the copy was right")
 	note(j.Missed, "missed its last time")

@@ -68,7 +68,7 @@ func (a Allowed) location(l Location, drivers connector.Registry) error {
 	query, _ := url.ParseQuery(options)
 	for _, driver := range drivers {
 		for option, values := range query {
-			if slices.Contains(driver.Schemes, scheme) && slices.Contains(driver.Paths, strings.ReplaceAll(option, "-", "_")) && (option != "sslrootcert" || !slices.Equal(values, []string{"system"})) {
+			if o, known := driver.Option(option); slices.Contains(driver.Schemes, scheme) && known && o.Choices == nil && (option != "sslrootcert" || !slices.Equal(values, []string{"system"})) {
 				files = append(files, values...)
 			}
 		}

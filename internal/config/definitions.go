@@ -56,7 +56,30 @@ func ReadEntry(kind Kind, name string, text []byte) (Definitions, error) {
 		return Definitions{}, connector.Problemf(connector.Config, "the definition is no JSON")
 	}
 	text, _ = json.Marshal(map[Kind]map[string]any{kind: {name: value}}) // it has just been read
-	return Read(text)
+	d, err := Read(text)
+	if err == nil {
+		tidy(d.root)
+	}
+	return d, err
+}
+
+// tidy makes JSON look like a file that a person has written.
+func tidy(n *yaml.Node) {
+	n.Style = 0
+	for _, inner := range n.Content {
+		tidy(inner)
+	}
+	for _, first := range []string{"to", "from", "url", "name"} {
+		if value, _ := child(n, first); value != nil {
+			set(n, first, nil)
+			n.Content = slices.Insert(n.Content, 0, scalar(first), value)
+		}
+	}
+}
+
+// Escape spells a text so that no part of it is a reference.
+func Escape(text string) string {
+	return reference.ReplaceAllStringFunc(text, func(part string) string { return "$" + part })
 }
 
 // Definitions replaces all references.
@@ -79,7 +102,7 @@ func (d *Document) Definitions() (Definitions, error) {
 func flatten(n *yaml.Node) {
 	n.Anchor, n.HeadComment, n.LineComment, n.FootComment = "", "", "", ""
 	if n.Value != Stored {
-		n.Value = reference.ReplaceAllStringFunc(n.Value, func(text string) string { return "$" + text })
+		n.Value = Escape(n.Value)
 	}
 	for _, inner := range n.Content {
 		flatten(inner)
@@ -258,6 +281,12 @@ func (d Definitions) Check(drivers connector.Registry) (err error) {
 // Within makes an error a mistake in an entry.
 func Within(kind Kind, name string, err error) error {
 	return connector.Problemf(connector.Config, "%s", fmt.Sprintf("%s %s: %v", strings.TrimSuffix(string(kind), "s"), name, err))
+}
+
+// Location opens one.
+func (d Definitions) Location(name string, drivers connector.Registry) (connector.Location, error) {
+	location, _, err := d.location(d.root, name, drivers)
+	return location, err
 }
 
 // Alert reads one that there is.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -21,6 +22,11 @@ type secret struct {
 var secrets = []secret{
 	{Locations, "", "url", ""}, {Locations, "", "password", "url"}, {Locations, "", "passphrase", ""}, {Channels, "", "mask_key", ""},
 	{Alerts, "", "webhook", ""}, {Alerts, "", "slack", ""}, {Alerts, "", "heartbeat", ""}, {Alerts, "email", "password", "server"},
+}
+
+// IsSecret reports whether a path in an entry, such as email.password, always holds one.
+func IsSecret(path string) bool {
+	return path != "url" && slices.ContainsFunc(secrets, func(s secret) bool { return path == strings.TrimPrefix(s.within+"."+s.key, ".") })
 }
 
 // holder returns the mapping that has the secret, and its value or nil.

@@ -47,7 +47,14 @@ type Problem struct {
 	Key   string
 	Cause string
 	Fix   string
+	// Row is the change that was refused, if it is known.
+	Row *change.Shown
+	// Quotes means that the Cause may have a row's values, as that of a refusal always may.
+	Quotes bool
 }
+
+// Private reports whether only those who may see rows should read it.
+func (p *Problem) Private() bool { return p.Quotes || p.Class == Refused || p.Class == Conflict }
 
 // Problemf makes a Problem of the given class.
 func Problemf(class Class, format string, args ...any) *Problem {

@@ -42,13 +42,33 @@ type Location interface {
 
 // Driver is a kind of location.
 type Driver struct {
+	// Title is what people call it.
+	Title   string
 	Schemes []string
 	// Example shows the form of a URL.
 	Example string
-	// Paths are the options of its URLs that name a file or a socket.
-	Paths []string
+	// Path says what follows the scheme, unless that is //user@host/db.
+	Path string
+	// Options are those of its URLs that forms offer, which include all that name a file or a socket.
+	Options []Option
 	// Parse must not quote a secret in its errors.
 	Parse func(url string) (Location, error)
+}
+
+// Option is one in a URL's query.
+type Option struct {
+	Name, Doc string
+	// Choices is nil for the path of a file or a socket.
+	Choices []string
+}
+
+// Option finds one. A dash in its name counts as an underscore.
+func (d Driver) Option(name string) (Option, bool) {
+	at := slices.IndexFunc(d.Options, func(o Option) bool { return o.Name == strings.ReplaceAll(name, "-", "_") })
+	if at < 0 {
+		return Option{}, false
+	}
+	return d.Options[at], true
 }
 
 // Registry is the kinds of location that a program knows.

@@ -182,6 +182,12 @@ type Target interface {
 	Close()
 }
 
+// Lot is a Target that knows how many rows have parked changes.
+type Lot interface {
+	// ParkedRows is called between transactions, and is cheap after the first time.
+	ParkedRows(ctx context.Context) (int, error)
+}
+
 // Beater is a Target whose readers take silence for failure.
 type Beater interface {
 	// Beat is called between transactions, as often as the target is level with the source.

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aymanbagabas/go-udiff"
+
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/pump"
@@ -43,6 +45,7 @@ type Plan struct {
 	Copies  []Copy          `json:"copies,omitempty" doc:"Only in a plan"`
 	Leaves  []Leave         `json:"leaves,omitempty" doc:"The sources that channels no longer read"`
 	Notes   []string        `json:"notes,omitempty"`
+	Diff    string          `json:"diff,omitempty" doc:"Only in a plan: the change of the exported YAML, as a unified diff"`
 }
 
 // Copy is a table that a change would have copied.
@@ -95,6 +98,7 @@ func (h *Hub) Plan(ctx context.Context, e Edit) (Plan, error) {
 	if err != nil {
 		return plan, err
 	}
+	plan.Diff = udiff.Unified("before", "after", string(was.Redacted().Text()), string(next.Redacted().Text()))
 	for _, b := range byKey(next.channels) {
 		old := was.channels[b.name]
 		for _, r := range b.routes {
@@ -107,7 +111,7 @@ func (h *Hub) Plan(ctx context.Context, e Edit) (Plan, error) {
 					before = &old.routes[at].Job
 				}
 			}
-			r.Job.Name, r.Job.Timeout, r.Job.Log = h.syncName(b.name), 10*time.Second, h.log
+			r.Job.Name, r.Job.Timeout, r.Job.Log = h.syncName(b.name), trialTimeout, h.log
 			copies, err := pump.Copies(ctx, before, r.Job)
 			if err != nil {
 				plan.Notes = append(plan.Notes, "cannot tell what "+b.name+" would copy: "+err.Error())
@@ -203,7 +207,7 @@ func (h *Hub) leave(ctx context.Context, l Leave, b *blueprint, gone bool, slots
 	statuses, failed := h.statuses.All(ctx)
 	for name := range statuses {
 		if strings.HasPrefix(name, c.name+".") {
-			err = errors.Join(err, h.statuses.Delete(ctx, name), h.results.Delete(ctx, name), h.positions.Delete(ctx, name))
+			err = errors.Join(err, h.statuses.Delete(ctx, name), h.results.Delete(ctx, name), h.runs.Delete(ctx, name), h.positions.Delete(ctx, name))
 		}
 	}
 	return notes, errors.Join(err, failed)

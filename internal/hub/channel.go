@@ -251,7 +251,7 @@ func (j *job) load(ctx context.Context) (err error) {
 	default:
 		return nil
 	}
-	last, err := h.server.Repo.Samples(ctx, h.Name, j.name, math.MaxInt64, 1)
+	last, err := h.server.Repo.Samples(ctx, h.Name, j.name, 0, math.MaxInt64, 1, 1)
 	if len(last) > 0 && j.loaded.State != "" {
 		j.pulsedAt = last[0].At.Add(-time.Duration(last[0].Lag * float64(time.Second)))
 	}

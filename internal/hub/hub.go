@@ -29,6 +29,7 @@ type Hub struct {
 	// These go by job, and paused by channel.
 	statuses  repository.Facts[scheduler.Status]
 	results   repository.Facts[Result]
+	runs      repository.Facts[[]Run]
 	positions repository.Facts[change.Position]
 	paused    repository.Facts[[]change.Name]
 	told      repository.Facts[notified]
@@ -48,7 +49,7 @@ func (s *Server) openHub(ctx context.Context, name string) (*Hub, error) {
 		Name: name, server: s, dir: filepath.Join(s.State, "hubs", name), log: s.logger(name, ""), channels: map[string]*channel{},
 		statuses: repository.NewFacts[scheduler.Status](s.Repo, name, "job"), results: repository.NewFacts[Result](s.Repo, name, "result"),
 		positions: repository.NewFacts[change.Position](s.Repo, name, "position"), paused: repository.NewFacts[[]change.Name](s.Repo, name, "paused"),
-		told: repository.NewFacts[notified](s.Repo, name, "alarm"),
+		told: repository.NewFacts[notified](s.Repo, name, "alarm"), runs: repository.NewFacts[[]Run](s.Repo, name, "runs"),
 	}
 	h.life, h.end = context.WithCancel(s.life)
 	defs := config.Empty()

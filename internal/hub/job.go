@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -46,8 +47,8 @@ type job struct {
 	// stored is the position that the repository has.
 	storing sync.Mutex
 	stored  change.Position
-	// bridge lets it pass a gap, until it has caught up.
-	bridge atomic.Bool
+	// bridge lets it pass a gap, and parking a refused change, until it has caught up.
+	bridge, parking atomic.Bool
 }
 
 // silence is how long a server may say nothing before it counts as lost.
@@ -94,7 +95,7 @@ func (j *job) run(ctx context.Context, text json.RawMessage) error {
 	} else if err := json.Unmarshal(text, &args); err != nil {
 		return err
 	}
-	return j.work(j, ctx, args)
+	return advise(j.work(j, ctx, args))
 }
 
 func (j *job) state() scheduler.State {
@@ -105,6 +106,7 @@ func (j *job) state() scheduler.State {
 func (j *job) save(was scheduler.State, now scheduler.Status) error {
 	h := j.channel.hub
 	err := keep(func(ctx context.Context) error { return h.statuses.Put(ctx, j.name, now) })
+	now = now.Discreet()
 	e := repository.Event{Hub: h.Name, Job: j.name, Kind: repository.State, Message: string(now.State)}
 	if now.State == scheduler.Alerting || now.State == scheduler.Error || now.State == scheduler.Hanging {
 		e.Level = "warning"
@@ -160,7 +162,23 @@ func (h *Hub) Command(ctx context.Context, name string, command scheduler.Event,
 		err = args.check(j.kind)
 	}
 	if err == nil {
+		j.parking.Store(false)
 		err = j.Command(ctx, command, text)
 	}
 	return j.describe(ctx), cmp.Or(err, ctx.Err())
+}
+
+// Park gets an integrate job past the change that it has stopped at. Until it has caught up, it parks what its target refuses.
+func (h *Hub) Park(ctx context.Context, name string) (Job, error) {
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	j, err := h.job(name)
+	if err != nil {
+		return Job{}, err
+	} else if s, _ := j.Status(); j.kind != Integrate || s.State != scheduler.Error || s.Private == nil || !s.Private.Parkable {
+		return Job{}, fmt.Errorf("%w: the job has not stopped at a change that can be parked", scheduler.ErrState)
+	}
+	j.parking.Store(true)
+	err = j.Command(ctx, scheduler.Run, nil)
+	return j.describe(ctx), err
 }

@@ -22,10 +22,14 @@ type meter struct {
 	counts  change.Counts
 	result  Result
 
-	// rate is of the rows since counted, which was taken at countedAt.
-	rate      float64
-	counted   int64
-	countedAt time.Time
+	// rate is of the rows since the first of the recent counts.
+	rate   float64
+	recent []counted
+}
+
+type counted struct {
+	rows int64
+	at   time.Time
 }
 
 // Copying is a copy under way.
@@ -71,11 +75,18 @@ func (m *meter) lag() time.Duration {
 	return m.pulse.Behind
 }
 
+func rowsOf(c change.Counts) int64 { return c.Copied + c.Inserted + c.Updated + c.Deleted }
+
 func (m *meter) measure() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	rows := m.counts.Copied + m.counts.Inserted + m.counts.Updated + m.counts.Deleted
-	m.rate, m.counted, m.countedAt = float64(rows-m.counted)/min(time.Since(m.countedAt), time.Minute).Seconds(), rows, time.Now()
+	const rounds = 5
+	now := counted{rowsOf(m.counts), time.Now()}
+	if m.recent == nil {
+		m.recent = []counted{{0, now.at.Add(-round)}}
+	}
+	first := m.recent[0]
+	m.rate, m.recent = float64(now.rows-first.rows)/now.at.Sub(first.at).Seconds(), append(m.recent[max(0, len(m.recent)-rounds+1):], now)
 }
 
 // copyOf needs the lock. A worker may report rows before another announces the table.
@@ -122,6 +133,7 @@ func (j *job) Applied(counts change.Counts) {
 
 func (j *job) CaughtUp() {
 	j.bridge.Store(false)
+	j.parking.Store(false)
 	if j.Progress(true); j.schedule.Continuous {
 		j.pump.Log.Info("caught up")
 	}

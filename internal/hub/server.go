@@ -41,6 +41,8 @@ type Options struct {
 	Directory *auth.Directory
 	// History is how long events and figures are kept.
 	History time.Duration
+	// SampleEvery is how often figures are kept, or zero for the usual.
+	SampleEvery time.Duration
 	// Console also gets what is logged.
 	Console *slog.Logger
 }

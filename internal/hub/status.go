@@ -44,6 +44,7 @@ type Job struct {
 	Rate    float64       `json:"rows_per_second"`
 	Backlog int64         `json:"backlog_changes" doc:"What the router has for it"`
 	Copying int           `json:"copying,omitempty" doc:"How many tables it is copying"`
+	Parked  int           `json:"parked_rows,omitempty" doc:"How many rows have parked changes"`
 	Counts  change.Counts `json:"counts" doc:"Since the channel was last started"`
 	Differs bool          `json:"differs,omitempty" doc:"Its comparison has found differences"`
 }
@@ -59,6 +60,7 @@ func (j *job) describe(ctx context.Context) Job {
 	j.mu.Lock()
 	out.Rate, out.Copying, out.Counts, out.Differs = j.rate, len(j.copies), j.counts, j.result.Differs
 	lag, pulse, pumping := j.lag(), j.pulse, j.pumping
+	out.Parked = pulse.Parked
 	j.mu.Unlock()
 	// A target that has all of the router is as far behind as the capture, also while it is down.
 	if j.kind == Integrate && c.router != nil && pulse.Seen.Token != "" {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/changelog"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/pump"
 )
@@ -93,11 +94,15 @@ func (h *Hub) Pause(ctx context.Context, name, pattern string, pause bool) error
 }
 
 // Check finds what would keep a channel from working.
-func (h *Hub) Check(ctx context.Context, name string) (problems []*connector.Problem, _ error) {
+func (h *Hub) Check(ctx context.Context, name string) ([]*connector.Problem, error) {
 	c, err := h.channel(name)
 	if err != nil {
 		return nil, err
 	}
+	return c.check(ctx), nil
+}
+
+func (c *channel) check(ctx context.Context) (problems []*connector.Problem) {
 	for _, j := range c.jobs {
 		p := j.pump
 		if p.Follow = false; j.kind == Integrate && c.router != nil && !c.router.Begun() {
@@ -109,11 +114,22 @@ func (h *Hub) Check(ctx context.Context, name string) (problems []*connector.Pro
 		if err != nil {
 			found = append(found, connector.AsProblem(err))
 		}
-		problems = append(problems, slices.DeleteFunc(found, func(p *connector.Problem) bool {
-			return slices.ContainsFunc(problems, func(known *connector.Problem) bool { return *known == *p })
-		})...)
+		for _, p := range found {
+			if p = advised(p); !slices.ContainsFunc(problems, func(known *connector.Problem) bool { return *known == *p }) {
+				problems = append(problems, p)
+			}
+		}
 	}
-	return problems, nil
+	return problems
+}
+
+// Commits lists those that a channel's router log keeps before a number, the newest first.
+func (h *Hub) Commits(ctx context.Context, name string, before int64, limit int) ([]changelog.Routed, error) {
+	c, err := h.channel(name)
+	if err != nil || c.router == nil {
+		return nil, err
+	}
+	return c.router.Commits(ctx, uint64(before), limit), nil
 }
 
 // Parked lists the changes that wait in the target of an integrate job, after trying them again if that is asked for.

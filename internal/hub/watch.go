@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,15 +27,16 @@ type notified struct {
 // watch keeps the history, and raises the alarms.
 func (h *Hub) watch() {
 	ctx, complain := h.life, h.complainer()
+	var last Status
 	var sampled time.Time
 	// failed and beaten go by alert, and the first also by sink.
 	failed, beaten := map[string]time.Time{}, map[string]time.Time{}
 	for nextRound(ctx) {
 		alerts := h.alerts()
 		status := h.Status(ctx)
-		if time.Since(sampled) >= sampleEvery && len(status.Jobs) > 0 {
-			sampled = time.Now()
-			complain("cannot keep the figures", h.sample(ctx, status))
+		if time.Since(sampled) >= cmp.Or(h.server.SampleEvery, sampleEvery)-round/2 && len(status.Jobs) > 0 {
+			complain("cannot keep the figures", h.sample(ctx, last, status, time.Since(sampled)))
+			last, sampled = status, time.Now()
 		}
 		h.mu.Lock()
 		known := maps.Clone(h.alarms)
@@ -63,9 +65,18 @@ func (h *Hub) watch() {
 	}
 }
 
-func (h *Hub) sample(ctx context.Context, status Status) error {
+// sample keeps the figures, with the mean rates since the status before.
+func (h *Hub) sample(ctx context.Context, before, status Status, since time.Duration) error {
+	counted := map[string]int64{}
+	for _, j := range before.Jobs {
+		counted[j.Name] = rowsOf(j.Counts)
+	}
 	var samples []repository.Sample
 	for _, j := range status.Jobs {
+		// The counts begin anew with a channel's jobs.
+		if rows, known := counted[j.Name]; known && rowsOf(j.Counts) >= rows {
+			j.Rate = float64(rowsOf(j.Counts)-rows) / since.Seconds()
+		}
 		if j.Flows() {
 			samples = append(samples, repository.Sample{Job: j.Name, At: time.Now(), Lag: j.Lag, Rate: j.Rate, Backlog: j.Backlog, Held: status.Of(j).SourceBytes})
 		}
@@ -83,7 +94,7 @@ func (h *Hub) judge(status Status, alerts map[string]*alert.Alert, known map[str
 	var jobs []alert.Job
 	for i := 0; i < len(status.Jobs) && len(alerts) > 0; i++ {
 		j := status.Jobs[i]
-		one := alert.Job{Status: j.Status, Name: j.Name, Channel: j.Channel, Lag: time.Duration(j.Lag * float64(time.Second)), Compares: j.Kind == Compare, Differs: j.Differs}
+		one := alert.Job{Status: j.Discreet(), Name: j.Name, Channel: j.Channel, Lag: time.Duration(j.Lag * float64(time.Second)), Compares: j.Kind == Compare, Differs: j.Differs}
 		if one.Captures = j.Kind == Capture; one.Captures {
 			c := status.Of(j)
 			one.Held, one.SourceRoom, one.RouterRoom = c.SourceBytes, c.SourceRoom, max(0, 1-float64(c.RouterBytes)/float64(c.RouterLimit))

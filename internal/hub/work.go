@@ -127,7 +127,7 @@ func (c *channel) route(ctx context.Context, p pump.Job) error {
 
 func (j *job) integrate(ctx context.Context, _ Args) error {
 	p := j.pump
-	p.RefreshOnGap = p.RefreshOnGap || j.bridge.Load()
+	p.RefreshOnGap, p.ParkBacklog = p.RefreshOnGap || j.bridge.Load(), j.parking.Load()
 	_, err := pump.Run(ctx, p)
 	return err
 }
@@ -173,17 +173,17 @@ func (j *job) revive(ctx context.Context, bridge bool) {
 }
 
 func (j *job) compare(ctx context.Context, args Args) error {
-	p := j.pump
+	p, began := j.pump, time.Now()
 	p.Tables = p.Tables.Only(args.selection())
 	found, err := pump.Compare(ctx, p, pump.Comparison{Quick: args.Quick, Repair: args.Repair})
 	if err != nil {
 		return err
 	}
-	var rows, differences, repaired int64
-	for _, t := range found.Tables {
-		rows, differences, repaired = rows+t.Rows, differences+t.Differences(), repaired+t.Repaired
+	run := runOf(found, args, began)
+	if err := j.addRun(ctx, run); err != nil {
+		return err
 	}
-	if line := fmt.Sprintf("compared %d rows: %d differed, %d were repaired", rows, differences, repaired); found.Equal {
+	if line := fmt.Sprintf("compared %d rows: %d differed, %d were repaired", run.Rows, run.Differences, run.Repaired); found.Equal {
 		p.Log.Info(line + ". The copy is right")
 	} else {
 		p.Log.Warn(line + ". The copy differs")
@@ -202,7 +202,7 @@ func (j *job) cutover(ctx context.Context, args Args) error {
 	if err != nil && !errors.Is(err, cutover.ErrDiffers) {
 		// People are waiting for this one, so it is not tried again behind their backs.
 		p := *connector.AsProblem(err)
-		p.Class = connector.Failed
+		p.Class, p.Quotes = connector.Failed, p.Private()
 		return &p
 	}
 	return j.conclude(ctx, Result{Cutover: proof})

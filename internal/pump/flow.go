@@ -81,8 +81,11 @@ func (s *session) flow(ctx context.Context) error {
 		var alarm <-chan time.Time
 		var bell <-chan struct{}
 		if !f.open {
-			if done, err := f.between(ctx); done || err != nil {
+			if done, err := f.between(ctx); err != nil {
 				return err
+			} else if done {
+				s.pulse()
+				return nil
 			}
 			copied, polled, fixed, alarm = s.copy.running(), s.poll.running(), f.repair.running(), timer.C
 			bell = s.Hub.bell()
@@ -196,12 +199,17 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 			return false, err
 		}
 	}
+	if f.Hub != nil && f.lot != nil && f.busy {
+		if f.parked, err = f.lot.ParkedRows(ctx); err != nil {
+			return false, err
+		}
+	}
 	// A request or a look may have moved the goal.
 	if arrived = arrived && f.level(); arrived {
 		if err := f.answerMarkers(ctx); err != nil {
 			return false, err
 		} else if !f.caughtUp {
-			f.caughtUp, f.progressed = true, true
+			f.caughtUp, f.progressed, f.wasLevel = true, true, true
 			f.Progress.CaughtUp()
 		}
 	}

@@ -46,6 +46,8 @@ type Pulse struct {
 	Behind time.Duration
 	// Busy means that the job has more to do.
 	Busy bool
+	// Parked counts the rows that have parked changes.
+	Parked int
 	// Records is nil unless they have changed.
 	Records []*connector.Record
 }
@@ -115,7 +117,7 @@ func (s *session) pulse() {
 	if s.Hub == nil {
 		return
 	}
-	p, l := Pulse{Position: s.position, Seen: s.seen, Busy: s.copy != nil || s.poll != nil || s.short()}, &s.lag
+	p, l := Pulse{Position: s.position, Seen: s.seen, Parked: s.parked, Busy: s.copy != nil || s.poll != nil || s.short()}, &s.lag
 	if s.seen.Mark >= l.mark {
 		l.probed = time.Time{}
 	} else if p.Busy, p.Behind = true, time.Since(l.probed); !l.written.IsZero() {

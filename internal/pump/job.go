@@ -56,6 +56,8 @@ type Job struct {
 	StopOnSchemaChange bool
 	RefreshOnGap       bool
 	Park               bool
+	// ParkBacklog is Park until the job has caught up.
+	ParkBacklog bool
 	// FullSchema gives the target all of the source's schema before the first copy.
 	FullSchema bool
 
@@ -122,6 +124,8 @@ func (r *Result) Add(target string, other Result) {
 // pump is what outlasts a connection.
 type pump struct {
 	Job
+	// wasLevel means that the job has caught up once.
+	wasLevel bool
 	// patterns are those of the rules.
 	patterns []pattern
 	owner    string

@@ -24,7 +24,10 @@ type session struct {
 	recording connector.Recording
 	relay     connector.Relay
 	beater    connector.Beater
-	store     *poll.Store
+	lot       connector.Lot
+	// parked is what lot has last said, in a hub.
+	parked int
+	store  *poll.Store
 
 	// position is what the target has committed, and seen what it could commit.
 	position, seen change.Position
@@ -95,6 +98,7 @@ func (p *pump) connect(ctx context.Context) (*session, error) {
 		if err == nil {
 			s.target = s.shaped(target)
 			s.beater, _ = target.(connector.Beater)
+			s.lot, _ = target.(connector.Lot)
 		}
 	}()
 	o := p.options(p.Target)
@@ -302,8 +306,11 @@ func (s *session) warier(err error, care connector.Care, mayRecopy bool) (connec
 	case care == connector.Fast:
 		return connector.Ordered, nil
 	case mayRecopy && p.Class == connector.Conflict && r != nil && (unordered(r) || s.sites[culprit].Bound) && !s.Park:
+		if s.Hub != nil {
+			return care, connector.Problemf(connector.Stale, "its changes conflict in the target").In(culprit) // all may read a hub's log
+		}
 		return care, connector.Problemf(connector.Stale, "its changes conflict in the target: %s", p.Cause).In(culprit)
-	case (s.Park || care == connector.Parking) && p.Key != "":
+	case (s.Park || s.ParkBacklog && !s.wasLevel || care == connector.Parking) && p.Key != "":
 		s.warn("parking the changes of " + p.Table.String() + " that the target refuses")
 		return connector.Parking, nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -54,7 +55,9 @@ func (r *Repository) Recorded() <-chan struct{} {
 // Filter picks events of a hub. Its other fields count unless they are zero.
 type Filter struct {
 	Hub, Kind, Level, Job string
-	Since                 time.Time
+	// Channel is that of the job, and Text a part of the message in any letter case.
+	Channel, Text string
+	Since         time.Time
 	// After and Before are ids.
 	After, Before int64
 	Limit         int
@@ -66,15 +69,18 @@ func (r *Repository) Events(ctx context.Context, f Filter) ([]Event, error) {
 	query, args := "SELECT id, hub, at, kind, level, job, actor, message FROM millrace_events WHERE hub = $1", []any{f.Hub}
 	where := func(given bool, condition string, value any) {
 		if given {
-			query, args = query+fmt.Sprintf(" AND %s $%d", condition, len(args)+1), append(args, value)
+			query, args = query+" AND "+strings.Replace(condition, "?", fmt.Sprint("$", len(args)+1), 1), append(args, value)
 		}
 	}
-	where(f.Kind != "", "kind =", f.Kind)
-	where(f.Level != "", "level =", f.Level)
-	where(f.Job != "", "job =", storable(f.Job))
-	where(!f.Since.IsZero(), "at >=", f.Since.UnixMicro())
-	where(f.After != 0, "id >", f.After)
-	where(f.Before != 0, "id <", f.Before)
+	literal := strings.NewReplacer("!", "!!", "%", "!%", "_", "!_")
+	where(f.Kind != "", "kind = ?", f.Kind)
+	where(f.Level != "", "level = ?", f.Level)
+	where(f.Job != "", "job = ?", storable(f.Job))
+	where(f.Channel != "", fmt.Sprintf("substr(job, 1, %d) = ?", len(f.Channel)+1), storable(f.Channel)+".")
+	where(f.Text != "", "lower(message) LIKE lower(?) ESCAPE '!'", "%"+literal.Replace(storable(f.Text))+"%")
+	where(!f.Since.IsZero(), "at >= ?", f.Since.UnixMicro())
+	where(f.After != 0, "id > ?", f.After)
+	where(f.Before != 0, "id < ?", f.Before)
 	if query += " ORDER BY id"; !f.OldestFirst {
 		query += " DESC"
 	}
@@ -109,14 +115,20 @@ func (r *Repository) AddSamples(ctx context.Context, hub string, samples []Sampl
 	})
 }
 
-// Samples lists those of a job before a second since 1970, the newest first.
-func (r *Repository) Samples(ctx context.Context, hub, job string, before int64, limit int) ([]Sample, error) {
+// Samples lists those of a job between two seconds since 1970, the newest first. Those of each step of seconds
+// become one, with their mean rate and their highest other figures.
+func (r *Repository) Samples(ctx context.Context, hub, job string, since, before, step int64, limit int) ([]Sample, error) {
+	group := "at" // which the index has in order
+	if step > 1 {
+		group = fmt.Sprint("at / ", step)
+	}
 	return collect(ctx, r, func(rows *sql.Rows, s *Sample) error {
 		var at int64
 		err := rows.Scan(&at, &s.Lag, &s.Rate, &s.Backlog, &s.Held)
 		s.Job, s.At = job, time.Unix(at, 0).UTC()
 		return err
-	}, "SELECT at, lag, rate, backlog, held FROM millrace_samples WHERE hub = $1 AND job = $2 AND at < $3 ORDER BY at DESC LIMIT $4", hub, job, before, limit)
+	}, `SELECT min(at), max(lag), avg(rate), max(backlog), max(held) FROM millrace_samples
+		WHERE hub = $1 AND job = $2 AND at >= $3 AND at < $4 GROUP BY `+group+` ORDER BY `+group+` DESC LIMIT $5`, hub, job, since, before, limit)
 }
 
 // Forget removes the samples and events before a time, but for the audit trail.

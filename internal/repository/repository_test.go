@@ -40,7 +40,7 @@ func check(t *testing.T, r *Repository) {
 	facts, err := NewFacts[[]string](r, "h", "kind").All(ctx)
 	versions, err2 := r.Versions(ctx, "h", 3, 1)
 	events, err3 := r.Events(ctx, Filter{Hub: "h", Kind: Log, Job: "j", Limit: 9})
-	samples, err4 := r.Samples(ctx, "h", "j", 102, 9)
+	samples, err4 := r.Samples(ctx, "h", "j", 0, 102, 1, 9)
 	must(t, err, err2, err3, err4)
 	if got := fmt.Sprintf("%v %s %d %s %d %v", facts, versions[0].Text, len(events), events[0].Message, len(samples), samples[0].Lag); got != "map[a:[hush]] hush 2 2 ??2 2 1.5" {
 		t.Fatal(got)

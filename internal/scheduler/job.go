@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
 )
 
@@ -23,9 +25,27 @@ type Status struct {
 	Failures int       `json:"failures,omitempty" doc:"How often in a row it has failed"`
 	Problem  string    `json:"problem,omitempty"`
 	Fix      string    `json:"fix,omitempty"`
+	// Private is set if Problem may quote a row.
+	Private *Private `json:"row,omitempty"`
 	// Owed means that a run was due or begun, and has not come to its end. Args are that run's.
 	Owed bool            `json:"owed,omitempty" hidden:"true"`
 	Args json.RawMessage `json:"args,omitempty" hidden:"true"`
+}
+
+// Private is the row that a job has stopped at.
+type Private struct {
+	Table    string        `json:"table"`
+	Parkable bool          `json:"parkable,omitempty"`
+	Change   *change.Shown `json:"change,omitempty" doc:"Only for an operator"`
+}
+
+// Discreet returns what those may know who may not see rows.
+func (s Status) Discreet() Status {
+	if s.Private != nil {
+		s.Problem = "a row of " + cmp.Or(s.Private.Table, "a table") + " could not be written. Nothing was skipped"
+		s.Fix, s.Private = "millrace status and the web UI show an operator the row and the cause", &Private{Table: s.Private.Table}
+	}
+	return s
 }
 
 // Spec is what a job does, and when.
@@ -248,7 +268,7 @@ func (j *Job) Progress(well bool) {
 	defer j.mu.Unlock()
 	j.progressedAt = time.Now()
 	if s := &j.status; s.State == Hanging || s.State == Retrying && (well || time.Since(s.Since) > longPause) {
-		s.Failures, s.Problem, s.Fix = 0, "", ""
+		s.Failures, s.Problem, s.Fix, s.Private = 0, "", "", nil
 		_ = j.move(progress)
 	}
 }
@@ -258,6 +278,9 @@ func (j *Job) end(err error) {
 	defer j.mu.Unlock()
 	j.interrupt()
 	s, e := &j.status, giveUp
+	if s.State.Active() {
+		s.Private = nil
+	}
 	switch j.interrupt = nil; {
 	case !s.State.Active():
 		close(j.changed) // for the command that has ended it
@@ -270,6 +293,11 @@ func (j *Job) end(err error) {
 		}
 	default:
 		p := connector.AsProblem(err)
+		if p.Private() {
+			if s.Private = (&Private{Parkable: p.Key != "", Change: p.Row}); p.Table.Table != "" {
+				s.Private.Table = p.Table.String()
+			}
+		}
 		if s.Failures, s.Problem, s.Fix = s.Failures+1, (&connector.Problem{Class: p.Class, Table: p.Table, Key: p.Key, Cause: p.Cause}).Error(), p.Fix; p.Class == connector.Transient {
 			e, j.retryAt = fail, time.Now().Add(min(firstPause<<min(s.Failures-1, 10), longPause))
 		}

@@ -2,6 +2,7 @@ package shape
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/millrace/millrace/internal/change"
@@ -131,7 +132,7 @@ type writer struct {
 func (w *writer) run(e *expression, row int) any {
 	value, err := e.run(w.from, row)
 	if err != nil && w.err == nil {
-		w.err = connector.Problemf(connector.Failed, "shaping a row of %s: %v", w.Def.Name, err).In(w.Def.Name).Fixf("change the expression so that it takes every value")
+		w.err = &connector.Problem{Quotes: true, Table: w.Def.Name, Cause: fmt.Sprintf("shaping a row of %s: %v", w.Def.Name, err), Fix: "change the expression so that it takes every value"}
 	}
 	return value
 }

@@ -27,7 +27,7 @@ const (
 )
 
 // Driver opens duckdb: URLs.
-var Driver = connector.Driver{Schemes: []string{engine}, Example: "duckdb:PATH", Parse: func(url string) (connector.Location, error) {
+var Driver = connector.Driver{Title: "DuckDB", Path: "A file on the hub's machine", Schemes: []string{engine}, Example: "duckdb:PATH", Parse: func(url string) (connector.Location, error) {
 	file, err := dbfile.Parse(url)
 	return location{file}, err
 }}

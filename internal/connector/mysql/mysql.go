@@ -20,7 +20,7 @@ import (
 const example = "mysql://user@host/db"
 
 // Driver opens mysql: URLs.
-var Driver = connector.Driver{Schemes: []string{"mysql", "mariadb"}, Example: example, Paths: []string{"ssl_ca", "socket"}, Parse: parse}
+var Driver = connector.Driver{Title: "MySQL or MariaDB", Schemes: []string{"mysql", "mariadb"}, Example: example, Options: urlOptions, Parse: parse}
 
 type location struct {
 	network, address         string
@@ -37,10 +37,12 @@ type remedies struct {
 	NUL   string `json:"nul,omitempty"`
 }
 
-// urlOptions lists the values of each option; one without a list takes a path.
-var urlOptions = map[string][]string{
-	"ssl_mode": {"disabled", "preferred", "required", "verify_identity"}, "ssl_ca": nil, "socket": nil,
-	"invalid_dates": {"null", "text"}, "nul": {"drop"},
+var urlOptions = []connector.Option{
+	{Name: "ssl_mode", Doc: "Whether TLS is used. Default: preferred", Choices: []string{"disabled", "preferred", "required", "verify_identity"}},
+	{Name: "ssl_ca", Doc: "A file with the authority of the server's certificate"},
+	{Name: "socket", Doc: "A socket, in place of host and port"},
+	{Name: "invalid_dates", Doc: "What a date such as 0000-00-00 becomes in another engine", Choices: []string{"null", "text"}},
+	{Name: "nul", Doc: "What becomes of NUL characters in another engine", Choices: []string{"drop"}},
 }
 
 func parse(text string) (connector.Location, error) {
@@ -59,10 +61,10 @@ func parse(text string) (connector.Location, error) {
 	options := map[string]string{}
 	for key, values := range query {
 		key, value := strings.ReplaceAll(key, "-", "_"), values[0]
-		choices, known := urlOptions[key]
+		option, known := connector.Driver{Options: urlOptions}.Option(key)
 		if !known {
 			return nil, connector.Problemf(connector.Config, "the MySQL URL has the unknown option %q", key).Fixf("use ssl_mode, ssl_ca, socket, invalid_dates or nul")
-		} else if choices != nil {
+		} else if choices := option.Choices; choices != nil {
 			if value = strings.ToLower(value); !slices.Contains(choices, value) {
 				return nil, connector.Problemf(connector.Config, "the option %s of the MySQL URL has an unknown value", key).Fixf("use %s", strings.Join(choices, " or "))
 			}

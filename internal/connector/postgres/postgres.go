@@ -22,7 +22,14 @@ const (
 )
 
 // Driver opens postgres: URLs.
-var Driver = connector.Driver{Schemes: []string{"postgres", "postgresql"}, Example: example, Paths: []string{"sslrootcert", "sslcert", "sslkey", "passfile", "servicefile"}, Parse: parse}
+var Driver = connector.Driver{Title: "PostgreSQL", Schemes: []string{"postgres", "postgresql"}, Example: example, Parse: parse, Options: []connector.Option{
+	{Name: "sslmode", Doc: "Whether TLS is used. Default: prefer", Choices: []string{"disable", "allow", "prefer", "require", "verify-ca", "verify-full"}},
+	{Name: "sslrootcert", Doc: "A file with the authority of the server's certificate, or the word system"},
+	{Name: "sslcert", Doc: "A file with the client's certificate"},
+	{Name: "sslkey", Doc: "A file with its key"},
+	{Name: "passfile", Doc: "A file like .pgpass"},
+	{Name: "servicefile", Doc: "A file like .pg_service.conf"},
+}}
 
 type location struct {
 	url    string

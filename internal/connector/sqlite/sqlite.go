@@ -19,7 +19,7 @@ import (
 const engine = "sqlite"
 
 // Driver opens sqlite: URLs.
-var Driver = connector.Driver{Schemes: []string{engine}, Example: "sqlite:PATH", Parse: func(url string) (connector.Location, error) {
+var Driver = connector.Driver{Title: "SQLite", Path: "A file on the hub's machine", Schemes: []string{engine}, Example: "sqlite:PATH", Parse: func(url string) (connector.Location, error) {
 	file, err := dbfile.Parse(url)
 	return location{file}, err
 }}

@@ -38,6 +38,12 @@ func (t *Target) loadLot(ctx context.Context) error {
 	return nil
 }
 
+// ParkedRows implements connector.Lot.
+func (t *Target) ParkedRows(ctx context.Context) (int, error) {
+	err := t.loadLot(ctx)
+	return t.lot.count, err
+}
+
 func (l *lot) add(source string, ids ...string) {
 	if l.keys[source] == nil {
 		l.keys[source] = map[string]bool{}

@@ -138,7 +138,7 @@ func (s *session) blame(p *connector.Problem, t *table, b *change.Batch, row int
 	case p.Class == connector.Failed || p.Class == connector.Config:
 		p.Cause = "writing " + t.def.Name.String() + ": " + p.Cause
 	case row >= 0 && (p.Class == connector.Refused || p.Class == connector.Conflict):
-		p.Key = b.Describe(row)
+		p.Key, p.Row = b.Describe(row), b.Show(row)
 		s.culprit = changeID(b, row)
 	}
 	return p

@@ -1,0 +1,36 @@
+package hub
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+var (
+	keys = strings.NewReplacer(
+		"--overwrite", "overwrite: true", "--exclude", "exclude", "--on-error park", "on_error: park", "--on-gap refresh", "on_gap: refresh",
+		"--capture hash", "method: hash", "--capture auto", "method: auto", "--on-schema-change follow", "on_schema_change: follow",
+		"--on-schema-change", "on_schema_change", "--cursor, or with cursor in the file", "cursor", "--key-file", "key_file", "--key", "key", "--trust", "trust", "--encrypt-to", "encrypt_to", "--sign-with", "sign_with",
+	)
+	// A hub names its syncs itself.
+	renaming = regexp.MustCompile(`if that is this sync under another address, add --name \S+; or `)
+)
+
+// advised spells a problem's fix with the keys of a channel, in place of the flags of a command.
+func advised(p *connector.Problem) *connector.Problem {
+	own := *p
+	own.Cause, own.Fix = keys.Replace(renaming.ReplaceAllString(p.Cause, "")), keys.Replace(renaming.ReplaceAllString(p.Fix, ""))
+	if p.Private() {
+		own.Cause = p.Cause // a row's text stays as it is
+	}
+	return &own
+}
+
+func advise(err error) error {
+	if p, is := errors.AsType[*connector.Problem](err); is {
+		return advised(p)
+	}
+	return err
+}

@@ -1,0 +1,62 @@
+package hub
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/millrace/millrace/internal/compare"
+)
+
+// Run is a past comparison.
+type Run struct {
+	At          time.Time              `json:"at"`
+	Seconds     float64                `json:"seconds"`
+	Equal       bool                   `json:"equal"`
+	Repair      bool                   `json:"repair,omitempty"`
+	Quick       bool                   `json:"quick,omitempty"`
+	Tables      int                    `json:"tables"`
+	Rows        int64                  `json:"rows"`
+	Differences int64                  `json:"differences"`
+	Unsettled   int64                  `json:"unsettled"`
+	Repaired    int64                  `json:"repaired"`
+	Skipped     int                    `json:"skipped" doc:"Tables whose rows could not be compared"`
+	Notable     []*compare.TableResult `json:"notable,omitempty" doc:"The first tables that were not simply equal. Their samples are only for an operator"`
+}
+
+// So many runs of a job are kept, each with so many tables.
+const mostRuns, mostNotable = 30, 20
+
+func runOf(found *compare.Result, args Args, began time.Time) Run {
+	r := Run{At: began.UTC(), Seconds: time.Since(began).Seconds(), Equal: found.Equal, Repair: args.Repair, Quick: args.Quick, Tables: len(found.Tables), Unsettled: found.Unsettled()}
+	var equal []*compare.TableResult
+	for _, t := range found.Tables {
+		if r.Rows, r.Differences, r.Repaired = r.Rows+t.Rows, r.Differences+t.Differences(), r.Repaired+t.Repaired; t.Skipped {
+			r.Skipped++
+		}
+		if !t.Equal {
+			r.Notable = append(r.Notable, t)
+		} else if t.Skipped || t.Repaired+t.Unsettled > 0 {
+			equal = append(equal, t)
+		}
+	}
+	r.Notable = append(r.Notable, equal...)
+	r.Notable = r.Notable[:min(len(r.Notable), mostNotable)]
+	return r
+}
+
+func (j *job) addRun(ctx context.Context, r Run) error {
+	runs, err := j.channel.hub.runs.Get(ctx, j.name)
+	if err != nil {
+		return err
+	}
+	return j.channel.hub.runs.Put(ctx, j.name, slices.Insert(runs[:min(len(runs), mostRuns-1)], 0, r))
+}
+
+// Runs lists a comparison's, the newest first.
+func (h *Hub) Runs(ctx context.Context, name string) ([]Run, error) {
+	if _, err := h.job(name); err != nil {
+		return nil, err
+	}
+	return h.runs.Get(ctx, name)
+}
