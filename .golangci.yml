@@ -52,7 +52,7 @@ linters:
           deny:
             - {pkg: github.com/millrace/millrace, desc: "the pump knows abilities, never a driver"}
         hub:
-          files: ["**/internal/repository/**", "**/internal/scheduler/**", "**/internal/alert/**", "**/internal/auth/**", "**/internal/hub/**", "**/internal/api/**", "!$test"]
+          files: ["**/internal/repository/**", "**/internal/scheduler/**", "**/internal/alert/**", "**/internal/auth/**", "**/internal/hub/**", "**/internal/api/**", "**/internal/web/**", "!$test"]
           deny:
             - {pkg: github.com/millrace/millrace/internal/connector/, desc: "a hub knows abilities, never a driver"}
 formatters:

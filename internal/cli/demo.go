@@ -40,16 +40,24 @@ var demoChecks = []string{
 }
 
 func (a *app) demo() *cobra.Command {
-	return &cobra.Command{
+	var ui, closed bool
+	var listen string
+	c := &cobra.Command{
 		Use: "demo", Short: "Watch a changing SQLite shop being copied to DuckDB; needs nothing else", Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
 			dir, err := os.MkdirTemp("", "millrace-demo-")
 			if err != nil {
 				return err
+			} else if ui {
+				return errors.Join(a.serveDemo(c.Context(), dir, listen, !closed), os.RemoveAll(dir))
 			}
 			return errors.Join(a.runDemo(c.Context(), dir), os.RemoveAll(dir))
 		},
 	}
+	c.Flags().BoolVar(&ui, "ui", false, "run it in a hub, and open the web UI")
+	c.Flags().BoolVar(&closed, "no-open", false, "with --ui, only print the link")
+	c.Flags().StringVar(&listen, "listen", "127.0.0.1:0", "with --ui, the `address` of the hub")
+	return c
 }
 
 func (a *app) runDemo(ctx context.Context, dir string) error {

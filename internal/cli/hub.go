@@ -20,6 +20,7 @@ import (
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/repository"
+	"github.com/millrace/millrace/internal/web"
 )
 
 const adminPassword = "MILLRACE_ADMIN_PASSWORD"
@@ -28,16 +29,22 @@ type hubFlags struct {
 	hub.Options
 	config, listen, ldap, certificate, key string
 	reset                                  bool
+	// password is that of admin at the first start, and ready, if set, is called once the server listens.
+	password string
+	ready    func(address string, site *web.Site)
 }
 
 func (a *app) hub() *cobra.Command {
 	f := new(hubFlags)
-	c := &cobra.Command{Use: "hub", Short: "Run channels unattended, with a REST API", Args: cobra.NoArgs, RunE: func(c *cobra.Command, _ []string) error { return a.serve(c.Context(), f) }}
+	c := &cobra.Command{Use: "hub", Short: "Run channels unattended, with a web UI and a REST API", Args: cobra.NoArgs, RunE: func(c *cobra.Command, _ []string) error {
+		f.password = os.Getenv(adminPassword)
+		return a.serve(c.Context(), f)
+	}}
 	c.Example = `  millrace hub --config millrace.yaml
   millrace hub --listen :4340 --tls-cert hub.pem --tls-key hub.key --repository postgres://millrace@db/hub --allow /srv/copies`
 	c.Flags().StringVar(&f.config, "config", "", "a `file` whose definitions the hub default gets at the start")
 	c.Flags().StringVar(&f.State, "state", "", "the `folder` for the repository, the key and the router logs (default: millrace/hub in the user's state folder)")
-	c.Flags().StringVar(&f.listen, "listen", usualListen, "the `address` of the API")
+	c.Flags().StringVar(&f.listen, "listen", usualListen, "the `address` of the web UI and the API")
 	c.Flags().StringVar(&f.Repository, "repository", "", "a postgres:// `URL` (default: a SQLite file in --state)")
 	c.Flags().StringVar(&f.certificate, "tls-cert", "", "a `file` with the server's certificates, in PEM")
 	c.Flags().StringVar(&f.key, "tls-key", "", "a `file` with their key")
@@ -101,7 +108,7 @@ func (a *app) serve(ctx context.Context, f *hubFlags) error {
 			return err
 		}
 	}
-	if err := a.makeAdmin(ctx, server, f.reset); err != nil {
+	if err := a.makeAdmin(ctx, server, f.password, f.reset); err != nil {
 		return err
 	}
 	address := "http://" + listener.Addr().String()
@@ -112,12 +119,16 @@ func (a *app) serve(ctx context.Context, f *hubFlags) error {
 	}
 	server.Log.Info("listening on " + address)
 	server.Start()
-	web := &http.Server{
-		Handler: api.Handler(ctx, server), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
+	site := &web.Site{API: api.Handler(ctx, server), Drivers: drivers, Allowed: f.Allowed}
+	front := &http.Server{
+		Handler: site.Handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 		ErrorLog: slog.NewLogLogger(a.console, slog.LevelWarn), BaseContext: func(net.Listener) context.Context { return ctx },
 	}
 	ended := make(chan error, 1)
-	go func() { ended <- web.Serve(listener) }()
+	go func() { ended <- front.Serve(listener) }()
+	if f.ready != nil {
+		f.ready(address, site)
+	}
 	select {
 	case err = <-ended:
 	case <-ctx.Done():
@@ -125,7 +136,7 @@ func (a *app) serve(ctx context.Context, f *hubFlags) error {
 	}
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	_ = web.Shutdown(last) // a request that takes longer is cut off
+	_ = front.Shutdown(last) // a request that takes longer is cut off
 	return err
 }
 
@@ -147,12 +158,11 @@ func applyAtStart(ctx context.Context, server *hub.Server, defs config.Definitio
 	return nil
 }
 
-func (a *app) makeAdmin(ctx context.Context, server *hub.Server, reset bool) error {
+func (a *app) makeAdmin(ctx context.Context, server *hub.Server, given string, reset bool) error {
 	users, err := server.Auth.Users(ctx)
 	if err != nil || len(users) > 0 && !reset {
 		return err
 	}
-	given := os.Getenv(adminPassword)
 	password := cmp.Or(given, rand.Text())
 	if _, err := server.Auth.SetUser(ctx, "admin", password, new(true)); err != nil {
 		return connector.Problemf(connector.Config, "%s: %v", adminPassword, err)

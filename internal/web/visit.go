@@ -1,0 +1,115 @@
+package web
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/millrace/millrace/internal/api"
+	"github.com/millrace/millrace/internal/auth"
+)
+
+// visit is one request. After its first failure it calls nothing more, and shows that.
+type visit struct {
+	site *Site
+	w    http.ResponseWriter
+	r    *http.Request
+	// authorization is the header that the API gets.
+	authorization string
+	failure       *huma.ErrorModel
+
+	// Proof shows that a request comes from one of this session's pages.
+	Proof string
+	Hub   string
+	Me    auth.Identity
+	Hubs  []api.Member
+}
+
+// May reports whether the visitor has a role in the hub.
+func (v *visit) May(role auth.Role) bool { return v.Me.In(v.Hub).Includes(role) }
+
+func (v *visit) fail(status int, detail string) {
+	if v.failure == nil {
+		v.failure = &huma.ErrorModel{Status: status, Title: http.StatusText(status), Detail: detail}
+	}
+}
+
+// needs is for a form that would only be refused once it is filled in.
+func (v *visit) needs(role auth.Role) {
+	if !v.May(role) {
+		v.fail(http.StatusForbidden, "that needs the role "+string(role)+", which "+v.Me.Name+" does not have here")
+	}
+}
+
+// answer is one of the API's.
+type answer struct {
+	bytes.Buffer
+	header http.Header
+	status int
+}
+
+func (a *answer) Header() http.Header    { return a.header }
+func (a *answer) WriteHeader(status int) { a.status = status }
+
+// call takes a route such as "GET ~/jobs/%s" with its parts. In and out may be nil.
+func (v *visit) call(in, out any, route string, parts ...string) {
+	if v.failure != nil {
+		return
+	}
+	var body []byte
+	if in != nil {
+		body, _ = json.Marshal(in) // the API's own types
+	}
+	method, path, _ := strings.Cut(v.spell(route, parts...), " ")
+	r, err := http.NewRequestWithContext(v.r.Context(), method, api.Prefix+path, bytes.NewReader(body))
+	if err != nil {
+		v.fail(http.StatusBadRequest, err.Error())
+		return
+	}
+	r.RemoteAddr, r.Header = v.r.RemoteAddr, http.Header{"Authorization": {v.authorization}, "Content-Type": {"application/json"}}
+	a := &answer{header: http.Header{}, status: http.StatusOK}
+	v.site.API.ServeHTTP(a, r)
+	reader := json.NewDecoder(a)
+	if reader.UseNumber(); a.status >= http.StatusMultipleChoices {
+		failure := huma.ErrorModel{Detail: "there is no such page"}
+		_ = reader.Decode(&failure) // or it is a redirection
+		for _, e := range failure.Errors {
+			failure.Detail += "; " + e.Location + ": " + e.Message
+		}
+		v.fail(max(a.status, http.StatusBadRequest), failure.Detail)
+	} else if out != nil {
+		if err := reader.Decode(out); err != nil {
+			v.fail(http.StatusInternalServerError, err.Error())
+		}
+	}
+}
+
+func get[T any](v *visit, path string, parts ...string) (out T) {
+	v.call(nil, &out, "GET "+path, parts...)
+	return out
+}
+
+// all reads every page of a list.
+func all[T any](v *visit, path string, parts ...string) (items []T) {
+	for cursor := "0"; cursor != ""; {
+		page := get[api.Page[T]](v, path+"?limit=1000&cursor="+cursor, parts...)
+		items, cursor = append(items, page.Items...), page.Next
+	}
+	return items
+}
+
+// act passes a button's request on to the API.
+func (v *visit) act() {
+	if v.r.Method == http.MethodGet || v.r.Method == http.MethodHead {
+		http.NotFound(v.w, v.r)
+		return
+	}
+	r := v.r.Clone(v.r.Context())
+	r.Header.Set("Authorization", v.authorization)
+	r.URL.Path = api.Prefix + strings.TrimPrefix(r.URL.Path, "/act")
+	r.URL.RawPath = api.Prefix + strings.TrimPrefix(v.r.URL.EscapedPath(), "/act")
+	v.site.API.ServeHTTP(v.w, r)
+}
