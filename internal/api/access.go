@@ -47,6 +47,14 @@ type Named struct {
 	Name string `path:"name"`
 }
 
+// limited keeps a token with limits from getting round them by another, or by a password.
+func limited(v *visit) error {
+	if t := v.Token; t != nil && !t.Session && (t.Hub != "" || t.Role != auth.None || !t.Expires.IsZero()) {
+		return huma.Error403Forbidden("a token with limits cannot manage tokens or users. Fix: sign in with a password")
+	}
+	return nil
+}
+
 func (s *service) addAccess() {
 	add(s, "GET /hubs", auth.None, "List hubs", func(_ context.Context, v *visit, in *Paging) (Page[Member], error) {
 		var own []Member
@@ -72,10 +80,13 @@ func (s *service) addAccess() {
 		users, err := s.Auth.Users(ctx)
 		return pageOf(users, *in), err
 	})
-	add(s, "PUT /users/{name}", auth.Admin, "Add or change a user", func(ctx context.Context, _ *visit, in *struct {
+	add(s, "PUT /users/{name}", auth.Admin, "Add or change a user", func(ctx context.Context, v *visit, in *struct {
 		Named
 		Body Account
 	}) (auth.Identity, error) {
+		if err := limited(v); err != nil {
+			return auth.Identity{}, err
+		}
 		return s.Auth.SetUser(ctx, in.Name, in.Body.Password, in.Body.Admin)
 	})
 	do(s, "DELETE /users/{name}", auth.Admin, "Remove a user", func(ctx context.Context, _ *visit, in *Named) error { return s.Auth.RemoveUser(ctx, in.Name) })
@@ -113,13 +124,6 @@ func (s *service) addRoles() {
 }
 
 func (s *service) addTokens() {
-	// A token with limits must not get round them by another.
-	limited := func(v *visit) error {
-		if t := v.Token; t != nil && !t.Session && (t.Hub != "" || t.Role != auth.None || !t.Expires.IsZero()) {
-			return huma.Error403Forbidden("a token with limits cannot manage tokens. Fix: sign in with a password")
-		}
-		return nil
-	}
 	add(s, "POST /session", auth.None, "Begin a session", func(ctx context.Context, v *visit, _ *struct{}) (out Issued, err error) {
 		if v.Token != nil {
 			return out, huma.Error403Forbidden("a session begins with a password")

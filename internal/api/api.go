@@ -153,7 +153,7 @@ func (s *service) guard(ctx huma.Context, next func(huma.Context)) {
 		next(huma.WithValue(ctx, visitKey{}, v))
 	}
 	if id.Name != "" && r.Method != http.MethodGet && r.Method != http.MethodHead {
-		e := repository.Event{Kind: repository.Audit, Actor: id.Name, Job: ctx.Param("job"), Message: fmt.Sprintf("%s %.500s from %s: %d", r.Method, r.URL.RequestURI(), from, ctx.Status())}
+		e := repository.Event{Kind: repository.Audit, Actor: id.Name, Job: fmt.Sprintf("%.150s", ctx.Param("job")), Message: fmt.Sprintf("%s %.500s from %s: %d", r.Method, r.URL.RequestURI(), from, ctx.Status())}
 		if _, err := s.Hub(place); err == nil {
 			e.Hub = place
 		}

@@ -285,12 +285,15 @@ func TestDefinitionsStayInside(t *testing.T) {
 			`url: "mysql://u:p@h.invalid/d?socket=OUT/s"`: files, `url: "mariadb://u:p@h.invalid/d?ssl-ca=OUT/f"`: files,
 			`url: "postgres://u@h.invalid/d"`: own, `url: "postgres://u:p@/d"`: own, `url: "postgres://u:p@h.invalid/d?host=OUT"`: own, `url: "mysql://u@h.invalid/d"`: own,
 			`url: "log:s3://lake/inner"`: own, `url: "log:s3://lake/in/x?endpoint=http://h.invalid"`: own, `url: "log:azblob://lake/in"`: own,
+			`url: "postgres://u:p@h.invalid/d?port=1& host=OUT"`: "options", `url: "postgres://u:p@h.invalid/d?host=OUT/n;,OUT"`: "options", `url: "postgres://u:p@h.invalid/d?%68ost=OUT"`: "options",
 			`url: "sqlite:IN/a/b"`: "", `url: "log:s3://lake/in/x"`: "", `url: "postgres://u@h.invalid/d", password: p`: "",
 		} {
 			status := map[bool]int{true: 200, false: 422}[want == ""]
 			s.want(status, "admin", "POST ~/plan", proposal("locations: {l: {"+strings.NewReplacer("IN", s.allowed, "OUT", outside).Replace(entry)+"}}", ""), want)
 		}
 		s.want(422, "admin", "POST ~/plan", proposal(fmt.Sprintf(`{locations: {a: {url: "duckdb:%s/a"}, b: {url: "sqlite:%[1]s/b"}}, channels: {c: {from: a, to: b, tables: [{name: q, query: SELECT 1}]}}}`, s.allowed), ""), "DuckDB")
+		s.want(422, "admin", "POST ~/plan", proposal(fmt.Sprintf(`{locations: {a: {url: "sqlite:%s/a"}, b: {url: "sqlite:%[1]s/b"}}, channels: {c: {from: a, to: b, tables: [{name: q, query: "SELECT 1); ATTACH"}]}}}`, s.allowed), ""), "semicolon")
+		s.want(403, s.token("admin", `, "expires": "2999-01-01T00:00:00Z"`).Secret, "PUT /users/lasting", `{"password": "long enough", "admin": true}`, "limits")
 	})
 }
 

@@ -40,9 +40,13 @@ func (a *app) proposer(name, short, route string, p api.Proposal) *cobra.Command
 		c.Flags().BoolVar(&p.Merge, "import", false, "plan an import, which removes nothing")
 		return c
 	}
-	c.Flags().Var(choice{(*string)(&p.Slots), []string{string(hub.Drop), string(hub.Keep)}}, "slots", "what becomes of the slot and state of a channel that is removed, or gets another source")
+	c.Flags().Var(slotsChoice(&p.Slots), "slots", "what becomes of the slot and state of a channel that is removed, or gets another source")
 	c.Flags().Int64Var(&p.Version, "if-version", 0, "refuse unless the definitions are still at this `number`, as plan showed it")
 	return c
+}
+
+func slotsChoice(s *hub.Slots) choice {
+	return choice{(*string)(s), []string{string(hub.Drop), string(hub.Keep)}}
 }
 
 func planLines(plan hub.Plan, applied bool) (lines []string) {

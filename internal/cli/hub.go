@@ -29,6 +29,7 @@ type hubFlags struct {
 	hub.Options
 	config, listen, ldap, certificate, key string
 	reset                                  bool
+	slots                                  hub.Slots
 	// password is that of admin at the first start, and ready, if set, is called once the server listens.
 	password string
 	ready    func(address string, site *web.Site)
@@ -43,6 +44,7 @@ func (a *app) hub() *cobra.Command {
 	c.Example = `  millrace hub --config millrace.yaml
   millrace hub --listen :4340 --tls-cert hub.pem --tls-key hub.key --repository postgres://millrace@db/hub --allow /srv/copies`
 	c.Flags().StringVar(&f.config, "config", "", "a `file` whose definitions the hub default gets at the start")
+	c.Flags().Var(slotsChoice(&f.slots), "slots", "what becomes of the slot of a channel that --config gives another source")
 	c.Flags().StringVar(&f.State, "state", "", "the `folder` for the repository, the key and the router logs (default: millrace/hub in the user's state folder)")
 	c.Flags().StringVar(&f.listen, "listen", usualListen, "the `address` of the web UI and the API")
 	c.Flags().StringVar(&f.Repository, "repository", "", "a postgres:// `URL` (default: a SQLite file in --state)")
@@ -103,9 +105,9 @@ func (a *app) serve(ctx context.Context, f *hubFlags) error {
 		return err
 	}
 	defer server.Close()
-	if f.config != "" {
-		if err := applyAtStart(ctx, server, defs); err != nil {
-			return err
+	if first, _ := server.Hub(hub.Default); f.config != "" {
+		if err := first.Configure(ctx, defs, f.slots); err != nil {
+			return connector.Problemf(connector.Config, "--config: %v", err)
 		}
 	}
 	if err := a.makeAdmin(ctx, server, f.password, f.reset); err != nil {
@@ -131,6 +133,7 @@ func (a *app) serve(ctx context.Context, f *hubFlags) error {
 	}
 	select {
 	case err = <-ended:
+	case err = <-server.Lost:
 	case <-ctx.Done():
 		server.Log.Info("stopping")
 	}
@@ -138,24 +141,6 @@ func (a *app) serve(ctx context.Context, f *hubFlags) error {
 	defer cancel()
 	_ = front.Shutdown(last) // a request that takes longer is cut off
 	return err
-}
-
-// applyAtStart removes nothing, as nobody is there to say what becomes of a slot.
-func applyAtStart(ctx context.Context, server *hub.Server, defs config.Definitions) error {
-	h, err := server.Hub(hub.Default)
-	if err != nil {
-		return err
-	}
-	if _, err = h.Apply(ctx, hub.Edit{Author: "--config", Local: true, Next: func(was config.Definitions) config.Definitions { return was.With(defs) }}); err != nil {
-		return connector.Problemf(connector.Config, "--config: %v", err)
-	}
-	now, _ := h.Definitions()
-	for _, c := range now.Changes(defs) {
-		if c.Action == "remove" && c.Kind == config.Channels {
-			server.Log.Warn("the channel " + c.Name + " is not in --config, and goes on. To remove it, run millrace drop " + c.Name)
-		}
-	}
-	return nil
 }
 
 func (a *app) makeAdmin(ctx context.Context, server *hub.Server, given string, reset bool) error {

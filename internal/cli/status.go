@@ -27,7 +27,7 @@ func size(n int64) string { return humanize.Bytes(uint64(max(n, 0))) }
 func statusLines(s hub.Status) []string {
 	lines := []string{fmt.Sprintf("The hub %s has definitions of version %d, and %s of disk free.", s.Hub, s.Version, size(s.Disk.Free))}
 	if len(s.Jobs) == 0 {
-		return append(lines, "It has no channels. Write a file with millrace init, and run millrace apply.")
+		return append(lines, "It has no channels. Add one in the web UI, or write a file with millrace init and start the hub with --config.")
 	}
 	lines = append(lines, "", "CHANNEL\tFROM\tTO\tROUTER LOG\tSOURCE LOG\tHEADROOM")
 	var notes []string
@@ -80,7 +80,7 @@ func jobCells(j hub.Job) []string {
 	}
 	note(j.Copying > 0, fmt.Sprintf("copying %d tables", j.Copying))
 	note(j.Parked > 0, fmt.Sprintf("%d rows have parked changes", j.Parked))
-	note(j.Differs, "the copy differs")
+	note(j.Differs, "the copy differed")
 	note(j.Kind == hub.Compare && j.Runs > 0 && !j.Differs, "the copy was right")
 	note(j.Missed, "missed its last time")
 	note(!j.Next.IsZero(), "next at "+j.Next.Local().Format("2006-01-02 15:04:05 MST"))

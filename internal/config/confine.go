@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -38,24 +39,31 @@ func (d Definitions) Confine(next Definitions, allowed Allowed, drivers connecto
 			return Within(Channels, name, err)
 		}
 		before, _ := d.Routes(name, drivers)
-		for _, sql := range duckSQL(routes) {
-			if !slices.Contains(duckSQL(before), sql) {
-				return Within(Channels, name, errors.New("a query on DuckDB can read any of the server's files. Fix: define it in the hub's --config"))
+		for _, sql := range unconfined(routes) {
+			if !slices.Contains(unconfined(before), sql) {
+				return Within(Channels, name, errors.New("a query on DuckDB, or one with a semicolon on SQLite, can read any of the server's files. Fix: define it in the hub's --config"))
 			}
 		}
 	}
 	return nil
 }
 
-// duckSQL lists the queries that a channel has DuckDB run.
-func duckSQL(routes []Route) (queries []string) {
-	if len(routes) > 0 && strings.HasPrefix(routes[0].Job.Source.Address(), "duckdb:") {
-		for _, r := range routes[0].Job.Rules {
-			queries = append(queries, r.Query, r.Polling.Deletes)
-		}
+// unconfined lists a channel's queries that could open a file. SQLite's need a statement of their own for that.
+func unconfined(routes []Route) (queries []string) {
+	if len(routes) == 0 {
+		return nil
 	}
-	return slices.DeleteFunc(queries, func(sql string) bool { return sql == "" })
+	engine, _, _ := strings.Cut(routes[0].Job.Source.Address(), ":")
+	for _, r := range routes[0].Job.Rules {
+		queries = append(queries, r.Query, r.Polling.Deletes)
+	}
+	return slices.DeleteFunc(queries, func(sql string) bool {
+		return sql == "" || engine != "duckdb" && (engine != "sqlite" || !strings.Contains(strings.TrimRight(sql, "; \n\t"), ";"))
+	})
 }
+
+// plainOptions are read alike here and by every driver.
+var plainOptions = regexp.MustCompile(`^([A-Za-z_-]+=[^\s&;#@]*(&|$))*$`)
 
 func (a Allowed) location(l Location, drivers connector.Registry) error {
 	scheme, rest, _ := strings.Cut(l.URL, ":")
@@ -65,7 +73,10 @@ func (a Allowed) location(l Location, drivers connector.Registry) error {
 	// A driver reads the files that options name as it parses them, so these come first.
 	files := l.keyFiles()
 	_, options, _ := strings.Cut(rest, "?")
-	query, _ := url.ParseQuery(options)
+	query, err := url.ParseQuery(options)
+	if strings.Contains(rest, "://") && (err != nil || !plainOptions.MatchString(options)) {
+		return errors.New("the options of its URL cannot be read. Fix: write them as ?name=value&name=value, and percent-encode spaces and any of ; # @")
+	}
 	for _, driver := range drivers {
 		for option, values := range query {
 			if o, known := driver.Option(option); slices.Contains(driver.Schemes, scheme) && known && o.Choices == nil && (option != "sslrootcert" || !slices.Equal(values, []string{"system"})) {

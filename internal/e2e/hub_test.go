@@ -283,6 +283,7 @@ func TestHubHeals(t *testing.T) {
 
 	// A gap at the source needs a person, whose refresh bridges it.
 	h.do("job suspend c.capture").exits(0)
+	h.do("refresh c").exits(3, "not running")
 	p.source.Await("SELECT count(pg_drop_replication_slot(slot_name))"+slots+" AND NOT active", "1")
 	p.source.Exec("DELETE FROM t WHERE id < 9")
 	h.do("job resume c.capture").exits(0)
@@ -398,4 +399,50 @@ func TestHubOverTLS(t *testing.T) {
 	(&pair{t: t}).launch("status", append(status, "--hub-ca", pem)).exits(0)
 	(&pair{t: t}).launch("status", status).exits(3, "unknown authority", "--hub-ca")
 	h.do("status").exits(2, "https://")
+}
+
+func TestHubDropsWithASourceAway(t *testing.T) {
+	p := shared(t, "postgres", threeRows)
+	away, copied, h := testenv.New(t, "postgres"), testenv.New(t, "sqlite"), startHub(t)
+	away.Script(threeRows)
+	h.apply(channelTo("a", "", p.source, p.target))
+	h.do("import " + h.file(channelTo("b", "", away, copied))).exits(0)
+	h.equal(p.source, p.target)
+	h.equal(away, copied)
+	p.source.Exec("ALTER DATABASE " + away.Name + " ALLOW_CONNECTIONS false")
+	h.do("apply --slots drop "+h.file("{}")).exits(3, "a was removed", "b stays")
+	p.source.Exec("ALTER DATABASE " + away.Name + " ALLOW_CONNECTIONS true")
+	p.leftNothing()
+	h.answers("channels", "name:b", "no from:a")
+	away.Exec("DELETE FROM t WHERE id = 1")
+	h.do("job resume b.capture").exits(0)
+	h.equal(away, copied)
+	if j := h.job("b.integrate.b0"); j.Counts.Copied > 0 {
+		t.Fatal(j)
+	}
+}
+
+func TestARestartChangesNothing(t *testing.T) {
+	p := shared(t, "postgres", threeRows)
+	url, got := receiver(t)
+	repository, alerts := testenv.New(t, "postgres"), "alerts: {held: {log_held: 1B, webhook: "+url+"}}"
+	file := (&hub{t: t}).file(channelTo("c", "", p.source, p.target) + alerts)
+	h := startHub(t, "--config", file, "--repository", repository.URL)
+	h.apply(channelTo("c", "tables: [{name: t, mask: {v: null}}]", p.source, p.target) + alerts)
+	hears(t, got, "firing")
+	h.do("cutover c --quiet 1h --proof " + filepath.Join(t.TempDir(), "proof")).says("Stop the application").kill()
+	h.restart()
+	h.says("has been changed in the hub").says("c.integrate.c0: caught up")
+	h.answers("channels/c", "mask")
+	h.await("c.cutover.c0", "ERROR")
+	must(t, os.WriteFile(file, []byte(channelTo("c", "timezone: UTC", p.source, p.target)+alerts), 0o600))
+	h.restart()
+	if h.equal(p.source, p.target); strings.Contains(got.String(), "resolved") {
+		t.Fatal(got)
+	}
+
+	// Another server takes the repository's lock as soon as the connection is lost.
+	repository.Exec(`SELECT pg_terminate_backend(pid), pg_advisory_lock(x'6d696c6c72616365'::int8) FROM pg_locks
+		WHERE locktype = 'advisory' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`)
+	h.exits(2, "another hub")
 }

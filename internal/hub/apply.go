@@ -142,36 +142,53 @@ func (h *Hub) Apply(ctx context.Context, e Edit) (Plan, error) {
 	ctx = context.WithoutCancel(ctx)
 	h.stopChannels(func(c *channel) bool { return next.channels[c.name] == nil || next.channels[c.name].print != c.print })
 	defer h.startChannels(true)
+	left, gone := was.Definitions, []string{}
 	for _, l := range plan.Leaves {
 		notes, err := h.leave(ctx, l, was.channels[l.Channel], next.channels[l.Channel] == nil, e.Slots)
 		for _, note := range notes {
 			h.server.Record(repository.Event{Hub: h.Name, Kind: repository.Audit, Actor: e.Author, Message: note})
 		}
 		if plan.Notes = append(plan.Notes, notes...); err != nil {
-			return plan, fmt.Errorf("the channel %s stays, as its slot could not be dropped (--slots keep would leave that): %w", l.Channel, err)
+			err = fmt.Errorf("the channel %s stays, as its slot could not be dropped (--slots keep would leave that): %w", l.Channel, err)
+			if len(gone) == 0 {
+				return plan, err
+			}
+			// Those that have lost their state cannot stay.
+			rest, _ := h.compile(left) // what is wrong in it shows in the status
+			_, failed := h.adopt(ctx, e.Author, rest)
+			return plan, errors.Join(fmt.Errorf("%s was removed, and nothing else was changed: %w", strings.Join(gone, " and "), err), failed)
+		} else if next.channels[l.Channel] == nil {
+			left, gone = left.Without(config.Channels, l.Channel), append(gone, l.Channel)
 		}
 	}
+	plan.Version, err = h.adopt(ctx, e.Author, next)
+	return plan, err
+}
+
+// adopt makes some definitions the present ones, and returns their version. The channels that they change are stopped.
+func (h *Hub) adopt(ctx context.Context, author string, next *design) (int64, error) {
+	was, version := h.Definitions()
 	var words []string
-	for _, c := range plan.Changes {
+	for _, c := range was.Changes(next.Definitions) {
 		words = append(words, c.String())
 	}
-	v := repository.Version{Number: plan.Version + 1, Author: e.Author, At: time.Now(), Note: strings.Join(words, ", "), Text: next.Text()}
 	if len(words) > 0 {
+		v := repository.Version{Number: version + 1, Author: author, At: time.Now(), Note: strings.Join(words, ", "), Text: next.Text()}
 		if err := h.server.Repo.AddVersion(ctx, h.Name, v); err != nil {
-			return plan, err
+			return version, err
 		}
-		h.server.Record(repository.Event{Hub: h.Name, Kind: repository.Audit, Actor: e.Author, Message: fmt.Sprintf("version %d: %s", v.Number, v.Note)})
-		plan.Version = v.Number
+		h.server.Record(repository.Event{Hub: h.Name, Kind: repository.Audit, Actor: author, Message: fmt.Sprintf("version %d: %s", v.Number, v.Note)})
+		version = v.Number
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.design, h.version = next, plan.Version
+	h.design, h.version = next, version
 	for name := range h.channels {
 		if next.channels[name] == nil {
 			delete(h.channels, name)
 		}
 	}
-	return plan, nil
+	return version, nil
 }
 
 // leave drops or keeps what a stopped channel has in its source, and if it is gone for good in its targets and in the hub.
@@ -203,7 +220,7 @@ func (h *Hub) leave(ctx context.Context, l Leave, b *blueprint, gone bool, slots
 	if !gone {
 		return notes, os.RemoveAll(c.routerDir())
 	}
-	err = errors.Join(os.RemoveAll(c.dir), h.paused.Delete(ctx, c.name))
+	err = errors.Join(os.RemoveAll(c.dir), h.paused.Delete(ctx, c.name), h.held.Delete(ctx, c.name))
 	statuses, failed := h.statuses.All(ctx)
 	for name := range statuses {
 		if strings.HasPrefix(name, c.name+".") {

@@ -60,6 +60,12 @@ func (h *Hub) openChannel(ctx context.Context, b *blueprint) (c *channel, err er
 	if c.paused, err = h.paused.Get(ctx, b.name); err != nil {
 		return nil, err
 	}
+	// An alarm on the source's log lasts until that is measured again.
+	if held, err := h.held.Get(ctx, b.name); err != nil {
+		return nil, err
+	} else if held != (connector.Held{}) {
+		c.held = held
+	}
 	if _, isLog := b.routes[0].Job.Source.(*changelog.Location); isLog {
 		c.open()
 	} else if c.router, err = changelog.OpenRouter(ctx, c.routerDir()); err != nil {
@@ -211,10 +217,11 @@ func (c *channel) watch() {
 			p := c.capture.pump
 			p.Timeout, gauged = idleGaugeEvery, time.Now()
 			// What keeps the source from answering shows in the capture.
-			if held, err := pump.Gauge(c.life, p, at); err == nil {
+			if held, err := pump.Gauge(c.life, p, at); err == nil && held != c.held {
 				c.mu.Lock()
 				c.held = held
 				c.mu.Unlock()
+				complain("cannot note the source log of "+c.name, c.hub.held.Put(c.life, c.name, held))
 			}
 		}
 	}

@@ -55,7 +55,7 @@ func (h *Hub) compile(defs config.Definitions) (*design, error) {
 		}
 		for _, channel := range settings.Channels {
 			if !slices.Contains(defs.Names(config.Channels), channel) {
-				err = cmp.Or(err, error(missing("channel", channel)))
+				err = cmp.Or(err, error(missing("channel", channel).Fixf("take it out of the alert's channels first")))
 			}
 		}
 		if err != nil {

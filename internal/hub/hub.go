@@ -11,6 +11,7 @@ import (
 	"github.com/millrace/millrace/internal/alert"
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/repository"
 	"github.com/millrace/millrace/internal/scheduler"
 )
@@ -26,12 +27,13 @@ type Hub struct {
 	end     context.CancelFunc
 	running sync.WaitGroup
 
-	// These go by job, and paused by channel.
+	// These go by job, but paused and held by channel.
 	statuses  repository.Facts[scheduler.Status]
 	results   repository.Facts[Result]
 	runs      repository.Facts[[]Run]
 	positions repository.Facts[change.Position]
 	paused    repository.Facts[[]change.Name]
+	held      repository.Facts[connector.Held]
 	told      repository.Facts[notified]
 
 	// changing is held while definitions or channels are replaced, and mu only to read or set the fields below.
@@ -50,6 +52,7 @@ func (s *Server) openHub(ctx context.Context, name string) (*Hub, error) {
 		statuses: repository.NewFacts[scheduler.Status](s.Repo, name, "job"), results: repository.NewFacts[Result](s.Repo, name, "result"),
 		positions: repository.NewFacts[change.Position](s.Repo, name, "position"), paused: repository.NewFacts[[]change.Name](s.Repo, name, "paused"),
 		told: repository.NewFacts[notified](s.Repo, name, "alarm"), runs: repository.NewFacts[[]Run](s.Repo, name, "runs"),
+		held: repository.NewFacts[connector.Held](s.Repo, name, "held"),
 	}
 	h.life, h.end = context.WithCancel(s.life)
 	defs := config.Empty()
@@ -112,11 +115,18 @@ func (h *Hub) stopChannels(which func(*channel) bool) {
 			c.end()
 		}
 	}
+	var last Status
 	for _, c := range h.channels {
 		if which(c) {
 			c.running.Wait()
+			for _, j := range c.jobs {
+				last.Jobs = append(last.Jobs, j.describe(context.WithoutCancel(h.life)))
+			}
+			last.Channels = append(last.Channels, Channel{Name: c.name, SourceBytes: c.held.Bytes})
 		}
 	}
+	// The next jobs count their lag from these figures, or else from the last regular ones.
+	_ = keep(func(ctx context.Context) error { return h.sample(ctx, Status{}, last, 0) })
 }
 
 // Definitions returns the present ones with their secrets, and their version.

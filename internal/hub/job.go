@@ -78,6 +78,11 @@ func (j *job) start(changed bool) {
 		}
 		spec.Gate = nil
 	}
+	if s := &j.loaded; j.kind == Cutover && (s.State.Active() || s.State == scheduler.Pending) {
+		// Nobody may be waiting for it any more.
+		s.State, s.Owed, s.Problem, s.Fix = scheduler.Error, false, "the cutover was cut off by a restart. The source is still the one to use", "run it again"
+		_ = j.save(scheduler.Running, *s) // or the next start does the same
+	}
 	j.Job = scheduler.Start(c.life, spec, j.loaded)
 	c.running.Go(func() { <-j.Stopped() })
 	if changed && j.loaded.State == scheduler.Error && j.kind != Cutover {

@@ -55,6 +55,10 @@ func (j *job) takePulse(p pump.Pulse) {
 func (m *meter) rest() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	// An idle pump is seldom heard from, and was level until now.
+	if m.pumping && m.lag() == 0 {
+		m.pulsedAt = time.Now()
+	}
 	m.pumping, m.copies = false, nil
 }
 

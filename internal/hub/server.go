@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"maps"
@@ -53,6 +54,8 @@ type Server struct {
 	Repo *repository.Repository
 	Auth *auth.Service
 	Log  *slog.Logger
+	// Lost gets an error if another server has taken the repository.
+	Lost chan error
 
 	lock    *flock.Flock
 	life    context.Context
@@ -69,7 +72,7 @@ func Open(ctx context.Context, o Options) (_ *Server, err error) {
 	if o.State, err = filepath.Abs(o.State); err == nil {
 		err = os.MkdirAll(o.State, 0o700)
 	}
-	s, free := &Server{Options: o, lock: flock.New(filepath.Join(o.State, "lock")), hubs: map[string]*Hub{}}, false
+	s, free := &Server{Options: o, Lost: make(chan error, 1), lock: flock.New(filepath.Join(o.State, "lock")), hubs: map[string]*Hub{}}, false
 	if err == nil {
 		free, err = s.lock.TryLock()
 	}
@@ -143,6 +146,14 @@ func (s *Server) Start() {
 	for _, h := range s.Hubs() {
 		h.start()
 	}
+	s.running.Go(func() {
+		for nextRound(s.life) {
+			if err := s.Repo.Hold(s.life); connector.Is(err, connector.Config) {
+				s.Lost <- fmt.Errorf("the repository: %w", err)
+				return
+			}
+		}
+	})
 	s.running.Go(func() {
 		for ok := true; ok; ok = connector.Sleep(s.life, time.Hour) {
 			if err := s.Repo.Forget(s.life, time.Now().Add(-s.History)); err != nil && s.life.Err() == nil {

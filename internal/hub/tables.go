@@ -89,7 +89,7 @@ func (h *Hub) Pause(ctx context.Context, name, pattern string, pause bool) error
 		return err
 	}
 	h.stopChannels(func(other *channel) bool { return other == c })
-	h.startChannels(true)
+	h.startChannels(false)
 	return nil
 }
 

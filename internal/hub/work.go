@@ -136,7 +136,9 @@ func (j *job) integrate(ctx context.Context, _ Args) error {
 func (j *job) refresh(ctx context.Context, args Args) error {
 	c, p, all := j.channel, j.pump, len(args.Tables)+len(args.Exclude) == 0
 	p.Tables = args.selection()
-	if capture := c.capture; capture != nil && capture.state() == scheduler.Error {
+	if capture := c.capture; capture != nil && (capture.state().Held() || capture.state() == scheduler.Failed) {
+		return pump.ErrStopped
+	} else if capture != nil && capture.state() == scheduler.Error {
 		var requests []connector.Request
 		for _, r := range capture.tables() {
 			if p.Tables.Selects(r.Table) && r.Phase == connector.Live {

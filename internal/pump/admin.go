@@ -32,6 +32,9 @@ func Drop(ctx context.Context, job Job) (removed []string, err error) {
 			removed, err = log.Drop(ctx)
 		}
 	}
+	if err != nil && job.Hub != nil {
+		return removed, err // the channel then goes on
+	}
 	if state.Exists && targetErr == nil {
 		if targetErr = target.Forget(ctx); targetErr == nil {
 			removed = append(removed, "the sync's state in "+job.Target.Address())

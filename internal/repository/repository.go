@@ -31,7 +31,8 @@ type Repository struct {
 	db     *sql.DB
 	cipher cipher.AEAD
 	// lock is a connection to PostgreSQL that keeps other servers out.
-	lock *sql.Conn
+	lock   *sql.Conn
+	shared bool
 
 	// mu gives events their ids in the order in which they can be seen, and recorded is closed after each.
 	mu       sync.Mutex
@@ -87,11 +88,24 @@ func (r *Repository) connect(ctx context.Context, address string) error {
 	if err != nil || strings.Contains(config.Database, "@") {
 		return connector.Problemf(connector.Config, "its URL cannot be read").Fixf("write it as postgres://user@host/db, and percent-encode any of @ / ? # %% in the password")
 	}
-	r.db = stdlib.OpenDB(*config)
+	r.db, r.shared = stdlib.OpenDB(*config), true
 	r.db.SetMaxOpenConns(8)
+	return r.Hold(ctx)
+}
+
+// Hold takes the lock of a PostgreSQL repository, again if its connection was lost. It fails with class Config if another server has it.
+func (r *Repository) Hold(ctx context.Context) (err error) {
+	if !r.shared || r.lock != nil && r.lock.PingContext(ctx) == nil {
+		return nil
+	} else if r.lock != nil {
+		_ = r.lock.Close()
+	}
 	free := false
 	if r.lock, err = r.db.Conn(ctx); err == nil {
 		err = r.lock.QueryRowContext(ctx, "SELECT pg_try_advisory_lock($1)", lockKey).Scan(&free)
+	}
+	if !free && r.lock != nil {
+		_, r.lock = r.lock.Close(), nil
 	}
 	if err == nil && !free {
 		return connector.Problemf(connector.Config, "another hub uses it").Fixf("stop that one, or name another database")
