@@ -39,9 +39,10 @@ var roles = []string{string(auth.Viewer), string(auth.Operator), string(auth.Edi
 func (a *app) user() *cobra.Command {
 	admin, role := false, ""
 	grant := func(ctx context.Context, r *client, name, role string) error {
-		if role == "admin" || role == "no-admin" {
+		switch role {
+		case "admin", "no-admin":
 			return r.call(ctx, r.route("PUT /users/%s", name), api.Account{Admin: new(role == "admin")}, nil)
-		} else if role == "none" {
+		case "none":
 			return r.call(ctx, r.route("DELETE ~/roles/%s", name), nil, nil)
 		}
 		return r.call(ctx, r.route("PUT ~/roles/%s", name), api.Grant{Role: auth.Role(role)}, nil)

@@ -115,11 +115,12 @@ func runCases(t *testing.T, folder string, ways []way) {
 					if options := c.line("options"); w.from != w.to && options != nil {
 						source = source.Via(source.URL + "?" + options[0])
 					}
-					if w.name == throughALog {
+					switch w.name {
+					case throughALog:
 						c.runThroughALog(newPair(t, source, target), testenv.New(t, w.to))
-					} else if w.name == throughAHub {
+					case throughAHub:
 						c.runThroughAHub(h.of(t), newPair(t, source, target))
-					} else {
+					default:
 						c.run(newPair(t, source, target), w.follow)
 					}
 				})

@@ -197,7 +197,7 @@ func (j *Job) loop(ctx context.Context) {
 			}
 		case <-ctx.Done():
 			if ended != nil {
-				<-ended
+				<-ended //nolint:errcheck // it was interrupted, and goes on at the next start
 			}
 			return
 		}
