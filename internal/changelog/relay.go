@@ -95,6 +95,12 @@ func (r *relay) Behind(p change.Position) bool {
 	return at.number < r.goal.Load()
 }
 
+func (r *relay) Outdated() bool {
+	head, _ := r.router.latest()
+	v, wound := r.current()
+	return wound && head != nil && head.Log == v.log && head.Catalog > v.number
+}
+
 // mostBehind is how many commits are read to find that a polled table's copy still serves.
 const mostBehind = 1000
 

@@ -167,6 +167,8 @@ type Relay interface {
 	Recording
 	// Behind reports whether more follows a position than the last End showed, as changes may share a mark.
 	Behind(p change.Position) bool
+	// Outdated reports whether its catalog changes further on.
+	Outdated() bool
 }
 
 // Aligner is a Log that another connection streams.

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,119 +13,6 @@ import (
 
 	"github.com/millrace/millrace/internal/testenv"
 )
-
-// hub is a server's process, and its clients.
-type hub struct {
-	*process
-	t       *testing.T
-	dir     string
-	address string
-	flags   []string
-}
-
-func startHub(t *testing.T, flags ...string) *hub {
-	port, err := testenv.FreePort()
-	must(t, err)
-	h := &hub{t: t, dir: t.TempDir(), address: fmt.Sprint("127.0.0.1:", port), flags: flags}
-	h.restart()
-	return h
-}
-
-// restart kills the server if it runs.
-func (h *hub) restart() {
-	if h.process != nil {
-		h.kill()
-	}
-	h.process = (&pair{t: h.t}).launch("hub", append([]string{"hub", "--state", h.dir, "--listen", h.address, "--allow", os.TempDir()}, h.flags...)).says("listening on")
-}
-
-// of returns the hub for a subtest.
-func (h *hub) of(t *testing.T) *hub {
-	return &hub{process: h.process, t: t, dir: h.dir, address: h.address}
-}
-
-func (h *hub) do(command string) *process {
-	return (&pair{t: h.t}).launch(command, append(strings.Fields(command), "--hub", "http://"+h.address))
-}
-
-func (h *hub) file(text string) string {
-	path := filepath.Join(h.t.TempDir(), "millrace.yaml")
-	must(h.t, os.WriteFile(path, []byte(text), 0o600))
-	return path
-}
-
-// channelTo spells a channel with some more lines. Its targets are called NAME0, NAME1 and so on.
-func channelTo(name, lines string, source *testenv.DB, targets ...*testenv.DB) string {
-	text, names := fmt.Sprintf("locations:\n  %s: {url: %q}\n", name, source.URL), []string{}
-	for i, target := range targets {
-		names = append(names, fmt.Sprint(name, i))
-		text += fmt.Sprintf("  %s: {url: %q}\n", names[i], target.URL)
-	}
-	return text + fmt.Sprintf("channels:\n  %s:\n    from: %[1]s\n    to: [%s]\n    %s\n", name, strings.Join(names, ", "), strings.ReplaceAll(lines, "\n", "\n    "))
-}
-
-func (h *hub) apply(text string) { h.t.Helper(); h.do("apply " + h.file(text)).exits(0) }
-
-type hubJob struct {
-	Name, State, Problem string
-	Lag                  float64 `json:"lag_seconds"`
-	Backlog              int     `json:"backlog_changes"`
-	Runs                 int
-	Counts               struct{ Copied int }
-}
-
-func (h *hub) get(path string, into any) {
-	request, _ := http.NewRequest(http.MethodGet, "http://"+h.address+"/api/v1/hubs/default/"+path, nil)
-	request.SetBasicAuth("admin", testenv.Password)
-	response, err := http.DefaultClient.Do(request)
-	must(h.t, err)
-	must(h.t, json.NewDecoder(response.Body).Decode(into), response.Body.Close())
-}
-
-func (h *hub) job(name string) (j hubJob) {
-	h.get("jobs/"+name, &j)
-	return j
-}
-
-func (h *hub) awaitJob(name string, test func(hubJob) bool) {
-	h.t.Helper()
-	testenv.Eventually(h.t, func() error {
-		if j := h.job(name); !test(j) {
-			return fmt.Errorf("%+v", j)
-		}
-		return nil
-	})
-}
-
-func (h *hub) await(name, state string) {
-	h.t.Helper()
-	h.awaitJob(name, func(j hubJob) bool { return j.State == state })
-}
-
-func (h *hub) equal(source *testenv.DB, targets ...*testenv.DB) {
-	h.t.Helper()
-	for _, target := range targets {
-		testenv.Eventually(h.t, func() error { return testenv.Same(source, target) })
-	}
-}
-
-func (h *hub) router(pattern string) []string {
-	files, _ := filepath.Glob(filepath.Join(h.dir, "hubs", "default", "c", "router", pattern))
-	return files
-}
-
-// A comparison brings the target level, so each step is judged at once.
-func (c testCase) runThroughAHub(h *hub, p *pair) {
-	name := p.source.Name
-	for i, step := range strings.Split(string(c), "-- sync\n") {
-		if p.source.Script(step); i == 0 {
-			h.do("import " + h.file(channelTo(name, "", p.source, p.target))).exits(0)
-		}
-		h.do("compare " + name).exits(0)
-		p.same()
-	}
-	h.do("drop " + name).exits(0)
-}
 
 const withAPolledTable = manyRows + "CREATE TABLE polled (n int); INSERT INTO polled VALUES (1), (2);"
 
@@ -445,4 +331,45 @@ func TestARestartChangesNothing(t *testing.T) {
 	repository.Exec(`SELECT pg_terminate_backend(pid), pg_advisory_lock(x'6d696c6c72616365'::int8) FROM pg_locks
 		WHERE locktype = 'advisory' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`)
 	h.exits(2, "another hub")
+}
+
+func TestHubRereadsAPolledTable(t *testing.T) {
+	p := shared(t, "postgres", "CREATE TABLE t (id int PRIMARY KEY, at int NOT NULL, v text); INSERT INTO t SELECT n, n * 10000, 'old' FROM generate_series(1, 100) n;"+
+		"CREATE TABLE u (id int PRIMARY KEY)")
+	h := startHub(t)
+	h.apply(channelTo("c", "capture: {cursor: at, max_deletes: 10%}", p.source, p.target))
+	h.equal(p.source, p.target)
+	// A cursor sees neither of these.
+	for i, command := range []string{"refresh c", "compare c --repair"} {
+		p.source.Exec(fmt.Sprint("UPDATE t SET v = 'new' WHERE id = ", i+1))
+		h.do(command).exits(0)
+		p.same()
+	}
+
+	// The copy that a resumed table needs is no leave to empty it.
+	h.do("table pause c t").exits(0)
+	p.source.Exec("UPDATE t SET at = at + 1 WHERE id = 100; INSERT INTO u VALUES (1)")
+	p.target.Await("SELECT id FROM u", "1")
+	h.do("job suspend c.capture").exits(0)
+	p.source.Exec("DELETE FROM t WHERE id > 5")
+	h.do("table resume c t").exits(0)
+	h.says("waits for the capture")
+	h.do("job resume c.capture").exits(0)
+	h.awaitJob("c.capture", func(j hubJob) bool { return j.State == "ERROR" && strings.Contains(j.Problem, "95") })
+	p.target.Want("SELECT count(*) FROM t", "100")
+	h.do("refresh c").exits(0)
+	p.same()
+}
+
+func TestHubMasksANewColumn(t *testing.T) {
+	p := shared(t, "postgres", threeRows+"CREATE TABLE g (id int PRIMARY KEY, v text, twice int GENERATED ALWAYS AS (2 * id) STORED); INSERT INTO g VALUES (1, 'a')")
+	h := startHub(t)
+	h.apply(channelTo("c", "tables: [t, {name: g, mask: {v: null}}]", p.source, p.target))
+	h.do("compare c").exits(0)
+	h.do("job suspend c.integrate.c0").exits(0)
+	p.source.Exec("INSERT INTO t VALUES (4, 'd')")
+	p.source.Exec("ALTER TABLE t ADD ssn text; INSERT INTO t VALUES (5, 'e', 'secret')")
+	h.apply(channelTo("c", "tables: [{name: t, mask: {ssn: {constant: x}}}, g]", p.source, p.target))
+	h.do("job resume c.integrate.c0").exits(0)
+	p.target.Await("SELECT count(*), max(ssn), (SELECT v || twice FROM g) FROM t", "5|x|a2")
 }

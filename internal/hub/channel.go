@@ -105,7 +105,7 @@ func (c *channel) addCapture() {
 		p.Rules[i].Shape = shape.Rule{}
 	}
 	p.Target, p.Name, p.StateDir, p.Park = c.router.Writer(routing), c.hub.syncName(c.name), filepath.Join(c.dir, "capture"), false
-	p.Hub = &pump.Hosting{Bell: pump.NewBell(), Visible: visible}
+	p.Hub = &pump.Hosting{Bell: pump.NewBell(), Visible: visible, CatchUp: func(ctx context.Context) (bool, error) { return c.catchUp(ctx, c.capture) }}
 	c.add(Activate, "", scheduler.Schedule{}, p, (*job).activate)
 	c.capture = c.add(Capture, "", c.captureAt, p, (*job).capture)
 }
@@ -163,7 +163,7 @@ func (c *channel) room(bytes int64) error {
 
 // recopy has the capture read a polled table whole, now.
 func (c *channel) recopy(ctx context.Context, table change.Name, id string) error {
-	err := pump.Post(ctx, c.capture.pump, connector.Request{ID: id, Kind: connector.Refresh, Table: table})
+	err := pump.Post(ctx, c.capture.pump, connector.Request{ID: pump.Unasked + id, Kind: connector.Refresh, Table: table})
 	if s := c.capture.state(); s == scheduler.Waiting || s == scheduler.Ready {
 		_ = c.capture.Command(ctx, scheduler.Run, nil) // or it has just been started
 	}

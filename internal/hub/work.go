@@ -129,6 +129,12 @@ func (j *job) integrate(ctx context.Context, _ Args) error {
 	p := j.pump
 	p.RefreshOnGap, p.ParkBacklog = p.RefreshOnGap || j.bridge.Load(), j.parking.Load()
 	_, err := pump.Run(ctx, p)
+	// A rule may name a new column that the capture is about to find.
+	if capture := j.channel.capture; connector.Is(err, connector.Config) && capture != nil && capture.schedule.Continuous {
+		if level, _ := j.channel.catchUp(ctx, capture); level {
+			_, err = pump.Run(ctx, p)
+		}
+	}
 	return err
 }
 
@@ -141,7 +147,7 @@ func (j *job) refresh(ctx context.Context, args Args) error {
 	} else if capture != nil && capture.state() == scheduler.Error {
 		var requests []connector.Request
 		for _, r := range capture.tables() {
-			if p.Tables.Selects(r.Table) && r.Phase == connector.Live {
+			if p.Tables.Selects(r.Table) && (r.Phase == connector.Live || r.Phase == connector.Copying) {
 				requests = append(requests, connector.Request{ID: rand.Text(), Kind: connector.Refresh, Table: r.Table.Name})
 			}
 		}

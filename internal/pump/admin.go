@@ -101,6 +101,10 @@ func Ask(ctx context.Context, job Job, kind connector.RequestKind) (Result, erro
 	}
 	requests, all, err := p.requestsFor(state, kind)
 	if err == nil {
+		target.Rest()
+		err = job.Hub.reread(ctx, requests)
+	}
+	if err == nil {
 		err = target.Ask(ctx, requests)
 	}
 	done := false

@@ -54,6 +54,8 @@ func (s *session) polls(def *change.Table) bool {
 		return false
 	} else if r, method := s.records[def.Name], s.method(def); method != Auto && method != Log || s.keep && r != nil && r.Polled {
 		return true
+	} else if s.Hub != nil && method == Auto && r != nil && r.Polled && hasGenerated(def) {
+		return true // the targets' tables have been made with plain columns
 	}
 	return s.unlogged(def) != ""
 }

@@ -196,7 +196,10 @@ func (a *Audit) ask(ctx context.Context, requests ...connector.Request) (bool, e
 	for i := range requests {
 		requests[i].ID = rand.Text()
 	}
-	if err := s.target.Ask(ctx, requests); err != nil {
+	s.target.Rest()
+	if err := s.Hub.reread(ctx, requests); err != nil {
+		return false, err
+	} else if err := s.target.Ask(ctx, requests); err != nil {
 		return false, err
 	}
 	return s.await(ctx, s.target, requests)

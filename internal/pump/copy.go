@@ -3,6 +3,7 @@ package pump
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/millrace/millrace/internal/change"
@@ -158,7 +159,9 @@ func (f *flow) promote(ctx context.Context, decisions []*decision) error {
 		if p := f.occupied(r); p != nil {
 			return p
 		}
-		if r.Polled && !spoilt[name] && f.stale[name] == "" && !f.refreshing(name) {
+		if r.Polled && !spoilt[name] && f.stale[name] == "" && !slices.ContainsFunc(f.requests, func(q connector.Request) bool {
+			return q.Kind == connector.Refresh && q.Table == name && !strings.HasPrefix(q.ID, Unasked)
+		}) {
 			if err := f.limitDeletes(r.Table, r.Rows-copies[name].kept.Load(), r.Rows); err != nil {
 				return err
 			}

@@ -1,6 +1,7 @@
 package pump
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"slices"
@@ -86,14 +87,47 @@ func (h *Hosting) drive(ctx context.Context) error {
 	return ErrStopped
 }
 
+// Unasked starts the id of a refresh that a hub asks for by itself, and that so is no leave to pass max_deletes.
+const Unasked = "unasked-"
+
+// reread has the capture scan the polled tables among some that are to be refreshed, as its last copy of them may lack what a poll cannot see.
+func (h *Hosting) reread(ctx context.Context, requests []connector.Request) error {
+	if h == nil || h.Capture == nil {
+		return nil
+	}
+	state, err := Stored(ctx, *h.Capture)
+	var polled []connector.Request
+	for _, request := range requests {
+		if r := state.Records[request.Table]; request.Kind == connector.Refresh && r != nil && r.Polled {
+			polled = append(polled, connector.Request{ID: rand.Text(), Kind: connector.Refresh, Table: request.Table})
+		}
+	}
+	if err != nil || len(polled) == 0 {
+		return err
+	} else if err := Post(ctx, *h.Capture, polled...); err != nil {
+		return err
+	}
+	return h.Capture.Hub.drive(ctx)
+}
+
+// early reports whether a table's new rules have to wait for the router's last list of tables, as they may name a column that only that has.
+func (s *session) early(name change.Name) bool {
+	r := s.records[name]
+	if s.relay == nil || r == nil || !s.relay.Outdated() {
+		return false
+	}
+	now, err := s.rule(r.Table)
+	return err == nil && !bytes.Equal(now.Rule, r.Table.Rule)
+}
+
 // paused counts in the tables whose cascades pass through a paused one.
 func (s *session) paused(name change.Name, path ...change.Name) bool {
-	if s.Hub == nil || len(s.Hub.Paused) == 0 || slices.Contains(path, name) {
+	if s.Hub == nil || len(s.Hub.Paused) == 0 && (s.relay == nil || !s.relay.Outdated()) || slices.Contains(path, name) {
 		return false
 	} else if r := s.records[name]; r != nil && slices.ContainsFunc(r.Table.Links, func(l change.Link) bool { return s.paused(l.Parent, append(path, name)...) }) {
 		return true
 	}
-	return slices.Contains(s.Hub.Paused, name)
+	return slices.Contains(s.Hub.Paused, name) || s.early(name)
 }
 
 // lag tells an idle source from a stuck one. Now and then the end of the log is probed, and a job that has not reached it is behind.
