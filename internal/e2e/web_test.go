@@ -79,6 +79,10 @@ func TestWebFromAnEmptyHub(t *testing.T) {
 	p.target.Exec(refusing)
 	p.source.Exec("INSERT INTO orders VALUES (5, '<', 1); INSERT INTO orders VALUES (6, 'fine', 1)")
 	b.click("Park and go on").sees("PARKED").click("List them").sees("id=5")
+	h.do("job suspend c.integrate.dw").exits(0)
+	h.restart()
+	h.answers("jobs/c.integrate.dw", "parked_rows:1")
+	h.do("job resume c.integrate.dw").exits(0)
 	p.target.Await("SELECT string_agg(id::text, '' ORDER BY id) FROM orders", "12346")
 	h.answers("events?kind=audit", "/jobs/c.integrate.dw/resume", "/jobs/c.integrate.dw/park")
 	p.source.Exec("INSERT INTO orders VALUES (7, '<', 1)")
@@ -302,4 +306,29 @@ func TestDemoUI(t *testing.T) {
 	b.look("overview").follow("analytics").await("document.querySelector('.chart path').getAttribute('d').split('L').length > 4")
 	b.look("demo-channel").open(link[2]).sees("Sign in")
 	demo.interrupt().exits(0)
+}
+
+func TestFormsLoseNothing(t *testing.T) {
+	t.Parallel()
+	source, h := testenv.New(t, "sqlite"), startHub(t)
+	source.Script(threeRows)
+	define := func(lines string) {
+		h.apply(strings.Replace(channelTo("c", lines, source, testenv.New(t, "sqlite")), "locations:", "locations:\n  p: {url: 'postgres://u:p@127.0.0.1:1/d?options=-c%20a%3Db+c'}", 1))
+	}
+	define("tables: [main.*, {name: t, mask: {v: hash}}]")
+	admin := h.visitor("admin")
+	says := func(status int, route, form, want string) {
+		t.Helper()
+		if text, _ := admin.wants(status, route, form, "X-CSRF-Token", admin.proof()); !strings.Contains(text, want) {
+			t.Fatal(text)
+		}
+	}
+	says(200, "POST ~/location?name=p", "action=review&host=127.0.0.1&port=2&database=d&user=u&password=p", ":2/d?options=-c%20a%3Db%2Bc")
+	const form = "action=review&from=c&to=c0&mode=mirror&scope=some&table=main.*"
+	says(422, "POST ~/channel?name=c", form, "would drop its masks")
+	page, _ := admin.wants(200, "GET ~/channel?name=c", "")
+	stale := form + "&table=t&was=" + regexp.MustCompile(`name="was" value="(\w+)`).FindStringSubmatch(page)[1]
+	says(200, "POST ~/channel?name=c", stale, "Nothing would change")
+	define("tables: [main.*, {name: t, mask: {v: hash}}]\nexclude: u")
+	says(409, "POST ~/channel?name=c", stale, "reload the page")
 }

@@ -224,7 +224,7 @@ func (h *Hub) leave(ctx context.Context, l Leave, b *blueprint, gone bool, slots
 	statuses, failed := h.statuses.All(ctx)
 	for name := range statuses {
 		if strings.HasPrefix(name, c.name+".") {
-			err = errors.Join(err, h.statuses.Delete(ctx, name), h.results.Delete(ctx, name), h.runs.Delete(ctx, name), h.positions.Delete(ctx, name))
+			err = errors.Join(err, h.statuses.Delete(ctx, name), h.results.Delete(ctx, name), h.runs.Delete(ctx, name), h.parked.Delete(ctx, name), h.positions.Delete(ctx, name))
 		}
 	}
 	return notes, errors.Join(err, failed)

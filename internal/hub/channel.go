@@ -255,6 +255,9 @@ func (j *job) load(ctx context.Context) (err error) {
 			return err
 		}
 		j.pulse.Position, j.pulse.Seen = j.stored, j.stored
+		if j.pulse.Parked, err = h.parked.Get(ctx, j.name); err != nil {
+			return err
+		}
 	default:
 		return nil
 	}

@@ -33,6 +33,7 @@ type Hub struct {
 	runs      repository.Facts[[]Run]
 	positions repository.Facts[change.Position]
 	paused    repository.Facts[[]change.Name]
+	parked    repository.Facts[int]
 	held      repository.Facts[connector.Held]
 	told      repository.Facts[notified]
 
@@ -52,7 +53,7 @@ func (s *Server) openHub(ctx context.Context, name string) (*Hub, error) {
 		statuses: repository.NewFacts[scheduler.Status](s.Repo, name, "job"), results: repository.NewFacts[Result](s.Repo, name, "result"),
 		positions: repository.NewFacts[change.Position](s.Repo, name, "position"), paused: repository.NewFacts[[]change.Name](s.Repo, name, "paused"),
 		told: repository.NewFacts[notified](s.Repo, name, "alarm"), runs: repository.NewFacts[[]Run](s.Repo, name, "runs"),
-		held: repository.NewFacts[connector.Held](s.Repo, name, "held"),
+		held: repository.NewFacts[connector.Held](s.Repo, name, "held"), parked: repository.NewFacts[int](s.Repo, name, "parked"),
 	}
 	h.life, h.end = context.WithCancel(s.life)
 	defs := config.Empty()

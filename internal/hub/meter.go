@@ -40,12 +40,15 @@ type Copying struct {
 
 func (j *job) takePulse(p pump.Pulse) {
 	j.mu.Lock()
-	moved := p.Seen != j.pulse.Seen
+	moved, parked := p.Seen != j.pulse.Seen, p.Parked != j.pulse.Parked
 	if j.pulse, j.pulsedAt, j.pumping = p, time.Now(), true; p.Records != nil {
 		j.records = p.Records
 	}
 	if j.mu.Unlock(); p.Records != nil && j.kind == Integrate {
 		_, _ = j.store(j.channel.life) // it may be the first, or in a new log
+	}
+	if parked {
+		_ = j.channel.hub.parked.Put(j.channel.life, j.name, p.Parked) // the next run counts them again
 	}
 	if moved || !p.Busy {
 		j.Progress(false)

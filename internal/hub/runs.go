@@ -15,6 +15,7 @@ type Run struct {
 	Equal       bool                   `json:"equal"`
 	Repair      bool                   `json:"repair,omitempty"`
 	Quick       bool                   `json:"quick,omitempty"`
+	Partial     bool                   `json:"partial,omitempty" doc:"Only some tables were asked for"`
 	Tables      int                    `json:"tables"`
 	Rows        int64                  `json:"rows"`
 	Differences int64                  `json:"differences"`
@@ -28,7 +29,8 @@ type Run struct {
 const mostRuns, mostNotable = 30, 20
 
 func runOf(found *compare.Result, args Args, began time.Time) Run {
-	r := Run{At: began.UTC(), Seconds: time.Since(began).Seconds(), Equal: found.Equal, Repair: args.Repair, Quick: args.Quick, Tables: len(found.Tables), Unsettled: found.Unsettled()}
+	r := Run{At: began.UTC(), Seconds: time.Since(began).Seconds(), Equal: found.Equal, Repair: args.Repair, Quick: args.Quick, Partial: len(args.Tables)+len(args.Exclude) > 0,
+		Tables: len(found.Tables), Unsettled: found.Unsettled()}
 	var equal []*compare.TableResult
 	for _, t := range found.Tables {
 		if r.Rows, r.Differences, r.Repaired = r.Rows+t.Rows, r.Differences+t.Differences(), r.Repaired+t.Repaired; t.Skipped {

@@ -76,8 +76,11 @@ func (h *Hub) Pause(ctx context.Context, name, pattern string, pause bool) error
 		return err
 	}
 	paused, selection, found := slices.Clone(c.paused), pump.Select([]string{pattern}, nil), false
+	// A table's own name is no pattern.
+	named := func(r *connector.Record) bool { return r.Table.Name.String() == pattern }
+	exact := slices.ContainsFunc(c.tables(), named)
 	for _, r := range c.tables() {
-		if !selection.Selects(r.Table) {
+		if exact && !named(r) || !selection.Selects(r.Table) {
 			continue
 		} else if found, paused = true, slices.DeleteFunc(paused, func(n change.Name) bool { return n == r.Table.Name }); pause {
 			paused = append(paused, r.Table.Name)

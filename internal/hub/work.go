@@ -197,7 +197,7 @@ func (j *job) compare(ctx context.Context, args Args) error {
 		p.Log.Warn(line + ". The copy differs")
 	}
 	j.mu.Lock()
-	differs := !found.Equal || j.result.Differs && len(args.Tables)+len(args.Exclude) > 0
+	differs := !found.Equal || j.result.Differs && run.Partial
 	j.mu.Unlock()
 	return j.conclude(ctx, Result{Compare: found, Differs: differs})
 }

@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -129,6 +130,8 @@ type editing struct {
 	kind config.Kind
 	Name string
 	New  bool
+	// Print tells whether the entry has changed since its form was opened.
+	Print string
 }
 
 func (v *visit) editing(kind config.Kind) editing {
@@ -137,6 +140,10 @@ func (v *visit) editing(kind config.Kind) editing {
 	if !e.New {
 		if found, _ := get[api.Entry](v, "~/"+string(kind)+"/%s", e.Name).Definition.(map[string]any); found != nil {
 			e.entry = found
+		}
+		e.Print = fmt.Sprintf("%.8x", sha256.Sum256(e.proposal(false).Entry.Definition))
+		if was := v.Asked("was"); was != "" && was != e.Print {
+			v.fail(http.StatusConflict, e.Name+" has been changed since this form was opened. Fix: reload the page")
 		}
 	} else if slices.Contains(v.names(kind), e.Name) {
 		v.fail(http.StatusConflict, "the name "+e.Name+" is taken. Fix: choose another")

@@ -14,7 +14,7 @@ import (
 )
 
 type location struct {
-	Name, URL string
+	Name, URL, mode string
 	// Driver is zero if the URL is a secret.
 	Driver connector.Driver
 	// Channels are those that use it.
@@ -33,7 +33,7 @@ func (v *visit) allLocations() (locations []location) {
 	for _, e := range all[api.Entry](v, "~/locations") {
 		found, _ := e.Definition.(map[string]any)
 		address := entry(found).text("url")
-		locations = append(locations, location{Name: e.Name, URL: address, Driver: v.driverOf(address)})
+		locations = append(locations, location{Name: e.Name, URL: address, mode: entry(found).text("integrate.mode"), Driver: v.driverOf(address)})
 	}
 	return locations
 }
@@ -86,7 +86,8 @@ func (v *visit) locationFields() locationForm {
 		f.Keys = append([]field{{Name: "url", Label: "URL", Secret: true, Stored: true}}, f.Keys...)
 		return f
 	default:
-		f.others, f.Parts = u.Query(), []field{
+		f.others, _ = url.ParseQuery(strings.ReplaceAll(u.RawQuery, "+", "%2B"))
+		f.Parts = []field{
 			{Name: "host", Label: "Host", Value: u.Hostname(), Required: f.New, Help: "As the hub reaches it"}, {Name: "port", Label: "Port", Value: u.Port(), Help: "Default: the usual one"},
 			{Name: "database", Label: "Database", Value: strings.TrimPrefix(u.Path, "/"), Required: f.New}, {Name: "user", Label: "User", Value: u.User.Username(), Required: f.New},
 		}
@@ -105,11 +106,12 @@ func (v *visit) urlOf(f locationForm) string {
 			f.others.Del(o.Label)
 		}
 	}
+	query := strings.ReplaceAll(f.others.Encode(), "+", "%20") // PostgreSQL takes a + as it is
 	if f.Driver.Path != "" {
-		return strings.TrimSuffix(f.Driver.Schemes[0]+":"+v.Asked("path")+"?"+f.others.Encode(), "?")
+		return strings.TrimSuffix(f.Driver.Schemes[0]+":"+v.Asked("path")+"?"+query, "?")
 	}
 	host := strings.TrimSuffix(net.JoinHostPort(strings.Trim(v.Asked("host"), "[]"), v.Asked("port")), ":")
-	return (&url.URL{Scheme: f.Driver.Schemes[0], User: url.User(v.Asked("user")), Host: host, Path: "/" + v.Asked("database"), RawQuery: f.others.Encode()}).String()
+	return (&url.URL{Scheme: f.Driver.Schemes[0], User: url.User(v.Asked("user")), Host: host, Path: "/" + v.Asked("database"), RawQuery: query}).String()
 }
 
 func (v *visit) saveLocation() {

@@ -39,7 +39,7 @@ func healthOf(j hub.Job) health {
 		return health{warn, state}
 	case j.Differs && !j.State.Active():
 		return health{bad, "DIFFERS"}
-	case j.Parked > 0 && j.State == scheduler.Running:
+	case j.Parked > 0:
 		return health{warn, "PARKED"}
 	case j.State.Held():
 		return health{held, state}
@@ -77,7 +77,7 @@ func (c *channel) add(j hub.Job) {
 	if j.Kind == hub.Integrate {
 		c.Lag, c.Rate, c.Backlog = max(c.Lag, j.Lag), max(c.Rate, j.Rate), max(c.Backlog, j.Backlog)
 	}
-	if c.Jobs = append(c.Jobs, j); j.Problem != "" || j.Parked > 0 {
+	if c.Jobs = append(c.Jobs, j); j.Problem != "" || j.Parked > 0 || j.Differs {
 		c.Troubles++
 	}
 }

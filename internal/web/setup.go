@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/millrace/millrace/internal/api"
+	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/pump"
 )
 
 // choice is a box to tick.
@@ -42,6 +45,9 @@ func (v *visit) channelForm() {
 	for _, l := range ends {
 		page.Sources = append(page.Sources, choice{l.Name, l.Driver.Title, l.Name == e.text("from")})
 		page.Targets = append(page.Targets, choice{l.Name, l.Driver.Title, slices.Contains(e.texts("to"), l.Name)})
+		if l.mode != "" {
+			page.Targets[len(page.Targets)-1].Note += ", always in the mode " + l.mode
+		}
 	}
 	for _, m := range modes {
 		page.Modes = append(page.Modes, choice{m.Name, m.Note, m.Name == cmp.Or(e.text("integrate.mode"), "mirror")})
@@ -79,8 +85,11 @@ func (v *visit) tableChoice() {
 		Tables []choice
 		Checks api.Report
 	}{All: len(was) == 0, Checks: probe.AsSource}
-	known := map[string]bool{}
+	known, patterns := map[string]bool{}, []string{}
 	for _, t := range was {
+		if isPattern(t.name) && (t.name != "*" || t.rules) {
+			patterns = append(patterns, t.name)
+		}
 		if t.name == "*" && !t.rules {
 			page.All = true
 		} else if !known[t.name] {
@@ -88,12 +97,26 @@ func (v *visit) tableChoice() {
 		}
 		known[t.name], known[probe.DefaultSchema+"."+t.name] = true, true
 	}
+	covered := pump.Select(patterns, nil)
 	for _, name := range probe.Tables {
+		c := choice{Name: name}
+		if schema, table, _ := strings.Cut(name, "."); len(patterns) > 0 && covered.Has(change.Name{Schema: schema, Table: table}, probe.DefaultSchema) {
+			c.Note = "copied while the pattern is ticked"
+		} else if isPattern(name) {
+			c.Note = "its name is also a pattern"
+		}
 		if !known[name] {
-			page.Tables = append(page.Tables, choice{Name: name})
+			page.Tables = append(page.Tables, c)
 		}
 	}
 	v.show("table-choice", "", page)
+}
+
+func isPattern(name string) bool { return strings.ContainsAny(name, "*?") }
+
+// mayOverlap reports whether two items of a list could mean one table.
+func mayOverlap(a, b string) bool {
+	return isPattern(a) || isPattern(b) || strings.HasSuffix(a, "."+b) || strings.HasSuffix(b, "."+a)
 }
 
 // chosenTables keeps the rules of each table that stays.
@@ -106,6 +129,9 @@ func (v *visit) chosenTables(e entry) (items []any) {
 	for _, t := range e.tables() {
 		if all && t.rules || !all && chosen[t.name] {
 			items, had[t.name] = append(items, t.value), true
+		} else if t.rules && slices.ContainsFunc(v.r.PostForm["table"], func(name string) bool { return mayOverlap(name, t.name) }) {
+			v.fail(http.StatusUnprocessableEntity, "unticking "+t.name+" would drop its masks and filters, while what stays ticked may still copy it. "+
+				"Fix: keep it ticked and name it in Leave out, under More options; or edit the YAML")
 		}
 	}
 	if all && len(items) > 0 {
