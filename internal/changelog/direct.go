@@ -21,6 +21,23 @@ type directSnapshot struct {
 	release func()
 
 	copies sync.Map // of *Commit, by table
+	// read has commits without their changes, as a thousand tables may ask about the same ones.
+	reading sync.Mutex
+	read    map[uint64]*Commit
+}
+
+func (s *directSnapshot) commit(ctx context.Context, n uint64) (*Commit, error) {
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	if s.read[n] == nil {
+		c, err := s.relay.commitAt(ctx, s.log, n)
+		if err != nil {
+			return nil, err
+		}
+		outline := *c
+		s.read[n], outline.Changes = &outline, nil
+	}
+	return s.read[n], nil
 }
 
 func (s *directSnapshot) polled(name change.Name) bool {
@@ -101,18 +118,19 @@ func (s *directSnapshot) copyOf(ctx context.Context, t *change.Table) (copied *C
 	if p.At < p.Copied || p.At-p.Copied > mostBehind || p.Version != p.Copied || p.Copied < l.pruned(ctx) {
 		return nil, old
 	}
-	err := l.walk(ctx, p.Copied, p.At, func(m *Manifest) error {
-		c, err := l.commitAt(ctx, s.log, m.Number)
+	for n := p.Copied; n <= p.At; n++ {
+		c, err := s.commit(ctx, n)
 		if err != nil {
-			return err
+			return nil, err
+		} else if copied != nil && c.Lists() {
+			continue
 		} else if entry := entryOf(c, t.Name); copied == nil && (entry == nil || entry.Copied != c.Number) || !c.Lists() && entry != nil {
-			return old
+			return nil, old
 		} else if copied == nil {
 			copied = c
 		}
-		return nil
-	})
-	return copied, err
+	}
+	return copied, nil
 }
 
 // outdated asks for a new copy where the router's cannot be used, unless that is on its way.
@@ -125,7 +143,7 @@ func (s *directSnapshot) outdated(ctx context.Context, t *change.Table, why erro
 	if err != nil {
 		return err
 	}
-	if c, err := r.commitAt(ctx, s.log, head.Catalog); err == nil && entryOf(c, t.Name) != nil && entryOf(c, t.Name).Copied == p.Copied {
+	if c, err := s.commit(ctx, head.Catalog); err == nil && entryOf(c, t.Name) != nil && entryOf(c, t.Name).Copied == p.Copied {
 		if err := r.origin.Recopy(ctx, t.Name, digest(fmt.Append(nil, keyOf(t.Name), p.Copied))[:32]); err != nil {
 			return err
 		}

@@ -198,7 +198,7 @@ func (r *relay) snapshot(ctx context.Context, names []change.Name, take func(con
 	if err != nil {
 		return nil, err
 	}
-	s, hold := &directSnapshot{relay: r, view: v}, uint64(mostNumber)
+	s, hold := &directSnapshot{relay: r, view: v, read: map[uint64]*Commit{}}, uint64(mostNumber)
 	names = slices.DeleteFunc(slices.Clone(names), func(name change.Name) bool {
 		if s.polled(name) {
 			hold = min(hold, printOf(v.tables[name]).Copied)

@@ -200,7 +200,7 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 		}
 	}
 	if f.Hub != nil && f.lot != nil && f.busy {
-		if f.parked, err = f.lot.ParkedRows(ctx); err != nil {
+		if f.inLot, err = f.lot.ParkedRows(ctx); err != nil {
 			return false, err
 		}
 	}

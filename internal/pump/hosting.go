@@ -151,7 +151,7 @@ func (s *session) pulse() {
 	if s.Hub == nil {
 		return
 	}
-	p, l := Pulse{Position: s.position, Seen: s.seen, Parked: s.parked, Busy: s.copy != nil || s.poll != nil || s.short()}, &s.lag
+	p, l := Pulse{Position: s.position, Seen: s.seen, Parked: s.inLot, Busy: s.copy != nil || s.poll != nil || s.short()}, &s.lag
 	if s.seen.Mark >= l.mark {
 		l.probed = time.Time{}
 	} else if p.Busy, p.Behind = true, time.Since(l.probed); !l.written.IsZero() {

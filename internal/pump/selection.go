@@ -23,6 +23,7 @@ type Selection struct {
 
 type pattern struct {
 	text string
+	// Regexp is nil for a plain name, of which a list may have thousands.
 	*regexp.Regexp
 }
 
@@ -32,7 +33,11 @@ func Select(include, exclude []string) Selection {
 		wildcards := strings.NewReplacer(`\*`, ".*", `\?`, ".")
 		for _, text := range texts {
 			text = strings.ToValidUTF8(strings.TrimSpace(text), "?")
-			patterns = append(patterns, pattern{text, regexp.MustCompile("(?s)^" + wildcards.Replace(regexp.QuoteMeta(text)) + "$")})
+			p := pattern{text: text}
+			if !exact(text) {
+				p.Regexp = regexp.MustCompile("(?s)^" + wildcards.Replace(regexp.QuoteMeta(text)) + "$")
+			}
+			patterns = append(patterns, p)
 		}
 		return patterns
 	}
@@ -61,6 +66,9 @@ func (s Selection) Named(names []change.Name) Selection {
 }
 
 func (p pattern) matches(n change.Name, defaultSchema string) bool {
+	if p.Regexp == nil {
+		return strings.HasSuffix(p.text, n.Table) && (p.text == n.Table && n.Schema == defaultSchema || p.text == n.String())
+	}
 	return p.text == "*" || n.Schema == defaultSchema && p.MatchString(n.Table) || strings.Contains(p.text, ".") && p.MatchString(n.String())
 }
 

@@ -25,9 +25,9 @@ type session struct {
 	relay     connector.Relay
 	beater    connector.Beater
 	lot       connector.Lot
-	// parked is what lot has last said, in a hub.
-	parked int
-	store  *poll.Store
+	// inLot is what lot has last said, in a hub.
+	inLot int
+	store *poll.Store
 
 	// position is what the target has committed, and seen what it could commit.
 	position, seen change.Position

@@ -38,8 +38,9 @@ const longestMessage = 16 << 10
 func (r *Repository) Record(ctx context.Context, e Event) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	_, err := r.db.ExecContext(ctx, "INSERT INTO millrace_events (hub, at, kind, level, job, actor, message) VALUES ($1, $2, $3, $4, $5, $6, $7)",
-		e.Hub, time.Now().UnixMicro(), e.Kind, e.Level, storable(e.Job), storable(e.Actor), storable(e.Message[:min(len(e.Message), longestMessage)]))
+	channel, _, _ := strings.Cut(storable(e.Job), ".")
+	_, err := r.db.ExecContext(ctx, "INSERT INTO millrace_events (hub, at, kind, level, job, actor, message, channel) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+		e.Hub, time.Now().UnixMicro(), e.Kind, e.Level, storable(e.Job), storable(e.Actor), storable(e.Message[:min(len(e.Message), longestMessage)]), channel)
 	close(r.recorded)
 	r.recorded = make(chan struct{})
 	return err
@@ -76,7 +77,7 @@ func (r *Repository) Events(ctx context.Context, f Filter) ([]Event, error) {
 	where(f.Kind != "", "kind = ?", f.Kind)
 	where(f.Level != "", "level = ?", f.Level)
 	where(f.Job != "", "job = ?", storable(f.Job))
-	where(f.Channel != "", fmt.Sprintf("substr(job, 1, %d) = ?", len(f.Channel)+1), storable(f.Channel)+".")
+	where(f.Channel != "", "channel = ?", storable(f.Channel))
 	where(f.Text != "", "lower(message) LIKE lower(?) ESCAPE '!'", "%"+literal.Replace(storable(f.Text))+"%")
 	where(!f.Since.IsZero(), "at >= ?", f.Since.UnixMicro())
 	where(f.After != 0, "id > ?", f.After)

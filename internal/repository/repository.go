@@ -47,7 +47,11 @@ var migrations = []string{`
 	CREATE INDEX millrace_events_of_hub ON millrace_events (hub, id);
 	CREATE INDEX millrace_events_of_job ON millrace_events (hub, job, id);
 	CREATE TABLE millrace_samples (hub text NOT NULL, job text NOT NULL, at bigint NOT NULL, lag double precision NOT NULL, rate double precision NOT NULL,
-		backlog bigint NOT NULL, held bigint NOT NULL, PRIMARY KEY (hub, job, at))`,
+		backlog bigint NOT NULL, held bigint NOT NULL, PRIMARY KEY (hub, job, at))`, `
+	ALTER TABLE millrace_events ADD channel text NOT NULL DEFAULT '';
+	CREATE INDEX millrace_events_of_channel ON millrace_events (hub, channel, id);
+	CREATE INDEX millrace_events_of_kind ON millrace_events (hub, kind, id);
+	CREATE INDEX millrace_events_of_level ON millrace_events (hub, level, id)`,
 }
 
 // lockKey is "millrace" in ASCII.

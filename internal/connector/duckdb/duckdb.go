@@ -88,7 +88,7 @@ func (l location) open(ctx context.Context, o connector.Options, write bool) (*c
 	start, told, queue := time.Now(), false, l.queue()
 	defer queue.Leave()
 	for {
-		c, err := l.tryOpen(ctx, write)
+		c, err := l.tryOpen(ctx, write, o.Hosted)
 		if !errors.Is(err, errBusy) {
 			return c, err
 		}
@@ -108,7 +108,7 @@ func (l location) open(ctx context.Context, o connector.Options, write bool) (*c
 	}
 }
 
-func (l location) tryOpen(ctx context.Context, write bool) (*conn, error) {
+func (l location) tryOpen(ctx context.Context, write, hosted bool) (*conn, error) {
 	handles.Lock()
 	defer handles.Unlock()
 	h := handles.byFile[l.Identity()]
@@ -118,7 +118,8 @@ func (l location) tryOpen(ctx context.Context, write bool) (*conn, error) {
 	}
 	c := &conn{location: l, handle: h}
 	if h.users == 0 {
-		if err := c.attach(ctx, write); err != nil {
+		// In a hub, a reader of a target must not shut out the job that writes it.
+		if err := c.attach(ctx, write || hosted && h.writable && l.Exists()); err != nil {
 			return nil, err
 		}
 	} else if write && !h.writable {

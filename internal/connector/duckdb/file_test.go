@@ -22,7 +22,7 @@ func TestANewFileIsNeverHalfThere(t *testing.T) {
 			}
 			sizes <- info.Size()
 		}()
-		c, err := l.tryOpen(t.Context(), true)
+		c, err := l.tryOpen(t.Context(), true, false)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -37,7 +37,7 @@ func TestANewFileIsNeverHalfThere(t *testing.T) {
 func TestInterruptFreesTheFile(t *testing.T) {
 	l := location{dbfile.File{Engine: engine, Path: filepath.Join(t.TempDir(), "a.duckdb")}}
 	for i := range 150 {
-		c, err := l.tryOpen(t.Context(), true)
+		c, err := l.tryOpen(t.Context(), true, false)
 		if err != nil {
 			t.Fatal(i, err)
 		}
