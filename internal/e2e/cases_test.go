@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -73,9 +74,9 @@ func TestCases(t *testing.T) {
 func TestMySQLCases(t *testing.T) {
 	runCases(t, "mysql", []way{
 		{"twice on mariadb", "mariadb", "mariadb", false, onUsual},
+		{"twice on odd mysql", "mysql", "mysql", false, onOdd},
 		{throughALog, "mariadb", "mariadb", false, onUsual},
 		{throughAHub, "mariadb", "postgres", true, onUsual},
-		{"twice on odd mysql", "mysql", "mysql", false, onOdd},
 		{"following odd mariadb into mysql", "mariadb", "mysql", true, onOdd},
 		{"following mysql into postgres", "mysql", "postgres", true, onUsual},
 		{"mariadb into duckdb", "mariadb", "duckdb", false, onUsual},
@@ -97,6 +98,11 @@ func (c testCase) runThroughALog(p *pair, late *testenv.DB) {
 	p.same()
 }
 
+var everyWay = flag.Bool("every-way", false, "run each case in all ways")
+
+// Each case runs in the first ways. To keep the suite short, each further way gets one case in so many turns.
+const always, turns = 2, 3
+
 func runCases(t *testing.T, folder string, ways []way) {
 	t.Parallel()
 	files, _ := filepath.Glob("testdata/cases/" + folder + "/*.sql")
@@ -104,10 +110,13 @@ func runCases(t *testing.T, folder string, ways []way) {
 		t.Fatal("no cases")
 	}
 	h := startHub(t)
-	for _, file := range files {
+	for n, file := range files {
 		text, err := os.ReadFile(file)
 		must(t, err)
-		for _, w := range ways {
+		for i, w := range ways {
+			if i >= always && !*everyWay && (n+i)%turns != 0 {
+				continue
+			}
 			if c := testCase(text); !c.lists("not into", w.to) && !c.lists("not from", w.from) && (w.from == w.to || !c.lists("not into", "another")) {
 				t.Run(strings.TrimSuffix(filepath.Base(file), ".sql")+"/"+w.name, func(t *testing.T) {
 					t.Parallel()

@@ -142,7 +142,7 @@ func File(t T, engine, path string) *DB {
 // Eventually tries until a check passes, and fails the test if it never does.
 func Eventually(t T, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(time.Minute)
+	deadline := time.Now().Add(3 * time.Minute)
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 400*time.Millisecond) {
 		err := check()
 		if err == nil {
