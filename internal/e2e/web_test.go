@@ -311,7 +311,7 @@ func TestDemoUI(t *testing.T) {
 func TestFormsLoseNothing(t *testing.T) {
 	t.Parallel()
 	source, h := testenv.New(t, "sqlite"), startHub(t)
-	source.Script(threeRows)
+	source.Exec(threeRows)
 	define := func(lines string) {
 		h.apply(strings.Replace(channelTo("c", lines, source, testenv.New(t, "sqlite")), "locations:", "locations:\n  p: {url: 'postgres://u:p@127.0.0.1:1/d?options=-c%20a%3Db+c'}", 1))
 	}
