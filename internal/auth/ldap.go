@@ -3,11 +3,9 @@ package auth
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"slices"
 	"time"
 
@@ -34,9 +32,8 @@ func NewDirectory(settings config.LDAP) (*Directory, error) {
 	d := &Directory{LDAP: settings, tls: &tls.Config{ServerName: u.Hostname()}}
 	d.Attribute, d.startTLS = cmp.Or(d.Attribute, "uid"), u.Scheme == "ldap" && (d.CA != "" || u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback())
 	if d.CA != "" {
-		d.tls.RootCAs = x509.NewCertPool()
-		if text, _ := os.ReadFile(d.CA); !d.tls.RootCAs.AppendCertsFromPEM(text) {
-			return nil, connector.Problemf(connector.Config, "%s is no file of PEM certificates", d.CA)
+		if d.tls.RootCAs, err = config.Authority(d.CA); err != nil {
+			return nil, err
 		}
 	}
 	return d, nil

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,6 +20,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace/millrace/internal/api"
+	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/repository"
@@ -60,22 +60,18 @@ func (r *client) open() error {
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	if file := cmp.Or(r.ca, os.Getenv("MILLRACE_HUB_CA")); file != "" {
-		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-		if text, _ := os.ReadFile(file); !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(text) {
-			return connector.Problemf(connector.Config, "%s is no file of PEM certificates", file)
+		pool, err := config.Authority(file)
+		if err != nil {
+			return err
 		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: pool}
 	}
 	r.http = &http.Client{Transport: transport}
 	return nil
 }
 
-// route spells one such as "GET ~/jobs/%s", where ~ is the hub and each %s a part that is escaped.
 func (r *client) route(pattern string, parts ...string) string {
-	escaped := make([]any, len(parts))
-	for i, part := range parts {
-		escaped[i] = url.PathEscape(part)
-	}
-	return fmt.Sprintf(strings.Replace(pattern, "~", "/hubs/"+strings.ReplaceAll(url.PathEscape(r.hub), "%", "%%"), 1), escaped...)
+	return api.Route(r.hub, pattern, parts...)
 }
 
 func (r *client) send(ctx context.Context, route string, in any, header http.Header) (io.ReadCloser, error) {
@@ -107,12 +103,9 @@ func (r *client) send(ctx context.Context, route string, in any, header http.Hea
 	defer func() { _ = response.Body.Close() }()
 	var failure huma.ErrorModel
 	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&failure) // or there is only the status
-	p := connector.Problemf(connector.Config, "%s", cmp.Or(failure.Detail, r.base+" answered "+response.Status))
+	p := connector.Problemf(connector.Config, "%s", cmp.Or(failure.Detail, r.base+" answered "+response.Status)+api.Faults(failure))
 	if failure.Detail == "" && response.StatusCode == http.StatusBadRequest && response.TLS == nil {
 		p.Fix = "if the hub has a certificate, write its URL with https://"
-	}
-	for _, detail := range failure.Errors {
-		p.Cause += "; " + detail.Location + ": " + detail.Message
 	}
 	if response.StatusCode >= http.StatusInternalServerError || response.StatusCode == http.StatusTooManyRequests {
 		p.Class = connector.Transient

@@ -101,10 +101,10 @@ func (h *Hub) Plan(ctx context.Context, e Edit) (Plan, error) {
 	plan.Diff = udiff.Unified("before", "after", string(was.Redacted().Text()), string(next.Redacted().Text()))
 	for _, b := range byKey(next.channels) {
 		old := was.channels[b.name]
+		if old != nil && old.print == b.print {
+			continue
+		}
 		for _, r := range b.routes {
-			if old != nil && old.print == b.print {
-				break
-			}
 			var before *pump.Job
 			if old != nil && old.source() == b.source() {
 				if at := slices.IndexFunc(old.routes, func(o config.Route) bool { return o.To == r.To && o.Job.Target.Address() == r.Job.Target.Address() }); at >= 0 {

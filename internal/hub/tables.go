@@ -46,12 +46,13 @@ func (h *Hub) Tables(channel string) (tables []Table, _ error) {
 		return nil, err
 	}
 	states := map[connector.Phase]string{"": "unknown", connector.Copying: "copying", connector.Live: "live", connector.Idle: "paused", connector.Gone: "dropped"}
+	records := c.tables()
 	for _, route := range c.routes {
 		j, phases := c.job(Integrate, route.To), map[change.Name]connector.Phase{}
 		for _, r := range j.tables() {
 			phases[r.Table.Name] = r.Phase
 		}
-		for _, r := range c.tables() {
+		for _, r := range records {
 			t := Table{Name: r.Table.Name.String(), Target: route.To, Capture: pump.CaptureOf(r), State: states[phases[r.Table.Name]]}
 			if t.State == "unknown" && slices.Contains(c.paused, r.Table.Name) {
 				t.State = "paused"
@@ -78,8 +79,9 @@ func (h *Hub) Pause(ctx context.Context, name, pattern string, pause bool) error
 	paused, selection, found := slices.Clone(c.paused), pump.Select([]string{pattern}, nil), false
 	// A table's own name is no pattern.
 	named := func(r *connector.Record) bool { return r.Table.Name.String() == pattern }
-	exact := slices.ContainsFunc(c.tables(), named)
-	for _, r := range c.tables() {
+	records := c.tables()
+	exact := slices.ContainsFunc(records, named)
+	for _, r := range records {
 		if exact && !named(r) || !selection.Selects(r.Table) {
 			continue
 		} else if found, paused = true, slices.DeleteFunc(paused, func(n change.Name) bool { return n == r.Table.Name }); pause {

@@ -29,6 +29,9 @@ type Args struct {
 
 func (a Args) selection() pump.Selection { return pump.Select(a.Tables, a.Exclude) }
 
+// partial reports whether only some tables are asked for.
+func (a Args) partial() bool { return len(a.Tables)+len(a.Exclude) > 0 }
+
 func (a Args) plan() (p cutover.Plan, err error) {
 	if p.Quiet, err = config.Duration(cmp.Or(a.Quiet, "2s")); err == nil {
 		p.MaxDowntime, err = config.Duration(cmp.Or(a.MaxDowntime, "0s"))
@@ -44,7 +47,7 @@ func (a Args) check(kind Kind) error {
 	case a.Quick && a.Repair:
 		err = errors.New("a quick comparison finds no keys, which a repair needs")
 	case kind != Compare && (a.Quick || a.Repair), kind != Cutover && (a.Rehearse || a.Quiet+a.MaxDowntime != ""),
-		kind != Compare && kind != Cutover && kind != Refresh && len(a.Tables)+len(a.Exclude) > 0:
+		kind != Compare && kind != Cutover && kind != Refresh && a.partial():
 		err = fmt.Errorf("a job of the kind %s does not take that option", kind)
 	default:
 		return nil
@@ -140,7 +143,7 @@ func (j *job) integrate(ctx context.Context, _ Args) error {
 
 // refresh also gets going the jobs that have stopped for want of one.
 func (j *job) refresh(ctx context.Context, args Args) error {
-	c, p, all := j.channel, j.pump, len(args.Tables)+len(args.Exclude) == 0
+	c, p, all := j.channel, j.pump, !args.partial()
 	p.Tables = args.selection()
 	if capture := c.capture; capture != nil && (capture.state().Held() || capture.state() == scheduler.Failed) {
 		return pump.ErrStopped

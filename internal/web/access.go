@@ -65,5 +65,5 @@ func (v *visit) saveUser() {
 
 func (v *visit) addHub() {
 	v.call(nil, nil, "PUT /hubs/%s", v.Asked("name"))
-	v.goTo(v.spell("/hubs/%s/", v.Asked("name")))
+	v.goTo(api.Route(v.Asked("name"), "~/"))
 }

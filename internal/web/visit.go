@@ -63,7 +63,7 @@ func (v *visit) call(in, out any, route string, parts ...string) {
 	if in != nil {
 		body, _ = json.Marshal(in) // the API's own types
 	}
-	method, path, _ := strings.Cut(v.spell(route, parts...), " ")
+	method, path, _ := strings.Cut(api.Route(v.Hub, route, parts...), " ")
 	r, err := http.NewRequestWithContext(v.r.Context(), method, api.Prefix+path, bytes.NewReader(body))
 	if err != nil {
 		v.fail(http.StatusBadRequest, err.Error())
@@ -76,10 +76,7 @@ func (v *visit) call(in, out any, route string, parts ...string) {
 	if reader.UseNumber(); a.status >= http.StatusMultipleChoices {
 		failure := huma.ErrorModel{Detail: "there is no such page"}
 		_ = reader.Decode(&failure) // or it is a redirection
-		for _, e := range failure.Errors {
-			failure.Detail += "; " + e.Location + ": " + e.Message
-		}
-		v.fail(max(a.status, http.StatusBadRequest), failure.Detail)
+		v.fail(max(a.status, http.StatusBadRequest), failure.Detail+api.Faults(failure))
 	} else if out != nil {
 		if err := reader.Decode(out); err != nil {
 			v.fail(http.StatusInternalServerError, err.Error())

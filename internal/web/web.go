@@ -9,7 +9,6 @@ import (
 	"html/template"
 	"io/fs"
 	"net/http"
-	"net/url"
 	"strings"
 	"sync/atomic"
 
@@ -126,21 +125,13 @@ func (v *visit) goTo(path string) {
 	}
 }
 
-// spell fills each %s of a path with a part, and ~ with the hub.
-func (v *visit) spell(pattern string, parts ...string) string {
-	pieces := strings.Split(pattern, "%s")
-	pieces[0] = strings.Replace(pieces[0], "~", "/hubs/"+url.PathEscape(v.Hub), 1)
-	for i, part := range parts {
-		pieces[i] += strings.ReplaceAll(url.QueryEscape(part), "+", "%20")
-	}
-	return strings.Join(pieces, "")
+// At is the path of a page of the hub.
+func (v *visit) At(pattern string, parts ...string) string {
+	return api.Route(v.Hub, "~/"+pattern, parts...)
 }
 
-// At is the path of a page of the hub.
-func (v *visit) At(pattern string, parts ...string) string { return v.spell("~/"+pattern, parts...) }
-
 // Do is a route of the API, for a button.
-func (v *visit) Do(route string, parts ...string) string { return v.spell(route, parts...) }
+func (v *visit) Do(route string, parts ...string) string { return api.Route(v.Hub, route, parts...) }
 
 // With is this page with another value in its query.
 func (v *visit) With(key, value string) string {

@@ -1,0 +1,26 @@
+package api
+
+import (
+	"net/url"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+)
+
+// Route spells one such as "GET ~/jobs/%s", where ~ is the hub and each %s a part that is escaped for a path or a query.
+func Route(hub, pattern string, parts ...string) string {
+	pieces := strings.Split(pattern, "%s")
+	pieces[0] = strings.Replace(pieces[0], "~", "/hubs/"+url.PathEscape(hub), 1)
+	for i, part := range parts {
+		pieces[i] += strings.ReplaceAll(url.QueryEscape(part), "+", "%20")
+	}
+	return strings.Join(pieces, "")
+}
+
+// Faults spells what was wrong with each part of a request, to follow the failure's detail.
+func Faults(failure huma.ErrorModel) (text string) {
+	for _, e := range failure.Errors {
+		text += "; " + e.Location + ": " + e.Message
+	}
+	return text
+}
