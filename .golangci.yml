@@ -40,9 +40,11 @@ linters:
           deny:
             - {pkg: github.com/millrace/millrace, desc: "a log knows abilities and stores, never a driver"}
         pump:
-          files: ["**/internal/pump/**", "**/internal/compare/**", "**/internal/cutover/**", "**/internal/config/**", "!$test"]
+          files: ["**/internal/mesh/**", "**/internal/pump/**", "**/internal/compare/**", "**/internal/cutover/**", "**/internal/agent/**", "**/internal/config/**", "!$test"]
           list-mode: lax
           allow:
+            - github.com/millrace/millrace/internal/agent
+            - github.com/millrace/millrace/internal/mesh
             - github.com/millrace/millrace/internal/change
             - github.com/millrace/millrace/internal/compare
             - github.com/millrace/millrace/internal/connector$

@@ -51,6 +51,7 @@ func Handler(ctx context.Context, server *hub.Server) http.Handler {
 	s.addAccess()
 	s.addDefinitions()
 	s.addJobs()
+	s.addAgents()
 	s.addEvents()
 	s.addMetrics()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "alive") })

@@ -29,6 +29,7 @@ var (
 	sourceBytes = describe("source_log_bytes", "The log that the source keeps for a channel.", "hub", "channel")
 	sourceRoom  = describe("source_log_headroom_ratio", "The share of the source's retention that is left.", "hub", "channel")
 	alarms      = describe("alarms", "The conditions of alerts that hold.", "hub")
+	agentUp     = describe("agent_up", "1 if an agent has answered when it was last asked.", "hub", "agent")
 	diskFree    = describe("disk_free_bytes", "What is free where the hub keeps its state.", "hub")
 )
 
@@ -45,6 +46,9 @@ func (f figures) Collect(out chan<- prometheus.Metric) {
 		}
 		gauge(alarms, float64(len(s.Alarms)))
 		gauge(diskFree, float64(s.Disk.Free))
+		for _, a := range s.Agents {
+			gauge(agentUp, one[a.State == "connected"], a.Address)
+		}
 		for _, c := range s.Channels {
 			gauge(routerBytes, float64(c.RouterBytes), c.Name)
 			gauge(routerLimit, float64(c.RouterLimit), c.Name)

@@ -6,6 +6,8 @@ type Position struct {
 	Token string `json:"token,omitempty"`
 	// Mark is the place: every transaction with a lower Row.Commit is before it.
 	Mark uint64 `json:"mark,omitempty"`
+	// Clock is the last stamp that the capture of a mesh's site has given or seen. Only a router keeps it.
+	Clock int64 `json:"clock,omitempty"`
 }
 
 // Bundle is the unit that flows: source transactions, as one batch per table.

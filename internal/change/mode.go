@@ -24,6 +24,37 @@ type Shaped struct {
 	// Lenient means that an update or delete may be of a row that the target
 	// lacks, and an insert of one that it has.
 	Lenient bool `json:"lenient,omitempty"`
+	// Source, if it is set, is what all rows have in SourceColumn, which ends the key. Other sources have rows in the table too.
+	// SourceInKey means that the table's own key has that column, so that two sources may use the same keys.
+	Source      string `json:"source,omitempty"`
+	SourceInKey bool   `json:"source_in_key,omitempty"`
+	// Peer means that the target is a site of a mesh, whose applications write the table too.
+	Peer bool `json:"peer,omitempty"`
+}
+
+// SourceColumn tells the rows of several sources apart.
+const SourceColumn = "_source"
+
+// Source returns that of Shaped.
+func (t *Table) Source() string {
+	if t.Shaped == nil {
+		return ""
+	}
+	return t.Shaped.Source
+}
+
+// Peer returns that of Shaped.
+func (t *Table) Peer() bool { return t.Shaped != nil && t.Shaped.Peer }
+
+// Joint reports whether others write the target's table too. It is then never replaced, and loses no column.
+func (t *Table) Joint() bool { return t.Source() != "" || t.Peer() }
+
+// OwnKey is the key that the target's table has.
+func (t *Table) OwnKey() []int {
+	if t.Source() != "" && !t.Shaped.SourceInKey && len(t.Key) > 0 {
+		return t.Key[:len(t.Key)-1]
+	}
+	return t.Key
 }
 
 // Mode returns how the table's changes are kept.

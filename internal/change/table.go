@@ -92,11 +92,21 @@ type Column struct {
 	Mapped bool  `json:"mapped,omitempty"`
 	Cast   *Type `json:"cast,omitempty"`
 	// Respells means that the type stores JSON by its meaning, and prints it in a way of its own.
-	Respells bool `json:"-"`
+	Respells bool `json:"-" cbor:"respells,omitempty"`
 	// Lossy means that a remedy changes some values, so that the source cannot be asked for them.
-	Lossy bool `json:"-"`
+	Lossy bool `json:"-" cbor:"lossy,omitempty"`
+	// Masked means that an agent has put text in place of the values, whatever their type.
+	Masked bool `json:"masked,omitempty"`
 	// Fill is the value of this column in rows older than the column.
 	Fill *string `json:"fill,omitempty"`
+}
+
+// Spelling is the kind that the column's values are spelled in.
+func (c Column) Spelling() Kind {
+	if c.Masked {
+		return Text
+	}
+	return c.Type.Kind
 }
 
 // Index is a secondary index, which only a target of the same engine builds.
@@ -132,7 +142,7 @@ type Table struct {
 	// Query is read in place of the table, if it is set.
 	Query string `json:"query,omitempty"`
 	// Where, if it is set, is SQL about a row t. A scan emits only the rows for which it holds.
-	Where string `json:"-"`
+	Where string `json:"-" cbor:"where,omitempty"`
 	// Rule is what the user has asked for this table, for the pump to read.
 	Rule   json.RawMessage `json:"rule,omitempty"`
 	Shaped *Shaped         `json:"shaped,omitempty"`

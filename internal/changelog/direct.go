@@ -72,7 +72,7 @@ func (s *directSnapshot) Taken() time.Time {
 
 // Late implements connector.LateSnapshot.
 func (s *directSnapshot) Late(name change.Name) (uint64, bool) {
-	if snap, ok := s.direct.(connector.LateSnapshot); ok && !s.polled(name) {
+	if snap, ok := connector.As[connector.LateSnapshot](s.direct); ok && !s.polled(name) {
 		return snap.Late(name)
 	}
 	return 0, s.polled(name)
@@ -80,7 +80,7 @@ func (s *directSnapshot) Late(name change.Name) (uint64, bool) {
 
 // End implements connector.LateSnapshot.
 func (s *directSnapshot) End(ctx context.Context) (uint64, error) {
-	if snap, ok := s.direct.(connector.LateSnapshot); ok {
+	if snap, ok := connector.As[connector.LateSnapshot](s.direct); ok {
 		return snap.End(ctx)
 	}
 	return s.Mark(), nil
@@ -151,6 +151,13 @@ func (s *directSnapshot) outdated(ctx context.Context, t *change.Table, why erro
 	return connector.Problemf(connector.Stale, "it is polled, so it waits for the capture to read it whole").In(t.Name)
 }
 
+// ruled is the source's own definition with a table's rule, of which the source may apply a part.
+func (s *directSnapshot) ruled(t *change.Table) *change.Table {
+	def := *s.direct.Table(t.Name)
+	def.Rule = t.Rule
+	return &def
+}
+
 // as gives the source's rows the router's definition.
 func as(t *change.Table, emit func(*change.Batch) error) func(*change.Batch) error {
 	return func(b *change.Batch) error {
@@ -162,7 +169,7 @@ func as(t *change.Table, emit func(*change.Batch) error) func(*change.Batch) err
 
 func (s *directSnapshot) Scan(ctx context.Context, t *change.Table, part string, emit func(*change.Batch) error) error {
 	if !s.polled(t.Name) {
-		return s.direct.Scan(ctx, s.direct.Table(t.Name), part, as(t, emit))
+		return s.direct.Scan(ctx, s.ruled(t), part, as(t, emit))
 	}
 	found, _ := s.copies.Load(t.Name)
 	c := found.(*Commit)
@@ -187,6 +194,6 @@ func (s *directSnapshot) Fetch(ctx context.Context, keys *change.Batch, emit fun
 		return connector.Problemf(connector.Stale, "it is polled, and a change lacks cells").In(keys.Table.Name)
 	}
 	asked := *keys
-	asked.Table = s.direct.Table(keys.Table.Name)
+	asked.Table = s.ruled(keys.Table)
 	return s.direct.(connector.Fetcher).Fetch(ctx, &asked, as(keys.Table, emit))
 }

@@ -19,12 +19,10 @@ import (
 )
 
 // KeyFiles names files of OpenPGP keys, as gpg exports them.
-type KeyFiles struct {
-	// EncryptTo and SignWith are for writing, Secret and Trust for reading.
-	EncryptTo, SignWith, Secret, Trust []string
-	// Passphrase opens the secret keys. Without it, PassphraseVariable does.
-	Passphrase string
-}
+type KeyFiles connector.Keys
+
+// SetKeys implements connector.Keyed.
+func (l *Location) SetKeys(keys connector.Keys) { l.Keys = KeyFiles(keys) }
 
 // PassphraseVariable is the variable of the environment that holds a passphrase.
 const PassphraseVariable = "MILLRACE_KEY_PASSPHRASE"

@@ -18,6 +18,8 @@ type Origin struct {
 	connector.Location
 	// Sync is the name of the capture.
 	Sync string
+	// Whole means that a new target starts at the log's first commit, if that is kept.
+	Whole bool
 	// Recopy asks the capture for a new copy of a polled table. Calls with the same id are one request.
 	Recopy func(ctx context.Context, table change.Name, id string) error
 }
@@ -120,6 +122,8 @@ func (r *relay) Wind(ctx context.Context, p change.Position, anew bool) (change.
 			err = r.fault(manifestName(at.number), "is not the commit that the target has had")
 		}
 		run = at.run
+	} else if first := r.first(ctx, m); first != nil {
+		m = first
 	} else if anew {
 		m = cmp.Or(r.recentList(ctx, m), m)
 	}
@@ -146,6 +150,15 @@ type releasing struct {
 }
 
 func (r releasing) Confirm(uint64) { r.release() }
+
+func (r *relay) first(ctx context.Context, head *Manifest) *Manifest {
+	if !r.origin.Whole || r.pruned(ctx) > 1 {
+		return nil
+	} else if m, err := r.manifest(ctx, 1); err == nil && m.Position.Mark <= head.Position.Mark {
+		return m
+	}
+	return nil
+}
 
 // recentList returns the last list of tables if a new target can start there, which spares the source a scan of its polled tables.
 func (r *relay) recentList(ctx context.Context, head *Manifest) (list *Manifest) {
@@ -213,7 +226,7 @@ func (r *relay) snapshot(ctx context.Context, names []change.Name, take func(con
 		direct, err := r.dial(ctx)
 		if err != nil {
 			return nil, err
-		} else if aligner, can := direct.(connector.Aligner); !can {
+		} else if aligner, can := connector.As[connector.Aligner](direct); !can {
 			return nil, connector.Problemf(connector.Transient, "the capture has not yet read the new source")
 		} else if err := aligner.Align(ctx, head.Position); err != nil {
 			return nil, err

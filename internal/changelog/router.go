@@ -90,6 +90,13 @@ func (r *Router) Begun() bool {
 	return head != nil
 }
 
+// Has reports whether a position is in this log.
+func (r *Router) Has(p change.Position) bool {
+	head, _ := r.latest()
+	at, err := parsePlace(p)
+	return err == nil && head != nil && at.log == head.Log
+}
+
 // Size is about the bytes that the log takes.
 func (r *Router) Size() int64 {
 	r.mu.Lock()

@@ -65,7 +65,9 @@ func (l *Location) adopt(t Table, run uint64) *change.Table {
 		return def
 	}
 	for _, c := range t.Def.Columns {
-		if c.Generated, c.Remedy = false, ""; !l.SenderSQL {
+		if c.Masked {
+			c = change.Column{ID: c.ID, Name: c.Name, Type: change.Type{Kind: change.Text}, Mapped: true}
+		} else if c.Generated, c.Remedy = false, ""; !l.SenderSQL {
 			c.Default, c.Collation = "", ""
 			if !builtIn.MatchString(c.Native) {
 				c.Native, c.Mapped, c.Identity = "", true, false

@@ -29,7 +29,7 @@ type remote struct {
 
 // orChannel lets a command for two locations take the name of a hub's channel, with some of its flags.
 func (a *app) orChannel(c *cobra.Command, f *flags, run func(context.Context, remote) error, takes ...string) *cobra.Command {
-	r, checkArgs, runHere := new(client), c.Args, c.RunE
+	r, checkArgs, runHere := &f.hub, c.Args, c.RunE
 	onHub := func(args []string) bool {
 		return f.config == "" && len(args) == 1 && config.ValidName.MatchString(args[0])
 	}
@@ -54,7 +54,6 @@ func (a *app) orChannel(c *cobra.Command, f *flags, run func(context.Context, re
 		a.interrupted = hubGoesOn
 		return run(c.Context(), remote{r, f, args[0]})
 	}
-	r.addFlags(c)
 	return c
 }
 

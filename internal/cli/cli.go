@@ -15,13 +15,12 @@ import (
 
 	"github.com/millrace/millrace/internal/changelog"
 	"github.com/millrace/millrace/internal/connector"
-	"github.com/millrace/millrace/internal/connector/duckdb"
 	"github.com/millrace/millrace/internal/connector/mysql"
 	"github.com/millrace/millrace/internal/connector/postgres"
 	"github.com/millrace/millrace/internal/connector/sqlite"
 )
 
-var drivers = connector.Registry{postgres.Driver, mysql.Driver, sqlite.Driver, duckdb.Driver, changelog.Driver}
+var drivers = connector.Registry{postgres.Driver, mysql.Driver, sqlite.Driver, duckDriver, changelog.Driver}
 
 // The exit statuses.
 const (
@@ -66,7 +65,7 @@ Exit status: 0 done, 1 data differs or a check failed, 2 wrong usage or configur
 		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
 	}
 	root.AddCommand(a.demo(), a.init(), a.check(), a.sync(), a.compare(), a.refresh(), a.cutover(), a.replay(), a.log(), a.parked(), a.drop())
-	root.AddCommand(append(a.definitions(), a.hub(), a.status(), a.job(), a.table(), a.events("event", "Show a hub's events, or its audit trail"), a.alert(), a.user(), a.token())...)
+	root.AddCommand(append(a.definitions(), a.hub(), a.agent(), a.status(), a.job(), a.table(), a.events("event", "Show a hub's events, or its audit trail"), a.alert(), a.user(), a.token())...)
 	return root
 }
 
@@ -86,7 +85,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case errors.Is(err, errDiffers):
 		return exitDiffers
 	case !a.started:
-		status, err = exitUsage, fmt.Errorf("%s. See %s --help", withoutSecrets(err.Error()), command.CommandPath())
+		status, err = exitUsage, fmt.Errorf("%s. See %s --help", connector.WithoutSecrets(err.Error()), command.CommandPath())
 	case ctx.Err() != nil:
 		err = errors.New("interrupted. " + a.interrupted)
 	case connector.Is(err, connector.Config):

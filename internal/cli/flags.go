@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace/millrace/internal/agent"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/pump"
@@ -33,6 +33,8 @@ type flags struct {
 	narrows bool
 	json    bool
 	logFlags
+	// hub is the one of the file's agents.
+	hub client
 }
 
 // choice is a flag that takes one of a few words, the first by default.
@@ -111,6 +113,7 @@ func (a *app) routesCommand(f *flags, use, short string, run func(*cobra.Command
 		f.addReading(c)
 		f.addWriting(c)
 	}
+	f.hub.addFlags(c)
 	c.Flags().StringVar(&f.job.Name, "name", "", "the sync's name (default: derived from the two locations)")
 	c.Flags().StringVar(&f.state, "state", "", "the folder for row hashes and the state of a log: target (default: millrace in the user's state folder)")
 	c.Flags().DurationVar(&f.job.Timeout, "timeout", time.Minute, "how long a server may be silent before it counts as lost")
@@ -186,7 +189,8 @@ func (f *flags) routes(a *app, c *cobra.Command, args []string) (routes []config
 	for i, r := range routes {
 		job := f.job
 		job.Source, job.Target, job.Tables, job.Rules, job.MaskKey = r.Job.Source, r.Job.Target, r.Job.Tables, r.Job.Rules, r.Job.MaskKey
-		if job.Configured = true; f.narrows {
+		agent.Admit(f.hub.pass, job.Source, job.Target)
+		if job.Configured, job.Sieves = true, r.Job.Sieves; f.narrows {
 			job.Tables = job.Tables.Only(pump.Select(f.tables, f.channel.Exclude))
 		} else if !f.plans {
 			job.Tables = pump.Select(f.tables, f.channel.Exclude)
@@ -264,18 +268,4 @@ func (f *flags) complete(a *app, job pump.Job, identity string) (pump.Job, error
 	return job, nil
 }
 
-func stateFolder(given string) string {
-	if given != "" {
-		return given
-	}
-	if dir := os.Getenv("XDG_STATE_HOME"); dir != "" {
-		return filepath.Join(dir, "millrace")
-	}
-	home, _ := os.UserHomeDir() // without one, the current folder
-	return filepath.Join(home, ".local", "state", "millrace")
-}
-
-var secrets = regexp.MustCompile(`(?s)(://).*@|(?i)(password=).*`)
-
-// withoutSecrets hides credentials in a message that quotes the command line.
-func withoutSecrets(message string) string { return secrets.ReplaceAllString(message, "$1$2…") }
+func stateFolder(given string) string { return cmp.Or(given, agent.StateFolder()) }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace/millrace/internal/agent"
 	"github.com/millrace/millrace/internal/api"
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/config"
@@ -30,6 +31,7 @@ type hubFlags struct {
 	config, listen, ldap, certificate, key string
 	reset                                  bool
 	slots                                  hub.Slots
+	agent                                  agent.Flags
 	// password is that of admin at the first start, and ready, if set, is called once the server listens.
 	password string
 	ready    func(address string, site *web.Site)
@@ -54,6 +56,7 @@ func (a *app) hub() *cobra.Command {
 	c.Flags().StringArrayVar((*[]string)(&f.Allowed), "allow", nil, "a `folder` or a bucket's URL that definitions sent by the API may use")
 	c.Flags().DurationVar(&f.History, "history", 7*24*time.Hour, "how long logs, events and figures are kept; the audit trail is kept for good")
 	c.Flags().BoolVar(&f.reset, "reset-admin", false, "set the password of admin as at the first start")
+	f.agent.Add(c.Flags(), "agent-", "")
 	c.AddCommand(
 		lister(a, "list", "List the hubs that you have a role in", "/hubs", "HUB\tROLE", func(m api.Member) []string { return []string{m.Name, string(m.Role)} }),
 		a.doer("add NAME", "Add a hub to a server", "PUT /hubs/%s"), a.doer("remove NAME", "Remove a hub that has no channels", "DELETE /hubs/%s"))
@@ -113,6 +116,15 @@ func (a *app) serve(ctx context.Context, f *hubFlags) error {
 	if err := a.makeAdmin(ctx, server, f.password, f.reset); err != nil {
 		return err
 	}
+	ended := make(chan error, 2)
+	if f.agent.Listen+f.agent.Token != "" || len(f.agent.Allow) > 0 {
+		f.agent.Listen, f.agent.State, f.agent.Drivers, f.agent.Log = cmp.Or(f.agent.Listen, agent.UsualListen), filepath.Join(f.State, "agent"), drivers, server.Log
+		serve, err := f.agent.Open()
+		if err != nil {
+			return err
+		}
+		go func() { ended <- serve(ctx) }()
+	}
 	address := "http://" + listener.Addr().String()
 	if secure != nil {
 		listener, address = tls.NewListener(listener, secure), "https://"+listener.Addr().String()
@@ -126,7 +138,6 @@ func (a *app) serve(ctx context.Context, f *hubFlags) error {
 		Handler: site.Handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 		ErrorLog: slog.NewLogLogger(a.console, slog.LevelWarn), BaseContext: func(net.Listener) context.Context { return ctx },
 	}
-	ended := make(chan error, 1)
 	go func() { ended <- front.Serve(listener) }()
 	if f.ready != nil {
 		f.ready(address, site)

@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/millrace/millrace/internal/changelog"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/pump"
@@ -16,7 +15,7 @@ func (a *app) replay() *cobra.Command {
 	f := &flags{plans: true}
 	var only, without []string
 	c := a.routesCommand(f, "replay", "Apply a change log to a target; again later, only its new commits", func(c *cobra.Command, routes []config.Route) error {
-		if _, is := routes[0].Job.Source.(*changelog.Location); !is {
+		if !strings.HasPrefix(routes[0].Job.Source.Address(), "log:") {
 			return connector.Problemf(connector.Config, "replay reads a change log").Fixf("write the first location as log:STORE, or run millrace sync")
 		} else if f.job.Follow && f.last.number != 0 {
 			return connector.Problemf(connector.Config, "--follow has no last commit").Fixf("leave out --to")

@@ -27,10 +27,21 @@ func size(n int64) string { return humanize.Bytes(uint64(max(n, 0))) }
 func statusLines(s hub.Status) []string {
 	lines := []string{fmt.Sprintf("The hub %s has definitions of version %d, and %s of disk free.", s.Hub, s.Version, size(s.Disk.Free))}
 	if len(s.Jobs) == 0 {
-		return append(lines, "It has no channels. Add one in the web UI, or write a file with millrace init and start the hub with --config.")
+		lines = append(lines, "It has no channels. Add one in the web UI, or write a file with millrace init and start the hub with --config.")
+	}
+	var notes []string
+	for i, a := range s.Agents {
+		if i == 0 {
+			lines = append(lines, "", agentHead)
+		}
+		if lines = append(lines, strings.Join(agentCells(a), "\t")); a.Problem != "" {
+			notes = append(notes, plain(a.Problem))
+		}
+	}
+	if len(s.Jobs) == 0 {
+		return append(lines, notes...)
 	}
 	lines = append(lines, "", "CHANNEL\tFROM\tTO\tROUTER LOG\tSOURCE LOG\tHEADROOM")
-	var notes []string
 	for _, c := range s.Channels {
 		lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%s of %s\t%s\t%.0f%%", c.Name, c.From, strings.Join(c.To, ", "), size(c.RouterBytes), size(c.RouterLimit), size(c.SourceBytes), 100*c.SourceRoom))
 		if len(c.Paused) > 0 {

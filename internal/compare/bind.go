@@ -138,8 +138,9 @@ func (t *table) noteIndexes(want, have *change.Table) {
 		}
 		return strings.Join(names, ", ")
 	}
-	if len(want.Key) > 0 && !strings.EqualFold(key(want), key(have)) {
-		t.note("the key is (%s) at the source, and (%s) in the target", key(want), key(have))
+	own := *want
+	if own.Key = want.OwnKey(); len(want.Key) > 0 && !strings.EqualFold(key(&own), key(have)) {
+		t.note("the key is (%s) at the source, and (%s) in the target", key(&own), key(have))
 	}
 	for _, index := range want.Indexes {
 		if want.Engine == have.Engine && !slices.ContainsFunc(have.Indexes, func(i change.Index) bool { return i.Body == index.Body && i.Unique == index.Unique }) {

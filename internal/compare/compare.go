@@ -8,6 +8,7 @@ package compare
 import (
 	"context"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 
 	"github.com/millrace/millrace/internal/change"
@@ -31,7 +32,7 @@ type Ends struct {
 	// is nil, or reports false, if nothing keeps the target current.
 	Settle func(context.Context) (bool, error)
 	// Pace is told of the rows that are read from the source.
-	Pace func(ctx context.Context, rows int) error
+	Pace Pace
 	Log  *slog.Logger
 }
 
@@ -51,7 +52,7 @@ type Comparer struct {
 
 // New looks at the target's tables.
 func New(ctx context.Context, ends Ends, tables []Table) (_ *Comparer, err error) {
-	c := &Comparer{Ends: ends, seed: newSeed()}
+	c := &Comparer{Ends: ends, seed: seed(rand.Uint64())}
 	if err := c.bind(ctx, tables); err != nil {
 		return nil, err
 	}

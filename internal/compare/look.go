@@ -74,14 +74,14 @@ func (t *table) storedColumn(end side, col int) change.Column {
 
 // narrowing picks up to two columns by which a database is sure to find some keys.
 func (c *Comparer) narrowing(t *table, end side, keys *change.Batch) (cols []int) {
-	if _, ok := c.end(end).(connector.Querier); !ok {
+	if _, ok := connector.As[connector.Querier](c.end(end)); !ok {
 		return nil
 	}
 	for _, col := range t.canon.Identity() {
 		pair := t.columns[col]
 		sure := pair.keeps(end) && (end == target || pair.origin >= 0) && len(cols) < 2
 		for row := 0; sure && row < keys.Len(); row++ {
-			switch _, v := keys.Cell(row, col); pair.kinds[end] {
+			switch _, v := keys.Cell(row, col); pair.Kinds[end] {
 			case change.Int:
 				_, err := strconv.ParseInt(string(v), 10, 8*pair.ends[end].Type.Size)
 				sure = err == nil
@@ -108,9 +108,9 @@ func (c *Comparer) among(t *table, end side, keys *change.Batch, cols []int, fro
 		values := map[string]bool{}
 		for row := from; row < to; row++ {
 			_, v := keys.Cell(row, col)
-			values[q.Literal(column, string(v))] = true
+			values[string(v)] = true
 		}
-		terms[i] = "t." + q.Ident(column.Name) + " IN (" + strings.Join(slices.Sorted(maps.Keys(values)), ", ") + ")"
+		terms[i] = "t." + q.Ident(column.Name) + " IN (" + q.Literal(column, slices.Sorted(maps.Keys(values))...) + ")"
 	}
 	return strings.Join(terms, " AND ")
 }

@@ -2,12 +2,12 @@ package compare
 
 import (
 	"context"
-	"hash/maphash"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
@@ -15,14 +15,9 @@ import (
 )
 
 // seed keys the hashes, so that a difference which one run misses is found by the next.
-type seed struct {
-	here  maphash.Seed
-	there int64
-}
+type seed uint64
 
-func newSeed() seed { return seed{maphash.MakeSeed(), rand.Int64()} }
-
-func (s seed) hash(data []byte) uint64 { return maphash.Bytes(s.here, data) }
+func (s seed) hash(data []byte) uint64 { return xxh3.HashSeed(data, uint64(s)) }
 
 type snapshots [2]connector.Snapshot
 
@@ -83,67 +78,57 @@ func (c *Comparer) inSnapshots(ctx context.Context, tables []*table, each func(*
 	return nil
 }
 
-// scan emits as rows of canon those of one side that meet a condition, and perhaps others.
-func (c *Comparer) scan(ctx context.Context, t *table, end side, snap connector.Snapshot, where string) poll.Scan {
+// reading describes one side's rows that meet a condition.
+func (c *Comparer) reading(t *table, end side, where string) Reading {
+	r := Reading{Table: new(*t.Def), Canon: t.canon, Target: end == target, Seed: uint64(c.seed), shape: t.Shape}
+	if end == target {
+		r.Table, r.shape = t.stored(target), nil
+	}
+	if where != "" {
+		r.Table.Where = r.Table.Condition() + " AND " + where
+	}
+	for col, pair := range t.columns {
+		r.Cells = append(r.Cells, Cell{[2]int{pair.at, col}[end], pair.spelling})
+	}
+	return r
+}
+
+func (c *Comparer) pace(end side) Pace {
+	if end == target {
+		return func(context.Context, int) error { return nil }
+	}
+	return c.Pace
+}
+
+// scan emits as rows of canon those of one side that meet a condition, and perhaps others. With buckets, only rows in those.
+func (c *Comparer) scan(ctx context.Context, t *table, end side, snap connector.Snapshot, where string, buckets ...uint32) poll.Scan {
 	return func(emit func(*change.Batch) error) error {
 		if end == target && t.found == nil {
 			return nil
 		}
-		def := new(*t.Def)
-		if end == target {
-			def = t.stored(target)
-		}
-		if where != "" {
-			def.Where = def.Condition() + " AND " + where
-		}
-		out, buf := &change.Batch{Table: t.canon}, []byte{}
-		return snap.Scan(ctx, def, "", func(b *change.Batch) (err error) {
-			if end == source {
-				if err = c.Pace(ctx, b.Len()); err == nil && t.Shape != nil {
-					b, err = t.Shape.Rows(ctx, b, nil)
-				}
-			}
-			if err != nil {
-				return err
-			}
-			out.Reset()
-			for row := range b.Rows {
-				for col := range t.columns {
-					pair := &t.columns[col]
-					buf = pair.add(out, b, row, [2]int{pair.at, col}[end], end, buf)
-				}
-				out.End(change.Row{})
-			}
-			return emit(out)
-		})
+		r := c.reading(t, end, where)
+		r.Buckets = buckets
+		return reader(snap).Rows(ctx, r, c.pace(end), emit)
 	}
 }
 
 // inDatabase reports whether the two databases can hash a table's rows by themselves.
 func (t *table) inDatabase(snaps snapshots) bool {
-	_, can := snaps[source].(connector.Hasher)
-	_, too := snaps[target].(connector.Hasher)
+	_, can := connector.As[connector.Hasher](snaps[source])
+	_, too := connector.As[connector.Hasher](snaps[target])
 	return can && too && t.found != nil && t.found.Engine == t.Def.Engine && (t.Shape == nil || !t.Shape.Filters()) &&
-		!slices.ContainsFunc(t.columns, func(c column) bool { return c.class != exact || c.origin < 0 })
+		!slices.ContainsFunc(t.columns, func(c column) bool { return c.Class != exact || c.origin < 0 })
 }
 
 // sumSide adds up the rows of one side.
 func (c *Comparer) sumSide(ctx context.Context, t *table, end side, snap connector.Snapshot, inDatabase bool) (*connector.Sums, error) {
 	sums := new(connector.Sums)
 	if inDatabase {
-		return sums, snap.(connector.Hasher).Sums(ctx, t.stored(end), c.seed.there, sums)
+		return sums, snap.(connector.Hasher).Sums(ctx, t.stored(end), int64(c.seed>>1), sums)
+	} else if end == target && t.found == nil {
+		return sums, nil
 	}
-	var cells []byte
-	all, identity := t.canon.All(), t.canon.Identity()
-	return sums, c.scan(ctx, t, end, snap, "")(func(b *change.Batch) error {
-		for row := range b.Rows {
-			cells = b.AppendCells(cells[:0], row, identity)
-			sum := &sums[c.seed.hash(cells)%connector.Buckets]
-			cells = b.AppendCells(cells[:0], row, all)
-			sum.Rows, sum.Hash = sum.Rows+1, sum.Hash+c.seed.hash(cells)
-		}
-		return nil
-	})
+	return sums, reader(snap).Sum(ctx, c.reading(t, end, ""), c.pace(end), sums)
 }
 
 func total(sums *connector.Sums) (all connector.Sum) {
@@ -179,20 +164,7 @@ func (c *Comparer) within(ctx context.Context, t *table, end side, snaps snapsho
 	if t.inDatabase(snaps) {
 		return c.scan(ctx, t, end, snaps[end], snaps[end].(connector.Hasher).Within(t.stored(end), buckets))
 	}
-	var wanted [connector.Buckets]bool
-	for _, bucket := range buckets {
-		wanted[bucket] = true
-	}
-	var key []byte
-	identity := t.canon.Identity()
-	return func(emit func(*change.Batch) error) error {
-		return c.scan(ctx, t, end, snaps[end], "")(func(b *change.Batch) error {
-			return emit(b.Filter(func(row int) bool {
-				key = b.AppendCells(key[:0], row, identity)
-				return wanted[c.seed.hash(key)%connector.Buckets]
-			}))
-		})
-	}
+	return c.scan(ctx, t, end, snaps[end], "", buckets...)
 }
 
 // differences calls each with every row that differs: its identity, and the source's cells. It can be repeated.

@@ -31,17 +31,17 @@ const (
 // spelling turns the values of two columns into ones that are equal only if they
 // mean the same. What it cannot read it leaves alone, so that it differs.
 type spelling struct {
-	class class
-	kinds [2]change.Kind
-	// floats counts the columns of four-byte floats.
-	floats int
+	Class class
+	Kinds [2]change.Kind
+	// Floats counts the columns of four-byte floats.
+	Floats int
 }
 
 func spellingOf(from, to change.Column, sameEngine bool) spelling {
-	s := spelling{class: verbatim, kinds: [2]change.Kind{from.Type.Kind, to.Type.Kind}}
+	s := spelling{Class: verbatim, Kinds: [2]change.Kind{from.Type.Kind, to.Type.Kind}}
 	for _, c := range []change.Column{from, to} {
 		if c.Type == (change.Type{Kind: change.Float, Size: 4}) {
-			s.floats++
+			s.Floats++
 		}
 	}
 	kind := to.Type.Kind
@@ -49,21 +49,21 @@ func spellingOf(from, to change.Column, sameEngine bool) spelling {
 		kind = from.Type.Kind
 	}
 	switch same := sameEngine && from.Native == to.Native; {
-	case same && s.kinds[source] == s.kinds[target] && from.Type.Scale == to.Type.Scale:
-		s.class = exact
-	case same && (kind == change.Text || s.kinds[source] == change.Text || s.kinds[source] == change.Mixed):
+	case same && s.Kinds[source] == s.Kinds[target] && from.Type.Scale == to.Type.Scale:
+		s.Class = exact
+	case same && (kind == change.Text || s.Kinds[source] == change.Text || s.Kinds[source] == change.Mixed):
 		// The kind of such a column follows its values.
-		s.class = stored
+		s.Class = stored
 	case to.Respells:
-		s.class = document
-	case kind == change.UUID && s.kinds[source] != change.UUID:
-		s.class = lower
-	case numeric(kind) && s.kinds[source] != change.Text:
-		s.class = number
-	case kind == change.Timestamp || kind == change.TimestampTZ || kind == change.Date && s.kinds[source] != s.kinds[target]:
-		s.class = moment
+		s.Class = document
+	case kind == change.UUID && s.Kinds[source] != change.UUID:
+		s.Class = lower
+	case numeric(kind) && s.Kinds[source] != change.Text:
+		s.Class = number
+	case kind == change.Timestamp || kind == change.TimestampTZ || kind == change.Date && s.Kinds[source] != s.Kinds[target]:
+		s.Class = moment
 	case kind == change.Time || kind == change.Duration:
-		s.class = clock
+		s.Class = clock
 	}
 	return s
 }
@@ -74,21 +74,21 @@ func numeric(k change.Kind) bool {
 
 // keeps reports whether a side's values stay as they are.
 func (s spelling) keeps(end side) bool {
-	return s.class <= verbatim && (s.class == exact || s.kinds[end] != change.Mixed) || s.class == number && s.kinds[end] == change.Int
+	return s.Class <= verbatim && (s.Class == exact || s.Kinds[end] != change.Mixed) || s.Class == number && s.Kinds[end] == change.Int
 }
 
 // add appends a cell of one side to a batch, using a buffer that it returns.
 func (s spelling) add(to, from *change.Batch, row, col int, end side, buf []byte) []byte {
 	state, v := from.Cell(row, col)
-	if v == nil || s.class == exact {
+	if v == nil || s.Class == exact {
 		to.AddFrom(from, row, col)
 		return buf
 	}
-	kind, as := s.kinds[end], change.Value
+	kind, as := s.Kinds[end], change.Value
 	if state == change.MixedFloat {
 		kind = change.Float
 	}
-	switch s.class {
+	switch s.Class {
 	case stored:
 		if numeric(kind) || state == change.MixedInt {
 			buf = s.number(buf[:0], v, kind)
@@ -125,7 +125,7 @@ func (s spelling) number(dst, v []byte, kind change.Kind) []byte {
 		return append(dst, '1')
 	case kind == change.Bool:
 		return append(dst, '0')
-	case kind != change.Float && s.floats == 0 && bytes.ContainsAny(v, "eE") && scientific.Match(v):
+	case kind != change.Float && s.Floats == 0 && bytes.ContainsAny(v, "eE") && scientific.Match(v):
 		exact, _ := new(big.Rat).SetString(string(v))
 		digits, _ := exact.FloatPrec()
 		v = []byte(exact.FloatString(digits))
@@ -133,10 +133,10 @@ func (s spelling) number(dst, v []byte, kind change.Kind) []byte {
 		f, err := strconv.ParseFloat(string(v), 64)
 		bits := 64
 		// A wider column may hold a small float's digits, or its very value.
-		if s.floats == 2 {
+		if s.Floats == 2 {
 			f, err = strconv.ParseFloat(string(v), 32)
 		}
-		if s.floats > 0 && float64(float32(f)) == f {
+		if s.Floats > 0 && float64(float32(f)) == f {
 			bits = 32
 		}
 		if err == nil && !math.IsNaN(f) && !math.IsInf(f, 0) {

@@ -14,8 +14,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/millrace/millrace/internal/agent"
 	"github.com/millrace/millrace/internal/change"
-	"github.com/millrace/millrace/internal/changelog"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/pump"
 	"github.com/millrace/millrace/internal/shape"
@@ -25,6 +25,8 @@ import (
 type Route struct {
 	// From and To are the names in the file.
 	From, To string
+	// Lane is From in a channel that has, or may get, several sources.
+	Lane string
 	// Job has its two ends, its tables, its rules and its settings.
 	Job pump.Job
 	// Channel has the settings of the two locations laid over its own.
@@ -42,40 +44,69 @@ func (d *Document) Routes(name string, drivers connector.Registry) (routes []Rou
 	if err := d.decode(node, &c); err != nil {
 		return nil, err
 	}
-	from, err := d.members(node, c.From)
-	if err != nil {
-		return nil, err
-	}
-	to, err := d.members(node, c.To)
-	if err != nil {
-		return nil, err
-	} else if len(from) != 1 || len(to) == 0 || len(c.Between) > 0 {
-		return nil, d.at(node, "a channel has one source and at least one target").Fixf("give it from and to")
-	}
-	source, settings, err := d.location(node, from[0], drivers)
-	if err != nil {
-		return nil, err
-	}
-	c.Capture = over(c.Capture.implied(), settings.Capture.implied())
-	for _, name := range to {
-		r := Route{From: from[0], To: name, Job: pump.Job{Source: source, MaskKey: c.MaskKey, Configured: true}, Channel: c}
-		if r.Job.Target, settings, err = d.location(node, name, drivers); err != nil {
+	var ends [3][]string
+	for i, names := range []Names{c.From, c.To, c.Between} {
+		if ends[i], err = d.members(node, names); err != nil {
 			return nil, err
-		} else if r.Channel.Integrate = over(c.Integrate, settings.Integrate); settings.Integrate.Mode == string(pump.Mirror) {
-			r.Channel.Integrate.SystemColumns = settings.Integrate.SystemColumns
 		}
-		entry := -1
-		if err = r.Channel.settle(&r.Job); err == nil {
-			r.Job.Tables, r.Job.Rules, entry, err = r.Channel.rules()
+	}
+	from, to, sites := ends[0], ends[1], ends[2]
+	if len(sites) > 0 && len(from)+len(to) == 0 {
+		from, to = sites, sites
+	} else if len(from) == 0 || len(to) == 0 || len(sites) > 0 {
+		return nil, d.at(node, "a channel has sources and targets, or else sites").Fixf("give it from and to, or only between")
+	} else if c.Seed != "" || c.Conflicts != (Conflicts{}) {
+		return nil, d.at(node, "only sites have conflicts and a seed").Fixf("remove those, or write between in place of from and to")
+	} else if len(from) > 1 {
+		c.SourceColumn = cmp.Or(c.SourceColumn, "plain")
+	}
+	for _, source := range from {
+		for _, target := range to {
+			if source == target && len(sites) > 1 {
+				continue
+			}
+			r, err := d.route(node, c, source, target, drivers)
+			if err == nil && len(sites) > 0 {
+				if err = r.join(name, sites); err != nil {
+					err = d.at(node, "%v", err)
+				}
+			}
+			if routes = append(routes, r); err != nil {
+				return nil, err
+			}
 		}
-		if tables, _ := child(node, "tables"); err != nil && entry >= 0 && tables != nil {
-			return nil, d.at(tables.Content[entry], "%v", err)
-		} else if err != nil {
-			return nil, d.at(node, "%v", err)
-		}
-		routes = append(routes, r)
 	}
 	return routes, nil
+}
+
+func (d *Document) route(node *yaml.Node, c Channel, from, to string, drivers connector.Registry) (Route, error) {
+	source, settings, err := d.location(node, from, drivers)
+	r := Route{From: from, To: to, Job: pump.Job{Source: source, Sieves: settings.Agent != "", MaskKey: c.MaskKey, Configured: true}, Channel: c}
+	if r.Channel.Capture = over(c.Capture.implied(), settings.Capture.implied()); err != nil {
+		return r, err
+	} else if r.Job.Target, settings, err = d.location(node, to, drivers); err != nil {
+		return r, err
+	} else if r.Channel.Integrate = over(c.Integrate, settings.Integrate); settings.Integrate.Mode == string(pump.Mirror) {
+		r.Channel.Integrate.SystemColumns = settings.Integrate.SystemColumns
+	}
+	entry := -1
+	if err = r.Channel.settle(&r.Job); err == nil {
+		r.Job.Tables, r.Job.Rules, entry, err = r.Channel.rules()
+	}
+	if tables, _ := child(node, "tables"); err != nil && entry >= 0 && tables != nil {
+		return r, d.at(tables.Content[entry], "%v", err)
+	} else if err != nil {
+		return r, d.at(node, "%v", err)
+	} else if c.SourceColumn == "" {
+		return r, nil
+	}
+	r.Lane, r.Job.Rules[0].Shape.Source, r.Job.Rules[0].Shape.SourceInKey = from, from, c.SourceColumn == "key"
+	if strings.HasPrefix(r.Job.Target.Address(), "log:") {
+		return r, d.at(node, "the change log %s takes one source", to).Fixf("give each source a channel and a log of its own")
+	} else if c.MaskKey == "" && slices.ContainsFunc(r.Job.Rules, func(r pump.Rule) bool { return r.Shape.Hashes() }) {
+		return r, d.at(node, "each source would hash with a key of its own").Fixf("give the channel a mask_key")
+	}
+	return r, nil
 }
 
 // over lays the settings that are given in narrow over those in wide.
@@ -135,9 +166,6 @@ func (d *Document) location(channel *yaml.Node, name string, drivers connector.R
 }
 
 func (l Location) open(drivers connector.Registry) (connector.Location, error) {
-	if l.Agent != "" {
-		return nil, errors.New("this version has no agents. Fix: remove agent, to connect directly")
-	}
 	if l.Password != "" {
 		bare := strings.TrimPrefix(l.URL, "log:")
 		u, err := url.Parse(bare)
@@ -147,17 +175,14 @@ func (l Location) open(drivers connector.Registry) (connector.Location, error) {
 		u.User = url.UserPassword(u.User.Username(), l.Password)
 		l.URL = strings.TrimSuffix(l.URL, bare) + u.String()
 	}
-	location, err := drivers.Parse(l.URL)
-	if log, is := location.(*changelog.Location); is {
-		log.Keys = changelog.KeyFiles{EncryptTo: l.EncryptTo, SignWith: l.SignWith, Secret: l.KeyFile, Trust: l.Trust, Passphrase: l.Passphrase}
-	} else if err == nil && len(l.keyFiles()) > 0 {
-		return nil, errors.New("only a log: takes keys. Fix: remove them")
+	if l.Agent != "" {
+		return agent.Locate(l.Agent, l.URL, l.keys(), drivers)
 	}
-	return location, err
+	return drivers.Open(l.URL, l.keys())
 }
 
-func (l Location) keyFiles() []string {
-	return slices.Concat(l.EncryptTo, l.SignWith, l.KeyFile, l.Trust)
+func (l Location) keys() connector.Keys {
+	return connector.Keys{EncryptTo: l.EncryptTo, SignWith: l.SignWith, Secret: l.KeyFile, Trust: l.Trust, Passphrase: l.Passphrase}
 }
 
 // Rules returns what a channel selects, and asks of its tables.

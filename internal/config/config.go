@@ -24,7 +24,7 @@ type File struct {
 type Location struct {
 	URL      string `yaml:"url" doc:"As on the command line"`
 	Password string `yaml:"password" doc:"Best given as ${VARIABLE} or ${file:PATH}"`
-	Agent    string `yaml:"agent" doc:"Not yet in use"`
+	Agent    string `yaml:"agent" doc:"host:port of the agent that reaches it. Its URL and files are then those of that machine"`
 
 	Capture   Capture   `yaml:"capture" doc:"As a source. Overrides the channel's"`
 	Integrate Integrate `yaml:"integrate" doc:"As a target. Overrides the channel's"`
@@ -38,7 +38,7 @@ type Location struct {
 
 // Channel is some tables on their way.
 type Channel struct {
-	From      Names             `yaml:"from" doc:"The source"`
+	From      Names             `yaml:"from" doc:"The source: a location, a group or a list"`
 	To        Names             `yaml:"to" doc:"A location, a group or a list"`
 	Capture   Capture           `yaml:"capture" doc:"How changes are found"`
 	Integrate Integrate         `yaml:"integrate" doc:"How changes are kept"`
@@ -46,8 +46,11 @@ type Channel struct {
 	Exclude   Names             `yaml:"exclude" doc:"Patterns of tables to leave out"`
 	Schemas   map[string]string `yaml:"schemas" doc:"New names of schemas"`
 	MaskKey   string            `yaml:"mask_key" doc:"The secret of the mask hash. Default: one kept in --state"`
-	Between   Names             `yaml:"between" doc:"Not yet in use"`
-	Conflicts string            `yaml:"conflicts" doc:"Not yet in use"`
+
+	SourceColumn string    `yaml:"source_column" enum:"plain,key" doc:"Gives each table the column _source; with key, in its key. Default: plain with several sources, and else none"`
+	Between      Names     `yaml:"between" doc:"In place of from and to: sites that are all written to, and kept equal"`
+	Conflicts    Conflicts `yaml:"conflicts" doc:"Between sites: latest, the default, stop or {prefer: SITE}"`
+	Seed         string    `yaml:"seed" doc:"Between sites: the one whose rows win at first, unless the others are empty or equal"`
 
 	Compare   Compare `yaml:"compare" doc:"How a hub proves the copies"`
 	Router    Router  `yaml:"router" doc:"How a hub keeps the channel's changes"`
@@ -188,4 +191,22 @@ func (m *Mask) UnmarshalYAML(n *yaml.Node) error {
 		return nil
 	}
 	return n.Decode((*fields)(m))
+}
+
+// Conflicts is the word latest or stop, or a preferred site.
+type Conflicts struct {
+	Prefer string `yaml:"prefer" doc:"The site that wins every conflict"`
+	stop   bool
+}
+
+// UnmarshalYAML also takes a bare word.
+func (c *Conflicts) UnmarshalYAML(n *yaml.Node) error {
+	type fields Conflicts
+	if n.Kind != yaml.ScalarNode {
+		return n.Decode((*fields)(c))
+	} else if site, prefers := strings.CutPrefix(n.Value, "prefer:"); prefers {
+		c.Prefer = strings.TrimSpace(site)
+	}
+	c.stop = n.Value == "stop"
+	return nil
 }

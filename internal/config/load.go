@@ -82,6 +82,7 @@ func resolved(n *yaml.Node) *yaml.Node {
 var (
 	nodeType, namesType = reflect.TypeFor[yaml.Node](), reflect.TypeFor[Names]()
 	tableType, maskType = reflect.TypeFor[Table](), reflect.TypeFor[Mask]()
+	conflictsType       = reflect.TypeFor[Conflicts]()
 )
 
 var neverEmpty = []string{"tables", "include", "exclude", "where", "mask", "mask_key", "query", "key"}
@@ -97,6 +98,10 @@ func (d *Document) check(n *yaml.Node, t reflect.Type, enum, name string) error 
 	case scalar && t == maskType:
 		if n.Value != "hash" && n.Value != "null" && n.Value != "~" {
 			return d.at(n, "the mask of %s is unknown", name).Fixf("write hash, null or {constant: TEXT}")
+		}
+	case scalar && t == conflictsType:
+		if site, prefers := strings.CutPrefix(n.Value, "prefer:"); n.Value != "latest" && n.Value != "stop" && (!prefers || strings.TrimSpace(site) == "") && !reference.MatchString(n.Value) {
+			return d.at(n, "conflicts cannot be %q", n.Value).Fixf("write latest, stop or {prefer: SITE}")
 		}
 	case n.ShortTag() == "!!null" && (t.Kind() != reflect.Struct || t == tableType), slices.Contains(neverEmpty, name) && len(n.Content)+len(n.Value) == 0:
 		// A rule that was left empty must not pass for none.

@@ -47,7 +47,7 @@ func schemaOf(t reflect.Type) *schema {
 		}
 		s.Properties[f.Tag.Get("yaml")] = field
 	}
-	if t == namesType || t == tableType || t == maskType {
+	if t == namesType || t == tableType || t == maskType || t == conflictsType {
 		s.Type = append(s.Type, "string")
 	}
 	if t == maskType {

@@ -66,6 +66,8 @@ func (d Definitions) Restored(was Definitions) (Definitions, error) {
 				b, _ := child(holder, s.bound)
 				if kept == nil {
 					return out, Within(s.kind, name, errors.New("the hub has no "+s.key+" for it. Fix: give one in place of "+Stored))
+				} else if s.kind == Locations && rerouted(before, holder) {
+					return out, Within(s.kind, name, errors.New("a stored "+s.key+" is not sent to another agent. Fix: give it again"))
 				} else if valueOf(a) != valueOf(b) {
 					return out, Within(s.kind, name, errors.New("a stored "+s.key+" is not sent to another "+s.bound+". Fix: give it again"))
 				}
@@ -76,6 +78,12 @@ func (d Definitions) Restored(was Definitions) (Definitions, error) {
 		}
 	}
 	return out, nil
+}
+
+func rerouted(was, now *yaml.Node) bool {
+	a, _ := child(was, "agent")
+	b, _ := child(now, "agent")
+	return valueOf(a) != valueOf(b)
 }
 
 func movePassword(location, address *yaml.Node) {

@@ -83,8 +83,9 @@ func Lacking(ctx context.Context, from, to Mover) (lacking []Object, _ error) {
 // Cloner is a Mover that can give its whole schema to another of its engine.
 type Cloner interface {
 	Mover
-	// CheckClone finds what would keep Clone from working.
+	// CheckClone finds what would keep Dump from working.
 	CheckClone(ctx context.Context) *Problem
-	// Clone creates the schema in one transaction.
-	Clone(ctx context.Context, into Cloner) error
+	// Dump returns the schema as a script, which Restore runs in one transaction.
+	Dump(ctx context.Context) (string, error)
+	Restore(ctx context.Context, script string) error
 }

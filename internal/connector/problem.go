@@ -3,6 +3,7 @@ package connector
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/millrace/millrace/internal/change"
@@ -97,3 +98,8 @@ func AsProblem(err error) *Problem {
 func Is(err error, class Class) bool {
 	return err != nil && AsProblem(err).Class == class
 }
+
+var secrets = regexp.MustCompile(`(?s)(://).*@|(?i)(password=|mra1_).*`)
+
+// WithoutSecrets hides credentials in a message that quotes a command line.
+func WithoutSecrets(message string) string { return secrets.ReplaceAllString(message, "$1$2…") }

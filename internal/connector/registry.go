@@ -3,6 +3,7 @@ package connector
 import (
 	"context"
 	"log/slog"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -28,7 +29,24 @@ type Options struct {
 	Keeps bool
 	// State is the sync's own folder.
 	State string
-	Log   *slog.Logger
+	// MaskKey is the secret of hashed columns, for an end that masks them itself.
+	MaskKey []byte
+	// Confined means that SQL may open no file but the location's own.
+	Confined bool
+	Log      *slog.Logger `cbor:"-"`
+}
+
+// Proxy is an end that has the methods of all abilities, of which it passes on only some.
+type Proxy interface {
+	Able(ability reflect.Type) bool
+}
+
+// As returns an end's ability T, if it has that.
+func As[T any](end any) (able T, ok bool) {
+	if p, is := end.(Proxy); !is || p.Able(reflect.TypeFor[T]()) {
+		able, ok = end.(T)
+	}
+	return able, ok
 }
 
 // Location is a parsed URL.
@@ -74,13 +92,23 @@ func (d Driver) Option(name string) (Option, bool) {
 // Registry is the kinds of location that a program knows.
 type Registry []Driver
 
-// Parse finds the driver for a URL.
+// Parse reads a URL.
 func (r Registry) Parse(url string) (Location, error) {
+	d, err := r.Find(url)
+	if err != nil {
+		return nil, err
+	}
+	scheme, rest, _ := strings.Cut(url, ":")
+	return d.Parse(strings.ToLower(scheme) + ":" + rest)
+}
+
+// Find returns the driver for a URL.
+func (r Registry) Find(url string) (Driver, error) {
 	scheme, _, found := strings.Cut(url, ":")
 	var examples []string
 	for _, d := range r {
 		if found && slices.Contains(d.Schemes, strings.ToLower(scheme)) {
-			return d.Parse(strings.ToLower(scheme) + url[len(scheme):])
+			return d, nil
 		}
 		examples = append(examples, d.Example)
 	}
@@ -89,5 +117,30 @@ func (r Registry) Parse(url string) (Location, error) {
 	if found && strings.Trim(strings.ToLower(scheme), "abcdefghijklmnopqrstuvwxyz0123456789+") == "" {
 		p = Problemf(Config, "unknown kind of location %q", scheme+":")
 	}
-	return nil, p.Fixf("write it as %s", strings.Join(examples, " or "))
+	return Driver{}, p.Fixf("write it as %s", strings.Join(examples, " or "))
+}
+
+// Keys are the files with the OpenPGP keys of a change log.
+type Keys struct {
+	// EncryptTo and SignWith are for writing, Secret and Trust for reading.
+	EncryptTo, SignWith, Secret, Trust []string
+	// Passphrase opens the secret keys.
+	Passphrase string
+}
+
+// Files lists them all.
+func (k Keys) Files() []string { return slices.Concat(k.EncryptTo, k.SignWith, k.Secret, k.Trust) }
+
+// Keyed is a Location that takes Keys.
+type Keyed interface{ SetKeys(Keys) }
+
+// Open is Parse for a location that may have keys.
+func (r Registry) Open(url string, keys Keys) (Location, error) {
+	location, err := r.Parse(url)
+	if keyed, is := location.(Keyed); is && err == nil {
+		keyed.SetKeys(keys)
+	} else if err == nil && len(keys.Files()) > 0 {
+		return nil, Problemf(Config, "only a log: takes keys").Fixf("remove them")
+	}
+	return location, err
 }

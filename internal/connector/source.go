@@ -35,10 +35,10 @@ type Querier interface {
 	// DescribeQuery gives a table that has only a name and a Query its engine and columns.
 	DescribeQuery(ctx context.Context, t *change.Table) error
 	// Relation, Ident and Literal spell what a table's rows are read from, a
-	// column's name, and a value of a column.
+	// column's name, and values of a column with commas between them.
 	Relation(t *change.Table) string
 	Ident(name string) string
-	Literal(c change.Column, v string) string
+	Literal(c change.Column, values ...string) string
 }
 
 // Versioned is a Querier whose rows know the transaction that wrote them.
@@ -228,6 +228,8 @@ type Verdict struct {
 	Table *change.Table
 	Until uint64
 	Why   string
+	// Err is set if the source could not be asked.
+	Err error `cbor:"-"`
 }
 
 // Stream is an open reader of a log.

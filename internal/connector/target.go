@@ -22,6 +22,17 @@ const (
 	Gone Phase = "gone"
 )
 
+// Seeding is how a copy from one site of a mesh treats the rows of another. Without any, no copy is made.
+type Seeding string
+
+// The ways.
+const (
+	// Fill adds the rows that are missing.
+	Fill Seeding = "fill"
+	// Replace also changes and deletes rows.
+	Replace Seeding = "replace"
+)
+
 // Record is what a target remembers of one table.
 type Record struct {
 	Phase Phase `json:"phase"`
@@ -41,7 +52,9 @@ type Record struct {
 	// Rows is how many a polled table had at the source, where that is known.
 	Rows int64 `json:"rows,omitempty"`
 	// Taken is when a copy that is being put in place was read, in microseconds.
-	Taken int64 `json:"-"`
+	Taken int64 `json:"-" cbor:"taken,omitempty"`
+	// Seeding is, while a table of a mesh is Copying, what the copy may do.
+	Seeding Seeding `json:"seeding,omitempty"`
 	// Copied is the number of rows that the last copy read, for a process that
 	// asked for it.
 	Copied int64 `json:"copied,omitempty"`

@@ -142,8 +142,8 @@ func (c *cutover) move(ctx context.Context) (err error) {
 // check finds what would stop the cutover later, when that costs downtime.
 func (c *cutover) check(ctx context.Context) error {
 	var okFrom, okTo bool
-	c.from, okFrom = c.audit.Source.(connector.Mover)
-	if c.to, okTo = c.audit.Target.(connector.Mover); !okFrom || !okTo {
+	c.from, okFrom = connector.As[connector.Mover](c.audit.Source)
+	if c.to, okTo = connector.As[connector.Mover](c.audit.Target); !okFrom || !okTo {
 		return connector.Problemf(connector.Config, "a cutover moves between PostgreSQL and MySQL servers").Fixf("for a file, stop its writers, then run millrace sync and millrace compare")
 	}
 	var places []change.Name

@@ -21,7 +21,6 @@ import (
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/pump"
 	"github.com/millrace/millrace/internal/scheduler"
-	"github.com/millrace/millrace/internal/shape"
 )
 
 // channel is a blueprint's jobs. A change of it replaces them all.
@@ -66,7 +65,7 @@ func (h *Hub) openChannel(ctx context.Context, b *blueprint) (c *channel, err er
 	} else if held != (connector.Held{}) {
 		c.held = held
 	}
-	if _, isLog := b.routes[0].Job.Source.(*changelog.Location); isLog {
+	if kind(b.source()) == "log" {
 		c.open()
 	} else if c.router, err = changelog.OpenRouter(ctx, c.routerDir()); err != nil {
 		return nil, err
@@ -100,10 +99,7 @@ func (c *channel) addCapture() {
 		}
 	}
 	// The router has the source's rows as they are, and each target shapes its own.
-	p.Rules = slices.Clone(p.Rules)
-	for i := range p.Rules {
-		p.Rules[i].Shape = shape.Rule{}
-	}
+	p.Unshaped = true
 	p.Target, p.Name, p.StateDir, p.Park = c.router.Writer(routing), c.hub.syncName(c.name), filepath.Join(c.dir, "capture"), false
 	p.Hub = &pump.Hosting{Bell: pump.NewBell(), Visible: visible, CatchUp: func(ctx context.Context) (bool, error) { return c.catchUp(ctx, c.capture) }}
 	c.add(Activate, "", scheduler.Schedule{}, p, (*job).activate)
@@ -120,10 +116,7 @@ func (c *channel) addTarget(i int) {
 	if c.router != nil {
 		whole.Hub.Capture = &c.capture.pump
 		relayed.Source = c.router.Reader(changelog.Origin{Location: whole.Source, Sync: c.capture.pump.Name, Recopy: c.recopy})
-		relayed.RefreshOnGap, relayed.StopOnSchemaChange, relayed.Rules = true, false, nil
-		for _, rule := range whole.Rules {
-			relayed.Rules = append(relayed.Rules, pump.Rule{Pattern: rule.Pattern, Shape: rule.Shape, OwnNames: rule.OwnNames})
-		}
+		relayed.RefreshOnGap, relayed.StopOnSchemaChange = true, false
 	}
 	integrate = c.add(Integrate, r.To, c.integrateAt[i], relayed, (*job).integrate)
 	c.add(Refresh, r.To, scheduler.Schedule{}, relayed, (*job).refresh)

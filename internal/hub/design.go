@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace/millrace/internal/agent"
 	"github.com/millrace/millrace/internal/alert"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/scheduler"
@@ -20,6 +21,8 @@ type design struct {
 	alerts   map[string]*alert.Alert
 	// broken has what is wrong with the channels that are left out.
 	broken map[string]error
+	// agents has the names of the locations that each one serves.
+	agents map[string][]string
 }
 
 // blueprint is a channel with all that it refers to.
@@ -41,6 +44,13 @@ func (b *blueprint) source() string { return b.routes[0].Job.Source.Address() }
 func (h *Hub) compile(defs config.Definitions) (*design, error) {
 	d := &design{Definitions: defs, channels: map[string]*blueprint{}, alerts: map[string]*alert.Alert{}, broken: map[string]error{}}
 	first := defs.Check(h.server.Drivers)
+	d.agents = map[string][]string{}
+	for _, name := range defs.Names(config.Locations) {
+		l, _ := defs.Location(name, h.server.Drivers)
+		if far, is := l.(*agent.Location); is {
+			d.agents[far.Agent] = append(d.agents[far.Agent], name)
+		}
+	}
 	for _, name := range defs.Names(config.Channels) {
 		if b, err := h.blueprintOf(defs, name); err != nil {
 			d.broken[name], first = err, cmp.Or(first, config.Within(config.Channels, name, err))
@@ -79,7 +89,7 @@ func (h *Hub) blueprintOf(defs config.Definitions, name string) (*blueprint, err
 	}
 	parts, places := []any{defs.Value(config.Channels, name), defs.Value(config.Locations, routes[0].From)}, []string{b.source()}
 	for _, r := range routes {
-		if slices.Contains(places, r.Job.Target.Address()) {
+		if agent.Admit(h.Pass, r.Job.Source, r.Job.Target); slices.Contains(places, r.Job.Target.Address()) {
 			err = errors.New("it has " + r.Job.Target.Address() + " twice among its source and targets. Fix: remove one")
 		}
 		parts, places = append(parts, r.To, defs.Value(config.Locations, r.To)), append(places, r.Job.Target.Address())

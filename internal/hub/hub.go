@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/millrace/millrace/internal/agent"
 	"github.com/millrace/millrace/internal/alert"
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/config"
@@ -36,6 +37,10 @@ type Hub struct {
 	parked    repository.Facts[int]
 	held      repository.Facts[connector.Held]
 	told      repository.Facts[notified]
+	// enrolments go by address, and are changed under inviting.
+	enrolments repository.Facts[agent.Enrolment]
+	authority  agent.Authority
+	inviting   sync.Mutex
 
 	// changing is held while definitions or channels are replaced, and mu only to read or set the fields below.
 	changing sync.Mutex
@@ -45,6 +50,7 @@ type Hub struct {
 	version  int64
 	channels map[string]*channel
 	alarms   map[string]notified
+	agents   map[string]*enrolled
 }
 
 func (s *Server) openHub(ctx context.Context, name string) (*Hub, error) {
@@ -53,6 +59,7 @@ func (s *Server) openHub(ctx context.Context, name string) (*Hub, error) {
 		statuses: repository.NewFacts[scheduler.Status](s.Repo, name, "job"), results: repository.NewFacts[Result](s.Repo, name, "result"),
 		positions: repository.NewFacts[change.Position](s.Repo, name, "position"), paused: repository.NewFacts[[]change.Name](s.Repo, name, "paused"),
 		told: repository.NewFacts[notified](s.Repo, name, "alarm"), runs: repository.NewFacts[[]Run](s.Repo, name, "runs"),
+		enrolments: repository.NewFacts[agent.Enrolment](s.Repo, name, "agent"), agents: map[string]*enrolled{},
 		held: repository.NewFacts[connector.Held](s.Repo, name, "held"), parked: repository.NewFacts[int](s.Repo, name, "parked"),
 	}
 	h.life, h.end = context.WithCancel(s.life)
@@ -64,6 +71,9 @@ func (s *Server) openHub(ctx context.Context, name string) (*Hub, error) {
 	}
 	if err == nil {
 		h.alarms, err = h.told.All(ctx)
+	}
+	if err == nil {
+		err = h.loadAgents(ctx)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the hub %s: %w", name, err)

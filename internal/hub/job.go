@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -57,6 +58,9 @@ const silence = time.Minute
 func (c *channel) add(kind Kind, location string, schedule scheduler.Schedule, p pump.Job, work func(*job, context.Context, Args) error) *job {
 	j := &job{channel: c, kind: kind, location: location, schedule: schedule, work: work, begun: make(chan struct{})}
 	j.name = strings.TrimSuffix(c.name+"."+string(kind)+"."+location, ".")
+	if p.Sieves {
+		p.KeyDir = filepath.Join(c.dir, "masks") // what the agent has masked goes to all targets
+	}
 	hosting := *p.Hub
 	hosting.Pulse, hosting.Alive = j.takePulse, func() { j.Progress(false) }
 	p.Hub, p.Log, p.Progress, p.Timeout, p.Follow = &hosting, c.hub.server.logger(c.hub.Name, j.name), j, silence, schedule.Continuous

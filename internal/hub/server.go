@@ -38,7 +38,7 @@ type Options struct {
 	// Key is 32 bytes in hex, or empty for a file in State.
 	Key       string
 	Drivers   connector.Registry
-	Allowed   config.Allowed
+	Allowed   connector.Allowed
 	Directory *auth.Directory
 	// History is how long events and figures are kept.
 	History time.Duration

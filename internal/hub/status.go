@@ -19,6 +19,7 @@ type Status struct {
 	Channels []Channel     `json:"channels"`
 	Jobs     []Job         `json:"jobs"`
 	Alarms   []alert.Alarm `json:"alarms"`
+	Agents   []Agent       `json:"agents"`
 }
 
 // Channel is how much log a channel takes.
@@ -92,7 +93,7 @@ func (h *Hub) Job(ctx context.Context, name string) (Job, error) {
 
 // Status asks no database.
 func (h *Hub) Status(ctx context.Context) Status {
-	s := Status{Hub: h.Name, Disk: disk(h.server.State), Channels: []Channel{}, Jobs: []Job{}, Alarms: []alert.Alarm{}}
+	s := Status{Hub: h.Name, Disk: disk(h.server.State), Channels: []Channel{}, Jobs: []Job{}, Alarms: []alert.Alarm{}, Agents: h.Agents()}
 	h.mu.Lock()
 	channels := byKey(h.channels)
 	for _, n := range byKey(h.alarms) {

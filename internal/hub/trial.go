@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace/millrace/internal/agent"
 	"github.com/millrace/millrace/internal/connector"
 )
 
@@ -53,6 +54,7 @@ func (h *Hub) Probe(ctx context.Context, e Edit, name string) (p Probe, _ error)
 	if err != nil {
 		return p, err
 	}
+	agent.Admit(h.Pass, l)
 	o := connector.Options{Sync: h.syncName("probe"), State: h.dir, Timeout: trialTimeout, Workers: 1, Log: h.log}
 	source, err := l.Source(ctx, o)
 	if err == nil {

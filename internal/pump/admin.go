@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/mesh"
 	"github.com/millrace/millrace/internal/poll"
 	"github.com/millrace/millrace/internal/shape"
 )
@@ -28,7 +29,7 @@ func Drop(ctx context.Context, job Job) (removed []string, err error) {
 	source, err := job.Source.Source(ctx, p.options(job.Target))
 	if err == nil {
 		defer source.Close()
-		if log, ok := source.(connector.Log); ok {
+		if log, ok := connector.As[connector.Log](source); ok {
 			removed, err = log.Drop(ctx)
 		}
 	}
@@ -138,7 +139,7 @@ func (p *pump) requestsFor(state connector.State, kind connector.RequestKind) (r
 	var known []change.Name
 	defaultSchema := ""
 	for _, r := range sorted(state.Records) {
-		if r.Phase == connector.Live || r.Phase == connector.Copying {
+		if (r.Phase == connector.Live || r.Phase == connector.Copying) && !mesh.IsOrigins(r.Table.Name) {
 			known = append(known, r.Table.Name)
 		}
 		if r.Table.DefaultSchema {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/mesh"
 )
 
 // action is what a table needs.
@@ -41,7 +42,9 @@ func disruptive(decisions []*decision) bool {
 const retrySkipped = time.Minute
 
 func (s *session) selects(name change.Name) bool {
-	if s.keep {
+	if s.Mesh != nil && mesh.IsOrigins(name) {
+		return true
+	} else if s.keep {
 		r := s.records[name]
 		return r != nil && r.Phase != connector.Idle
 	}
@@ -191,6 +194,8 @@ func (s *session) decide(r *connector.Record, now *change.Table) (*decision, err
 	}
 	excused := r.Phase == connector.Copying || s.refreshing(name)
 	switch {
+	case verdict.Err != nil:
+		return nil, verdict.Err
 	case verdict.Ruling == connector.Lost && !s.RefreshOnGap && !excused:
 		return nil, withGapFix(connector.Problemf(connector.Failed, "changes of %s may be missing: %s", name, verdict.Why))
 	case s.StopOnSchemaChange && !excused && (verdict.Ruling == connector.Recopy && s.recording == nil || verdict.Ruling >= connector.Follow && verdict.Ruling < connector.Lost && !r.Table.SameRows(now) || verdict.Ruling == connector.Await && why+s.reshaped[name] != ""):

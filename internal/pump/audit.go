@@ -66,7 +66,7 @@ func (a *Audit) readRecords(ctx context.Context) error {
 		captured, err = Stored(ctx, *s.Hub.Capture)
 		a.Captured = captured.Records
 	}
-	if a.others = state.Others; len(a.others) > 0 {
+	if a.others = state.Others; len(a.others) > 0 && s.Mesh == nil {
 		s.warn("the target has no sync named " + s.Name + ", but " + strings.Join(a.others, ", ") + ". To compare by the rules of one, and allow for its lag, give its --config or --name")
 	}
 	return err

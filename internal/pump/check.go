@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/mesh"
 )
 
 // Check finds all that would keep a job from running. It changes nothing.
@@ -131,6 +132,9 @@ func (s *session) vet(ctx context.Context, decisions []*decision, all bool) (pro
 			if r.Polled = s.polls(r.Table); !s.sites[name].Exists {
 				r.Built = nil
 			}
+			if s.routed() {
+				r.Seeding = s.seeding(name)
+			}
 		}
 		if r.Phase == connector.Gone {
 			continue
@@ -148,6 +152,10 @@ func (s *session) vet(ctx context.Context, decisions []*decision, all bool) (pro
 		}
 		if p := s.exposes(r.Table); p != nil {
 			problems = append(problems, p)
+		}
+		if p := mesh.Unfit(r.Table, s.unlogged(r.Table)); s.Mesh != nil && p != nil {
+			problems = append(problems, p)
+			continue
 		}
 		if p := rulingOf(r.Table).Polling; p.Deletes != "" {
 			if _, err := describeQuery(ctx, s.source, name, reading{source: s.source, def: r.Table}.deleted(p)); err != nil {
@@ -186,7 +194,7 @@ func (s *session) vet(ctx context.Context, decisions []*decision, all bool) (pro
 func (s *session) occupied(r *connector.Record) *connector.Problem {
 	name := r.Table.Name
 	switch site := s.sites[name]; {
-	case s.Overwrite || r.Shape() != nil:
+	case s.Overwrite || r.Shape() != nil || s.routed():
 		return nil
 	case site.Owner != "" && site.Exists:
 		return connector.Problemf(connector.Config, "the target's table for %s belongs to the sync %s", name, site.Owner).In(name).

@@ -20,6 +20,9 @@ type Comparison struct {
 // Compare finds how a job's target differs from its source. After a repair, the
 // counts are of what was found, and Equal tells whether anything is left.
 func Compare(ctx context.Context, job Job, c Comparison) (*compare.Result, error) {
+	if c.Repair && job.Mesh != nil {
+		return nil, connector.Problemf(connector.Config, "a comparison cannot tell which site is right").Fixf("name that one, with millrace refresh --from")
+	}
 	found, mended, err := c.round(ctx, job, true)
 	byName := map[change.Name]*compare.TableResult{}
 	for round := 0; err == nil && len(mended) > 0; round++ {

@@ -124,7 +124,7 @@ func (c *copier) load(ctx context.Context) error {
 		}
 	}
 	c.mark, c.taken = c.snap.Mark(), time.Now()
-	if snap, ok := c.snap.(connector.Dated); ok {
+	if snap, ok := connector.As[connector.Dated](c.snap); ok {
 		c.taken = snap.Taken()
 	}
 	loaders, closeAll := c.loaders()
@@ -158,14 +158,14 @@ func (c *copier) load(ctx context.Context) error {
 			c.marks[name] = max(mark, c.mark)
 		}
 	}
-	if snap, late := c.snap.(connector.LateSnapshot); late && err == nil && c.mark > 0 {
+	if snap, late := connector.As[connector.LateSnapshot](c.snap); late && err == nil && c.mark > 0 {
 		c.last, err = snap.End(ctx)
 	}
 	return err
 }
 
 func (c *copier) late(name change.Name) (mark uint64, late bool) {
-	if snap, ok := c.snap.(connector.LateSnapshot); ok {
+	if snap, ok := connector.As[connector.LateSnapshot](c.snap); ok {
 		return snap.Late(name)
 	}
 	return 0, false
@@ -174,9 +174,13 @@ func (c *copier) late(name change.Name) (mark uint64, late bool) {
 func (c *copier) stage(ctx context.Context, l connector.Loader, t *tableCopy) error {
 	def, polled := t.record.Table, t.record.Polled
 	now, err := asOf(ctx, c.source, c.snap, def)
-	if err != nil {
+	var verdict connector.Verdict
+	if now != nil && !polled {
+		verdict = c.log.Judge(def, now, 0, 0)
+	}
+	if err = cmp.Or(err, verdict.Err); err != nil {
 		return err
-	} else if now == nil || polled && outgrown(def, now) || !polled && c.log.Judge(def, now, 0, 0).Ruling != connector.Unchanged {
+	} else if now == nil || polled && outgrown(def, now) || verdict.Ruling != connector.Unchanged {
 		return connector.Problemf(connector.Stale, "it was altered as its copy began")
 	}
 	if def.Query == "" {
@@ -214,8 +218,8 @@ func (c *copier) loadRange(ctx context.Context, l connector.Loader, t *tableCopy
 			return emit(b)
 		})
 	}
-	from, _ := c.snap.(connector.RawScanner)
-	to, _ := l.(connector.RawLoader)
+	from, _ := connector.As[connector.RawScanner](c.snap)
+	to, _ := connector.As[connector.RawLoader](l)
 	switch {
 	case t.record.Polled:
 		err = l.Load(ctx, def, part, func(emit func(*change.Batch) error) (err error) {

@@ -209,8 +209,9 @@ func (f *flow) promote(ctx context.Context, decisions []*decision) error {
 
 // arrive commits the records of tables that were put in place, and ends the requests for that.
 func (s *session) arrive(ctx context.Context, live []*connector.Record) error {
+	replaced := slices.DeleteFunc(names(live), func(name change.Name) bool { return s.routed() && s.records[name].Seeding != connector.Replace })
 	met := func(r connector.Request) bool {
-		return r.Kind == connector.Refresh && slices.Contains(names(live), r.Table)
+		return r.Kind == connector.Refresh && slices.Contains(replaced, r.Table)
 	}
 	for _, request := range s.requests {
 		if met(request) {

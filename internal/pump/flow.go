@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/mesh"
 )
 
 const (
@@ -56,11 +57,16 @@ type flow struct {
 	// copiesKnown means that no table waits for a copy to start.
 	copiesKnown bool
 	repair      *repair
+	// capture is nil unless the job reads a site of a mesh.
+	capture *mesh.Capture
 }
 
 // flow applies changes until the job is done, which is its only nil result.
 func (s *session) flow(ctx context.Context) error {
 	f := &flow{session: s, pending: map[change.Name]change.Counts{}, restedAt: time.Now()}
+	if s.Mesh != nil && !s.routed() {
+		f.capture = &mesh.Capture{Mesh: s.Mesh.ID, Clock: s.position.Clock}
+	}
 	f.looks.seldom, f.asks.seldom = s.Hub != nil, s.Hub != nil
 	f.looks.done(time.Now())
 	// The bell may have rung for the flow before.
@@ -164,8 +170,8 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 		for _, phase := range []connector.Phase{connector.Live, connector.Copying, connector.Gone} {
 			for _, r := range logged(f.active()) {
 				if r.Phase == phase {
-					shape := rulingOf(r.Table).Shape
-					watches = append(watches, connector.Watch{Table: r.Table, Visible: shape != nil && shape.Fetches() || f.Hub != nil && f.Hub.Visible, From: r.From, Gone: r.Phase == connector.Gone})
+					rule := rulingOf(r.Table)
+					watches = append(watches, connector.Watch{Table: r.Table, Visible: rule.Shape != nil && rule.Shape.Fetches() || rule.Sieve != nil || f.Hub != nil && f.Hub.Visible, From: r.From, Gone: r.Phase == connector.Gone})
 				}
 			}
 		}
@@ -260,6 +266,9 @@ func (f *flow) look(ctx context.Context) error {
 
 // take applies a bundle, and commits it unless it ends inside a transaction.
 func (f *flow) take(ctx context.Context, b *change.Bundle) error {
+	if f.capture != nil {
+		f.capture.Take(b)
+	}
 	if len(b.Suspects) > 0 {
 		suspects := slices.DeleteFunc(b.Suspects, func(n change.Name) bool { return f.records[n].Phase == connector.Gone })
 		if decisions, err := f.assessSome(ctx, suspects); err != nil {
@@ -285,7 +294,7 @@ func (f *flow) take(ctx context.Context, b *change.Bundle) error {
 	rows := 0
 	for _, batch := range b.Batches {
 		name := batch.Table.Name
-		if f.records[name].Phase == connector.Copying {
+		if f.records[name].Phase == connector.Copying && !f.routed() {
 			spooled = append(spooled, batch)
 		} else {
 			live = append(live, batch)
@@ -293,7 +302,10 @@ func (f *flow) take(ctx context.Context, b *change.Bundle) error {
 		if at := time.UnixMicro(batch.Rows[batch.Len()-1].At); at.Unix() > 0 && at.After(f.lag.written) {
 			f.lag.written = at
 		}
-		f.repair.watch(batch)
+		if f.repair.watch(batch); f.Mesh != nil && mesh.IsOrigins(name) {
+			last = max(last, batch.Rows[batch.Len()-1].Commit)
+			continue
+		}
 		counts := f.pending[name]
 		counts.Add(batch.Counts())
 		f.pending[name], rows, last = counts, rows+batch.Len(), max(last, batch.Rows[batch.Len()-1].Commit)
@@ -340,7 +352,7 @@ func (f *flow) takeAltered(ctx context.Context, b *change.Bundle) error {
 	}
 	// From keeps the change from being read twice, should only the DDL be committed.
 	next := *old
-	next.Table, next.From, f.seen = b.Altered, b.Position.Mark, b.Position
+	next.Table, next.From, f.seen = ruled(b.Altered, old.Table.Rule), b.Position.Mark, b.Position
 	if err := f.alter(ctx, old, &next); err != nil {
 		return err
 	}

@@ -193,6 +193,8 @@ func Mark(ctx context.Context, job Job) (bool, error) {
 	marker := []connector.Request{{ID: rand.Text(), Kind: connector.Marker}}
 	if running, err := target.Running(ctx); !running || err != nil {
 		return false, err
+	} else if state, err := target.State(ctx); !state.Exists || err != nil {
+		return false, err // it is still making its first claim
 	} else if err := target.Ask(ctx, marker); err != nil {
 		return false, err
 	}
@@ -206,17 +208,17 @@ func Gauge(ctx context.Context, job Job, p change.Position) (connector.Held, err
 		return connector.Held{}, err
 	}
 	defer source.Close()
-	if gauge, ok := source.(connector.Gauge); ok {
+	if gauge, ok := connector.As[connector.Gauge](source); ok {
 		return gauge.Held(ctx, p)
 	}
 	return connector.Held{Room: 1}, nil
 }
 
-// goLive starts the logged tables of a router, which takes no copy of them.
+// goLive starts the logged tables of a router or a site, which takes no copy of them.
 func (s *session) goLive(ctx context.Context) error {
 	var live []*connector.Record
 	for _, r := range logged(s.copying()) {
-		if s.sites[r.Table.Name].Hollow {
+		if s.sites[r.Table.Name].Hollow && r.Seeding == "" {
 			live = append(live, &connector.Record{Phase: connector.Live, Table: r.Table, From: r.From})
 		}
 	}

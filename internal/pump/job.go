@@ -17,6 +17,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/mesh"
 )
 
 // Capture is a way of finding a table's changes.
@@ -48,6 +49,10 @@ type Job struct {
 	Configured bool
 	// MaskKey is the secret of hashed columns. Without one, it is kept in StateDir.
 	MaskKey string
+	// KeyDir is StateDir for that secret, where several jobs must share it.
+	KeyDir string
+	// Sieves means that the source filters and masks rows before they leave it, and Unshaped that the job does no more than that.
+	Sieves, Unshaped bool
 	// StateDir holds this sync's row hashes, and what a target cannot keep.
 	StateDir string
 
@@ -72,6 +77,8 @@ type Job struct {
 	Log      *slog.Logger
 	Progress Progress
 	Hub      *Hosting
+	// Mesh is set if the source is a site of one.
+	Mesh *mesh.Route
 
 	// keep makes the sync go on with the tables and captures that it has,
 	// whatever Tables and Rules say.
@@ -209,7 +216,7 @@ func (p *pump) attempt(ctx context.Context) error {
 // giveUp removes a sync that this run made and that cannot work as it is, so
 // that no slot is left to fill the source's disk.
 func (p *pump) giveUp(ctx context.Context, err error) error {
-	if err == nil || !p.newborn || connector.Is(err, connector.Transient) || connector.Is(err, connector.Fenced) {
+	if err == nil || !p.newborn || p.routed() || connector.Is(err, connector.Transient) || connector.Is(err, connector.Fenced) {
 		return err
 	}
 	p.records = nil
@@ -222,7 +229,7 @@ func (p *pump) giveUp(ctx context.Context, err error) error {
 func (p *pump) result() Result {
 	result := Result{Name: p.Name, Tables: []TableResult{}, Parked: p.parked}
 	for _, r := range sorted(p.records) {
-		if r.Phase != connector.Idle {
+		if r.Phase != connector.Idle && !mesh.IsOrigins(r.Table.Name) {
 			result.Tables = append(result.Tables, TableResult{Name: r.Table.Name.String(), Capture: CaptureOf(r), Counts: p.counts[r.Table.Name], Dropped: r.Phase == connector.Gone})
 		}
 	}

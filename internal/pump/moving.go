@@ -124,7 +124,7 @@ func (a *Audit) Changed(ctx context.Context) (changed []change.Name, _ error) {
 
 // opposed reports whether the source is the target of the Opposite sync.
 func (s *session) opposed(ctx context.Context) bool {
-	if _, moves := s.source.(connector.Mover); !moves || s.Opposite == "" {
+	if _, moves := connector.As[connector.Mover](s.source); !moves || s.Opposite == "" {
 		return false
 	}
 	back := s.Job

@@ -80,7 +80,10 @@ func (s *session) pinAlters(ctx context.Context, decisions []*decision) (err err
 			}
 			s.goal = max(s.goal, end)
 		}
-		d.next.Table = s.log.Judge(s.records[d.now.Name].Table, d.now, s.position.Mark, end).Table
+		verdict := s.log.Judge(s.records[d.now.Name].Table, d.now, s.position.Mark, end)
+		if d.next.Table = verdict.Table; verdict.Err != nil {
+			return verdict.Err
+		}
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/big"
@@ -15,6 +16,7 @@ import (
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/poll"
+	"github.com/millrace/millrace/internal/shape"
 )
 
 // The overlaps of a cursor on a time and on a number, unless the user gives one.
@@ -23,7 +25,7 @@ const usualDelay, usualGap = "5m", "1000"
 // unfitFor says why a table lacks what its method needs, or fails if the rule itself does.
 func (s *session) unfitFor(def *change.Table, r Rule) (why string, _ error) {
 	p, col := r.Polling, def.Column(r.Polling.Cursor)
-	_, versioned := s.source.(connector.Versioned)
+	_, versioned := connector.As[connector.Versioned](s.source)
 	switch {
 	case p.Method == Cursor && p.Cursor == "":
 		return "", connector.Problemf(connector.Config, "the capture by cursor needs a column").Fixf("name one with --cursor, or with cursor in the file")
@@ -121,6 +123,7 @@ func (r reading) over(cols []int, query string) *change.Table {
 
 // value returns the last first cell of a query, or "".
 func (r reading) value(ctx context.Context, def *change.Table) (value string, err error) {
+	def.Rule = nil // it is no row, and passes no sieve
 	err = r.scan(ctx, def)(func(b *change.Batch) error {
 		if b.Len() > 0 {
 			_, v := b.Cell(0, 0)
@@ -142,12 +145,8 @@ func (r reading) checkKey(ctx context.Context) error {
 		return nil
 	}
 	key := r.list("t.", r.def.Key)
-	found := 0
-	err := r.scan(ctx, r.over(r.def.Key, fmt.Sprintf("SELECT %s%s GROUP BY %[1]s HAVING count(*) > 1 OR %[3]s IS NULL LIMIT 1", key, r.from(), r.nulls())))(func(b *change.Batch) error {
-		found += b.Len()
-		return nil
-	})
-	if found > 0 {
+	found, err := r.number(ctx, fmt.Sprintf("SELECT 1 AS v%s GROUP BY %s HAVING count(*) > 1 OR %s IS NULL LIMIT 1", r.from(), key, r.nulls()))
+	if found != "" {
 		return connector.Problemf(connector.Failed, "the key (%s) of %s is NULL or repeated in some rows", r.list("", r.def.Key), r.def.Name).Fixf("give it a key that is unique, or none")
 	}
 	return err
@@ -257,25 +256,47 @@ func (r reading) diff(ctx context.Context, record *connector.Record) (d *poll.De
 		return d, "", err
 	}
 	if err = poll.ErrBroad; condition != "" {
+		all := "SELECT " + r.list("t.", r.def.All()) + r.from()
+		w := poll.Window{Changed: r.scan(ctx, r.over(r.def.All(), all+" WHERE "+condition))}
 		keys := r.over(r.def.Key, "SELECT "+r.list("t.", r.def.Key)+r.from())
-		var rows int64
-		if p.Deletes != "" {
+		w.Keys = r.scan(ctx, keys)
+		if sieve := rulingOf(r.def).Sieve; sieve != nil && sieve.Where != "" {
+			w.Keys = r.siftedKeys(ctx, r.over(r.def.All(), all), keys, *sieve)
+		} else if w.Gone = p.Deletes != ""; w.Gone {
 			count, err := r.number(ctx, "SELECT count(*) AS v"+r.from())
 			if err != nil {
 				return nil, "", err
 			}
-			rows, _ = strconv.ParseInt(count, 10, 64)
+			w.Rows, _ = strconv.ParseInt(count, 10, 64)
 			keys.ID, keys.Query = 0, r.deleted(p)
 		}
-		d, err = r.store.Narrow(r.def, record.Hashes, poll.Window{
-			Changed: r.scan(ctx, r.over(r.def.All(), "SELECT "+r.list("t.", r.def.All())+r.from()+" WHERE "+condition)),
-			Keys:    r.scan(ctx, keys), Gone: p.Deletes != "", Rows: rows,
-		})
+		d, err = r.store.Narrow(r.def, record.Hashes, w)
 	}
 	if errors.Is(err, poll.ErrBroad) {
 		d, err = r.store.Diff(r.def, record.Hashes, r.scan(ctx, r.def))
 	}
 	return d, cursor, err
+}
+
+// siftedKeys scans the keys of the rows that pass a sieve, which has to see whole rows for that.
+func (r reading) siftedKeys(ctx context.Context, whole, keys *change.Table, sieve shape.Rule) poll.Scan {
+	sieve.Include = nil
+	for _, c := range keys.Columns {
+		sieve.Include = append(sieve.Include, c.Name)
+	}
+	whole.Rule, _ = json.Marshal(ruling{Sieve: &sieve}) // it was read as JSON
+	return func(emit func(*change.Batch) error) error {
+		return r.scan(ctx, whole)(func(b *change.Batch) error {
+			out := &change.Batch{Table: keys}
+			for row := range b.Rows {
+				for _, col := range r.def.Key {
+					out.AddFrom(b, row, col)
+				}
+				out.End(change.Row{})
+			}
+			return emit(out)
+		})
+	}
 }
 
 // deleted is the query for the keys that are gone. A key may have come back since its deletion was noted.

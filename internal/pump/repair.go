@@ -130,7 +130,7 @@ func (f *flow) finishRepair(ctx context.Context) error {
 
 func (f *flow) rewrite(ctx context.Context, r *repair) error {
 	mark := r.snap.Mark()
-	if snap, ok := r.snap.(connector.LateSnapshot); ok {
+	if snap, ok := connector.As[connector.LateSnapshot](r.snap); ok {
 		if _, late := snap.Late(r.request.Table); late {
 			return nil
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/mesh"
 	"github.com/millrace/millrace/internal/poll"
 	"github.com/millrace/millrace/internal/shape"
 )
@@ -55,6 +56,7 @@ type ruling struct {
 	Key     []string    `json:"key,omitempty"`
 	Polling Polling     `json:"polling,omitzero"`
 	Shape   *shape.Rule `json:"shape,omitempty"`
+	Sieve   *shape.Rule `json:"sieve,omitempty"`
 }
 
 func rulingOf(def *change.Table) (r ruling) {
@@ -93,6 +95,7 @@ func (p *pump) rulesFor(def *change.Table) Rule {
 		}
 		s.Where, s.Include, s.Exclude = cmp.Or(s.Where, r.Shape.Where), append(s.Include, r.Shape.Include...), append(s.Exclude, r.Shape.Exclude...)
 		s.Rename, s.Types, s.Compute, s.Mask = union(s.Rename, r.Shape.Rename), union(s.Types, r.Shape.Types), union(s.Compute, r.Shape.Compute), union(s.Mask, r.Shape.Mask)
+		s.Source, s.SourceInKey, s.Peer = cmp.Or(r.Shape.Source, s.Source), s.SourceInKey || r.Shape.SourceInKey, s.Peer || r.Shape.Peer
 		s.Schema, s.Table, s.Mode, s.Fivetran = cmp.Or(r.Shape.Schema, s.Schema), cmp.Or(r.Shape.Table, s.Table), cmp.Or(r.Shape.Mode, s.Mode), s.Fivetran && !r.OwnNames || r.Shape.Fivetran
 	}
 	if s.Mode == Mirror || s.Mode == "" {
@@ -129,6 +132,10 @@ func (s *session) rule(def *change.Table) (*change.Table, error) {
 		return def, nil
 	}
 	asked := s.rulesFor(def)
+	journaled := asked.Polling.Method == Table
+	if s.relay != nil { // these are its capture's business
+		asked.Key, asked.Polling = nil, Polling{Method: Auto}
+	}
 	r, method := ruling{Key: asked.Key}, asked.Polling.Method
 	if asked.Shape.Lenient = def.Lenient; s.recording != nil && (method != Auto && method != Log || asked.Key != nil) {
 		return nil, connector.Problemf(connector.Config, "a change log has its tables' changes and keys already").Fixf("give no capture and no key")
@@ -149,11 +156,14 @@ func (s *session) rule(def *change.Table) (*change.Table, error) {
 			s.warn(def.Name.String() + " is read whole and hashed, as " + why)
 		}
 	}
-	if asked.Shape.Hashes() {
+	if asked.Shape.Hashes() && (s.Sieves || !s.Unshaped) {
 		key, err := s.maskKey()
 		if asked.Shape.KeyID = shape.KeyID(key); err != nil {
 			return nil, err
 		}
+	}
+	if r.Sieve = s.sieve(def, asked.Shape, journaled); s.Unshaped {
+		asked.Shape = shape.Rule{Lenient: asked.Shape.Lenient}
 	}
 	if !reflect.ValueOf(asked.Shape).IsZero() {
 		r.Shape = &asked.Shape
@@ -163,6 +173,21 @@ func (s *session) rule(def *change.Table) (*change.Table, error) {
 		return def, nil
 	}
 	return ruled(def, text), err
+}
+
+// sieve returns what the source is to do to a table's rows before they leave it.
+func (s *session) sieve(def *change.Table, asked shape.Rule, journaled bool) *shape.Rule {
+	if !s.Sieves {
+		return nil
+	}
+	sieve, bare := asked.Sieve(def)
+	if sieve != nil && journaled {
+		s.warn(def.Name.String() + " is filtered and masked only after it has left the agent, as it is captured by a change table")
+		return nil
+	} else if len(bare) > 0 {
+		s.warn("the columns " + strings.Join(bare, ", ") + " of " + def.Name.String() + " leave the agent as they are, as others are computed from them")
+	}
+	return sieve
 }
 
 // unruled reports whether a table has had no rule, and gets none.
@@ -178,7 +203,14 @@ func ruled(def *change.Table, rule json.RawMessage) *change.Table {
 	}
 	next := *def
 	next.Rule = rule
-	if names := rulingOf(&next).Key; names != nil && !slices.Equal(def.Places(names), def.Key) {
+	r := rulingOf(&next)
+	if r.Sieve != nil {
+		next.Columns = slices.Clone(def.Columns)
+		for i, c := range next.Columns {
+			_, next.Columns[i].Masked = r.Sieve.Mask[c.Name]
+		}
+	}
+	if names := r.Key; names != nil && !slices.Equal(def.Places(names), def.Key) {
 		next.Key, next.Unlogged = def.Places(names), cmp.Or(def.Unlogged, "the log does not know it by the key that it was given")
 	}
 	return &next
@@ -188,7 +220,7 @@ func (p *pump) maskKey() ([]byte, error) {
 	if p.MaskKey != "" {
 		return []byte(p.MaskKey), nil
 	}
-	store, err := poll.Open(p.StateDir)
+	store, err := poll.Open(cmp.Or(p.KeyDir, p.StateDir))
 	if err != nil {
 		return nil, err
 	}
@@ -197,20 +229,9 @@ func (p *pump) maskKey() ([]byte, error) {
 
 // shaped puts the tables' shapes before a target.
 func (s *session) shaped(target connector.Target) connector.Target {
-	return &shape.Target{
-		Target: target, Key: s.maskKey, Rule: func(def *change.Table) *shape.Rule { return rulingOf(def).Shape },
-		Fetch: func(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error {
-			snap, err := s.source.Snapshot(ctx, []change.Name{keys.Table.Name})
-			if err != nil {
-				return err
-			}
-			defer snap.Close()
-			if now := snap.Table(keys.Table.Name); now == nil || !now.SameRows(keys.Table) {
-				return connector.Problemf(connector.Stale, "it was altered before cells that a change lacks could be read").In(keys.Table.Name)
-			}
-			return snap.(connector.Fetcher).Fetch(ctx, keys, emit)
-		},
-	}
+	return &shape.Target{Target: target, Key: s.maskKey, Fetch: func(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error {
+		return shape.From(s.source)(ctx, keys, emit)
+	}}
 }
 
 // reshape decides about a table whose rule has changed.
@@ -222,7 +243,10 @@ func (s *session) reshape(r *connector.Record, now *change.Table) (*decision, er
 	was, is := cmp.Or(rulingOf(d.next.Built).Shape, &shape.Rule{}), cmp.Or(rulingOf(now).Shape, &shape.Rule{})
 	if was.Schema != is.Schema || was.Table != is.Table {
 		d.next.Built = nil
-	} else if site, seen := s.sites[now.Name]; (was.Mode != is.Mode || was.Fivetran != is.Fivetran) && (site.Exists || !seen) {
+	} else if site, seen := s.sites[now.Name]; (was.Source != is.Source || was.SourceInKey != is.SourceInKey) && (site.Exists || !seen) {
+		return nil, connector.Problemf(connector.Config, "the target's table for %s was made with another source_column, or for a source of another name", now.Name).
+			Fixf("put that back; or drop or rename that table, to start anew")
+	} else if (was.Mode != is.Mode || was.Fivetran != is.Fivetran) && (site.Exists || !seen) {
 		return nil, connector.Problemf(connector.Config, "the target's table for %s is kept in the mode %s", now.Name, cmp.Or(was.Mode, "mirror")).
 			Fixf("give the same mode and system columns as before; or drop or rename that table, to start anew")
 	} else if is.Mode != "" && len(is.Mask) > 0 && !reflect.DeepEqual(was.Mask, is.Mask) {
@@ -235,7 +259,7 @@ func (s *session) reshape(r *connector.Record, now *change.Table) (*decision, er
 func (s *session) idleRules(records []*connector.Record, copied map[change.Name]bool) (problems []*connector.Problem) {
 	for i, rule := range s.Rules {
 		for _, column := range rule.Shape.Columns() {
-			fresh, found := false, exact(rule.Pattern) || s.keep
+			fresh, found := false, exact(rule.Pattern) || s.keep || s.Unshaped
 			for _, r := range records {
 				if name := r.Table.Name; !found && s.patterns[i].matches(name, s.source.DefaultSchema()) {
 					was := s.records[name]
@@ -253,7 +277,7 @@ func (s *session) idleRules(records []*connector.Record, copied map[change.Name]
 // exposes guards against a new table that is a shaped one under another name, as after a rename or for a backup.
 func (s *session) exposes(def *change.Table) *connector.Problem {
 	hides := func(def *change.Table) (rule shape.Rule) {
-		if r := rulingOf(def).Shape; r != nil {
+		if r := cmp.Or(rulingOf(def).Shape, rulingOf(def).Sieve); r != nil {
 			rule = shape.Rule{Where: r.Where, Include: r.Include, Exclude: r.Exclude, Mask: r.Mask}
 		}
 		return rule
@@ -274,7 +298,7 @@ func (s *session) exposes(def *change.Table) *connector.Problem {
 
 // withoutChangeTables leaves out the tables that only serve the capture of others, unless they are asked for by name.
 func (s *session) withoutChangeTables(names []change.Name) []change.Name {
-	if !slices.ContainsFunc(s.Rules, func(r Rule) bool { return r.Polling.Changes != "" }) {
+	if s.relay != nil || !slices.ContainsFunc(s.Rules, func(r Rule) bool { return r.Polling.Changes != "" }) {
 		return names
 	}
 	rules := func(name change.Name) Rule {
@@ -292,11 +316,14 @@ func (s *session) withoutChangeTables(names []change.Name) []change.Name {
 // tables lists the source's tables, the views that are asked for by name, and the queries.
 func (s *session) tables(ctx context.Context) ([]change.Name, error) {
 	names, err := s.source.Tables(ctx)
-	q, ok := s.source.(connector.Querier)
+	q, ok := connector.As[connector.Querier](s.source)
 	if clear(s.queries); err != nil || !ok {
 		return names, err
 	}
 	schema := s.source.DefaultSchema()
+	if s.Mesh != nil && !s.routed() {
+		names = append(names, mesh.Origins(s.Source, schema))
+	}
 	for _, r := range s.Rules {
 		if name := (change.Name{Schema: schema, Table: r.Pattern}); r.Query != "" {
 			if before, after, dotted := strings.Cut(r.Pattern, "."); dotted {

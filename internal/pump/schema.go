@@ -11,14 +11,14 @@ import (
 // cloners opens the target a second time, for its schema.
 func (s *session) cloners(ctx context.Context) (from, to connector.Cloner, done func(), err error) {
 	unfit := connector.Problemf(connector.Config, "--schema full works only from PostgreSQL to PostgreSQL").Fixf("leave it out")
-	from, ok := s.source.(connector.Cloner)
+	from, ok := connector.As[connector.Cloner](s.source)
 	if !ok {
 		return nil, nil, nil, unfit
 	}
 	target, err := s.Target.Source(ctx, s.options(s.Source))
 	if err != nil {
 		return nil, nil, nil, unfit // a server would have failed before, so this is a file that is not there yet
-	} else if to, ok = target.(connector.Cloner); !ok {
+	} else if to, ok = connector.As[connector.Cloner](target); !ok {
 		target.Close()
 		return nil, nil, nil, unfit
 	}
@@ -49,5 +49,9 @@ func (s *session) cloneSchema(ctx context.Context) error {
 		return nil
 	}
 	s.Log.Info("creating the source's schema in the target")
-	return from.Clone(ctx, to)
+	script, err := from.Dump(ctx)
+	if err != nil {
+		return err
+	}
+	return to.Restore(ctx, script)
 }

@@ -19,6 +19,8 @@ type Selection struct {
 	// only and names, where set, narrow it further.
 	only  *Selection
 	names map[change.Name]bool
+	// lax means that a pattern may match nothing.
+	lax bool
 }
 
 type pattern struct {
@@ -90,7 +92,9 @@ func (s Selection) Selects(def *change.Table) bool {
 // check finds patterns that match nothing, which are most likely mistyped. An
 // exclusion may outlive its table, so it is held to this only at first.
 func (s Selection) check(names []change.Name, defaultSchema string, first bool) (problems []*connector.Problem) {
-	if s.only != nil {
+	if s.lax {
+		return nil
+	} else if s.only != nil {
 		problems = s.only.check(names, defaultSchema, first)
 	}
 	for i, p := range slices.Concat(s.include, s.expected, s.exclude) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/millrace/millrace/internal/change"
@@ -79,7 +80,7 @@ type session struct {
 }
 
 func (p *pump) options(peer connector.Location) connector.Options {
-	keeps := slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.Shape.Mode != "" && r.Shape.Mode != Mirror })
+	keeps := !p.Unshaped && slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.Shape.Mode != "" && r.Shape.Mode != Mirror })
 	return connector.Options{Keeps: keeps, Hosted: p.Hub != nil, Sync: p.Name, Peer: peer.Address(), Timeout: p.Timeout, BundleSize: p.BundleSize, Workers: p.Workers, Follow: p.Follow, State: p.StateDir, Log: p.Log}
 }
 
@@ -95,22 +96,34 @@ func (p *pump) connect(ctx context.Context) (*session, error) {
 		defer func() { opened <- err }()
 		defer connector.Contain(&err)
 		target, err := p.Target.Target(ctx, p.options(p.Source))
+		if err == nil && p.routed() {
+			if target, err = p.Mesh.Wrap(target, p.Target, p.options(p.Source)); err != nil {
+				target.Close()
+			}
+		}
 		if err == nil {
 			s.target = s.shaped(target)
-			s.beater, _ = target.(connector.Beater)
-			s.lot, _ = target.(connector.Lot)
+			s.beater, _ = connector.As[connector.Beater](target)
+			s.lot, _ = connector.As[connector.Lot](target)
 		}
 	}()
 	o := p.options(p.Target)
 	if p.Hub != nil && p.Hub.Capture != nil {
 		o.Sync = p.Hub.Capture.Name
 	}
-	source, err := p.Source.Source(ctx, o)
+	var source connector.Source
+	var err error
+	if p.Sieves && slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.Shape.Hashes() }) {
+		o.MaskKey, err = p.maskKey()
+	}
+	if err == nil {
+		source, err = p.Source.Source(ctx, o)
+	}
 	if err == nil {
 		s.source = source
-		s.log, _ = source.(connector.Log)
-		s.recording, _ = source.(connector.Recording)
-		s.relay, _ = source.(connector.Relay)
+		s.log, _ = connector.As[connector.Log](source)
+		s.recording, _ = connector.As[connector.Recording](source)
+		s.relay, _ = connector.As[connector.Relay](source)
 	}
 	if targetErr := <-opened; err == nil {
 		err = targetErr
@@ -305,6 +318,11 @@ func (s *session) warier(err error, care connector.Care, mayRecopy bool) (connec
 	switch {
 	case care == connector.Fast:
 		return connector.Ordered, nil
+	case s.routed() && p.Class == connector.Conflict:
+		// The row that it needs, or that is in its way, may be on another route.
+		return care, &connector.Problem{Class: connector.Transient, Quotes: true, Table: p.Table, Row: p.Row, Cause: strings.TrimSuffix(p.Error(), ". Fix: "+p.Fix),
+			Fix: "if this lasts, change the other row at " + s.Mesh.To + " so that this one fits"}
+	case s.routed():
 	case mayRecopy && p.Class == connector.Conflict && r != nil && (unordered(r) || s.sites[culprit].Bound) && !s.Park:
 		if s.Hub != nil {
 			return care, connector.Problemf(connector.Stale, "its changes conflict in the target").In(culprit) // all may read a hub's log

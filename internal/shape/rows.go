@@ -12,18 +12,35 @@ import (
 // Fetch emits the source's present rows that have some keys.
 type Fetch func(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error
 
+// From fetches rows in a snapshot of their own.
+func From(source connector.Source) Fetch {
+	return func(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error {
+		snap, err := source.Snapshot(ctx, []change.Name{keys.Table.Name})
+		if err != nil {
+			return err
+		}
+		defer snap.Close()
+		if now := snap.Table(keys.Table.Name); now == nil || !now.SameRows(keys.Table) {
+			return connector.Problemf(connector.Stale, "it was altered before cells that a change lacks could be read").In(keys.Table.Name)
+		}
+		return snap.(connector.Fetcher).Fetch(ctx, keys, emit)
+	}
+}
+
 // Fetches reports whether a rule may need cells that a change lacks.
 func (r Rule) Fetches() bool { return r.Where != "" || len(r.Compute) > 0 || r.Mode == change.Append }
 
 // needs lists the columns that an update must have.
 func (s *Shape) needs() (cols []int) {
-	if s.where != nil {
+	if s.blind {
+		return nil
+	} else if s.where != nil {
 		cols = slices.Clone(s.where.cols)
 	}
 	for _, out := range s.outputs {
 		if out.expr != nil {
 			cols = append(cols, out.expr.cols...)
-		} else if s.where != nil || s.Def.Mode() == change.Append {
+		} else if !out.blank && !out.source && (s.where != nil || s.whole || !s.sifted && s.Def.Mode() == change.Append) {
 			// The target may have no row to take it from.
 			cols = append(cols, out.col)
 		}
@@ -88,6 +105,8 @@ func (s *Shape) Rows(ctx context.Context, b *change.Batch, fetch Fetch) (_ *chan
 	w := &writer{Shape: s, sent: b, to: &change.Batch{Table: s.Def}, cell: []byte{}}
 	if w.from, err = s.complete(ctx, b, fetch); err != nil {
 		return nil, err
+	} else if s.whole {
+		w.sent = w.from
 	}
 	keyless := len(s.Def.Key) == 0
 	for row := 0; row < b.Len() && w.err == nil; row++ {
@@ -97,7 +116,14 @@ func (s *Shape) Rows(ctx context.Context, b *change.Batch, fetch Fetch) (_ *chan
 				return nil, connector.Problemf(connector.Stale, "a foreign key changed its rows, which the log does not show").In(s.Def.Name)
 			}
 		case op == change.Truncate:
-			w.to.EndEmpty(b.Rows[row])
+			for i, out := range w.outputs {
+				if out.source {
+					w.addCell(b, i, row)
+				} else {
+					w.to.Add(change.Absent, nil)
+				}
+			}
+			w.end(row, op)
 		case op == change.Before:
 			// With a key, the old row's cells may be too few to tell whether it passed.
 			was, is := !keyless || w.passes(row), w.passes(row+1)
@@ -164,7 +190,12 @@ func (w *writer) passes(row int) bool {
 // no such row, so the fetched ones go along, in the Before row.
 func (w *writer) update(old, row int) {
 	lacks := slices.ContainsFunc(w.outputs, func(out output) bool { return w.lacks(w.sent, out, row) })
-	if lacks && (w.where != nil || w.Def.Mode() == change.Append) && !w.untouched(w.where, row) {
+	if lacks && w.sifted && old != row {
+		for i := range w.outputs {
+			w.addCell(w.from, i, old) // the source has put them there
+		}
+		w.end(old, change.Before)
+	} else if lacks && !w.sifted && (w.where != nil || w.Def.Mode() == change.Append) && !w.untouched(w.where, row) {
 		for i := range w.outputs {
 			if slices.Contains(w.Def.Key, i) {
 				w.addCell(w.from, i, old)
@@ -204,7 +235,7 @@ func (w *writer) end(row int, op change.Op) {
 // lacks reports whether an output is absent in a row of sent or from.
 func (w *writer) lacks(b *change.Batch, out output, row int) bool {
 	if out.expr == nil {
-		return absent(b, row, out.col)
+		return !out.blank && !out.source && absent(b, row, out.col)
 	}
 	return unsent(w.from, row, out.expr.cols) > 0 || b == w.sent && w.untouched(out.expr, row)
 }
@@ -216,9 +247,12 @@ func (w *writer) addCell(b *change.Batch, i, row int) {
 	case w.lacks(b, out, row):
 		w.to.Add(change.Absent, nil)
 		return
+	case out.blank:
+	case out.source:
+		v = append(w.cell[:0], w.Def.Source()...)
 	case out.expr != nil:
 		v = spell(w.cell[:0], w.run(out.expr, row))
-	case out.mask == nil:
+	case out.mask == nil || out.done:
 		w.to.AddFrom(b, row, out.col)
 		return
 	default:

@@ -9,6 +9,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"maps"
 	"regexp"
 	"slices"
@@ -40,6 +41,12 @@ type Rule struct {
 	Fivetran bool        `json:"fivetran,omitempty"`
 	// Lenient is for a capture that cannot tell an insert from an update.
 	Lenient bool `json:"lenient,omitempty"`
+	// These are as in change.Shaped.
+	Source      string `json:"source,omitempty"`
+	SourceInKey bool   `json:"source_in_key,omitempty"`
+	Peer        bool   `json:"peer,omitempty"`
+	// sieve is the part that the source has applied already, if any.
+	sieve *Rule
 }
 
 // Mask hides a column: behind a keyed hash, a constant, or without either NULL.
@@ -52,6 +59,19 @@ type Mask struct {
 func (r Rule) Columns() []string {
 	names := slices.Concat(r.Include, r.Exclude, slices.Sorted(maps.Keys(r.Rename)), slices.Sorted(maps.Keys(r.Types)), slices.Sorted(maps.Keys(r.Mask)))
 	return slices.DeleteFunc(names, func(name string) bool { return r.Compute[name] != "" && !slices.Contains(r.Exclude, name) })
+}
+
+func (r Rule) drops(column string) bool {
+	return slices.Contains(r.Exclude, column) || len(r.Include) > 0 && !slices.Contains(r.Include, column)
+}
+
+// Of returns the rule that a table has, if any, and its sieve.
+func Of(def *change.Table) (rule, sieve *Rule) {
+	var stored struct{ Shape, Sieve *Rule }
+	if _ = json.Unmarshal(def.Rule, &stored); stored.Shape != nil { // without one it stays empty
+		stored.Shape.sieve = stored.Sieve
+	}
+	return stored.Shape, stored.Sieve
 }
 
 // Hashes reports whether the rule needs a key.
@@ -78,6 +98,10 @@ type Shape struct {
 	key     []byte
 	// intact means that rows keep their columns and values, and mirror the source's.
 	intact bool
+	// sifted means that the source has applied the filter. blind means that it has masked the key, so that it cannot be asked for rows.
+	sifted, blind bool
+	// whole means that updates get all their cells.
+	whole bool
 }
 
 // output is where a column's values come from: a column of the source, or else an expression.
@@ -85,6 +109,10 @@ type output struct {
 	col  int
 	mask *Mask
 	expr *expression
+	// done means that the mask is on already, and blank that the column is left out.
+	done, blank bool
+	// source is set for change.SourceColumn.
+	source bool
 }
 
 // New checks a rule. The key is that of its hashes.
@@ -104,9 +132,10 @@ func New(t *change.Table, r Rule, key []byte) (*Shape, error) {
 	}
 	def := *t
 	def.Columns, def.Key, def.Rule, def.Fingerprint = nil, make([]int, len(t.Key)), nil, nil
-	def.Shaped = &change.Shaped{Origin: t, As: t.Place(""), Mode: r.Mode, Fivetran: r.Fivetran, Lenient: len(t.Key) > 0 && (r.Lenient || r.Where != "")}
+	def.Shaped = &change.Shaped{Origin: t, As: t.Place(""), Mode: r.Mode, Fivetran: r.Fivetran, Lenient: len(t.Key) > 0 && (r.Lenient || r.Peer || r.Where != ""),
+		Source: r.Source, SourceInKey: r.SourceInKey, Peer: r.Peer}
 	def.Shaped.As.Schema, def.Shaped.As.Table = cmp.Or(r.Schema, def.Shaped.As.Schema), cmp.Or(r.Table, t.Name.Table)
-	plain := len(r.Columns())+len(r.Compute) == 0
+	plain := len(r.Columns())+len(r.Compute)+len(r.Source) == 0
 	s := &Shape{Def: &def, origin: t, key: key, intact: plain && r.Where == "" && r.Mode == "" && !r.Lenient}
 	if r.Mode == change.SoftDelete && len(t.Key) == 0 {
 		return nil, bad("it has no key, which a soft delete needs").Fixf("name one with --key, or use another mode, or leave the table out")
@@ -115,7 +144,7 @@ func New(t *change.Table, r Rule, key []byte) (*Shape, error) {
 	for col, c := range t.Columns {
 		inKey, out := slices.Index(t.Key, col), output{col: col}
 		mask, masked := r.Mask[c.Name]
-		dropped := slices.Contains(r.Exclude, c.Name) || len(r.Include) > 0 && !slices.Contains(r.Include, c.Name)
+		dropped := r.drops(c.Name)
 		switch {
 		case inKey >= 0 && dropped:
 			return nil, bad("its key needs the column %s", c.Name).Fixf("keep it, if need be with the mask hash")
@@ -129,11 +158,14 @@ func New(t *change.Table, r Rule, key []byte) (*Shape, error) {
 		if !s.intact && c.Generated {
 			c.Generated, c.Default = false, ""
 		}
-		if r.Mode != "" {
+		if r.Mode != "" || r.Source != "" {
 			c.NotNull, c.Default, c.Identity, c.Computed = false, "", false, false
 		}
 		if masked {
-			out.mask, c = &mask, s.masked(c, mask)
+			if out.mask, c = &mask, s.masked(c, mask); r.sieve != nil {
+				_, out.done = r.sieve.Mask[c.Name]
+			}
+			s.blind = s.blind || out.done && inKey >= 0
 		}
 		s.outputs, def.Columns = append(s.outputs, out), append(def.Columns, c)
 	}
@@ -159,7 +191,16 @@ func New(t *change.Table, r Rule, key []byte) (*Shape, error) {
 		}
 		c.Name = cmp.Or(r.Rename[c.Name], c.Name)
 	}
-	if r.Where != "" {
+	if r.Source != "" {
+		if def.Column(change.SourceColumn) >= 0 {
+			return nil, bad("it has a column %s already", change.SourceColumn).Fixf("give that another name with rename")
+		} else if len(def.Key) > 0 {
+			def.Key = append(def.Key, len(def.Columns))
+		}
+		s.outputs = append(s.outputs, output{col: -1, source: true})
+		def.Columns = append(def.Columns, change.Column{Name: change.SourceColumn, Type: change.Type{Kind: change.Text, Size: 64}, Mapped: true})
+	}
+	if s.sifted = r.Where != "" && r.sieve != nil; r.Where != "" && !s.sifted {
 		var err error
 		if s.where, err = compile(t, r.Where, true); err != nil {
 			return nil, bad("the filter: %v", err)
@@ -217,7 +258,7 @@ func (s *Shape) reads() (ids []int) {
 }
 
 // Filters reports whether some rows may be left out.
-func (s *Shape) Filters() bool { return s.where != nil }
+func (s *Shape) Filters() bool { return s.where != nil || s.sifted }
 
 func (s *Shape) masked(c change.Column, mask Mask) change.Column {
 	hidden := change.Column{ID: c.ID, Name: c.Name, Type: change.Type{Kind: change.Text}, Mapped: true, Fill: mask.Constant, NotNull: c.NotNull && mask != Mask{}}

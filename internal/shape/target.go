@@ -15,8 +15,6 @@ import (
 // Target takes the source's definitions and rows, and gives its own target the shaped ones.
 type Target struct {
 	connector.Target
-	// Rule returns a table's rule, if it has one.
-	Rule  func(*change.Table) *Rule
 	Key   func() ([]byte, error)
 	Fetch Fetch
 
@@ -30,7 +28,7 @@ func (t *Target) Shape(def *change.Table) (s *Shape, err error) {
 	} else if known, ok := t.shapes.Load(def); ok {
 		return known.(*Shape), nil
 	}
-	if rule := t.Rule(def); rule != nil {
+	if rule, _ := Of(def); rule != nil {
 		var key []byte
 		if rule.Hashes() {
 			if key, err = t.Key(); err != nil {
@@ -288,9 +286,12 @@ func keysAs(def *change.Table, b *change.Batch) (*change.Batch, error) {
 	if def == b.Table {
 		return b, nil
 	}
-	keys := &change.Batch{Table: def}
+	// A key that has no place for the source's name leaves it unread.
+	keys, name := &change.Batch{Table: def}, &change.Batch{Table: &change.Table{Columns: make([]change.Column, 1)}}
+	name.Add(change.Value, []byte(def.Source()))
+	source := name.AppendCells(nil, 0, []int{0})
 	for row, r := range b.Rows {
-		if err := keys.AddCells(b.AppendCells(nil, row, b.Table.Key), def.Key, r); err != nil {
+		if err := keys.AddCells(append(b.AppendCells(nil, row, b.Table.Key), source...), def.Key, r); err != nil {
 			return nil, err
 		}
 	}
@@ -320,7 +321,7 @@ func (l loader) Mend(ctx context.Context, keys *change.Batch, fetch scan) error 
 }
 
 func (l loader) RawColumns(def *change.Table) []int {
-	if raw, ok := l.Loader.(connector.RawLoader); ok && def.Rule == nil {
+	if raw, ok := connector.As[connector.RawLoader](l.Loader); ok && def.Rule == nil {
 		return raw.RawColumns(def)
 	}
 	return nil

@@ -16,17 +16,23 @@ type Proxy struct {
 }
 
 // Proxy starts a proxy to the server.
-func (s *Server) Proxy() (*Proxy, error) {
+func (s *Server) Proxy() (*Proxy, error) { return NewProxy(address(s.Port)) }
+
+// NewProxy starts one to an address.
+func NewProxy(upstream string) (*Proxy, error) {
 	port, err := FreePort()
 	if err != nil {
 		return nil, err
 	}
 	api := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
-	p := &Proxy{toxiproxy.NewProxy(api, "proxy", address(port), address(s.Port))}
+	p := &Proxy{toxiproxy.NewProxy(api, "proxy", address(port), upstream)}
 	return p, p.proxy.Start()
 }
 
 func address(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }
+
+// Address is where clients reach it.
+func (p *Proxy) Address() string { return p.proxy.Listen }
 
 // Route makes a URL of the server lead through the proxy.
 func (p *Proxy) Route(url string) string {

@@ -14,7 +14,7 @@ import (
 )
 
 type location struct {
-	Name, URL, mode string
+	Name, URL, Agent, mode string
 	// Driver is zero if the URL is a secret.
 	Driver connector.Driver
 	// Channels are those that use it.
@@ -33,7 +33,7 @@ func (v *visit) allLocations() (locations []location) {
 	for _, e := range all[api.Entry](v, "~/locations") {
 		found, _ := e.Definition.(map[string]any)
 		address := entry(found).text("url")
-		locations = append(locations, location{Name: e.Name, URL: address, mode: entry(found).text("integrate.mode"), Driver: v.driverOf(address)})
+		locations = append(locations, location{Name: e.Name, URL: address, Agent: entry(found).text("agent"), mode: entry(found).text("integrate.mode"), Driver: v.driverOf(address)})
 	}
 	return locations
 }
@@ -53,6 +53,8 @@ func (v *visit) locations() {
 // locationForm has the parts of a URL as fields.
 type locationForm struct {
 	editing
+	// Via is empty in a hub without agents.
+	Via     []field
 	Drivers connector.Registry
 	Driver  connector.Driver
 	// Parts and Options make the URL, and Keys and MoreKeys are keys of their own.
@@ -70,6 +72,16 @@ func (v *visit) locationFields() locationForm {
 	}
 	f.Keys = fieldsOf[config.Location](f.entry, "password", "Password")
 	f.Keys[0].Help = "It is stored encrypted, and never shown again"
+	far := fieldsOf[config.Location](f.entry, "agent", "Agent")
+	for _, a := range all[hub.Agent](v, "~/agents") {
+		far[0].Choices = append(far[0].Choices, a.Address)
+	}
+	if at := far[0].Value; at != "" && !slices.Contains(far[0].Choices, at) {
+		far[0].Choices = append(far[0].Choices, at)
+	} else if far[0].Choices == nil {
+		far = nil
+	}
+	f.Via = far
 	switch u, err := url.Parse(address); {
 	case f.Driver.Path != "":
 		_, path, _ := strings.Cut(address, ":")
@@ -88,7 +100,7 @@ func (v *visit) locationFields() locationForm {
 	default:
 		f.others, _ = url.ParseQuery(strings.ReplaceAll(u.RawQuery, "+", "%2B"))
 		f.Parts = []field{
-			{Name: "host", Label: "Host", Value: u.Hostname(), Required: f.New, Help: "As the hub reaches it"}, {Name: "port", Label: "Port", Value: u.Port(), Help: "Default: the usual one"},
+			{Name: "host", Label: "Host", Value: u.Hostname(), Required: f.New, Help: "As the hub or the agent reaches it"}, {Name: "port", Label: "Port", Value: u.Port(), Help: "Default: the usual one"},
 			{Name: "database", Label: "Database", Value: strings.TrimPrefix(u.Path, "/"), Required: f.New}, {Name: "user", Label: "User", Value: u.User.Username(), Required: f.New},
 		}
 	}
@@ -120,7 +132,7 @@ func (v *visit) saveLocation() {
 	if slices.ContainsFunc(slices.Concat(f.Parts, f.Options), func(p field) bool { return p.Value != v.Asked(p.Name) }) {
 		f.setTexts("url", v.urlOf(f))
 	}
-	if v.fill(f.entry, slices.Concat(f.Keys, f.MoreKeys)); v.Asked("action") == "test" {
+	if v.fill(f.entry, slices.Concat(f.Keys, f.Via, f.MoreKeys)); v.Asked("action") == "test" {
 		var probe api.Probe
 		v.call(f.proposal(false), &probe, "POST ~/locations/%s/probe", f.Name)
 		v.show("probe", "", probe)

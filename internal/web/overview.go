@@ -108,11 +108,12 @@ func (v *visit) overview() {
 		Channels  []*channel
 		Locations []location
 		Alarms    []alert.Alarm
+		Agents    []hub.Agent
 		Disk      alert.Disk
 		Picture   picture
 		Ailing    int64
 		Lag, Rate float64
-	}{Channels: channelsOf(status), Locations: v.allLocations(), Alarms: status.Alarms, Disk: status.Disk}
+	}{Channels: channelsOf(status), Locations: v.allLocations(), Alarms: status.Alarms, Agents: status.Agents, Disk: status.Disk}
 	if len(page.Channels) == 0 {
 		v.show("welcome", "Welcome", page.Locations)
 		return

@@ -53,7 +53,10 @@ func draw(channels []*channel, locations []location) picture {
 		if places[name] == nil {
 			places[name] = &box{Name: name}
 			if at := slices.IndexFunc(locations, func(l location) bool { return l.Name == name }); at >= 0 {
-				places[name].Note = locations[at].Driver.Title
+				if places[name].Note = locations[at].Driver.Title; locations[at].Agent != "" {
+					places[name].Note, _, _ = strings.Cut(places[name].Note, " or ")
+					places[name].Note += " · agent"
+				}
 			}
 			p.Boxes = append(p.Boxes, places[name])
 		}

@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace/millrace/internal/api"
-	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
 )
 
@@ -26,7 +25,7 @@ var templates = template.Must(template.New("").Funcs(spellings).ParseFS(files, "
 type Site struct {
 	API     http.Handler
 	Drivers connector.Registry
-	Allowed config.Allowed
+	Allowed connector.Allowed
 
 	ticket atomic.Pointer[ticket]
 }
@@ -49,6 +48,7 @@ func (s *Site) Handler() http.Handler {
 		"GET /locations": (*visit).locations, "GET /location": (*visit).locationForm, "POST /location": (*visit).saveLocation,
 		"GET /channel": (*visit).channelForm, "POST /channel": (*visit).saveChannel, "POST /channel/tables": (*visit).tableChoice,
 		"GET /alerts": (*visit).alerts, "GET /alert": (*visit).alertForm, "POST /alert": (*visit).saveAlert,
+		"GET /agents": (*visit).agents, "POST /agents": (*visit).invite,
 		"GET /definitions": (*visit).definitions, "POST /definitions": (*visit).saveDefinitions,
 
 		"GET /events": (*visit).events, "GET /server-log": (*visit).serverLog,

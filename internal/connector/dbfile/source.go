@@ -88,8 +88,10 @@ func (s Source) Relation(t *change.Table) string { return t.From(s.Dialect.Quote
 func (Source) Ident(name string) string { return sqltarget.Ident(name) }
 
 // Literal implements connector.Querier.
-func (s Source) Literal(c change.Column, v string) string {
-	return s.Dialect.Literal(sqltarget.Param{From: c.Type, To: &sqltarget.Column{Type: c.Type}}, v)
+func (s Source) Literal(c change.Column, values ...string) string {
+	return sqltarget.List(values, func(v string) string {
+		return s.Dialect.Literal(sqltarget.Param{From: c.Type, To: &sqltarget.Column{Type: c.Type}}, v)
+	})
 }
 
 // Snapshot implements connector.Source.

@@ -27,7 +27,7 @@ const (
 )
 
 // Driver opens duckdb: URLs.
-var Driver = connector.Driver{Title: "DuckDB", Path: "A file on the hub's machine", Schemes: []string{engine}, Example: "duckdb:PATH", Parse: func(url string) (connector.Location, error) {
+var Driver = connector.Driver{Title: "DuckDB", Path: "A file on the machine of the hub or the agent", Schemes: []string{engine}, Example: "duckdb:PATH", Parse: func(url string) (connector.Location, error) {
 	file, err := dbfile.Parse(url)
 	return location{file}, err
 }}
@@ -61,6 +61,8 @@ type handle struct {
 	db       *sql.DB
 	users    int
 	writable bool
+	// confined cannot be undone, and lasts as long as db.
+	confined bool
 	// memory is the limit in megabytes. It starts low, to keep DuckDB from
 	// caching all that passes, and grows when an operation needs more.
 	memory int
@@ -88,7 +90,7 @@ func (l location) open(ctx context.Context, o connector.Options, write bool) (*c
 	start, told, queue := time.Now(), false, l.queue()
 	defer queue.Leave()
 	for {
-		c, err := l.tryOpen(ctx, write, o.Hosted)
+		c, err := l.tryOpen(ctx, write, o)
 		if !errors.Is(err, errBusy) {
 			return c, err
 		}
@@ -108,7 +110,7 @@ func (l location) open(ctx context.Context, o connector.Options, write bool) (*c
 	}
 }
 
-func (l location) tryOpen(ctx context.Context, write, hosted bool) (*conn, error) {
+func (l location) tryOpen(ctx context.Context, write bool, o connector.Options) (*conn, error) {
 	handles.Lock()
 	defer handles.Unlock()
 	h := handles.byFile[l.Identity()]
@@ -119,7 +121,7 @@ func (l location) tryOpen(ctx context.Context, write, hosted bool) (*conn, error
 	c := &conn{location: l, handle: h}
 	if h.users == 0 {
 		// In a hub, a reader of a target must not shut out the job that writes it.
-		if err := c.attach(ctx, write || hosted && h.writable && l.Exists()); err != nil {
+		if err := c.attach(ctx, write || (o.Hosted || o.Confined) && h.writable && l.Exists()); err != nil {
 			return nil, err
 		}
 	} else if write && !h.writable {
@@ -129,6 +131,13 @@ func (l location) tryOpen(ctx context.Context, write, hosted bool) (*conn, error
 	var err error
 	if c.sql, err = h.db.Conn(ctx); err == nil {
 		_, err = c.sql.ExecContext(ctx, "USE "+catalog+"; SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
+	}
+	if err == nil && o.Confined && !h.confined {
+		// DuckDB puts the ending of its log before a question mark.
+		at := strings.Index(l.Path+"?", "?")
+		own := sqltarget.List([]string{"", ".wal", ".wal.checkpoint", ".wal.recovery"}, func(ending string) string { return sqltarget.String(l.Path[:at] + ending + l.Path[at:]) })
+		_, err = c.sql.ExecContext(ctx, "SET allowed_paths = ["+own+"]; SET enable_external_access = false")
+		h.confined = err == nil
 	}
 	if err != nil {
 		c.release()
@@ -197,7 +206,7 @@ func (c *conn) release() {
 	if h := c.handle; h.users == 1 {
 		if _, err := h.db.Exec("DETACH " + catalog); err != nil {
 			_ = h.db.Close()
-			h.db = nil
+			h.db, h.confined = nil, false
 		}
 	}
 	c.handle.users--

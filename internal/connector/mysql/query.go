@@ -6,6 +6,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
 )
 
 func (s *source) Views(ctx context.Context) (names []change.Name, err error) {
@@ -16,9 +17,11 @@ func (s *source) Views(ctx context.Context) (names []change.Name, err error) {
 	return names, err
 }
 
-func (s *source) Relation(t *change.Table) string          { return t.From(quote(t.Name)) }
-func (s *source) Ident(name string) string                 { return ident(name) }
-func (s *source) Literal(c change.Column, v string) string { return constant(c, []byte(v)) }
+func (s *source) Relation(t *change.Table) string { return t.From(quote(t.Name)) }
+func (s *source) Ident(name string) string        { return ident(name) }
+func (s *source) Literal(c change.Column, values ...string) string {
+	return sqltarget.List(values, func(v string) string { return constant(c, []byte(v)) })
+}
 
 // DescribeQuery reads the description that comes with an empty result.
 func (s *source) DescribeQuery(ctx context.Context, t *change.Table) error {

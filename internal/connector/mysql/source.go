@@ -72,7 +72,7 @@ func (s *source) Tables(ctx context.Context) (names []change.Name, err error) {
 	return names, err
 }
 
-var ownTable = regexp.MustCompile(`^millrace_(stage_.*|syncs|tables|ranges|spool|requests|parked)$`)
+var ownTable = regexp.MustCompile(`^millrace_(stage_.*|syncs|tables|ranges|spool|requests|parked|origins|routes|versions|losers)$`)
 
 // show reads the definitions of tables, and of all that their links lead to.
 func (s *source) show(ctx context.Context, names []change.Name) (map[change.Name]shown, error) {

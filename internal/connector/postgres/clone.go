@@ -63,10 +63,10 @@ var (
 		`^-- Name: .*; Type: CHECK CONSTRAINT; .*\n--\n\nALTER TABLE .*\n    ADD CONSTRAINT .* NOT VALID;$`)
 )
 
-func (s *source) Clone(ctx context.Context, into connector.Cloner) error {
+func (s *source) Dump(ctx context.Context) (string, error) {
 	address, err := s.forLibpq()
 	if err != nil {
-		return err
+		return "", err
 	}
 	dump := exec.CommandContext(ctx, "pg_dump", "--schema-only", "--no-owner", "--no-privileges", "--no-tablespaces", "--no-publications", "--no-subscriptions",
 		"--no-password", "--encoding=UTF8", "--exclude-schema=millrace", "--exclude-table=*.millrace_stage_*", "--dbname="+address)
@@ -74,13 +74,17 @@ func (s *source) Clone(ctx context.Context, into connector.Cloner) error {
 	dump.Env, dump.Stderr = append(os.Environ(), "PGPASSWORD="+s.config.Password, "PGOPTIONS=-c standard_conforming_strings=on"), &complaint
 	out, err := dump.Output()
 	if err != nil {
-		return connector.Problemf(connector.Failed, "pg_dump failed: %s", strings.Join(strings.Fields(complaint.String()+" "+err.Error()), " "))
+		return "", connector.Problemf(connector.Failed, "pg_dump failed: %s", strings.Join(strings.Fields(complaint.String()+" "+err.Error()), " "))
 	}
 	script := needless.ReplaceAllString(string(out), "")
 	if m := restriction.FindStringSubmatch(script); m != nil {
 		script = strings.NewReplacer(m[0], "", `\unrestrict `+m[1], "").Replace(script)
 	}
-	c, err := into.(*source).connect(ctx, writing)
+	return script, nil
+}
+
+func (s *source) Restore(ctx context.Context, script string) error {
+	c, err := s.connect(ctx, writing)
 	if err != nil {
 		return err
 	}

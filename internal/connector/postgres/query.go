@@ -59,8 +59,10 @@ func (s *source) Relation(t *change.Table) string {
 	return t.From(quote(t.Name))
 }
 
-func (s *source) Ident(name string) string                 { return sqltarget.Ident(name) }
-func (s *source) Literal(_ change.Column, v string) string { return sqltarget.String(v) }
+func (s *source) Ident(name string) string { return sqltarget.Ident(name) }
+func (s *source) Literal(_ change.Column, values ...string) string {
+	return sqltarget.List(values, sqltarget.String)
+}
 
 // readQuery is read for a view or a query. Its tables are known only once it has locked them.
 func (s *snapshot) readQuery(ctx context.Context, t *change.Table, scan func(c *conn, from string) error) error {

@@ -74,7 +74,7 @@ func (s *source) Describe(ctx context.Context, names []change.Name) (map[change.
 // stampQuery reads which versions of catalog rows make up each table. It takes
 // no lock, so a long ALTER TABLE does not hold it up.
 const stampQuery = `WITH RECURSIVE tree (root, rel) AS (
-	SELECT c.oid, c.oid FROM ` + named + ` WHERE ` + userTable + `
+	SELECT c.oid, c.oid FROM ` + named + ` WHERE ` + userTable + ` OR n.nspname = 'millrace' AND c.relname = 'origins'
 	UNION ALL SELECT root, c.oid FROM tree JOIN pg_inherits i ON i.inhparent = rel JOIN pg_class c ON c.oid = i.inhrelid AND c.relispartition)
 SELECT root, string_agg(concat_ws('/', rel,
 	(SELECT concat(c.xmin, ' ', n.xmin) FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = rel),

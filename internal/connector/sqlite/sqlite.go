@@ -19,14 +19,18 @@ import (
 const engine = "sqlite"
 
 // Driver opens sqlite: URLs.
-var Driver = connector.Driver{Title: "SQLite", Path: "A file on the hub's machine", Schemes: []string{engine}, Example: "sqlite:PATH", Parse: func(url string) (connector.Location, error) {
+var Driver = connector.Driver{Title: "SQLite", Path: "A file on the machine of the hub or the agent", Schemes: []string{engine}, Example: "sqlite:PATH", Parse: func(url string) (connector.Location, error) {
 	file, err := dbfile.Parse(url)
-	return location{file}, err
+	return location{File: file}, err
 }}
 
-type location struct{ dbfile.File }
+type location struct {
+	dbfile.File
+	confined bool
+}
 
-func (l location) Source(context.Context, connector.Options) (connector.Source, error) {
+func (l location) Source(_ context.Context, o connector.Options) (connector.Source, error) {
+	l.confined = o.Confined
 	return dbfile.Source{File: l.File, Dialect: dialect{}, Open: func(ctx context.Context) (dbfile.Reader, error) {
 		c, err := l.open(ctx, "ro", "BEGIN")
 		return reader{c}, err
@@ -34,6 +38,7 @@ func (l location) Source(context.Context, connector.Options) (connector.Source, 
 }
 
 func (l location) Target(_ context.Context, o connector.Options) (connector.Target, error) {
+	l.confined = o.Confined
 	if err := l.Usable(false); err != nil {
 		return nil, err
 	}
@@ -57,6 +62,12 @@ func (l location) open(ctx context.Context, mode string, setup ...string) (*conn
 	c := &conn{location: l, db: db, prepared: map[string]*sql.Stmt{}}
 	if c.sql, err = db.Conn(ctx); err != nil {
 		return nil, errors.Join(c.classify(err), db.Close())
+	}
+	if l.confined {
+		if _, err := sqlite.Limit(c.sql, lib.SQLITE_LIMIT_ATTACHED, 0); err != nil {
+			c.Close()
+			return nil, err
+		}
 	}
 	for _, stmt := range setup {
 		if _, err := c.Query(ctx, stmt); err != nil {

@@ -17,6 +17,8 @@ func (t *Target) Alter(ctx context.Context, was *change.Table, next *connector.R
 	}
 	if err := t.write(ctx); err != nil {
 		return err
+	} else if now.Joint() {
+		return t.alterJoint(ctx, was, now)
 	}
 	rebuild := connector.Problemf(connector.Stale, "the target cannot follow its new columns in place").In(now.Name)
 	for _, c := range now.Columns {

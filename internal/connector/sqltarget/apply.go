@@ -147,7 +147,7 @@ func (s *session) remove(tb *table, b *change.Batch, rows []int32, many bool) {
 func (s *session) empty(tables ...*table) {
 	stmts := make([]string, len(tables))
 	for i, tb := range tables {
-		stmts[i] = "DELETE FROM " + tb.quoted
+		stmts[i] = tb.removeAll()
 	}
 	s.together(tables[0], stmts)
 }

@@ -229,6 +229,15 @@ func Ident(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`
 // String quotes one text constant.
 func String(text string) string { return `'` + strings.ReplaceAll(text, `'`, `''`) + `'` }
 
+// List spells some values, with commas between them.
+func List(values []string, spell func(string) string) string {
+	spelled := make([]string, len(values))
+	for i, v := range values {
+		spelled[i] = spell(v)
+	}
+	return strings.Join(spelled, ", ")
+}
+
 // Digest is a short name for something that has a long or awkward one.
 func Digest(parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))

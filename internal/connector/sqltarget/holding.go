@@ -16,6 +16,9 @@ func (t *Target) Holding(def *change.Table) (connector.Holding, error) {
 	for _, c := range widen(def).Columns[len(def.Columns):] {
 		h.Own = append(h.Own, c.Name)
 	}
+	if def.Mode() == "" && def.Source() != "" {
+		h.Current = "t." + t.typed(change.SourceColumn) + " = " + String(def.Source())
+	}
 	if def.Mode() == "" || def.Mode() == change.Append && len(def.Key) == 0 || (*t.sites.Load())[def.Name] == nil {
 		return h, nil
 	}

@@ -227,7 +227,7 @@ func (t *Target) carryOut(s *stretch) {
 
 // endSQL ends the rows that a condition finds.
 func (k *keeper) endSQL(values []string, from, where string) string {
-	if k.def.Mode() == "" {
+	if where = k.own("t.", where); k.def.Mode() == "" {
 		return k.deleteSQL(from, where)
 	}
 	return k.updateSQL(k.ending(), values, from, where)

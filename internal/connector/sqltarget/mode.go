@@ -104,7 +104,9 @@ func (k *keeper) cols(roles ...role) (cols []int) {
 func (k *keeper) name(prefix string, r role) string { return k.names(prefix, k.cols(r))[0] }
 
 // current is the condition that row t stands for a row of the source.
-func (k *keeper) current() string {
+func (k *keeper) current() string { return k.own("t.", k.standing()) }
+
+func (k *keeper) standing() string {
 	switch k.def.Mode() {
 	case change.SoftDelete:
 		return k.name("t.", roleDeleted) + " = FALSE"
@@ -114,7 +116,7 @@ func (k *keeper) current() string {
 		op, seq := k.name("", roleOp), k.name("", roleSeq)
 		return fmt.Sprintf(`t.%s IN ('copy', 'insert', 'update') AND NOT EXISTS (SELECT 1 FROM %s AS u WHERE %s AND u.%s > t.%[4]s)
 			AND t.%[4]s > (SELECT coalesce(max(u.%[4]s), 0) FROM %[2]s AS u WHERE %[5]s IS NULL AND u.%[1]s = 'truncate')`,
-			op, k.quoted, k.match(k.def.Key, k.names("u.", k.def.Key)), seq, k.names("u.", k.def.Key)[0])
+			op, k.quoted, k.match(k.def.Key, k.names("u.", k.def.Key)), seq, k.own("u.", k.names("u.", k.def.Key)[0]))
 	}
 	return "TRUE"
 }

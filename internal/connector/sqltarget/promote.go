@@ -14,7 +14,7 @@ import (
 // changed by more than new columns; its views find tables by name, and it has no grants.
 func (s *shared) replaces(def *change.Table) bool {
 	site := (*s.sites.Load())[def.Name]
-	if def.Mode() != "" {
+	if def.Mode() != "" || def.Joint() {
 		return false
 	} else if site == nil || !s.traits.File || site.built == nil || site.extras() {
 		return site == nil
@@ -42,7 +42,11 @@ func (t *Target) Promote(ctx context.Context, records []*connector.Record, from 
 		if !parts[t.layoutRow(def)] || t.replaces(def) && !parts[indexed] {
 			return connector.Problemf(connector.Stale, "the target's table changed during the copy").In(def.Name)
 		}
-		if place := t.dialect.Place(def); def.Mode() != "" && (*t.sites.Load())[def.Name] == nil {
+		if place := t.dialect.Place(def); def.Joint() && (*t.sites.Load())[def.Name] == nil {
+			return connector.Problemf(connector.Stale, "it is missing in the target").In(def.Name)
+		} else if def.Joint() {
+			merged = append(merged, def)
+		} else if def.Mode() != "" && (*t.sites.Load())[def.Name] == nil {
 			if err := t.createKept(ctx, r); err != nil {
 				return err
 			}
@@ -137,7 +141,11 @@ func (t *Target) merge(ctx context.Context, defs []*change.Table, records []*con
 		if err != nil {
 			return err
 		}
-		if stmts := tb.difference(t.dialect.Quote(t.stage(def))); tb.bound {
+		stmts := tb.difference(t.dialect.Quote(t.stage(def)))
+		if records[slices.IndexFunc(records, func(r *connector.Record) bool { return r.Table == def })].Seeding == connector.Fill {
+			stmts = stmts[len(stmts)-1:]
+		}
+		if tb.bound {
 			bound, first = append(bound, stmts...), tb
 		} else {
 			t.together(tb, stmts)
@@ -157,8 +165,11 @@ func (t *Target) merge(ctx context.Context, defs []*change.Table, records []*con
 
 // checkMerged finds rows that were lost because the target takes their keys for equal.
 func (t *Target) checkMerged(ctx context.Context, tb *table) error {
+	if tb.def.Peer() {
+		return nil // its rows change meanwhile, so a comparison follows
+	}
 	stage := t.dialect.Quote(t.stage(tb.def))
-	counts, err := t.query(ctx, "SELECT (SELECT count(*) FROM "+stage+"), (SELECT count(*) FROM "+tb.quoted+")")
+	counts, err := t.query(ctx, "SELECT (SELECT count(*) FROM "+stage+"), (SELECT count(*) FROM "+tb.quoted+" AS t WHERE "+tb.own("t.", "TRUE")+")")
 	if err != nil || counts[0][0] == counts[0][1] {
 		return err
 	}
@@ -181,16 +192,16 @@ func (t *Target) checkMerged(ctx context.Context, tb *table) error {
 }
 
 // difference returns the statements that make the table equal to stage. They
-// touch no row twice, so they may also run as one.
+// touch no row twice, so they may also run as one. The last inserts the rows that it lacks.
 func (t *table) difference(stage string) []string {
 	insert := "INSERT" + t.traits.Strict + " INTO " + t.insert(true).Into + t.traits.Override + " SELECT " + strings.Join(t.names("s.", t.written), ", ") + " FROM " + stage + " AS s"
-	if len(t.def.Key) == 0 || !t.unique && !t.extras && !t.bound {
-		return []string{"DELETE FROM " + t.quoted, insert}
+	if len(t.def.Key) == 0 || !t.unique && !t.extras && !t.bound && !t.def.Peer() {
+		return []string{t.removeAll(), insert}
 	}
 	match := t.match(t.def.Key, t.names("s.", t.def.Key))
 	same := t.same(t.written, t.names("s.", t.written))
 	insert += " WHERE NOT EXISTS (SELECT 1 FROM " + t.quoted + " AS t WHERE " + match + ")"
-	remove := t.deleteSQL("", "NOT EXISTS (SELECT 1 FROM "+stage+" AS s WHERE "+match)
+	remove := t.deleteSQL("", t.own("t.", "NOT EXISTS (SELECT 1 FROM "+stage+" AS s WHERE "+match))
 	if (t.crowded && !t.extras || t.fixed) && !t.bound {
 		return []string{remove + " AND " + same + ")", insert}
 	}

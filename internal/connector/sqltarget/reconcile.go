@@ -15,17 +15,41 @@ import (
 
 // createKept makes the empty live table of a mode, into which its first copy is merged like any later one.
 func (t *Target) createKept(ctx context.Context, r *connector.Record) error {
-	def, place := widen(r.Table), t.dialect.Place(r.Table)
+	if err := t.ready(ctx); err != nil {
+		return err
+	}
+	stmts, err := t.creation(ctx, r.Table)
+	if err != nil || t.traits.MySQL == nil {
+		t.run(stmts...)
+		return err
+	}
+	next := *r
+	next.Built = r.Table
+	if err = t.redefine(ctx, &next, stmts...); err == nil {
+		r.Built = r.Table
+	}
+	return err
+}
+
+// creation spells an empty live table, in MySQL as one statement.
+func (t *Target) creation(ctx context.Context, source *change.Table) ([]string, error) {
+	def, place := widen(source), t.dialect.Place(source)
 	parts := make([]string, len(def.Columns))
 	for i, c := range def.Columns {
-		parts[i] = t.declare(def, c, t.want(def, c))
+		if parts[i] = t.declare(def, c, t.want(def, c)); c.NotNull && def.Peer() {
+			parts[i] += " NOT NULL"
+		}
 	}
 	var indexes []change.Index
-	if len(def.Key) > 0 && !versioned(def) {
-		parts = append(parts, "PRIMARY KEY ("+KeyList(def)+")")
-	} else if len(def.Key) > 0 && !t.traits.Scans {
+	keyed := *def
+	switch keyed.Key = def.OwnKey(); {
+	case def.Peer() && t.traits.MySQL != nil:
+		parts = append(parts, t.traits.MySQL.Key(def, nil))
+	case len(def.Key) > 0 && !versioned(def):
+		parts = append(parts, "PRIMARY KEY ("+KeyList(&keyed)+")")
+	case len(def.Key) > 0 && !t.traits.Scans:
 		// The second column finds a key's last version among its many.
-		last := def.Columns[len(r.Table.Columns)+2].Name
+		last := def.Columns[len(source.Columns)+2].Name
 		indexes = []change.Index{{Name: "millrace_key_" + Digest(id(place))[:8], Body: "(" + KeyList(def) + ", " + Ident(last) + ")"}}
 	}
 	create := "CREATE TABLE " + t.dialect.Quote(place) + " (" + strings.Join(parts, ", ")
@@ -33,21 +57,10 @@ func (t *Target) createKept(ctx context.Context, r *connector.Record) error {
 		for _, index := range indexes {
 			create += ", KEY " + index.Name + " " + index.Body
 		}
-		next := *r
-		next.Built = r.Table
-		err := t.redefine(ctx, &next, create+")")
-		if err == nil {
-			r.Built = r.Table
-		}
-		return err
-	}
-	t.run(create + ")")
-	if err := t.ready(ctx); err != nil {
-		return err
+		return []string{create + ")"}, nil
 	}
 	stmts, err := t.dialect.Index(ctx, t.conn, place, def, false, indexes)
-	t.run(stmts...)
-	return err
+	return append([]string{create + ")"}, stmts...), err
 }
 
 // reconcile applies the difference between a copy and a table's current rows in the table's mode.
@@ -61,7 +74,7 @@ func (t *Target) reconcile(ctx context.Context, r *connector.Record) error {
 	}
 	def, stage := k.def, t.dialect.Quote(t.stage(r.Table))
 	// The table may be older than the sync.
-	rows, err := t.query(ctx, "SELECT count(*), coalesce(max("+slices.Concat(k.names("", k.cols(roleSeq)), []string{"0"})[0]+"), 0) FROM "+k.quoted)
+	rows, err := t.query(ctx, "SELECT count(*), coalesce(max("+slices.Concat(k.names("", k.cols(roleSeq)), []string{"0"})[0]+"), 0) FROM "+k.quoted+" AS t WHERE "+k.own("t.", "TRUE"))
 	if err != nil {
 		return err
 	}
@@ -85,6 +98,9 @@ func (t *Target) reconcile(ctx context.Context, r *connector.Record) error {
 		return run(k.insertSQL(append(values, constants...), from, where))
 	}
 	staged, nulls := k.names("s.", k.data), slices.Repeat([]string{"NULL"}, len(k.data))
+	if at := slices.Index(k.data, def.Column(change.SourceColumn)); def.Source() != "" {
+		nulls[at] = String(def.Source())
+	}
 	end := func(where string) error { return run(k.endSQL(k.constants(k.ending(), "", now, now.at), "", where)) }
 	match, same := k.match(def.Key, k.names("s.", def.Key)), k.same(k.data, staged)
 	inStage, inTable := "NOT EXISTS (SELECT 1 FROM "+stage+" AS s WHERE "+match, "NOT EXISTS (SELECT 1 FROM "+k.quoted+" AS t WHERE "+match

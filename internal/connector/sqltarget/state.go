@@ -33,6 +33,19 @@ func (t *Target) stateTables() []string {
 	return stmts
 }
 
+// found makes some of Millrace's own tables, unless they are there.
+func (t *Target) found(ctx context.Context, tables []string) error {
+	return racing(ctx, true, func() error {
+		if err := t.dialect.Prepare(ctx, t.conn, []string{t.dialect.Own("").Schema}, nil); err != nil {
+			return err
+		}
+		return t.atomically(ctx, func() error {
+			t.define(tables...)
+			return nil
+		})
+	})
+}
+
 func (t *Target) hasState(ctx context.Context) (bool, error) {
 	if err := t.ready(ctx); err != nil {
 		return false, err
@@ -112,22 +125,19 @@ func (t *Target) Claim(ctx context.Context, owner string, again bool) (connector
 		return none, err
 	}
 	if !has {
-		if err := t.dialect.Prepare(ctx, t.conn, []string{t.dialect.Own("").Schema}, nil); err != nil {
+		if err := t.found(ctx, t.stateTables()); err != nil {
 			return none, err
 		}
 	}
 	var state connector.State
 	err = t.atomically(ctx, func() error {
-		if !has {
-			t.define(t.stateTables()...)
-		}
 		if again {
 			t.fence("UPDATE "+t.syncs+" SET epoch = epoch + 1 WHERE name = $1 AND owner = $2", t.sync, owner)
 		} else {
 			// The first epoch is random, so that a pump whose sync was dropped and
 			// made again does not find its own epoch there.
 			first, _ := strconv.ParseInt(Digest(owner)[:12], 16, 64)
-			t.exec("INSERT INTO "+t.syncs+" VALUES ($1, "+stateVersion+", $2, '', '', '0')"+t.onConflict("name", "name"), t.sync, strconv.FormatInt(first, 10))
+			t.exec("INSERT INTO "+t.syncs+" VALUES ($1, "+stateVersion+", $2, '', '', '0')"+t.upsert("name", "name"), t.sync, strconv.FormatInt(first, 10))
 			t.exec("UPDATE "+t.syncs+" SET epoch = epoch + 1, owner = $1 WHERE name = $2", owner, t.sync)
 		}
 		rows, err := t.query(ctx, "SELECT epoch, (SELECT coalesce(max(n), 0) FROM (SELECT n FROM "+t.spool+
@@ -155,28 +165,35 @@ func (t *Target) Save(ctx context.Context, r *connector.Record) error {
 	if err := t.write(ctx); err != nil {
 		return err
 	}
+	// A joint table has a record for each of its syncs. Only one of a mesh leaves the table to another sync as well.
 	source, place := id(r.Table.Name), t.placeID(r.Table)
+	taken := place
+	if r.Table.Joint() {
+		if place += jointMark + t.sync; r.Table.Peer() {
+			taken = place
+		}
+	}
 	if r.Phase == connector.Gone || r.Phase == connector.Idle {
 		// Another table may have taken its place, and with that removed its record.
 		t.exec("UPDATE "+t.tables+" SET record = $1 WHERE sync = $2 AND source = $3", string(text), t.sync, source)
 		return t.flush(ctx)
 	}
 	if r.Shape() == nil {
-		t.exec("UPDATE "+t.syncs+" SET epoch = epoch + 1, owner = '' WHERE name IN (SELECT sync FROM "+t.tables+" WHERE place = $1 AND sync <> $2)", place, t.sync)
-		t.exec("DELETE FROM "+t.tables+" WHERE place = $1 OR sync = $2 AND source = $3", place, t.sync, source)
+		t.exec("UPDATE "+t.syncs+" SET epoch = epoch + 1, owner = '' WHERE name IN (SELECT sync FROM "+t.tables+" WHERE place = $1 AND sync <> $2)", taken, t.sync)
+		t.exec("DELETE FROM "+t.tables+" WHERE place IN ($1, $4) OR sync = $2 AND source = $3", place, t.sync, source, taken)
 	}
-	t.exec("INSERT INTO "+t.tables+" VALUES ($1, $2, $3, $4)"+t.onConflict("sync, source", "record"), t.sync, source, place, string(text))
+	t.exec("INSERT INTO "+t.tables+" VALUES ($1, $2, $3, $4)"+t.upsert("sync, source", "record"), t.sync, source, place, string(text))
 	return t.flush(ctx)
 }
 
-// onConflict ends an INSERT that sets one column if the key is taken.
-func (s *shared) onConflict(key, column string) string {
+// upsert ends an INSERT that sets some columns if the key is taken. Given the key itself, it sets none.
+func (s *shared) upsert(key string, columns ...string) string {
 	if s.traits.MySQL != nil {
-		return " ON DUPLICATE KEY UPDATE " + column + " = VALUES(" + column + ")"
-	} else if key == column {
+		return " ON DUPLICATE KEY UPDATE " + List(columns, func(c string) string { return c + " = VALUES(" + c + ")" })
+	} else if key == columns[0] {
 		return " ON CONFLICT DO NOTHING"
 	}
-	return " ON CONFLICT (" + key + ") DO UPDATE SET " + column + " = excluded." + column
+	return " ON CONFLICT (" + key + ") DO UPDATE SET " + List(columns, func(c string) string { return c + " = excluded." + c })
 }
 
 // Forget implements connector.Target.
@@ -212,11 +229,17 @@ func (t *Target) Forget(ctx context.Context) error {
 		}
 		return err
 	})
-	if err == nil && last && !t.traits.File && t.traits.MySQL == nil {
-		// This fails, rightly, if the user keeps something in the schema.
-		_, _ = t.conn.Exec(ctx, []Stmt{{SQL: "DROP SCHEMA " + Ident(t.dialect.Own("").Schema)}})
+	if err == nil && last {
+		t.dropSchema(ctx)
 	}
 	return err
+}
+
+// dropSchema fails, rightly, if something is left in it.
+func (t *Target) dropSchema(ctx context.Context) {
+	if !t.traits.File && t.traits.MySQL == nil {
+		_, _ = t.conn.Exec(ctx, []Stmt{{SQL: "DROP SCHEMA " + Ident(t.dialect.Own("").Schema)}})
+	}
 }
 
 // Ask implements connector.Target.

@@ -78,7 +78,9 @@ func (t *Target) inspect(ctx context.Context, records []*connector.Record) error
 	for i, r := range records {
 		delete(sites, r.Table.Name)
 		if e := found[names[i]]; e != nil {
-			sites[r.Table.Name] = &site{Existing: e, built: r.Shape()}
+			if sites[r.Table.Name] = (&site{Existing: e}); !r.Table.Joint() {
+				sites[r.Table.Name].built = r.Shape()
+			}
 		}
 	}
 	t.sites.Store(&sites)
@@ -117,7 +119,9 @@ func (t *Target) Survey(ctx context.Context, records []*connector.Record) (map[c
 			taken[place] = def.Name
 		}
 		if r.Shape() == nil {
-			out.Owner = owners[place]
+			if out.Owner = owners[place]; !def.Joint() {
+				out.Owner = cmp.Or(out.Owner, owners[place+jointMark])
+			}
 		}
 		if s := (*t.sites.Load())[def.Name]; s == nil {
 			missing = append(missing, def)
@@ -129,9 +133,13 @@ func (t *Target) Survey(ctx context.Context, records []*connector.Record) (map[c
 					out.Computes = false
 				}
 			}
-			out.Problems = append(out.Problems, t.vetColumns(widen(cmp.Or(s.built, def)), s.Existing)...)
-			if s.built == nil && !slices.ContainsFunc(s.Problems, func(p *connector.Problem) bool { return p.Class != connector.Warning }) {
-				rows, err := t.query(ctx, "SELECT 1 FROM "+t.dialect.Quote(t.dialect.Place(def))+" LIMIT 1")
+			// The sites of a mesh are altered one after another, and only rows that arrive meanwhile need their columns.
+			if !def.Peer() || r.Shape() == nil {
+				out.Problems = append(out.Problems, t.vetColumns(widen(cmp.Or(s.built, def)), s.Existing)...)
+			}
+			if r.Shape() == nil && !slices.ContainsFunc(s.Problems, func(p *connector.Problem) bool { return p.Class != connector.Warning }) &&
+				(def.Source() == "" || t.column(s.Existing, change.SourceColumn) != nil) {
+				rows, err := t.query(ctx, "SELECT 1 FROM "+t.dialect.Quote(t.dialect.Place(def))+" WHERE "+(&table{def: def}).own("", "1 = 1")+" LIMIT 1")
 				if err != nil {
 					return nil, err
 				}
@@ -162,7 +170,7 @@ func (t *Target) owners(ctx context.Context) (map[string]string, error) {
 	rows, err := t.query(ctx, "SELECT place, sync FROM "+t.tables+" WHERE sync <> $1", t.sync)
 	owners := make(map[string]string, len(rows))
 	for _, row := range rows {
-		owners[row[0]] = row[1]
+		owners[strings.TrimSuffix(row[0], row[1])] = row[1] // a plain place ends in a quote
 	}
 	return owners, err
 }
@@ -215,6 +223,11 @@ func (s *shared) vetColumns(def *change.Table, e *Existing) []*connector.Problem
 		want, have := s.want(def, c), s.column(e, c.Name)
 		used[have] = true
 		switch {
+		case have == nil && def.Source() != "" && c.Name == change.SourceColumn:
+			problems = append(problems, connector.Problemf(connector.Config, "the target's %s has no column %s, which tells the rows of several sources apart", place, change.SourceColumn).
+				Fixf("drop or rename that table, to have it made anew"))
+		case have == nil && def.Source() != "" && !slices.Contains(def.Key, def.Column(c.Name)) && def.Column(c.Name) < def.Column(change.SourceColumn):
+			// It is added, as another source has made the table.
 		case have == nil:
 			problems = append(problems, connector.Problemf(connector.Config, "the target's %s has no column %s", place, Ident(c.Name)).
 				Fixf("%s ADD COLUMN %s %s", alter, s.typed(c.Name), want.Native))
@@ -238,7 +251,7 @@ func (s *shared) vetColumns(def *change.Table, e *Existing) []*connector.Problem
 	}
 	if len(def.Key) > 0 && !versioned(def) && !s.hasKey(def, e) {
 		var key []string
-		for _, col := range def.Key {
+		for _, col := range def.OwnKey() {
 			key = append(key, s.typed(def.Columns[col].Name))
 		}
 		problems = append(problems, connector.Problemf(connector.Warning, "the target's %s has no unique index on the key, so changes may be slow", place).
@@ -254,7 +267,11 @@ func (s *shared) hasKey(def *change.Table, e *Existing) bool {
 
 // isKey reports whether the named columns are exactly the table's key.
 func (s *shared) isKey(def *change.Table, names []string) bool {
-	return len(names) > 0 && len(names) == len(def.Key) && !slices.ContainsFunc(def.Key, func(col int) bool {
+	key := def.Key
+	if len(names) < len(key) {
+		key = def.OwnKey()
+	}
+	return len(names) > 0 && len(names) == len(key) && !slices.ContainsFunc(key, func(col int) bool {
 		return !slices.ContainsFunc(names, func(name string) bool { return s.fold(name) == s.fold(def.Columns[col].Name) })
 	})
 }

@@ -3,6 +3,7 @@ package sqltarget
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync/atomic"
 
@@ -49,6 +50,8 @@ type Target struct {
 	placed map[*change.Table]bool
 	litter []string
 	lot    lot
+	// aside commits beside the open transaction.
+	aside session
 }
 
 // New returns the target of a sync.
@@ -61,7 +64,7 @@ func New(d Dialect, identity, sync string) *Target {
 	}
 	s.sites.Store(&map[change.Name]*site{})
 	return &Target{
-		session: session{shared: s}, identity: identity, layouts: map[*change.Table]*table{}, placed: map[*change.Table]bool{}, doubts: map[string]*doubt{},
+		session: session{shared: s}, aside: session{shared: s}, identity: identity, layouts: map[*change.Table]*table{}, placed: map[*change.Table]bool{}, doubts: map[string]*doubt{},
 		keepers: map[*change.Table]*keeper{},
 	}
 }
@@ -103,7 +106,15 @@ func (t *Target) Prepare(ctx context.Context, tables []*change.Table) error {
 	if err := t.ready(ctx); err != nil {
 		return err
 	}
-	return t.dialect.Prepare(ctx, t.conn, schemas, native)
+	return racing(ctx, slices.ContainsFunc(tables, (*change.Table).Joint), func() error {
+		err := t.dialect.Prepare(ctx, t.conn, schemas, native)
+		for _, def := range tables {
+			if err == nil && def.Joint() {
+				err = t.furnish(ctx, def)
+			}
+		}
+		return err
+	})
 }
 
 // Wanted implements connector.Target.
@@ -121,6 +132,7 @@ func (t *Target) Rest() bool {
 // Close implements connector.Target.
 func (t *Target) Close() {
 	t.disconnect()
+	t.aside.disconnect()
 	t.dialect.Leave()
 }
 

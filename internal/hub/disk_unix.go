@@ -1,3 +1,5 @@
+//go:build unix
+
 package hub
 
 import (
@@ -10,5 +12,5 @@ import (
 func disk(dir string) alert.Disk {
 	var s syscall.Statfs_t
 	_ = syscall.Statfs(dir, &s)
-	return alert.Disk{Free: int64(s.Bavail) * s.Bsize, Size: int64(s.Blocks) * s.Bsize}
+	return alert.Disk{Free: int64(s.Bavail * uint64(s.Bsize)), Size: int64(s.Blocks * uint64(s.Bsize))}
 }

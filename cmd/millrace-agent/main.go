@@ -1,0 +1,37 @@
+// Command millrace-agent is millrace agent alone. It builds without cgo.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/agent"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/mysql"
+	"github.com/millrace/millrace/internal/connector/postgres"
+)
+
+var drivers = connector.Registry{postgres.Driver, mysql.Driver}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	c := agent.Command("millrace-agent", agent.Options{Drivers: drivers, Log: slog.Default()})
+	c.Version, c.SilenceUsage, c.SilenceErrors = agent.Release(), true, true
+	started := false
+	c.PreRun = func(*cobra.Command, []string) { started = true }
+	err := c.ExecuteContext(ctx)
+	if stop(); err != nil {
+		message := err.Error()
+		if !started {
+			message = connector.WithoutSecrets(message)
+		}
+		fmt.Fprintln(os.Stderr, "millrace-agent:", message)
+		os.Exit(2)
+	}
+}

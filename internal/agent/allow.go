@@ -1,0 +1,73 @@
+package agent
+
+import (
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// leave is what an agent's owner allows.
+type leave struct {
+	// places are folders and buckets, addresses those of single locations, and files what the options of those name.
+	places    connector.Allowed
+	addresses []string
+	files     []string
+}
+
+func readLeave(entries []string, drivers connector.Registry) (l leave, _ error) {
+	for _, entry := range entries {
+		scheme, _, isURL := strings.Cut(entry, ":")
+		if scheme == "s3" || scheme == "azblob" {
+			l.places = append(l.places, entry)
+			continue
+		} else if !isURL || filepath.VolumeName(entry) != "" || filepath.IsAbs(entry) {
+			folder, err := filepath.Abs(entry)
+			if l.places = append(l.places, folder); err != nil {
+				return l, err
+			}
+			continue
+		}
+		at, err := drivers.Parse(entry)
+		if err != nil {
+			return l, connector.Problemf(connector.Config, "--allow: %v", err)
+		}
+		files, _ := drivers.Files(entry) // without them, the hub's URL is refused with the cause
+		l.addresses, l.files = append(l.addresses, at.Address()), append(l.files, files...)
+	}
+	if len(entries) == 0 {
+		return l, connector.Problemf(connector.Config, "an agent serves only what its owner allows, and nothing is").Fixf("add --allow with a database's URL, or with a folder")
+	}
+	return l, nil
+}
+
+// open returns a location, if it is allowed.
+func (l leave) open(o opening, drivers connector.Registry) (connector.Location, error) {
+	refuse := func(what string) error {
+		return connector.Problemf(connector.Config, "the agent's owner has not allowed %s", what).Fixf("start the agent with --allow for it, spelled as in the location's URL")
+	}
+	files, err := drivers.Files(o.URL)
+	if err != nil {
+		return nil, connector.Problemf(connector.Config, "%v", err)
+	}
+	for _, file := range append(files, o.Keys.Files()...) {
+		if !l.places.Has(file) && !slices.Contains(l.files, file) {
+			return nil, refuse("the file " + file)
+		}
+	}
+	at, err := drivers.Open(o.URL, o.Keys)
+	if err != nil {
+		return nil, err
+	}
+	u, err := url.Parse(o.URL[len(storePrefix.FindString(o.URL)):])
+	path := connector.PathOf(at)
+	// An address shows only the first of several hosts.
+	if path == "" && (err != nil || strings.Contains(u.Host+strings.Join(slices.Concat(u.Query()["host"], u.Query()["port"]), ""), ",")) {
+		return nil, connector.Problemf(connector.Config, "an agent takes a URL with one host").Fixf("name the one beside it")
+	} else if slices.Contains(l.addresses, at.Address()) || path != "" && l.places.Has(path) || path == "" && l.places.Covers(u) {
+		return at, nil
+	}
+	return nil, refuse(at.Address())
+}

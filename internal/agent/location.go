@@ -1,0 +1,147 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Location is one behind an agent.
+type Location struct {
+	// Agent is host:port.
+	Agent string
+
+	pass       Passes
+	url, shown string
+	keys       connector.Keys
+}
+
+// Passes is asked for each connection to an agent.
+type Passes func(ctx context.Context, agent string) (Pass, error)
+
+// Admit has to be given a Location before that is used. It leaves other locations as they are.
+func Admit(pass Passes, locations ...connector.Location) {
+	for _, l := range locations {
+		if far, is := l.(*Location); is {
+			far.pass = pass
+		}
+	}
+}
+
+// CheckAddress fails unless an agent's is host:port.
+func CheckAddress(address string) error {
+	host, port, _ := net.SplitHostPort(address)
+	if n, _ := strconv.ParseUint(port, 10, 16); n == 0 || host == "" || strings.ContainsFunc(host, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`/@?#\"'`, r) }) {
+		return connector.Problemf(connector.Config, "an agent's address cannot be read").Fixf("write it as host:port, as in db2.example:4343")
+	}
+	return nil
+}
+
+// storePrefix stands before the URL of a store.
+var storePrefix = regexp.MustCompile(`^(?i)log:`)
+
+// Locate leaves the URL to the agent, as its files and its defaults are those of that machine.
+func Locate(agent, address string, keys connector.Keys, drivers connector.Registry) (connector.Location, error) {
+	driver, err := drivers.Find(address)
+	if err = cmp.Or(CheckAddress(agent), err); err != nil {
+		return nil, err
+	}
+	_, rest, _ := strings.Cut(address, ":")
+	if bare := address[len(storePrefix.FindString(address)):]; strings.Contains(rest, "//") && driver.Path == "" || strings.Contains(rest, "://") {
+		u, err := url.Parse(bare)
+		if err != nil || strings.Contains(u.EscapedPath()+u.RawQuery, "@") || u.Fragment != "" {
+			return nil, connector.Problemf(connector.Config, "the URL cannot be read").Fixf("write it as %s, and percent-encode any of @ / ? # %% in the password", driver.Example)
+		} else if rest = "//" + u.Host + u.Path; bare != address {
+			rest = u.Scheme + ":" + rest
+		}
+	} else if driver.Path == "" {
+		return nil, connector.Problemf(connector.Config, "the URL cannot be read").Fixf("write it as %s", driver.Example)
+	}
+	return &Location{Agent: agent, url: address, keys: keys, shown: driver.Schemes[0] + ":" + rest}, nil
+}
+
+// Address implements connector.Location.
+func (l *Location) Address() string { return l.shown + " at " + l.Agent }
+
+// Source implements connector.Location.
+func (l *Location) Source(ctx context.Context, o connector.Options) (connector.Source, error) {
+	end, err := l.open(ctx, o, false)
+	if err != nil {
+		return nil, err
+	}
+	return source{end, new(sync.Map)}, nil
+}
+
+// Target implements connector.Location.
+func (l *Location) Target(ctx context.Context, o connector.Options) (connector.Target, error) {
+	end, err := l.open(ctx, o, true)
+	if err != nil {
+		return nil, err
+	}
+	return &target{end: end, file: strings.HasPrefix(l.shown, "duckdb:")}, nil
+}
+
+// end is a session's first object.
+type end struct {
+	*object
+	opening *exchange
+	ended   chan struct{}
+}
+
+func (l *Location) open(ctx context.Context, o connector.Options, target bool) (_ *end, err error) {
+	pass, err := l.pass(ctx, l.Agent)
+	if err != nil {
+		return nil, err
+	}
+	e := &end{object: new(object), ended: make(chan struct{})}
+	if e.link, err = dial(l.Agent, pass); err != nil {
+		return nil, err
+	}
+	unhook := context.AfterFunc(ctx, e.link.close)
+	// next logs the agent's notes until it has something else.
+	next := func() (session string, first outline, _ error) {
+		for {
+			var n note
+			f, err := e.opening.receive()
+			if err = cmp.Or(err, unpack(f.Values, &session, &first, &n)); err != nil || len(f.Values) < 3 {
+				return session, first, err
+			}
+			o.Log.Log(ctx, slog.Level(n.Level), n.Text)
+		}
+	}
+	if e.opening, err = e.begin(context.WithoutCancel(ctx), "Open", opening{l.url, l.keys, o, target}); err == nil {
+		e.session, e.outline, err = next()
+	}
+	if !unhook() || err != nil {
+		e.link.close()
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	// Two machines may each have a file of one name.
+	if strings.HasPrefix(e.outline.Identity, "file:") || strings.HasPrefix(l.shown, "log:") {
+		e.outline.Identity += " at " + l.Agent
+	}
+	go func() {
+		defer close(e.ended)
+		_, _, _ = next() // the other calls then fail too
+	}()
+	return e, nil
+}
+
+// Close waits until the agent has let go of everything.
+func (e *end) Close() {
+	defer e.link.close()
+	_ = e.opening.send(frame{Last: true})
+	select {
+	case <-e.ended:
+	case <-time.After(lostAfter):
+	}
+}

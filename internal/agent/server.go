@@ -1,0 +1,202 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"google.golang.org/grpc"
+	secure "google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Options is what an agent is started with.
+type Options struct {
+	// State is its folder. Token enrols it, unless it has been enrolled by that one.
+	State, Token string
+	// Allow lists URLs, folders and buckets.
+	Allow   []string
+	Drivers connector.Registry
+	Log     *slog.Logger
+}
+
+// Server is an agent.
+type Server struct {
+	Options
+	identity *identity
+	leave    leave
+	sessions sync.Map // of *session, by id
+}
+
+// New checks the options.
+func New(o Options) (s *Server, err error) {
+	s = &Server{Options: o}
+	if s.leave, err = readLeave(o.Allow, o.Drivers); err != nil {
+		return nil, err
+	} else if s.identity, err = loadIdentity(o.State, o.Token); err != nil {
+		return nil, err
+	} else if err := os.MkdirAll(o.State, 0o700); err != nil {
+		return nil, connector.Problemf(connector.Config, "%v", err).Fixf("name a writable folder with --state")
+	} else if s.leave.places.Has(s.identity.path) {
+		return nil, connector.Problemf(connector.Config, "an allowed folder holds the agent's own key, in %s", o.State).Fixf("allow a narrower one, or move --state")
+	}
+	return s, nil
+}
+
+// Serve answers until ctx ends.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	server := grpc.NewServer(
+		grpc.Creds(secure.NewTLS(s.identity.tls())), grpc.ForceServerCodec(codec{}), grpc.MaxRecvMsgSize(largestFrame), grpc.WaitForHandlers(true),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: probeAfter, Timeout: lostAfter}), grpc.ConnectionTimeout(lostAfter),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: probeAfter / 2, PermitWithoutStream: true}),
+		grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error { return s.answer(stream) }))
+	defer server.Stop()
+	defer context.AfterFunc(ctx, server.Stop)()
+	if s.Log.Info("the agent listens on " + listener.Addr().String()); !s.identity.serves() {
+		s.Log.Info("waiting for the hub to enrol it")
+	}
+	if err := server.Serve(listener); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// call is one that is being answered.
+type call struct {
+	frame
+	stream grpc.ServerStream
+}
+
+func (c *call) send(f frame) error { return c.stream.SendMsg(&f) }
+
+// item sends some values of a stream.
+func (c *call) item(values ...any) error {
+	packed, err := pack(values...)
+	if err != nil {
+		return err
+	}
+	return c.send(frame{Values: packed})
+}
+
+func (c *call) receive() (f frame, _ error) {
+	if err := c.stream.RecvMsg(&f); err != nil {
+		return f, connector.Problemf(connector.Transient, "the hub has hung up")
+	}
+	return f, nil
+}
+
+func (s *Server) answer(stream grpc.ServerStream) (err error) {
+	c := &call{stream: stream}
+	theirs, _ := metadata.FromIncomingContext(stream.Context())
+	if !slices.Equal(theirs.Get(protocolKey), []string{protocol}) {
+		return stream.SendHeader(metadata.Pairs(protocolKey, protocol, releaseKey, Release()))
+	} else if c.frame, err = c.receive(); err != nil {
+		return err
+	}
+	results, err := s.dispatch(c)
+	last := frame{Last: true}
+	var failed error
+	if last.Values, failed = pack(results...); cmp.Or(err, failed) != nil {
+		last.Problem = problemOf(cmp.Or(err, failed))
+	}
+	return c.send(last)
+}
+
+// problemOf keeps what an error says around its Problem.
+func problemOf(err error) *connector.Problem {
+	p := *connector.AsProblem(err)
+	if before, found := strings.CutSuffix(err.Error(), p.Error()); found && !p.Private() {
+		p.Cause = before + p.Cause
+	}
+	if errors.Is(err, context.Canceled) {
+		p.Class = connector.Transient // the agent is stopping
+	}
+	return &p
+}
+
+func (s *Server) dispatch(c *call) (_ []any, err error) {
+	defer connector.Contain(&err)
+	found, _ := s.sessions.Load(c.Session)
+	switch {
+	case found != nil:
+		return found.(*session).dispatch(c)
+	case c.Session != "":
+		return nil, connector.Problemf(connector.Transient, "the link to the agent was cut")
+	case c.Method == "Greet":
+		return []any{Greeting{Release(), runtime.GOOS + "/" + runtime.GOARCH, slices.Concat(s.leave.addresses, s.leave.places)}}, nil
+	case c.Method == "NewKey":
+		return []any{s.identity.newKey()}, nil
+	case c.Method == "Install":
+		var signed []byte
+		if err = unpack(c.Values, &signed); err != nil {
+			return nil, err
+		} else if err = s.identity.install(signed); err == nil {
+			s.Log.Info("enrolled, with a new certificate from the hub")
+		}
+		return nil, err
+	case c.Method == "Open" && s.identity.serves():
+		return nil, s.open(c)
+	}
+	return nil, connector.Problemf(connector.Config, "the agent is not enrolled, or has no method %q", c.Method)
+}
+
+// open serves a session until the hub ends the call.
+func (s *Server) open(c *call) error {
+	var o opening
+	if err := unpack(c.Values, &o); err != nil {
+		return err
+	}
+	location, err := s.leave.open(o, s.Drivers)
+	if err != nil {
+		s.Log.Warn("refused the hub: " + connector.AsProblem(err).Cause)
+		return err
+	}
+	id, se := rand.Text(), newSession(c, o.Options.MaskKey)
+	defer se.close()
+	digest := sha256.Sum256([]byte(o.Options.Sync + "\n" + location.Address()))
+	o.Options.State, o.Options.Confined, o.Options.Log = filepath.Join(s.State, fmt.Sprintf("sync-%x", digest[:8])), true, slog.New(forwarder{se})
+	var end closer
+	if o.Target {
+		end, err = location.Target(se.life, o.Options)
+	} else {
+		se.source, err = location.Source(se.life, o.Options)
+		end = se.source
+	}
+	if err != nil {
+		return err
+	}
+	s.sessions.Store(id, se)
+	defer s.sessions.Delete(id)
+	if err = se.tell(id, se.add(end)); err == nil {
+		_, err = c.receive()
+	}
+	return err
+}
+
+// forwarder is the slog.Handler that tells the hub what a connector logs.
+type forwarder struct{ *session }
+
+func (forwarder) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
+func (f forwarder) WithAttrs([]slog.Attr) slog.Handler             { return f }
+func (f forwarder) WithGroup(string) slog.Handler                  { return f }
+
+func (f forwarder) Handle(_ context.Context, r slog.Record) error {
+	for a := range r.Attrs {
+		r.Message += " " + a.String()
+	}
+	return f.tell("", outline{}, note{int(r.Level), r.Message})
+}

@@ -1,0 +1,104 @@
+package compare
+
+import (
+	"context"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/shape"
+)
+
+// Reading is all that it takes to spell one side's rows, so that an agent can do that beside its database.
+type Reading struct {
+	// Table is what is scanned, and Canon what its rows become.
+	Table, Canon *change.Table
+	Cells        []Cell
+	Target       bool
+	Seed         uint64
+	// Buckets, unless it is empty, has those of the rows that are wanted.
+	Buckets []uint32
+
+	shape *shape.Shape
+}
+
+// Cell is where a column of Canon comes from, in the shaped rows.
+type Cell struct {
+	At       int
+	Spelling spelling
+}
+
+// Pace is told of rows that were read, and may hold the reader back.
+type Pace func(ctx context.Context, rows int) error
+
+// Reader carries out Readings in one snapshot.
+type Reader interface {
+	Rows(ctx context.Context, r Reading, pace Pace, emit func(*change.Batch) error) error
+	Sum(ctx context.Context, r Reading, pace Pace, sums *connector.Sums) error
+}
+
+func reader(snap connector.Snapshot) Reader {
+	if far, is := snap.(Reader); is {
+		return far
+	}
+	return Here{snap}
+}
+
+// Here is a Reader in this process.
+type Here struct{ connector.Snapshot }
+
+// Shape readies a Reading that has come from another process. The key is that of its masks.
+func (r *Reading) Shape(key []byte) (err error) {
+	if rule, _ := shape.Of(r.Table); rule != nil {
+		r.shape, err = shape.New(r.Table, *rule, key)
+	}
+	return err
+}
+
+// Rows implements Reader.
+func (h Here) Rows(ctx context.Context, r Reading, pace Pace, emit func(*change.Batch) error) error {
+	var wanted [connector.Buckets]bool
+	for _, bucket := range r.Buckets {
+		wanted[bucket] = true
+	}
+	out, buf, identity, end := &change.Batch{Table: r.Canon}, []byte{}, r.Canon.Identity(), source
+	if r.Target {
+		end = target
+	}
+	return h.Scan(ctx, r.Table, "", func(b *change.Batch) (err error) {
+		if err = pace(ctx, b.Len()); err == nil && r.shape != nil {
+			b, err = r.shape.Rows(ctx, b, nil)
+		}
+		if err != nil {
+			return err
+		}
+		out.Reset()
+		for row := range b.Rows {
+			for i := range r.Cells {
+				buf = r.Cells[i].Spelling.add(out, b, row, r.Cells[i].At, end, buf)
+			}
+			out.End(change.Row{})
+		}
+		if len(r.Buckets) == 0 {
+			return emit(out)
+		}
+		return emit(out.Filter(func(row int) bool {
+			buf = out.AppendCells(buf[:0], row, identity)
+			return wanted[seed(r.Seed).hash(buf)%connector.Buckets]
+		}))
+	})
+}
+
+// Sum implements Reader.
+func (h Here) Sum(ctx context.Context, r Reading, pace Pace, sums *connector.Sums) error {
+	var cells []byte
+	all, identity, seed := r.Canon.All(), r.Canon.Identity(), seed(r.Seed)
+	return h.Rows(ctx, r, pace, func(b *change.Batch) error {
+		for row := range b.Rows {
+			cells = b.AppendCells(cells[:0], row, identity)
+			sum := &sums[seed.hash(cells)%connector.Buckets]
+			cells = b.AppendCells(cells[:0], row, all)
+			sum.Rows, sum.Hash = sum.Rows+1, sum.Hash+seed.hash(cells)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,118 @@
+package sqltarget
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// A joint table has other writers: further sources, or the applications at a site of a mesh. It is made before its
+// first copy, by whichever sync comes first, and every copy is merged into it.
+
+// jointMark stands between a joint table's place and a sync's name, in the state.
+const jointMark = " with "
+
+// own narrows a condition to the rows of this source. It stands first, so the condition may be an unfinished one.
+func (t *table) own(prefix, condition string) string {
+	if t.def.Source() == "" {
+		return condition
+	}
+	return prefix + Ident(change.SourceColumn) + " = " + String(t.def.Source()) + " AND " + condition
+}
+
+func (t *table) removeAll() string {
+	if t.def.Source() == "" {
+		return "DELETE FROM " + t.quoted
+	}
+	return t.deleteSQL("", t.own("t.", "TRUE"))
+}
+
+// racing repeats DDL that fails, if another sync may be running the same.
+func racing(ctx context.Context, shared bool, do func() error) error {
+	for pause := 20 * time.Millisecond; ; pause *= 3 {
+		err := do()
+		if err == nil || !shared || pause > time.Second || connector.Is(err, connector.Config) || connector.Is(err, connector.Transient) || !connector.Sleep(ctx, pause) {
+			return err
+		}
+	}
+}
+
+func (t *Target) existing(ctx context.Context, def *change.Table) (*Existing, error) {
+	if err := t.ready(ctx); err != nil {
+		return nil, err
+	}
+	place := t.dialect.Place(def)
+	found, err := t.dialect.Inspect(ctx, t.conn, []change.Name{place})
+	return found[place], err
+}
+
+// furnish makes a joint table, or gives it the columns of one more source.
+func (t *Target) furnish(ctx context.Context, def *change.Table) error {
+	e, err := t.existing(ctx, def)
+	if err != nil || e != nil && def.Peer() {
+		return err
+	}
+	var stmts []string
+	if e != nil {
+		stmts = t.additions(def, e, def.Columns)
+	} else if stmts, err = t.creation(ctx, def); err != nil {
+		return err
+	}
+	if len(stmts) == 0 {
+		return nil
+	}
+	t.reopenForWriting()
+	return t.atomically(ctx, func() error {
+		if t.define(stmts...); e != nil || !def.Peer() || !t.native(def) {
+			return nil
+		} else if err := t.ready(ctx); err != nil {
+			return err
+		}
+		indexes, err := t.dialect.Index(ctx, t.conn, t.dialect.Place(def), def, false, def.Indexes)
+		if err != nil {
+			return err
+		}
+		placed, err := t.dialect.Placed(ctx, t.conn, def)
+		t.define(append(indexes, placed...)...)
+		return err
+	})
+}
+
+// additions spells those of some columns that a table lacks.
+func (t *Target) additions(def *change.Table, e *Existing, columns []change.Column) (stmts []string) {
+	for _, c := range columns {
+		if want := t.want(def, c); t.column(e, c.Name) == nil {
+			sql := "ALTER TABLE " + t.dialect.Quote(t.dialect.Place(def)) + " ADD COLUMN " + t.declare(def, c, want)
+			if def.Peer() && c.Fill != nil && (c.Default == "" || !t.native(def)) {
+				sql += " DEFAULT " + t.dialect.Literal(Param{From: c.Type, To: &want}, *c.Fill)
+			}
+			stmts = append(stmts, sql)
+		}
+	}
+	return stmts
+}
+
+// alterJoint only adds columns. In a mesh, all else is done at each site by its owner.
+func (t *Target) alterJoint(ctx context.Context, was, now *change.Table) error {
+	added := slices.DeleteFunc(slices.Clone(now.Columns), func(c change.Column) bool { return was.Column(c.Name) >= 0 })
+	lost := slices.ContainsFunc(was.Columns, func(c change.Column) bool { return now.Column(c.Name) < 0 })
+	moved := slices.ContainsFunc(now.Columns, func(c change.Column) bool { return was.Counterpart(now, c) != was.Column(c.Name) })
+	if !now.Peer() && (moved || len(added) > 0 && lost || slices.ContainsFunc(added, func(c change.Column) bool { return c.Fill != nil })) {
+		return connector.Problemf(connector.Stale, "its rows need values in a column that other sources share").In(now.Name)
+	} else if lost && now.Peer() {
+		return nil // as it may be a rename
+	}
+	e, err := t.existing(ctx, now)
+	if e == nil {
+		return err
+	}
+	t.define(t.additions(now, e, added)...)
+	t.hold()
+	if err = t.flush(ctx); connector.Is(err, connector.Failed) {
+		connector.AsProblem(err).Class = connector.Transient // another sync may have added it just now
+	}
+	return err
+}

@@ -1,0 +1,259 @@
+package sqltarget
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// The ledger's tables. Each route writes only the rows of its own site, so none waits for another's locks, but for the row
+// of routes without a site, by which they take turns. Their format is named in each route's state.
+var ledger = map[string]string{
+	"origins":  "mesh NAME, site NAME, stamp BIGINT NOT NULL, beat BIGINT NOT NULL, PRIMARY KEY (mesh, site)",
+	"routes":   "mesh NAME, site NAME, state LONG, PRIMARY KEY (mesh, site)",
+	"versions": "mesh NAME, id NAME, site NAME, place NAME, row_key LONG, stamp BIGINT NOT NULL, ranking BIGINT NOT NULL, deleted INTEGER NOT NULL, PRIMARY KEY (mesh, id, site)",
+	"losers":   "mesh NAME, id NAME, lost_at BIGINT NOT NULL, record LONG, revived INTEGER NOT NULL, PRIMARY KEY (mesh, id)",
+}
+
+// versionsAtOnce bounds those in one statement.
+const versionsAtOnce = 2000
+
+func (t *Target) book(name string) string { return t.dialect.Quote(t.dialect.Own(name)) }
+
+func (t *Target) hasLedger(ctx context.Context) (bool, error) {
+	if err := t.ready(ctx); err != nil {
+		return false, err
+	}
+	var names []change.Name
+	for name := range ledger {
+		names = append(names, t.dialect.Own(name))
+	}
+	found, err := t.dialect.Inspect(ctx, t.conn, names)
+	return len(found) == len(names), err
+}
+
+// Found implements connector.Ledger.
+func (t *Target) Found(ctx context.Context, mesh string) error {
+	types := strings.NewReplacer("NAME", `TEXT COLLATE "C" NOT NULL`, "LONG", "TEXT NOT NULL")
+	if t.traits.MySQL != nil {
+		types = strings.NewReplacer("NAME", "VARCHAR(80) CHARACTER SET ascii COLLATE ascii_bin NOT NULL", "LONG", "LONGBLOB NOT NULL")
+	}
+	var tables []string
+	for _, name := range slices.Sorted(maps.Keys(ledger)) {
+		tables = append(tables, "CREATE TABLE IF NOT EXISTS "+t.book(name)+" ("+types.Replace(ledger[name])+")")
+	}
+	if err := t.ready(ctx); err != nil {
+		return err
+	} else if err := t.found(ctx, tables); err != nil {
+		return err
+	}
+	return t.atomically(ctx, func() error {
+		for _, name := range []string{"origins", "routes", "versions"} {
+			t.exec("DELETE FROM "+t.book(name)+" WHERE mesh = $1", mesh)
+		}
+		t.exec("INSERT INTO "+t.book("routes")+" VALUES ($1, '', '')", mesh)
+		return nil
+	})
+}
+
+// Dissolve implements connector.Ledger.
+func (t *Target) Dissolve(ctx context.Context, mesh string) error {
+	if has, err := t.hasLedger(ctx); !has {
+		return err
+	}
+	last := false
+	err := t.atomically(ctx, func() error {
+		for name := range ledger {
+			t.exec("DELETE FROM "+t.book(name)+" WHERE mesh = $1", mesh)
+		}
+		others, err := t.query(ctx, "SELECT 1 FROM "+t.book("routes")+" LIMIT 1")
+		if last = err == nil && len(others) == 0; last {
+			for name := range ledger {
+				t.run("DROP TABLE " + t.book(name))
+			}
+		}
+		return err
+	})
+	if err == nil && last {
+		t.dropSchema(ctx)
+	}
+	return err
+}
+
+func number(n int64) string { return strconv.FormatInt(n, 10) }
+
+func (t *Target) origin(s *session, mesh string, o connector.Origin) {
+	s.exec("INSERT INTO "+t.book("origins")+" VALUES ($1, $2, $3, $4)"+t.upsert("mesh, site", "stamp", "beat"), mesh, o.Site, number(o.Stamp), number(o.Beat))
+}
+
+// Announce implements connector.Ledger.
+func (t *Target) Announce(ctx context.Context, mesh string, o connector.Origin) error {
+	if err := t.write(ctx); err != nil {
+		return err
+	}
+	turn, err := t.query(ctx, "SELECT 1 FROM "+t.book("routes")+" WHERE mesh = $1 AND site = '' FOR UPDATE", mesh)
+	if err == nil && len(turn) == 0 {
+		return connector.Problemf(connector.Failed, "this site's ledger has been emptied").Fixf("drop the channel, and add it again")
+	}
+	t.origin(&t.session, mesh, o)
+	return err
+}
+
+// Call implements connector.Ledger.
+func (t *Target) Call(ctx context.Context, mesh string, o connector.Origin) error {
+	if err := t.flush(ctx); err != nil {
+		return err
+	}
+	return t.aside.atomically(ctx, func() error {
+		t.origin(&t.aside, mesh, o)
+		return nil
+	})
+}
+
+// Routes implements connector.Ledger.
+func (t *Target) Routes(ctx context.Context, mesh string) (map[string]string, error) {
+	rows, err := t.query(ctx, "SELECT site, state FROM "+t.book("routes")+" WHERE mesh = $1 AND site <> ''", mesh)
+	states := map[string]string{}
+	for _, row := range rows {
+		states[row[0]] = row[1]
+	}
+	return states, err
+}
+
+// word spells a name or a digest. Statements with thousands of them take no parameters.
+func word(text string) string {
+	return "'" + strings.Map(func(r rune) rune {
+		if r == '\'' || r == '\\' || r == '$' {
+			return -1
+		}
+		return r
+	}, text) + "'"
+}
+
+// Note implements connector.Ledger.
+func (t *Target) Note(ctx context.Context, mesh, site, state string, versions []connector.Version, losers []connector.Loser) error {
+	if err := t.write(ctx); err != nil {
+		return err
+	}
+	t.exec("INSERT INTO "+t.book("routes")+" VALUES ($1, $2, $3)"+t.upsert("mesh, site", "state"), mesh, site, state)
+	for some := range slices.Chunk(versions, versionsAtOnce) {
+		rows := make([]string, len(some))
+		for i, v := range some {
+			deleted := 0
+			if v.Deleted {
+				deleted = 1
+			}
+			rows[i] = fmt.Sprintf("(%s, %d, %d, %d)", List([]string{mesh, v.Row, site, v.Table, v.Key}, word), v.Stamp, v.Rank, deleted)
+		}
+		t.run("INSERT INTO " + t.book("versions") + " VALUES " + strings.Join(rows, ", ") + t.upsert("mesh, id, site", "stamp", "ranking", "deleted"))
+	}
+	for _, l := range losers {
+		t.exec("INSERT INTO "+t.book("losers")+" VALUES ($1, $2, $3, $4, 0)", mesh, l.ID, number(l.At), l.Record)
+	}
+	return nil
+}
+
+func (t *Target) versions(ctx context.Context, mesh, condition string) ([]connector.Version, error) {
+	rows, err := t.query(ctx, "SELECT id, place, row_key, site, stamp, ranking, deleted FROM "+t.book("versions")+" WHERE mesh = "+word(mesh)+" AND "+condition)
+	versions := make([]connector.Version, len(rows))
+	for i, row := range rows {
+		versions[i] = connector.Version{Row: row[0], Table: row[1], Key: row[2], Site: row[3], Deleted: row[6] == "1"}
+		versions[i].Stamp, _ = strconv.ParseInt(row[4], 10, 64)
+		versions[i].Rank, _ = strconv.ParseInt(row[5], 10, 64)
+	}
+	return versions, err
+}
+
+// Versions implements connector.Ledger.
+func (t *Target) Versions(ctx context.Context, mesh string, rows []string) (all []connector.Version, _ error) {
+	for some := range slices.Chunk(rows, versionsAtOnce) {
+		versions, err := t.versions(ctx, mesh, "id IN ("+List(some, word)+")")
+		if all = append(all, versions...); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+// VersionsIn implements connector.Ledger.
+func (t *Target) VersionsIn(ctx context.Context, mesh, table, after string) ([]connector.Version, error) {
+	versions, err := t.versions(ctx, mesh, fmt.Sprintf("place = %s AND id > %s ORDER BY id LIMIT %d", word(table), word(after), versionsAtOnce))
+	if len(versions) == versionsAtOnce { // the last row may have more
+		last := versions[len(versions)-1].Row
+		versions = slices.DeleteFunc(versions, func(v connector.Version) bool { return v.Row == last })
+	}
+	return versions, err
+}
+
+// Prune implements connector.Ledger.
+func (t *Target) Prune(ctx context.Context, mesh string, stamps map[string]int64) error {
+	if err := t.write(ctx); err != nil {
+		return err
+	}
+	bound := "CASE site"
+	for site, stamp := range stamps {
+		bound += " WHEN " + word(site) + " THEN " + number(stamp)
+	}
+	bound += " ELSE 0 END"
+	old, err := t.query(ctx, "SELECT id FROM "+t.book("versions")+" WHERE mesh = "+word(mesh)+" GROUP BY id HAVING max(stamp - "+bound+") <= 0 LIMIT 100000")
+	for some := range slices.Chunk(slices.Concat(old...), versionsAtOnce) {
+		// The site's own route may be noting a new write.
+		t.run("DELETE FROM " + t.book("versions") + " WHERE mesh = " + word(mesh) + " AND id IN (" + List(some, word) + ") AND stamp <= " + bound)
+	}
+	return err
+}
+
+// Losers implements connector.Ledger.
+func (t *Target) Losers(ctx context.Context, mesh, id string, limit int) ([]connector.Loser, error) {
+	if has, err := t.hasLedger(ctx); !has {
+		return nil, err
+	}
+	condition := ""
+	if id != "" {
+		condition = " AND id = " + word(id)
+	}
+	rows, err := t.query(ctx, fmt.Sprintf("SELECT id, lost_at, record, revived FROM %s WHERE mesh = %s%s ORDER BY lost_at DESC, id LIMIT %d", t.book("losers"), word(mesh), condition, limit))
+	losers := make([]connector.Loser, len(rows))
+	for i, row := range rows {
+		losers[i] = connector.Loser{ID: row[0], Record: row[2], Revived: row[3] == "1"}
+		losers[i].At, _ = strconv.ParseInt(row[1], 10, 64)
+	}
+	return losers, err
+}
+
+// Revive implements connector.Ledger.
+func (t *Target) Revive(ctx context.Context, mesh, id string, row *change.Batch) error {
+	if err := t.inspect(ctx, []*connector.Record{{Table: row.Table}}); err != nil {
+		return err
+	}
+	return t.atomically(ctx, func() error {
+		if err := t.applyKept(ctx, []*change.Batch{row}, connector.Ordered); err != nil {
+			return err
+		}
+		t.exec("UPDATE "+t.book("losers")+" SET revived = 1 WHERE mesh = $1 AND id = $2", mesh, id)
+		return nil
+	})
+}
+
+// Vitals implements connector.Ledger.
+func (t *Target) Vitals(ctx context.Context) (v connector.Vitals, _ error) {
+	sql := "SELECT extract(epoch FROM clock_timestamp()), 0, 0"
+	if t.traits.MySQL != nil {
+		sql = "SELECT unix_timestamp(now(6)), @@global.auto_increment_increment, @@global.auto_increment_offset"
+	}
+	rows, err := t.query(ctx, sql)
+	if err != nil {
+		return v, err
+	}
+	var now float64
+	_, err = fmt.Sscan(strings.Join(rows[0], " "), &now, &v.Step, &v.Offset)
+	v.Now = time.UnixMicro(int64(now * 1e6))
+	return v, err
+}

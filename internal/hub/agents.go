@@ -1,0 +1,205 @@
+package hub
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/internal/agent"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/repository"
+)
+
+// Agent is one that the hub has invited.
+type Agent struct {
+	Address string `json:"address"`
+	State   string `json:"state" enum:"invited,connected,unreachable"`
+	agent.Greeting
+	Expires   time.Time `json:"expires" doc:"Its token does, or later its certificate, which the hub renews"`
+	Seen      time.Time `json:"seen,omitzero"`
+	Problem   string    `json:"problem,omitempty"`
+	Locations []string  `json:"locations,omitempty"`
+}
+
+// enrolled is an agent until it is revoked, which ends its life.
+type enrolled struct {
+	life context.Context
+	end  context.CancelFunc
+	// greeting is held while it is asked, and guards its enrolment in the repository.
+	greeting sync.Mutex
+
+	mu        sync.Mutex
+	enrolment agent.Enrolment
+	status    Agent
+}
+
+func (e *enrolled) current() (agent.Enrolment, Agent) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.enrolment, e.status
+}
+
+// An agent is asked how it is once in greetEvery, and in each round while it is awaited.
+const greetEvery = 10 * time.Second
+
+func (h *Hub) loadAgents(ctx context.Context) (err error) {
+	authorities := repository.NewFacts[agent.Authority](h.server.Repo, h.Name, "authority")
+	if h.authority, err = authorities.Get(ctx, "agents"); err == nil && h.authority.Key == nil {
+		if h.authority, err = agent.NewAuthority(); err == nil {
+			err = authorities.Put(ctx, "agents", h.authority)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	all, err := h.enrolments.All(ctx)
+	for address, enrolment := range all {
+		h.enrol(address, enrolment)
+	}
+	return err
+}
+
+func (h *Hub) enrol(address string, enrolment agent.Enrolment) {
+	e := &enrolled{enrolment: enrolment, status: Agent{Address: address, State: "unreachable", Expires: enrolment.Expires}}
+	if e.life, e.end = context.WithCancel(context.Background()); enrolment.Invited != nil {
+		e.status.State = "invited"
+	}
+	h.mu.Lock()
+	h.agents[address] = e
+	h.mu.Unlock()
+	h.running.Go(func() {
+		ctx, cancel := context.WithCancel(h.life)
+		defer cancel()
+		defer context.AfterFunc(e.life, cancel)()
+		for ok := true; ok; {
+			pause := greetEvery
+			if h.greet(ctx, e, false) != nil {
+				pause = round
+			}
+			ok = connector.Sleep(ctx, pause)
+		}
+	})
+}
+
+func (h *Hub) greet(ctx context.Context, e *enrolled, renew bool) error {
+	e.greeting.Lock()
+	defer e.greeting.Unlock()
+	was, status := e.current()
+	call, cancel := context.WithTimeout(ctx, trialTimeout)
+	defer cancel()
+	if e.life.Err() != nil {
+		return missing("agent", status.Address)
+	}
+	greeting, now, err := h.authority.Greet(call, status.Address, was, renew)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	} else if call.Err() != nil && err != nil {
+		err = connector.Problemf(connector.Transient, "the agent at %s has not answered for %s", status.Address, trialTimeout)
+	}
+	if err == nil && (renew || was.Invited != nil || now.Expires.Sub(was.Expires).Abs() > time.Second) {
+		if err = h.enrolments.Put(ctx, status.Address, now); err == nil {
+			h.server.Record(repository.Event{Hub: h.Name, Kind: repository.Audit, Message: "the agent " + status.Address + " has a certificate until " + now.Expires.Format(time.DateOnly)})
+		}
+	}
+	if err == nil {
+		was, status = now, Agent{Address: status.Address, State: "connected", Greeting: greeting, Expires: now.Expires, Seen: time.Now().UTC()}
+	} else if status.Problem = err.Error(); status.State == "connected" {
+		status.State = "unreachable"
+		h.log.Warn(status.Problem)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.enrolment, e.status = was, status
+	return err
+}
+
+func (h *Hub) agent(address string) (*enrolled, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.agents[address] == nil {
+		return nil, missing("agent", address).Fixf("run millrace agent add %s", address)
+	}
+	return h.agents[address], nil
+}
+
+// Pass lets its holder use an agent. A job that lacks one tries again, as the agent may be on its way.
+func (h *Hub) Pass(ctx context.Context, address string) (agent.Pass, error) {
+	e, err := h.agent(address)
+	if err != nil {
+		connector.AsProblem(err).Class = connector.Transient
+		return agent.Pass{}, err
+	} else if enrolment, _ := e.current(); enrolment.Invited != nil {
+		if err := h.greet(ctx, e, false); err != nil {
+			return agent.Pass{}, err
+		}
+	}
+	enrolment, _ := e.current()
+	pass, err := h.authority.Pass(enrolment)
+	pass.Revoked = e.life
+	return pass, err
+}
+
+// Invite returns the one-time token for an agent. Any earlier one at that address is revoked.
+func (h *Hub) Invite(ctx context.Context, address string) (token string, _ error) {
+	h.inviting.Lock()
+	defer h.inviting.Unlock()
+	if err := agent.CheckAddress(address); err != nil {
+		return "", err
+	} else if err := h.revoke(ctx, address); err != nil && !connector.Is(err, connector.Missing) {
+		return "", err
+	}
+	enrolment, token := h.authority.Invite()
+	if err := h.enrolments.Put(ctx, address, enrolment); err != nil {
+		return "", err
+	}
+	h.enrol(address, enrolment)
+	return token, nil
+}
+
+// Revoke cuts an agent's links, and never takes its certificate again.
+func (h *Hub) Revoke(ctx context.Context, address string) error {
+	h.inviting.Lock()
+	defer h.inviting.Unlock()
+	return h.revoke(ctx, address)
+}
+
+func (h *Hub) revoke(ctx context.Context, address string) error {
+	e, err := h.agent(address)
+	if err != nil {
+		return err
+	}
+	e.end()
+	e.greeting.Lock()
+	defer e.greeting.Unlock()
+	if err := h.enrolments.Delete(ctx, address); err != nil {
+		return err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.agents, address)
+	return nil
+}
+
+// Renew gives an agent a new key and certificate now.
+func (h *Hub) Renew(ctx context.Context, address string) error {
+	e, err := h.agent(address)
+	if err != nil {
+		return err
+	}
+	return h.greet(ctx, e, true)
+}
+
+// Agents lists them by address.
+func (h *Hub) Agents() []Agent {
+	h.mu.Lock()
+	known, used := byKey(h.agents), h.design.agents
+	h.mu.Unlock()
+	agents := []Agent{}
+	for _, e := range known {
+		_, status := e.current()
+		status.Locations = slices.Clone(used[status.Address])
+		agents = append(agents, status)
+	}
+	return agents
+}

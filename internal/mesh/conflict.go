@@ -1,0 +1,129 @@
+package mesh
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Conflict is a row that two sites wrote without knowing of each other. It is kept at the site that lost, with what that had written.
+type Conflict struct {
+	ID       string    `json:"id"`
+	At       time.Time `json:"at" doc:"When the losing row was replaced"`
+	Table    string    `json:"table"`
+	Key      string    `json:"key"`
+	Loser    Side      `json:"loser"`
+	Winner   Side      `json:"winner"`
+	Restored bool      `json:"restored,omitempty"`
+}
+
+// Side is one of the two writes.
+type Side struct {
+	Site string        `json:"site"`
+	At   time.Time     `json:"at"`
+	Row  *change.Shown `json:"row"`
+}
+
+// record is a connector.Loser's. Row is the losing one in full, as a batch of Def.
+type record struct {
+	Conflict
+	Def *change.Table `json:"def"`
+	Row []byte        `json:"row"`
+}
+
+// losers reads the site's own rows that other sites' replace. Two equal writes are no conflict.
+func (t *Target) losers(ctx context.Context, beaten []*contest) (losers []connector.Loser, err error) {
+	versions, of := make([]connector.Version, len(beaten)), map[string]*contest{}
+	for i, c := range beaten {
+		versions[i], of[c.own.Row] = c.own, c
+	}
+	err = t.committed(ctx, versions, func(tb *table, f found, versions []connector.Version) error {
+		for _, v := range versions {
+			w, own := of[v.Row].last(), &change.Batch{Table: tb.own}
+			if f.holds(v.Key, w.step) {
+				continue
+			}
+			f.add(own, tb.def, v.Key)
+			r := record{Def: tb.own, Row: own.Encode(nil), Conflict: Conflict{
+				Table: tb.def.Name.String(), Key: own.Describe(0),
+				Loser: Side{t.To, time.UnixMicro(v.Stamp).UTC(), own.Show(0)}, Winner: Side{t.From, time.UnixMicro(w.Stamp).UTC(), batchesOf([]*write{w})[0].Show(0)},
+			}}
+			if t.Stop {
+				return &connector.Problem{
+					Quotes: true, Table: w.step.Table.Name, Row: r.Winner.Row,
+					Cause: fmt.Sprintf("a conflict: %s and %s have both written %s %s. Each still has its own row", t.To, t.From, r.Table, r.Key),
+					Fix:   "write the same row at both; or set conflicts to latest until this job has caught up, which keeps the losing row",
+				}
+			}
+			text, err := json.Marshal(r)
+			if losers = append(losers, connector.Loser{ID: strings.ToLower(rand.Text()[:12]), At: time.Now().UnixMicro(), Record: string(text)}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if len(losers) > 0 {
+		t.options.Log.Warn(fmt.Sprintf("%d rows of %s have lost a conflict to %s, and are kept. See millrace conflict list", len(losers), t.To, t.From))
+	}
+	return losers, err
+}
+
+// Site is a mesh's, opened for what needs no pump.
+type Site struct {
+	connector.Target
+	connector.Ledger
+	mesh string
+}
+
+// Open connects to the site From.
+func (r *Route) Open(ctx context.Context, o connector.Options) (*Site, error) {
+	target, err := r.Origin.Target(ctx, o)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", r.From, err)
+	}
+	ledger, err := ledgerOf(target, r.Origin)
+	if err != nil {
+		target.Close()
+		return nil, err
+	}
+	return &Site{target, ledger, r.ID}, nil
+}
+
+func (s *Site) records(ctx context.Context, id string, limit int) ([]record, error) {
+	losers, err := s.Losers(ctx, s.mesh, id, limit)
+	records := make([]record, len(losers))
+	for i, l := range losers {
+		err = cmp.Or(err, json.Unmarshal([]byte(l.Record), &records[i]))
+		records[i].ID, records[i].At, records[i].Restored = l.ID, time.UnixMicro(l.At).UTC(), l.Revived
+	}
+	return records, err
+}
+
+// Conflicts lists those that the site has lost, the newest first.
+func (s *Site) Conflicts(ctx context.Context, limit int) (conflicts []Conflict, _ error) {
+	records, err := s.records(ctx, "", limit)
+	for _, r := range records {
+		conflicts = append(conflicts, r.Conflict)
+	}
+	return conflicts, err
+}
+
+// Restore writes a losing row again, as a new write that all sites take. It reports false if the site has no such conflict.
+func (s *Site) Restore(ctx context.Context, id string) (bool, error) {
+	records, err := s.records(ctx, id, 1)
+	if err != nil || len(records) == 0 || records[0].ID != id {
+		return false, err
+	}
+	row, err := change.Decode(records[0].Def, records[0].Row)
+	if err == nil {
+		err = s.Revive(ctx, s.mesh, id, row)
+	}
+	return true, err
+}

@@ -1,0 +1,69 @@
+package mesh
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Promote implements connector.Applier. A copy spares the rows that were written since it began, as those are the routes' business.
+// They are put back as in contend.
+func (t *Target) Promote(ctx context.Context, records []*connector.Record, from map[change.Name]uint64, care connector.Care) error {
+	if records = slices.DeleteFunc(slices.Clone(records), func(r *connector.Record) bool { return r.Seeding == "" }); len(records) == 0 {
+		return nil
+	} else if err := t.load(ctx); err != nil {
+		return err
+	} else if err := t.announce(ctx, 0); err != nil {
+		return err
+	} else if err := t.Target.Promote(ctx, records, from, care); err != nil {
+		return err
+	} else if err := t.hear(ctx); err != nil {
+		return err
+	}
+	// A row that gets its first such version later was written after the copy passed it.
+	spared := map[string]connector.Version{}
+	for _, r := range records {
+		tb, base := t.tables[r.Table.Name], t.state.Bases[r.Table.Name.String()]
+		for after := ""; tb != nil; {
+			page, err := t.ledger.VersionsIn(ctx, t.ID, tb.id, after)
+			if err != nil {
+				return err
+			} else if len(page) == 0 {
+				break
+			}
+			for _, v := range page {
+				if after = v.Row; v.Stamp > base[v.Site] && spared[v.Row].Site != t.To {
+					spared[v.Row] = v
+				}
+			}
+		}
+	}
+	for back := slices.Collect(maps.Values(spared)); len(back) > 0; {
+		var rows []string
+		for some := range slices.Chunk(back, 10*lookAtOnce) {
+			if err := t.putBack(ctx, some); err != nil {
+				return err
+			}
+			for _, v := range some {
+				rows = append(rows, v.Row)
+			}
+		}
+		if err := t.hear(ctx); err != nil {
+			return err
+		}
+		now, err := t.ledger.Versions(ctx, t.ID, rows)
+		if err != nil {
+			return err
+		}
+		back = nil
+		for _, v := range now {
+			if was := spared[v.Row]; v.Site == t.To && v.Stamp > was.Stamp || v.Site == t.To && was.Site != t.To {
+				spared[v.Row], back = v, append(back, v)
+			}
+		}
+	}
+	return nil
+}

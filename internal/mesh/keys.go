@@ -1,0 +1,160 @@
+package mesh
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// named finds a column, in any letter case if need be.
+func named(def *change.Table, name string) int {
+	if col := def.Column(name); col >= 0 {
+		return col
+	}
+	return slices.IndexFunc(def.Columns, func(c change.Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+// plain spells a value of any engine in one way for all that a column would store alike.
+func plain(c change.Column, v []byte) []byte {
+	switch c.Type.Kind {
+	case change.Bool, change.Int:
+		if string(v) == "t" {
+			return []byte("1")
+		} else if string(v) == "f" {
+			return []byte("0")
+		}
+	case change.Timestamp, change.TimestampTZ:
+		v = bytes.TrimSuffix(v, []byte("+00"))
+	case change.UUID:
+		return bytes.ToLower(v)
+	case change.Text:
+		if strings.HasPrefix(c.Native, "character(") || strings.HasPrefix(c.Native, "char(") {
+			return bytes.TrimRight(v, " ")
+		}
+		return v
+	case change.Decimal, change.Float, change.Time, change.Duration:
+	default:
+		return v
+	}
+	if point := bytes.IndexByte(v, '.'); point >= 0 && len(bytes.TrimLeft(v[point+1:], "0123456789")) == 0 {
+		return bytes.TrimSuffix(bytes.TrimRight(v, "0"), []byte("."))
+	}
+	return v
+}
+
+// keyOf spells a row's key as a table would hold it: each cell in hex, with a dash between them.
+func keyOf(in *change.Table, b *change.Batch, row int) string {
+	var key []byte
+	for i, col := range in.Key {
+		if i > 0 {
+			key = append(key, '-')
+		}
+		_, v := b.Cell(row, named(b.Table, in.Columns[col].Name))
+		key = hex.AppendEncode(key, plain(in.Columns[col], v))
+	}
+	return string(key)
+}
+
+// sameKey reports whether two tables have keys of the same columns.
+func sameKey(a, b *change.Table) bool {
+	return len(a.Key) > 0 && len(a.Key) == len(b.Key) && !slices.ContainsFunc(a.Key, func(col int) bool { return !slices.Contains(b.Key, named(b, a.Columns[col].Name)) })
+}
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:16])
+}
+
+// found is some committed rows of a site's table.
+type found struct {
+	*change.Batch
+	at map[string]int
+}
+
+// lookAtOnce bounds the keys in one query.
+const lookAtOnce = 500
+
+// look reads the rows of some keys, which are spelled for the table in.
+func look(ctx context.Context, site connector.Source, in *change.Table, keys []string) (f found, _ error) {
+	snap, err := site.Snapshot(ctx, []change.Name{in.Name})
+	if err != nil {
+		return f, err
+	}
+	defer snap.Close()
+	def, q := snap.Table(in.Name), site.(connector.Querier)
+	if def == nil || !sameKey(in, def) {
+		return f, connector.Problemf(connector.Failed, "%s was dropped, or given another key, while changes of it were on their way", in.Name).Fixf("undo that, or exclude the table")
+	}
+	f = found{&change.Batch{Table: def}, map[string]int{}}
+	for some := range slices.Chunk(keys, lookAtOnce) {
+		terms, wanted := make([]string, len(in.Key)), map[string]bool{}
+		for i, col := range in.Key {
+			values, c := map[string]bool{}, def.Columns[named(def, in.Columns[col].Name)]
+			for _, key := range some {
+				v, _ := hex.DecodeString(strings.Split(key, "-")[i])
+				values[string(v)], wanted[key] = true, true
+			}
+			terms[i] = "t." + q.Ident(c.Name) + " IN (" + q.Literal(c, slices.Collect(maps.Keys(values))...) + ")"
+		}
+		narrow := *def
+		narrow.Where = strings.Join(terms, " AND ")
+		err := snap.Scan(ctx, &narrow, "", func(b *change.Batch) error {
+			for row := range b.Rows {
+				if key := keyOf(in, b, row); wanted[key] {
+					f.at[key] = f.Len()
+					f.Copy(b, row)
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return f, err
+		}
+	}
+	return f, nil
+}
+
+// add appends the row of a key as a write, or if there is none its removal.
+func (f found) add(to *change.Batch, in *change.Table, key string) {
+	if row, has := f.at[key]; has {
+		to.Copy(f.Batch, row)
+		to.Rows[to.Len()-1] = change.Row{Op: change.Update}
+		return
+	}
+	cells := strings.Split(key, "-")
+	for _, c := range to.Table.Columns {
+		if i := slices.Index(in.Key, named(in, c.Name)); i < 0 {
+			to.Add(change.Absent, nil)
+		} else {
+			v, _ := hex.DecodeString(cells[i])
+			to.Add(change.Value, v)
+		}
+	}
+	to.End(change.Row{Op: change.Delete})
+}
+
+// holds reports whether the row of a key has the values of another site's, or neither is there.
+func (f found) holds(key string, s step) bool {
+	row, has := f.at[key]
+	if gone := s.at().Op == change.Delete || s.at().Op == change.Before; gone || !has {
+		return gone && !has
+	}
+	for col, c := range f.Table.Columns {
+		theirs := named(s.Table, c.Name)
+		if theirs < 0 || c.Generated {
+			continue
+		}
+		state, v := s.Cell(s.row, theirs)
+		if own, w := f.Cell(row, col); state != own || !bytes.Equal(plain(c, v), plain(c, w)) {
+			return false
+		}
+	}
+	return true
+}

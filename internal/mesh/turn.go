@@ -1,0 +1,69 @@
+package mesh
+
+import (
+	"context"
+	"time"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// A route waits for another for mostHeld while it holds locks, and else for mostFree. It makes sure that the witness is
+// there before it takes any, unless that has answered within fresh.
+const mostHeld, mostFree, fresh = 5 * time.Second, time.Minute, 2 * time.Second
+
+// await waits until the state of a site's route passes a test.
+func (t *Target) await(ctx context.Context, site string, test func(*state) bool, what string) error {
+	most := mostFree
+	if t.holding {
+		most = mostHeld
+	}
+	for start := time.Now(); ; {
+		states, err := t.ledger.Routes(ctx, t.ID)
+		if err != nil {
+			return err
+		}
+		s, err := readState(states[site])
+		if err != nil || test(s) {
+			return err
+		} else if time.Since(start) > most {
+			return connector.Problemf(connector.Transient, "%s has not had %s for %s", t.To, what, most).Fixf("see in millrace status why the capture of %s, or its job for %s, is behind", site, t.To)
+		} else if !connector.Sleep(ctx, min(2*time.Millisecond+time.Since(start)/10, 200*time.Millisecond)) {
+			return ctx.Err()
+		}
+	}
+}
+
+func (t *Target) call(ctx context.Context) (connector.Origin, error) {
+	o := connector.Origin{Site: calling + t.From, Stamp: t.floor, Beat: time.Now().UnixNano()}
+	return o, t.ledger.Call(ctx, t.ID, o)
+}
+
+// hear returns once the ledger has all that the site's applications have committed.
+func (t *Target) hear(ctx context.Context) error {
+	o, err := t.call(ctx)
+	if err == nil {
+		err = t.await(ctx, t.To, func(s *state) bool { return s.Calls[o.Site] == o.Beat }, "its own changes noted")
+	}
+	if err == nil {
+		t.heard = time.Now()
+	}
+	return err
+}
+
+// announce opens or continues a transaction of the route, in which no other route writes rows of the site.
+// Rank is the highest among its writes, which must not come before what they follow.
+func (t *Target) announce(ctx context.Context, rank int64) error {
+	if rank > t.ranked && t.From != t.Prefer && t.To != t.Prefer {
+		if err := t.await(ctx, t.Prefer, func(s *state) bool { return s.Seen[t.Prefer] >= rank }, "the changes of "+t.Prefer+" that those of "+t.From+" follow"); err != nil {
+			return err
+		}
+		t.ranked = rank
+	}
+	if !t.holding && time.Since(t.heard) > fresh {
+		if err := t.hear(ctx); err != nil {
+			return err
+		}
+	}
+	t.holding = true
+	return t.ledger.Announce(ctx, t.ID, connector.Origin{Site: t.From, Stamp: t.state.Seen[t.From], Beat: time.Now().UnixNano()})
+}

@@ -1,0 +1,201 @@
+package pump
+
+import (
+	"context"
+	"maps"
+	"math/big"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/mesh"
+)
+
+// stock is what a site has.
+type stock struct {
+	name string
+	// tables and counters go by place, and filled has the tables with rows.
+	tables   map[change.Name]*change.Table
+	filled   map[change.Name]bool
+	counters map[change.Name]connector.Counter
+	// ahead is how far its clock is before this machine's, give or take doubt.
+	ahead, doubt time.Duration
+}
+
+// mostSkew is how far two clocks may be apart without a warning.
+const mostSkew = 500 * time.Millisecond
+
+// Check finds what would keep the sites from beginning, unless they have begun, and what may trouble them later. It changes nothing.
+func (m Sites) Check(ctx context.Context, begun bool) (problems []*connector.Problem, _ error) {
+	var stocks []*stock
+	err := m.visit(ctx, func(job Job, site *mesh.Site) error {
+		st, err := takeStock(ctx, job, site)
+		stocks = append(stocks, st)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	add := func(p *connector.Problem) {
+		if !slices.ContainsFunc(problems, func(known *connector.Problem) bool { return known.Error() == p.Error() }) {
+			problems = append(problems, p)
+		}
+	}
+	for i, a := range stocks {
+		for _, b := range stocks[i+1:] {
+			for _, p := range a.against(b) {
+				add(p)
+			}
+		}
+	}
+	if begun {
+		return problems, nil
+	} else if !slices.ContainsFunc(stocks, func(st *stock) bool { return len(st.tables) > 0 }) {
+		return Check(ctx, m[0]) // which says so
+	}
+	for _, job := range m {
+		found, err := checkRoute(ctx, job)
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range found {
+			add(p)
+		}
+	}
+	if slices.ContainsFunc(problems, func(p *connector.Problem) bool { return p.Class != connector.Warning }) {
+		return problems, nil
+	}
+	found, err := m.checkSeed(ctx, stocks)
+	return append(problems, found...), err
+}
+
+// checkRoute is Check without the patterns, as a site may lack tables until it is given them.
+func checkRoute(ctx context.Context, job Job) ([]*connector.Problem, error) {
+	job.Tables.lax = true
+	return Check(ctx, job)
+}
+
+func takeStock(ctx context.Context, job Job, site *mesh.Site) (*stock, error) {
+	st := &stock{name: job.Mesh.From, tables: map[change.Name]*change.Table{}, filled: map[change.Name]bool{}, counters: map[change.Name]connector.Counter{}}
+	_, _ = site.Vitals(ctx) // the first call connects
+	start := time.Now()
+	vitals, err := site.Vitals(ctx)
+	if err != nil {
+		return nil, err
+	}
+	st.doubt = time.Since(start) / 2
+	st.ahead = vitals.Now.Sub(start.Add(st.doubt))
+	s := &session{pump: newPump(job), queries: map[change.Name]string{}}
+	if s.source, err = job.Source.Source(ctx, s.options(job.Target)); err != nil {
+		return nil, err
+	}
+	defer s.close()
+	defs, err := s.selected(ctx)
+	if err != nil || len(defs) == 0 {
+		return st, err
+	}
+	var all []change.Name
+	for _, def := range defs {
+		st.tables[def.Place("")], all = def, append(all, def.Name)
+	}
+	counters, err := s.source.(connector.Mover).Counters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range counters {
+		if at := slices.Index(all, c.Table); at >= 0 && slices.Contains(defs[at].Key, defs[at].Column(c.Column)) {
+			if c.Name.Table == "" && vitals.Step > 0 {
+				c.Step, c.Next = vitals.Step, big.NewInt(vitals.Offset)
+			}
+			st.counters[defs[at].Place("")] = c
+		}
+	}
+	snap, err := s.source.Snapshot(ctx, all)
+	if err != nil {
+		return nil, err
+	}
+	defer snap.Close()
+	for place, def := range st.tables {
+		one := reading{s.pump, s.source, snap, nil, def}
+		if found, err := one.number(ctx, "SELECT 1 AS v"+one.from()+" LIMIT 1"); err != nil {
+			return nil, err
+		} else if found != "" {
+			st.filled[place] = true
+		}
+	}
+	return st, nil
+}
+
+func byName(a, b change.Name) int { return strings.Compare(a.String(), b.String()) }
+
+// against finds what two sites would trouble each other with.
+func (a *stock) against(b *stock) (warnings []*connector.Problem) {
+	if apart := (a.ahead - b.ahead).Abs(); apart-a.doubt-b.doubt > mostSkew {
+		warnings = append(warnings, connector.Problemf(connector.Warning, "the clocks of %s and %s are %s apart, so an earlier write can win a conflict", a.name, b.name, apart.Round(100*time.Millisecond)).
+			Fixf("keep them right with NTP"))
+	}
+	for _, st := range []*stock{a, b} {
+		for _, place := range slices.SortedFunc(maps.Keys(st.tables), byName) {
+			def := st.tables[place]
+			for _, index := range def.Indexes {
+				if index.Unique && !strings.HasPrefix(index.Body, "PRIMARY KEY") {
+					warnings = append(warnings, connector.Problemf(connector.Warning, "two sites can give different rows of %s the same value of the unique index %s, which stops their routes", place.Table, index.Name).
+						Fixf("let each such value be written at one site only"))
+				}
+			}
+			// A site that lacks the table gets it with a counter like the other's.
+			x, counts := st.counters[place]
+			other := map[bool]*stock{true: b, false: a}[st == a]
+			if y, too := other.counters[place]; counts && (too && collide(x, y) || other.tables[place] == nil) {
+				warnings = append(warnings, connector.Problemf(connector.Warning, "%s and %s may generate the same keys for %s, and of two such rows only one stays", a.name, b.name, place.Table).
+					Fixf("give each site a range or an offset of its own, as by ALTER SEQUENCE … INCREMENT 10 RESTART n or by auto_increment_increment and auto_increment_offset"))
+			}
+		}
+	}
+	return warnings
+}
+
+// collide reports whether two counters can give the same number.
+func collide(a, b connector.Counter) bool {
+	if a.Next == nil || b.Next == nil || a.Max < b.Min || b.Max < a.Min {
+		return false
+	}
+	step := new(big.Int).GCD(nil, nil, big.NewInt(a.Step), big.NewInt(b.Step))
+	return new(big.Int).Mod(new(big.Int).Sub(a.Next, b.Next), step).Sign() == 0
+}
+
+// checkSeed makes sure that no rows are overwritten unless the user has said whose win.
+func (m Sites) checkSeed(ctx context.Context, stocks []*stock) (problems []*connector.Problem, _ error) {
+	seed := m[0].Mesh.Seed
+	for _, job := range m {
+		from := slices.IndexFunc(stocks, func(st *stock) bool { return st.name == job.Mesh.From })
+		to := slices.IndexFunc(stocks, func(st *stock) bool { return st.name == job.Mesh.To })
+		var both []change.Name
+		for _, place := range slices.SortedFunc(maps.Keys(stocks[from].filled), byName) {
+			if job.Mesh.To == seed && !stocks[to].filled[place] {
+				problems = append(problems, connector.Problemf(connector.Config, "the seed %s has no rows in %s, so those of %s would all be deleted", seed, place.Table, job.Mesh.From).
+					Fixf("name another seed, or empty that table there, or exclude it at first"))
+			} else if seed == "" && stocks[to].filled[place] && slices.IndexFunc(stocks, func(st *stock) bool { return st.filled[place] }) == from {
+				both = append(both, stocks[from].tables[place].Name)
+			}
+		}
+		if len(both) == 0 {
+			continue
+		}
+		job.Tables, job.Hub = job.Tables.Named(both), nil
+		job.Tables.lax = true
+		found, err := Compare(ctx, job, Comparison{Quick: true})
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range found.Tables {
+			if !t.Equal {
+				problems = append(problems, connector.Problemf(connector.Config, "%s and %s both have rows in %s, and not the same", job.Mesh.From, job.Mesh.To, t.Name).
+					Fixf("name the site whose rows win, with seed: %s or seed: %s", job.Mesh.From, job.Mesh.To))
+			}
+		}
+	}
+	return problems, nil
+}
