@@ -150,10 +150,23 @@ func (s *service) addChannels() {
 	add(s, "GET"+channel+"/router", auth.Viewer, "List router commits", func(ctx context.Context, v *visit, in *struct {
 		OneOfHub
 		Paging
+		From string `query:"from" doc:"The source. Default: the first"`
 	}) (Page[changelog.Routed], error) {
 		return pageBy(in.Paging, func(c changelog.Routed) int64 { return int64(c.Number) }, func(before int64, limit int) ([]changelog.Routed, error) {
-			return v.hub.Commits(ctx, in.Name, before, limit)
+			return v.hub.Commits(ctx, in.Name, in.From, before, limit)
 		})
+	})
+	add(s, "GET"+channel+"/conflicts", auth.Operator, "List conflicts", func(ctx context.Context, v *visit, in *struct {
+		OneOfHub
+		Limit int `query:"limit" minimum:"1" maximum:"10000" default:"100"`
+	}) (hub.Conflicts, error) {
+		return v.hub.Conflicts(ctx, in.Name, in.Limit)
+	})
+	do(s, "POST"+channel+"/conflicts/{id}/restore", auth.Operator, "Restore a losing row", func(ctx context.Context, v *visit, in *struct {
+		OneOfHub
+		ID string `path:"id" maxLength:"64"`
+	}) error {
+		return v.hub.Restore(ctx, in.Name, in.ID)
 	})
 	for _, word := range []string{"Pause", "Resume"} {
 		do(s, "POST"+channel+"/tables/{table}/"+strings.ToLower(word), auth.Operator, word+" a table", func(ctx context.Context, v *visit, in *struct {

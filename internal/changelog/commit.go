@@ -146,7 +146,7 @@ func (t *target) append(ctx context.Context, d *draft, state kept) error {
 	c := Commit{Header: *h, Job: t.options.Sync, Source: t.options.Peer, Time: now, AsOf: time.UnixMicro(cmp.Or(d.asOf, now.UnixMicro())).UTC(), Tables: append([]Table{}, d.tables...), Changes: d.changes}
 	text, err := json.Marshal(c)
 	if err == nil {
-		err = cmp.Or(checkSize(text), c.check())
+		err = cmp.Or(checkSize(text), c.check(t.router != nil))
 	}
 	if err != nil {
 		return connector.Problemf(connector.Failed, "cannot write commit %d: %v", h.Number, err).Fixf("send fewer tables to one log")

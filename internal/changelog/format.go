@@ -187,7 +187,7 @@ func (m *Manifest) sound() bool {
 }
 
 // check finds what in a commit cannot be read safely.
-func (c *Commit) check() error {
+func (c *Commit) check(routed bool) error {
 	c.parts = make(map[string]File, len(c.Parts))
 	for _, f := range c.Parts {
 		c.parts[f.Name] = f
@@ -195,7 +195,7 @@ func (c *Commit) check() error {
 	names := map[change.Name]bool{}
 	groups := slices.Clone(c.Changes)
 	for i, t := range c.Tables {
-		if err := checkTable(t.Def); err != nil {
+		if err := checkTable(t.Def, routed); err != nil {
 			return err
 		} else if names[t.Def.Name] || t.Copied == 0 || t.Copied > t.Version || t.Version > c.Catalog || t.Copied != c.Number && len(t.Copy) > 0 {
 			return fmt.Errorf("its entry for %q contradicts the rest", t.Def.Name)

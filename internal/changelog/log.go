@@ -262,7 +262,7 @@ func (l *Log) Commit(ctx context.Context, m *Manifest) (*Commit, error) {
 	if err == nil && !reflect.DeepEqual(c.Header, m.Header) {
 		return nil, l.fault(manifestName(m.Number), "was altered: its commit says otherwise")
 	} else if err == nil {
-		err = c.check()
+		err = c.check(l.router != nil)
 	}
 	if err != nil {
 		return nil, l.fault(m.Commit.Name, "cannot be read: %v", err)

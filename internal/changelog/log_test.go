@@ -147,7 +147,7 @@ func TestASendersTextStaysText(t *testing.T) {
 func TestNamesOfTargetsAreRefused(t *testing.T) {
 	for _, name := range []change.Name{{Schema: "pg_catalog", Table: "pg_authid"}, {Schema: "millrace", Table: "syncs"}, {Schema: "main", Table: "Millrace_Syncs"}, {Schema: "s", Table: "a\x00"}} {
 		def := oneColumn("", change.Column{Type: change.Type{Kind: change.Text}})
-		if def.Name = name; checkTable(def) == nil {
+		if def.Name = name; checkTable(def, false) == nil {
 			t.Error(name)
 		}
 	}

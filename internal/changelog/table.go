@@ -89,7 +89,7 @@ var (
 		change.Timestamp, change.TimestampTZ, change.UUID, change.JSON, change.Mixed, change.Other,
 	}
 	// reserved matches the schemas and tables of a target's own.
-	reserved = regexp.MustCompile(`(?is)^(millrace|information_schema|pg_[^\x00]*)\x00|\x00(millrace_(stage_.*|syncs|tables|ranges|spool|requests|parked|given|input)|sqlite_.*)$`)
+	reserved = regexp.MustCompile(`(?is)^(millrace|information_schema|pg_[^\x00]*)\x00|\x00(millrace_(stage_.*|syncs|tables|ranges|spool|requests|parked|origins|routes|versions|losers|given|input)|sqlite_.*)$`)
 )
 
 func fitName(name string) bool {
@@ -105,10 +105,11 @@ func fitType(t change.Type) bool {
 	}
 }
 
-func checkTable(def *change.Table) error {
+// checkTable lets a router have a target's own table, as that of a mesh has the position rows.
+func checkTable(def *change.Table, routed bool) error {
 	if def == nil || !fitName(def.Name.Schema) || !fitName(def.Name.Table) {
 		return errors.New("a table has no name that can be used")
-	} else if reserved.MatchString(def.Name.Schema + "\x00" + def.Name.Table) {
+	} else if !routed && reserved.MatchString(def.Name.Schema+"\x00"+def.Name.Table) {
 		return fmt.Errorf("the name %q is a target's own", def.Name)
 	} else if len(def.Columns) == 0 || len(def.Columns) > mostColumns {
 		return fmt.Errorf("%q has %d columns", def.Name, len(def.Columns))

@@ -169,7 +169,7 @@ func (t *target) Survey(_ context.Context, records []*connector.Record) (map[cha
 		_, listed := t.kept.Tables[keyOf(name)]
 		site := connector.Site{Exists: listed, Blind: t.router == nil || t.routing.Blind, Computes: t.routing.Computes, Hollow: t.router != nil}
 		if other, taken := places[def.Name]; r.Phase == connector.Gone {
-		} else if err := checkTable(def); err != nil {
+		} else if err := checkTable(def, t.router != nil); err != nil {
 			site.Problems = append(site.Problems, connector.Problemf(connector.Config, "a log cannot hold %s: %v", name, err).Fixf("leave it out, or give it another name"))
 		} else if r.Table.Mode() != "" {
 			site.Problems = append(site.Problems, connector.Problemf(connector.Config, "a log holds every change, and has no mode").Fixf("give --mode to millrace replay"))

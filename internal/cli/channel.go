@@ -39,7 +39,7 @@ func (a *app) orChannel(c *cobra.Command, f *flags, run func(context.Context, re
 			return checkArgs(c, args)
 		}
 		c.Flags().Visit(func(flag *pflag.Flag) {
-			if !slices.Contains(append(takes, "hub", "hub-ca", "json"), flag.Name) {
+			if !slices.Contains(append(takes, "hub", "hub-ca", "json"), flag.Name) && (flag.Name != "from" || !slices.Contains(takes, "to")) {
 				err = fmt.Errorf("%s does not take --%s for a hub's channel", c.Name(), flag.Name)
 			}
 		})
@@ -61,10 +61,10 @@ func (a *app) orChannel(c *cobra.Command, f *flags, run func(context.Context, re
 func (r remote) jobs(ctx context.Context, kind hub.Kind) ([]hub.Job, error) {
 	jobs, err := all[hub.Job](ctx, r.client, r.route("GET ~/jobs"))
 	jobs = slices.DeleteFunc(jobs, func(j hub.Job) bool {
-		return j.Channel != r.name || j.Kind != kind || r.flags.to != "" && j.Location != r.flags.to
+		return j.Channel != r.name || j.Kind != kind || r.flags.to != "" && j.Location != r.flags.to || r.flags.from != "" && j.From != r.flags.from
 	})
 	if err == nil && len(jobs) == 0 {
-		err = connector.Problemf(connector.Config, "the hub has no channel %s, or that has no such target", r.name).Fixf("see millrace status")
+		err = connector.Problemf(connector.Config, "the hub has no channel %s, or that has no such source, target or job", r.name).Fixf("see millrace status")
 	}
 	return jobs, err
 }
@@ -75,7 +75,7 @@ func (r remote) job(ctx context.Context, kind hub.Kind) (string, error) {
 	if err != nil {
 		return "", err
 	} else if len(jobs) > 1 {
-		return "", connector.Problemf(connector.Config, "the channel has %d targets, and this takes one", len(jobs)).Fixf("add --to %s, or another of them", jobs[0].Location)
+		return "", several(len(jobs), "this", jobs[0].From, jobs[0].Location)
 	}
 	return jobs[0].Name, nil
 }
@@ -121,13 +121,14 @@ func (a *app) runJobs(ctx context.Context, r remote, kind hub.Kind, args hub.Arg
 	jobs, err := r.jobs(ctx, kind)
 	for _, j := range jobs {
 		result, failed := a.runJob(ctx, r, j.Name, args)
+		way := j.Way()
 		if len(jobs) == 1 {
-			j.Location = ""
+			way = ""
 		} else if failed != nil {
-			failed = fmt.Errorf("%s: %w", j.Location, failed)
+			failed = fmt.Errorf("%s: %w", way, failed)
 		}
 		if err = errors.Join(err, failed); failed == nil {
-			each(j.Location, result)
+			each(way, result)
 		}
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace/millrace/internal/api"
+	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/pump"
 )
 
@@ -16,6 +17,10 @@ func (a *app) check() *cobra.Command {
 		return a.showReport(f, api.ReportOf(problems), err)
 	})
 	f.addPlan(c)
+	f.onSites = func(ctx context.Context, routes []config.Route) error {
+		problems, err := sitesOf(routes).Check(ctx, f.hasBegun())
+		return a.showReport(f, api.ReportOf(problems), err)
+	}
 	return a.orChannel(c, f, func(ctx context.Context, r remote) error {
 		var report api.Report
 		err := r.call(ctx, r.route("POST ~/channels/%s/check", r.name), nil, &report)

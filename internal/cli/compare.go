@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace/millrace/internal/compare"
+	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/pump"
@@ -40,6 +41,20 @@ func (a *app) compare() *cobra.Command {
 	})
 	c.Example = `  millrace compare postgres://app@db1/shop duckdb:shop.duckdb
   millrace compare --config millrace.yaml shop --tables orders --repair`
+	f.onSites = func(ctx context.Context, routes []config.Route) error {
+		all := &compare.Result{Equal: true, Tables: []*compare.TableResult{}}
+		for _, r := range routes {
+			if r.From != routes[0].From {
+				break
+			}
+			result, err := pump.Compare(ctx, r.Job, asked)
+			if err != nil {
+				return err
+			}
+			gather(all, way(r), result)
+		}
+		return a.showComparison(f, all, asked, nil)
+	}
 	f.addSelection(c)
 	f.addKeeping(c)
 	f.addRate(c)
@@ -49,13 +64,17 @@ func (a *app) compare() *cobra.Command {
 	return a.orChannel(c, f, func(ctx context.Context, r remote) error {
 		all := &compare.Result{Equal: true, Tables: []*compare.TableResult{}}
 		err := a.runJobs(ctx, r, hub.Compare, hub.Args{Repair: asked.Repair, Quick: asked.Quick}, func(target string, result hub.Result) {
-			for _, t := range result.Compare.Tables {
-				t.Target = target
-			}
-			all.Equal, all.Tables, all.Others = all.Equal && result.Compare.Equal, append(all.Tables, result.Compare.Tables...), append(all.Others, result.Compare.Others...)
+			gather(all, target, result.Compare)
 		})
 		return a.showComparison(f, all, asked, err)
 	}, "to", "tables", "exclude", "repair", "quick")
+}
+
+func gather(all *compare.Result, target string, one *compare.Result) {
+	for _, t := range one.Tables {
+		t.Target = target
+	}
+	all.Equal, all.Tables, all.Others = all.Equal && one.Equal, append(all.Tables, one.Tables...), append(all.Others, one.Others...)
 }
 
 func (a *app) showComparison(f *flags, result *compare.Result, asked pump.Comparison, err error) error {

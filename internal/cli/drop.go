@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/pump"
 )
@@ -26,6 +27,7 @@ func (a *app) drop() *cobra.Command {
 		}
 		return errors.Join(err, a.show(lines...))
 	})
+	f.onSites = func(ctx context.Context, _ []config.Route) error { return a.dropSites(ctx, f) }
 	return a.orChannel(c, f, func(ctx context.Context, r remote) error {
 		var plan hub.Plan
 		err := r.call(ctx, r.route("DELETE ~/channels/%s?slots=drop", r.name), nil, &plan)

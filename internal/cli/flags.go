@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -21,8 +22,8 @@ import (
 
 // flags are the options of the commands that take a source and a target.
 type flags struct {
-	job               pump.Job
-	state, config, to string
+	job                     pump.Job
+	state, config, from, to string
 	// channel is what a file would say.
 	channel                          config.Channel
 	tables, key                      []string
@@ -35,6 +36,9 @@ type flags struct {
 	logFlags
 	// hub is the one of the file's agents.
 	hub client
+	// named is the file's channel, and onSites what a command for one pair does with one between sites.
+	named   string
+	onSites func(context.Context, []config.Route) error
 }
 
 // choice is a flag that takes one of a few words, the first by default.
@@ -69,11 +73,22 @@ func twoLocations(c *cobra.Command, args []string) error {
 // pairCommand makes a command for one source and one target.
 func (a *app) pairCommand(f *flags, use, short string, run func(*cobra.Command, pump.Job) error) *cobra.Command {
 	return a.routesCommand(f, use, short, func(c *cobra.Command, routes []config.Route) error {
-		if len(routes) > 1 {
-			return connector.Problemf(connector.Config, "the channel has %d targets, and %s takes one", len(routes), use).Fixf("add --to %s, or another of them", routes[0].To)
+		if routes[0].Job.Mesh != nil && f.onSites == nil {
+			return connector.Problemf(connector.Config, "%s is not for a channel between sites", use)
+		} else if routes[0].Job.Mesh != nil {
+			return f.onSites(c.Context(), routes)
+		} else if len(routes) > 1 {
+			return several(len(routes), use, routes[0].Lane, routes[0].To)
 		}
 		return run(c, routes[0].Job)
 	})
+}
+
+func several(routes int, command, from, to string) error {
+	if from == "" {
+		return connector.Problemf(connector.Config, "the channel has %d targets, and %s takes one", routes, command).Fixf("add --to %s, or another of them", to)
+	}
+	return connector.Problemf(connector.Config, "the channel has %d routes, and %s takes one", routes, command).Fixf("add --from %s --to %s, or another pair", from, to)
 }
 
 // routesCommand makes a command that takes a source and a target, or a channel of a file.
@@ -108,6 +123,7 @@ func (a *app) routesCommand(f *flags, use, short string, run func(*cobra.Command
 	c.Flags().StringVar(&f.config, "config", "", "the `file` that has the channel")
 	if use != "replay" { // whose --to is a commit
 		c.Flags().StringVar(&f.to, "to", "", "only this `location` among the channel's targets")
+		c.Flags().StringVar(&f.from, "from", "", "only this `location` among the channel's sources")
 	}
 	if use != "drop" && use != "cutover" {
 		f.addReading(c)
@@ -181,8 +197,11 @@ func (f *flags) routes(a *app, c *cobra.Command, args []string) (routes []config
 	if err != nil {
 		return nil, err
 	}
+	f.named = args[0]
 	if routes = slices.DeleteFunc(routes, func(r config.Route) bool { return f.to != "" && r.To != f.to }); len(routes) == 0 {
 		return nil, connector.Problemf(connector.Config, "%s is not among the channel's targets", f.to)
+	} else if routes = slices.DeleteFunc(routes, func(r config.Route) bool { return f.from != "" && r.From != f.from }); len(routes) == 0 {
+		return nil, connector.Problemf(connector.Config, "%s is not among the channel's sources", f.from)
 	} else if len(routes) > 1 && f.job.Name != "" {
 		return nil, connector.Problemf(connector.Config, "each target of the channel has a sync of its own, which --name cannot all name").Fixf("add --to")
 	}
@@ -190,15 +209,18 @@ func (f *flags) routes(a *app, c *cobra.Command, args []string) (routes []config
 		job := f.job
 		job.Source, job.Target, job.Tables, job.Rules, job.MaskKey = r.Job.Source, r.Job.Target, r.Job.Tables, r.Job.Rules, r.Job.MaskKey
 		agent.Admit(f.hub.pass, job.Source, job.Target)
-		if job.Configured, job.Sieves = true, r.Job.Sieves; f.narrows {
+		if job.Configured, job.Sieves, job.Mesh = true, r.Job.Sieves, r.Job.Mesh; f.narrows {
 			job.Tables = job.Tables.Only(pump.Select(f.tables, f.channel.Exclude))
 		} else if !f.plans {
 			job.Tables = pump.Select(f.tables, f.channel.Exclude)
 		}
-		if name := args[0] + "-" + r.To; validName.MatchString(name) {
+		identity := args[0] + "\n" + r.To
+		if name := args[0] + "-" + r.To; r.Lane != "" {
+			identity += "\n" + r.Lane // with dashes, two routes could spell one name
+		} else if validName.MatchString(name) {
 			job.Name = cmp.Or(job.Name, name)
 		}
-		if routes[i].Job, err = f.complete(a, job, args[0]+"\n"+r.To); err != nil {
+		if routes[i].Job, err = f.complete(a, job, identity); err != nil {
 			return nil, err
 		}
 		to, file := &routes[i].Job, r.Job

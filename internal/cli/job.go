@@ -40,7 +40,7 @@ func (a *app) table() *cobra.Command {
 	const one = "POST ~/channels/%s/tables/%s/"
 	return group("table", "List, pause and resume the tables of a hub's channel",
 		lister(a, "list CHANNEL", "List a channel's tables in each target", "~/channels/%s/tables", "TABLE\tTARGET\tCAPTURE\tSTATE\tCOPIED", func(t hub.Table) []string {
-			cells := []string{t.Name, t.Target, string(t.Capture), t.State, ""}
+			cells := []string{t.Name, hub.Job{From: t.Source, Location: t.Target}.Way(), string(t.Capture), t.State, ""}
 			if t.Copy != nil {
 				cells[4] = fmt.Sprintf("%d of about %d", t.Copy.Rows, max(t.Copy.Rows, t.Copy.Estimate))
 			}

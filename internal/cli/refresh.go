@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/pump"
@@ -18,7 +19,14 @@ func (a *app) refresh() *cobra.Command {
 	})
 	f.addSelection(c)
 	f.addPumping(c)
+	f.onSites = func(ctx context.Context, _ []config.Route) error { return a.refreshSites(ctx, f) }
 	return a.orChannel(c, f, func(ctx context.Context, r remote) error {
+		var status hub.Status
+		if err := r.call(ctx, r.route("GET ~/status"), nil, &status); err != nil {
+			return err
+		} else if f.from == "" && status.Of(hub.Job{Channel: r.name}).Between {
+			return errWhose
+		}
 		all := pump.Result{Name: r.name, Tables: []pump.TableResult{}}
 		err := a.runJobs(ctx, r, hub.Refresh, hub.Args{}, func(target string, result hub.Result) { all.Add(target, *result.Refresh) })
 		return a.showResult(f, all, err)

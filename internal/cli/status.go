@@ -43,7 +43,7 @@ func statusLines(s hub.Status) []string {
 	}
 	lines = append(lines, "", "CHANNEL\tFROM\tTO\tROUTER LOG\tSOURCE LOG\tHEADROOM")
 	for _, c := range s.Channels {
-		lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%s of %s\t%s\t%.0f%%", c.Name, c.From, strings.Join(c.To, ", "), size(c.RouterBytes), size(c.RouterLimit), size(c.SourceBytes), 100*c.SourceRoom))
+		lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%s of %s\t%s\t%.0f%%", c.Name, strings.Join(c.Sources, ", "), strings.Join(c.To, ", "), size(c.RouterBytes), size(c.RouterLimit), size(c.SourceBytes), 100*c.SourceRoom))
 		if len(c.Paused) > 0 {
 			notes = append(notes, c.Name+" has paused "+plain(strings.Join(c.Paused, ", ")))
 		}

@@ -10,12 +10,16 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/pump"
 )
 
 func (a *app) sync() *cobra.Command {
 	f := new(flags)
 	c := a.routesCommand(f, "sync", "Copy a database, or bring its copy up to date", func(c *cobra.Command, routes []config.Route) error {
+		if routes[0].Job.Mesh != nil {
+			return a.syncSites(c.Context(), f)
+		}
 		return a.pump(c, f, routes)
 	})
 	c.Example = `  millrace sync postgres://app@db1/shop duckdb:shop.duckdb
@@ -52,7 +56,7 @@ func runAll(ctx context.Context, routes []config.Route, follow bool) (all pump.R
 	for i, r := range routes {
 		g.Go(func() (err error) {
 			if results[i], err = pump.Run(ctx, r.Job); err != nil && !errors.Is(err, context.Canceled) {
-				errs[i] = fmt.Errorf("%s: %w", r.To, err)
+				errs[i] = fmt.Errorf("%s: %w", way(r), err)
 			}
 			return err
 		})
@@ -60,7 +64,9 @@ func runAll(ctx context.Context, routes []config.Route, follow bool) (all pump.R
 	first := g.Wait()
 	all.Name, all.Tables = results[0].Name, []pump.TableResult{}
 	for i, result := range results {
-		all.Add(routes[i].To, result)
+		all.Add(way(routes[i]), result)
 	}
 	return all, cmp.Or(errors.Join(errs...), first)
 }
+
+func way(r config.Route) string { return hub.Job{From: r.Lane, Location: r.To}.Way() }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/millrace/millrace/internal/mesh"
 	"github.com/millrace/millrace/internal/pump"
 )
@@ -47,4 +49,35 @@ func (r *Route) join(channel string, sites []string) error {
 	r.Lane, r.Job.Rules[0].Shape.Peer = r.From, true
 	r.Job.Mesh = &mesh.Route{ID: fmt.Sprintf("%x", id[:8]), From: r.From, To: r.To, Sites: sites, Origin: r.Job.Source, Prefer: c.Conflicts.Prefer, Stop: c.Conflicts.stop, Seed: c.Seed}
 	return nil
+}
+
+// Only returns a channel with its sites. No other part of the file needs its variables.
+func (d *Document) Only(channel string) (Definitions, error) {
+	root := &yaml.Node{Kind: yaml.MappingNode}
+	take := func(kind Kind, name string) *yaml.Node {
+		all, _ := child(d.root, string(kind))
+		entry, _ := child(all, name)
+		if some, _ := child(root, string(kind)); entry != nil && some == nil {
+			set(root, string(kind), &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{scalar(name), entry}})
+		} else if entry != nil {
+			set(some, name, entry)
+		}
+		return entry
+	}
+	var c Channel
+	node := take(Channels, channel)
+	if err := d.decode(node, &c); err != nil {
+		return Definitions{}, err
+	}
+	sites, err := d.members(node, c.Between)
+	if err != nil {
+		return Definitions{}, err
+	}
+	for _, name := range c.Between {
+		take(Groups, name)
+	}
+	for _, name := range sites {
+		take(Locations, name)
+	}
+	return (&Document{path: d.path, root: root}).Definitions()
 }

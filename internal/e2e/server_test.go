@@ -69,7 +69,7 @@ type hubJob struct {
 	Lag                  float64 `json:"lag_seconds"`
 	Backlog              int     `json:"backlog_changes"`
 	Runs                 int
-	Counts               struct{ Copied int }
+	Counts               struct{ Copied, Inserted, Updated, Deleted int }
 }
 
 func (h *hub) get(path string, into any) {

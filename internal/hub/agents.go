@@ -140,6 +140,13 @@ func (h *Hub) Pass(ctx context.Context, address string) (agent.Pass, error) {
 	return pass, err
 }
 
+func (h *Hub) passes() agent.Passes {
+	if h.server.Passes != nil {
+		return h.server.Passes
+	}
+	return h.Pass
+}
+
 // Invite returns the one-time token for an agent. Any earlier one at that address is revoked.
 func (h *Hub) Invite(ctx context.Context, address string) (token string, _ error) {
 	h.inviting.Lock()

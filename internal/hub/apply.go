@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -55,10 +56,12 @@ type Copy struct {
 	pump.Copy
 }
 
-// Leave is a channel that is removed, or given another source.
+// Leave is a channel that is removed, or loses a source.
 type Leave struct {
 	Channel string `json:"channel"`
 	Source  string `json:"source"`
+
+	label string
 }
 
 // ErrConflict means that a change cannot be made to the hub as it stands.
@@ -83,10 +86,14 @@ func (h *Hub) prepare(e Edit) (plan Plan, was, next *design, err error) {
 	}
 	plan.Changes = was.Changes(defs)
 	for _, name := range was.Names(config.Channels) {
-		if old, now := was.channels[name], next.channels[name]; old == nil && now == nil {
-			plan.Leaves = append(plan.Leaves, Leave{name, "its source"})
-		} else if old != nil && (now == nil || old.source() != now.source()) {
-			plan.Leaves = append(plan.Leaves, Leave{name, old.source()})
+		old, now := was.channels[name], next.channels[name]
+		if old == nil && now == nil {
+			plan.Leaves = append(plan.Leaves, Leave{Channel: name, Source: "its source"})
+		}
+		for i := 0; old != nil && i < len(old.sources); i++ {
+			if now.kept(old, old.sources[i]) == nil {
+				plan.Leaves = append(plan.Leaves, Leave{name, old.sources[i].address, old.sources[i].label})
+			}
 		}
 	}
 	return plan, was, next, nil
@@ -104,25 +111,39 @@ func (h *Hub) Plan(ctx context.Context, e Edit) (Plan, error) {
 		if old != nil && old.print == b.print {
 			continue
 		}
-		for _, r := range b.routes {
-			var before *pump.Job
-			if old != nil && old.source() == b.source() {
-				if at := slices.IndexFunc(old.routes, func(o config.Route) bool { return o.To == r.To && o.Job.Target.Address() == r.Job.Target.Address() }); at >= 0 {
-					before = &old.routes[at].Job
-				}
-			}
-			r.Job.Name, r.Job.Timeout, r.Job.Log = h.syncName(b.name), trialTimeout, h.log
-			copies, err := pump.Copies(ctx, before, r.Job)
-			if err != nil {
+		for _, s := range b.sources {
+			if b.sites != nil {
+				plan.Notes = append(plan.Notes, b.name+" copies a table to "+s.from+" only if it is empty there, or if another site is the seed")
+			} else if err := h.planCopies(ctx, &plan, old, b, s); err != nil {
 				plan.Notes = append(plan.Notes, "cannot tell what "+b.name+" would copy: "+err.Error())
-				break
-			}
-			for _, c := range copies {
-				plan.Copies = append(plan.Copies, Copy{b.name, r.To, c})
 			}
 		}
 	}
 	return plan, nil
+}
+
+func (h *Hub) planCopies(ctx context.Context, plan *Plan, old, b *blueprint, s *source) error {
+	var was *source
+	if old != nil {
+		was = old.kept(b, s)
+	}
+	for _, r := range s.routes {
+		var before *pump.Job
+		for i := 0; was != nil && i < len(was.routes); i++ {
+			if o := &was.routes[i]; o.To == r.To && o.Job.Target.Address() == r.Job.Target.Address() {
+				before = &o.Job
+			}
+		}
+		r.Job.Name, r.Job.Timeout, r.Job.Log = h.syncName(b.name, s.label), trialTimeout, h.log
+		copies, err := pump.Copies(ctx, before, r.Job)
+		if err != nil {
+			return err
+		}
+		for _, c := range copies {
+			plan.Copies = append(plan.Copies, Copy{b.name, r.To, c})
+		}
+	}
+	return nil
 }
 
 // Apply stores a new version, and starts and stops jobs to match it.
@@ -143,8 +164,13 @@ func (h *Hub) Apply(ctx context.Context, e Edit) (Plan, error) {
 	h.stopChannels(func(c *channel) bool { return next.channels[c.name] == nil || next.channels[c.name].print != c.print })
 	defer h.startChannels(true)
 	left, gone := was.Definitions, []string{}
-	for _, l := range plan.Leaves {
-		notes, err := h.leave(ctx, l, was.channels[l.Channel], next.channels[l.Channel] == nil, e.Slots)
+	for leaves := plan.Leaves; len(leaves) > 0; {
+		l, n := leaves[0], 1
+		for n < len(leaves) && leaves[n].Channel == l.Channel {
+			n++
+		}
+		notes, err := h.leave(ctx, leaves[:n], was.channels[l.Channel], next.channels[l.Channel], e.Slots)
+		leaves = leaves[n:]
 		for _, note := range notes {
 			h.server.Record(repository.Event{Hub: h.Name, Kind: repository.Audit, Actor: e.Author, Message: note})
 		}
@@ -191,10 +217,14 @@ func (h *Hub) adopt(ctx context.Context, author string, next *design) (int64, er
 	return version, nil
 }
 
-// leave drops or keeps what a stopped channel has in its source, and if it is gone for good in its targets and in the hub.
-func (h *Hub) leave(ctx context.Context, l Leave, b *blueprint, gone bool, slots Slots) (notes []string, _ error) {
+// leave drops or keeps what a stopped channel has in some of its sources. Where no other takes a source's place, that goes for its targets and the hub too.
+func (h *Hub) leave(ctx context.Context, leaves []Leave, b, next *blueprint, slots Slots) (notes []string, err error) {
+	name := leaves[0].Channel
 	if slots == Keep {
-		return []string{fmt.Sprintf("%s has left its state, and in %s any slot and publication named after %s. Define it again to go on, or to drop them", l.Channel, l.Source, h.syncName(l.Channel))}, nil
+		for _, l := range leaves {
+			notes = append(notes, fmt.Sprintf("%s has left its state, and in %s any slot and publication named after %s. Define it again to go on, or to drop them", name, l.Source, h.syncName(name, l.label)))
+		}
+		return notes, nil
 	} else if b == nil {
 		return nil, errors.New("its definition cannot be read")
 	}
@@ -203,29 +233,54 @@ func (h *Hub) leave(ctx context.Context, l Leave, b *blueprint, gone bool, slots
 		return nil, err
 	}
 	defer c.end()
-	for _, j := range c.jobs {
-		if j.kind != Capture && (j.kind != Integrate || !gone) {
+	for _, l := range c.lanes {
+		if slices.ContainsFunc(leaves, func(leave Leave) bool { return leave.label == l.label }) {
+			replaced := next != nil && b.sites == nil && next.sites == nil && slices.ContainsFunc(next.sources, func(s *source) bool { return s.label == l.label })
+			more, err := l.drop(ctx, !replaced)
+			if notes = append(notes, more...); err != nil {
+				return notes, err
+			}
+		}
+	}
+	if err := b.sites.Dissolve(ctx); err != nil {
+		notes = append(notes, name+" has left a ledger: "+err.Error())
+	}
+	if next != nil {
+		return notes, nil
+	}
+	return notes, errors.Join(os.RemoveAll(filepath.Join(h.dir, name)), h.paused.Delete(ctx, name), h.forget(ctx, func(job string) bool { return strings.HasPrefix(job, name+".") }))
+}
+
+// drop removes what a lane has in its source, and with all in its targets and in the hub.
+func (l *lane) drop(ctx context.Context, all bool) (notes []string, _ error) {
+	own := map[string]bool{}
+	for _, j := range l.jobs {
+		if own[j.name] = j.lane == l; j.lane != l || j.kind != Capture && (j.kind != Integrate || !all) {
 			continue
 		}
 		removed, err := pump.Drop(ctx, j.pump)
 		for _, thing := range removed {
-			notes = append(notes, l.Channel+" has removed "+thing)
+			notes = append(notes, l.name+" has removed "+thing)
 		}
 		if err != nil && j.kind == Capture {
 			return notes, err
 		} else if err != nil {
-			notes = append(notes, l.Channel+" has left its state in "+j.location+": "+err.Error())
+			notes = append(notes, l.name+" has left its state in "+j.location+": "+err.Error())
 		}
 	}
-	if !gone {
-		return notes, os.RemoveAll(c.routerDir())
+	if !all {
+		return notes, os.RemoveAll(l.routerDir())
 	}
-	err = errors.Join(os.RemoveAll(c.dir), h.paused.Delete(ctx, c.name), h.held.Delete(ctx, c.name))
-	statuses, failed := h.statuses.All(ctx)
+	return notes, errors.Join(os.RemoveAll(l.dir), l.hub.held.Delete(ctx, l.key()), l.hub.forget(ctx, func(job string) bool { return own[job] }))
+}
+
+// forget removes what the repository has of some jobs.
+func (h *Hub) forget(ctx context.Context, which func(job string) bool) error {
+	statuses, err := h.statuses.All(ctx)
 	for name := range statuses {
-		if strings.HasPrefix(name, c.name+".") {
+		if which(name) {
 			err = errors.Join(err, h.statuses.Delete(ctx, name), h.results.Delete(ctx, name), h.runs.Delete(ctx, name), h.parked.Delete(ctx, name), h.positions.Delete(ctx, name))
 		}
 	}
-	return notes, errors.Join(err, failed)
+	return err
 }

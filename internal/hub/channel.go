@@ -18,6 +18,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/changelog"
+	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/pump"
 	"github.com/millrace/millrace/internal/scheduler"
@@ -27,16 +28,24 @@ import (
 type channel struct {
 	*blueprint
 	hub     *Hub
-	dir     string
 	life    context.Context
 	end     context.CancelFunc
 	running sync.WaitGroup
+	lanes   []*lane
+	jobs    []*job
+	paused  []change.Name
+	// verify is nil unless it is a mesh.
+	verify *job
+}
 
+// lane is the way of one of a channel's sources to all its targets.
+type lane struct {
+	*channel
+	*source
+	dir string
 	// router and capture are nil if the source is a change log already.
 	router  *changelog.Router
 	capture *job
-	jobs    []*job
-	paused  []change.Name
 	// active is closed once the source has been prepared.
 	active     chan struct{}
 	activation sync.Once
@@ -45,35 +54,32 @@ type channel struct {
 	held connector.Held
 }
 
-// syncName differs between repositories, so that no hub takes another's slot.
-func (h *Hub) syncName(parts ...string) string {
-	sum := sha256.Sum256([]byte(strings.Join(append([]string{h.server.Repo.ID, h.Name}, parts...), "\n")))
-	return fmt.Sprintf("%.28s-%x", strings.Join(parts, "-"), sum[:4])
+// dotted joins the parts of a name that are there.
+func dotted(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ".")
 }
 
-func (c *channel) routerDir() string { return filepath.Join(c.dir, "router") }
+func (l *lane) key() string { return dotted(l.name, l.label) }
+
+// syncName differs between repositories, so that no hub takes another's slot.
+func (h *Hub) syncName(channel, label string, target ...string) string {
+	parts := append([]string{dotted(channel, label)}, target...)
+	sum := sha256.Sum256([]byte(strings.Join(append([]string{h.server.Repo.ID, h.Name}, parts...), "\n")))
+	return fmt.Sprintf("%.28s-%x", strings.ReplaceAll(strings.Join(parts, "-"), ".", "-"), sum[:4])
+}
+
+func (l *lane) routerDir() string { return filepath.Join(l.dir, "router") }
 
 // openChannel makes the jobs, and starts none.
 func (h *Hub) openChannel(ctx context.Context, b *blueprint) (c *channel, err error) {
-	c = &channel{blueprint: b, hub: h, dir: filepath.Join(h.dir, b.name), active: make(chan struct{}), held: connector.Held{Room: 1}}
+	c = &channel{blueprint: b, hub: h}
 	if c.paused, err = h.paused.Get(ctx, b.name); err != nil {
 		return nil, err
 	}
-	// An alarm on the source's log lasts until that is measured again.
-	if held, err := h.held.Get(ctx, b.name); err != nil {
-		return nil, err
-	} else if held != (connector.Held{}) {
-		c.held = held
-	}
-	if kind(b.source()) == "log" {
-		c.open()
-	} else if c.router, err = changelog.OpenRouter(ctx, c.routerDir()); err != nil {
-		return nil, err
-	} else {
-		c.addCapture()
-	}
-	for i := range b.routes {
-		c.addTarget(i)
+	for _, s := range b.sources {
+		if err := c.addLane(ctx, s); err != nil {
+			return nil, err
+		}
 	}
 	for _, j := range c.jobs {
 		if err := j.load(ctx); err != nil {
@@ -84,49 +90,99 @@ func (h *Hub) openChannel(ctx context.Context, b *blueprint) (c *channel, err er
 	return c, nil
 }
 
-// open lets the jobs start that wait for the activation.
-func (c *channel) open() { c.activation.Do(func() { close(c.active) }) }
+func (c *channel) addLane(ctx context.Context, s *source) (err error) {
+	l := &lane{channel: c, source: s, active: make(chan struct{})}
+	l.dir, c.lanes = filepath.Join(c.hub.dir, l.key()), append(c.lanes, l)
+	// An alarm on the source's log lasts until that is measured again.
+	if l.held, err = c.hub.held.Get(ctx, l.key()); err != nil {
+		return err
+	} else if l.held == (connector.Held{}) {
+		l.held.Room = 1
+	}
+	if kind(s.address) == "log" {
+		l.open()
+	} else if l.router, err = changelog.OpenRouter(ctx, l.routerDir()); err != nil {
+		return err
+	} else {
+		l.addCapture()
+	}
+	for i, r := range s.routes {
+		l.addTarget(r, s.integrateAt[i])
+	}
+	if c.sites != nil {
+		l.addWitness()
+	}
+	return nil
+}
 
-func (c *channel) addCapture() {
-	p, routing, visible := c.routes[0].Job, changelog.Routing{Computes: true, Room: c.room}, false
-	for _, r := range c.routes {
+// open lets the jobs start that wait for the activation.
+func (l *lane) open() { l.activation.Do(func() { close(l.active) }) }
+
+func (l *lane) addCapture() {
+	p, routing, visible := l.routes[0].Job, changelog.Routing{Computes: true, Room: l.room}, l.sites != nil
+	for _, r := range l.routes {
 		to := kind(r.Job.Target.Address())
-		routing.Blind, routing.Computes = routing.Blind || to == "log", routing.Computes && to == kind(c.source())
+		routing.Blind, routing.Computes = routing.Blind || to == "log", routing.Computes && to == kind(l.address)
 		for _, rule := range r.Job.Rules {
 			visible = visible || rule.Shape.Fetches()
-			rule.Shape.Schema, rule.Shape.Table = "", ""
+			rule.Shape.Schema, rule.Shape.Table, rule.Shape.Peer = "", "", false
 			routing.Computes = routing.Computes && reflect.ValueOf(rule.Shape).IsZero()
 		}
 	}
-	// The router has the source's rows as they are, and each target shapes its own.
-	p.Unshaped = true
-	p.Target, p.Name, p.StateDir, p.Park = c.router.Writer(routing), c.hub.syncName(c.name), filepath.Join(c.dir, "capture"), false
-	p.Hub = &pump.Hosting{Bell: pump.NewBell(), Visible: visible, CatchUp: func(ctx context.Context) (bool, error) { return c.catchUp(ctx, c.capture) }}
-	c.add(Activate, "", scheduler.Schedule{}, p, (*job).activate)
-	c.capture = c.add(Capture, "", c.captureAt, p, (*job).capture)
+	// Each target shapes its own rows.
+	p.Target, p.Name, p.StateDir, p.Park, p.Unshaped = l.router.Writer(routing), l.hub.syncName(l.name, l.label), filepath.Join(l.dir, "capture"), false, true
+	p.Hub = &pump.Hosting{Bell: pump.NewBell(), Visible: visible, CatchUp: func(ctx context.Context) (bool, error) { return l.catchUp(ctx, l.capture) }}
+	if l.sites == nil {
+		l.add(Activate, "", scheduler.Schedule{}, p, (*job).activate)
+	} else if p.Mesh = new(*p.Mesh); l == l.lanes[0] {
+		l.add(Activate, "", scheduler.Schedule{}, p, (*job).found)
+		l.verify = l.add(Verify, "", scheduler.Schedule{}, p, (*job).verifySites)
+	}
+	if p.Mesh != nil {
+		p.Mesh.To = ""
+	}
+	l.capture = l.add(Capture, "", l.captureAt, p, (*job).capture)
 }
 
-func (c *channel) addTarget(i int) {
-	r := c.routes[i]
+func (l *lane) addTarget(r config.Route, schedule scheduler.Schedule) {
 	whole, sum := r.Job, sha256.Sum256([]byte(r.Job.Target.Address()))
-	whole.Name, whole.StateDir = c.hub.syncName(c.name, r.To), filepath.Join(c.dir, fmt.Sprintf("to-%s-%x", r.To, sum[:4]))
+	whole.Name, whole.StateDir = l.hub.syncName(l.name, l.label, r.To), filepath.Join(l.dir, fmt.Sprintf("to-%s-%x", r.To, sum[:4]))
 	var integrate *job
-	whole.Hub = &pump.Hosting{Bell: pump.NewBell(), Paused: c.paused, CatchUp: func(ctx context.Context) (bool, error) { return c.catchUp(ctx, c.capture, integrate) }}
+	whole.Hub = &pump.Hosting{Bell: pump.NewBell(), Paused: l.paused, CatchUp: func(ctx context.Context) (bool, error) {
+		if l.sites != nil {
+			return l.level(ctx)
+		}
+		return l.catchUp(ctx, l.capture, integrate)
+	}}
+	if l.sites != nil {
+		whole.Mesh = new(*whole.Mesh)
+		whole.Mesh.Doubt = l.doubt
+	}
 	relayed := whole
-	if c.router != nil {
-		whole.Hub.Capture = &c.capture.pump
-		relayed.Source = c.router.Reader(changelog.Origin{Location: whole.Source, Sync: c.capture.pump.Name, Recopy: c.recopy})
+	if l.router != nil {
+		whole.Hub.Capture = &l.capture.pump
+		relayed.Source = l.router.Reader(changelog.Origin{Location: whole.Source, Sync: l.capture.pump.Name, Whole: l.sites != nil, Recopy: l.recopy})
 		relayed.RefreshOnGap, relayed.StopOnSchemaChange = true, false
 	}
-	integrate = c.add(Integrate, r.To, c.integrateAt[i], relayed, (*job).integrate)
-	c.add(Refresh, r.To, scheduler.Schedule{}, relayed, (*job).refresh)
-	c.add(Compare, r.To, c.compareAt, whole, (*job).compare)
-	c.add(Cutover, r.To, scheduler.Schedule{}, whole, (*job).cutover)
+	if integrate = l.add(Integrate, r.To, schedule, relayed, (*job).integrate); r.To == l.from && l.sites != nil {
+		return
+	}
+	l.add(Refresh, r.To, scheduler.Schedule{}, relayed, (*job).refresh)
+	// Sites that all equal the first equal each other.
+	if l.sites == nil || l == l.lanes[0] {
+		l.add(Compare, r.To, l.compareAt, whole, (*job).compare)
+	}
+	if l.label == "" {
+		l.add(Cutover, r.To, scheduler.Schedule{}, whole, (*job).cutover)
+	}
 }
 
 func (c *channel) start(changed bool) {
-	if c.router != nil && c.router.Begun() {
-		c.open()
+	begun := func(l *lane) bool { return l.router != nil && l.router.Begun() }
+	for _, l := range c.lanes {
+		if begun(l) && (c.sites == nil || !slices.ContainsFunc(c.lanes, func(l *lane) bool { return !begun(l) })) {
+			l.open()
+		}
 	}
 	for _, j := range c.jobs {
 		j.start(changed)
@@ -134,31 +190,39 @@ func (c *channel) start(changed bool) {
 	for _, j := range c.jobs {
 		close(j.begun)
 	}
-	c.running.Go(c.watch)
+	for _, l := range c.lanes {
+		c.running.Go(l.watch)
+	}
 }
 
-func (c *channel) job(kind Kind, location string) *job {
-	return c.jobs[slices.IndexFunc(c.jobs, func(j *job) bool { return j.kind == kind && j.location == location })]
+// job returns nil if the lane has none such.
+func (l *lane) job(kind Kind, location string) *job {
+	for _, j := range l.jobs {
+		if j.lane == l && j.kind == kind && j.location == location {
+			return j
+		}
+	}
+	return nil
 }
 
 // spareDisk is what the routers leave of a disk, for the repository.
 const spareDisk = 200 << 20
 
-func (c *channel) room(bytes int64) error {
-	if c.router.Size()+bytes > c.maxSize {
-		return connector.Problemf(connector.Transient, "the router log has reached its max_size of %s, so the source keeps the changes for now", humanize.Bytes(uint64(c.maxSize))).
+func (l *lane) room(bytes int64) error {
+	if l.router.Size()+bytes > l.maxSize {
+		return connector.Problemf(connector.Transient, "the router log has reached its max_size of %s, so the source keeps the changes for now", humanize.Bytes(uint64(l.maxSize))).
 			Fixf("get the slowest target going or remove it, raise max_size, or shorten keep")
-	} else if d := disk(c.hub.server.State); d.Size > 0 && d.Free < spareDisk {
-		return connector.Problemf(connector.Transient, "the hub's disk is nearly full, so the source keeps the changes for now").Fixf("make room in %s", c.hub.server.State)
+	} else if d := disk(l.hub.server.State); d.Size > 0 && d.Free < spareDisk {
+		return connector.Problemf(connector.Transient, "the hub's disk is nearly full, so the source keeps the changes for now").Fixf("make room in %s", l.hub.server.State)
 	}
 	return nil
 }
 
 // recopy has the capture read a polled table whole, now.
-func (c *channel) recopy(ctx context.Context, table change.Name, id string) error {
-	err := pump.Post(ctx, c.capture.pump, connector.Request{ID: pump.Unasked + id, Kind: connector.Refresh, Table: table})
-	if s := c.capture.state(); s == scheduler.Waiting || s == scheduler.Ready {
-		_ = c.capture.Command(ctx, scheduler.Run, nil) // or it has just been started
+func (l *lane) recopy(ctx context.Context, table change.Name, id string) error {
+	err := pump.Post(ctx, l.capture.pump, connector.Request{ID: pump.Unasked + id, Kind: connector.Refresh, Table: table})
+	if s := l.capture.state(); s == scheduler.Waiting || s == scheduler.Ready {
+		_ = l.capture.Command(ctx, scheduler.Run, nil) // or it has just been started
 	}
 	return err
 }
@@ -189,32 +253,37 @@ func nextRound(ctx context.Context) bool {
 	return connector.Sleep(ctx, time.Until(time.Now().Truncate(round).Add(round)))
 }
 
-func (c *channel) watch() {
+func (l *lane) watch() {
 	var gauged time.Time
-	complain := c.hub.complainer()
-	for nextRound(c.life) {
+	complain := l.hub.complainer()
+	for nextRound(l.life) {
 		// The positions are those of the round before, so that a target that has just come to a copy can still take it.
 		var positions []change.Position
-		for _, j := range c.jobs {
-			if j.measure(); j.kind == Integrate && c.router != nil {
-				at, err := j.store(c.life)
+		for _, j := range l.jobs {
+			if j.lane != l {
+				continue
+			} else if j.measure(); j.kind == Integrate && l.router != nil {
+				at, err := j.store(l.life)
 				positions = append(positions, at, j.position())
 				complain("cannot note the position of "+j.name, err)
 			}
 		}
-		if c.router == nil {
+		if l.router == nil {
 			continue
 		}
-		complain("cannot prune the router log of "+c.name, c.router.Trim(c.life, positions, time.Now().Add(-c.keep)))
-		if since, at := time.Since(gauged), c.capture.position(); at.Token != "" && (since > gaugeEvery || since > idleGaugeEvery && c.capture.state() != scheduler.Running) {
-			p := c.capture.pump
+		// A site takes no copy, so it needs the log from its start.
+		if l.sites == nil || !slices.ContainsFunc(positions, func(p change.Position) bool { return !l.router.Has(p) }) {
+			complain("cannot prune the router log of "+l.key(), l.router.Trim(l.life, positions, time.Now().Add(-l.keep)))
+		}
+		if since, at := time.Since(gauged), l.capture.position(); at.Token != "" && (since > gaugeEvery || since > idleGaugeEvery && l.capture.state() != scheduler.Running) {
+			p := l.capture.pump
 			p.Timeout, gauged = idleGaugeEvery, time.Now()
 			// What keeps the source from answering shows in the capture.
-			if held, err := pump.Gauge(c.life, p, at); err == nil && held != c.held {
-				c.mu.Lock()
-				c.held = held
-				c.mu.Unlock()
-				complain("cannot note the source log of "+c.name, c.hub.held.Put(c.life, c.name, held))
+			if held, err := pump.Gauge(l.life, p, at); err == nil && held != l.held {
+				l.mu.Lock()
+				l.held = held
+				l.mu.Unlock()
+				complain("cannot note the source log of "+l.name, l.hub.held.Put(l.life, l.key(), held))
 			}
 		}
 	}
@@ -232,7 +301,7 @@ func (h *Hub) complainer() func(what string, err error) {
 }
 
 func (j *job) load(ctx context.Context) (err error) {
-	h := j.channel.hub
+	h := j.lane.hub
 	if j.loaded, err = h.statuses.Get(ctx, j.name); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/millrace/millrace/internal/agent"
 	"github.com/millrace/millrace/internal/alert"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/pump"
 	"github.com/millrace/millrace/internal/scheduler"
 )
 
@@ -27,18 +28,42 @@ type design struct {
 
 // blueprint is a channel with all that it refers to.
 type blueprint struct {
-	name   string
-	routes []config.Route
+	name    string
+	sources []*source
 	// print is equal for two that run alike.
 	print string
-
-	captureAt, compareAt scheduler.Schedule
-	integrateAt          []scheduler.Schedule
-	keep, hangAfter      time.Duration
-	maxSize              int64
+	// settings are those that all its routes share.
+	settings        config.Channel
+	compareAt       scheduler.Schedule
+	keep, hangAfter time.Duration
+	maxSize         int64
+	// sites is nil unless it is a mesh.
+	sites pump.Sites
 }
 
-func (b *blueprint) source() string { return b.routes[0].Job.Source.Address() }
+// source is one of a channel's, with its ways to the targets.
+type source struct {
+	from, address string
+	// label is from in a channel that has, or may get, several. It is then part of the names of its jobs.
+	label       string
+	routes      []config.Route
+	captureAt   scheduler.Schedule
+	integrateAt []scheduler.Schedule
+}
+
+// kept returns the source that goes on where one of an earlier blueprint stood, or nil.
+func (b *blueprint) kept(was *blueprint, old *source) *source {
+	same := func(a, b *source) bool { return a.label == b.label && a.address == b.address }
+	if b == nil || (b.sites != nil || was.sites != nil) && (b.sites == nil || was.sites == nil ||
+		len(b.sources) != len(was.sources) || slices.ContainsFunc(b.sources, func(s *source) bool {
+		return !slices.ContainsFunc(was.sources, func(o *source) bool { return same(s, o) })
+	})) {
+		return nil // the sites of a mesh begin together
+	} else if at := slices.IndexFunc(b.sources, func(s *source) bool { return same(s, old) }); at >= 0 {
+		return b.sources[at]
+	}
+	return nil
+}
 
 // compile returns all that is right, and the first error.
 func (h *Hub) compile(defs config.Definitions) (*design, error) {
@@ -81,21 +106,34 @@ func (h *Hub) blueprintOf(defs config.Definitions, name string) (*blueprint, err
 	if err != nil {
 		return nil, err
 	}
-	b, c := &blueprint{name: name, routes: routes}, routes[0].Channel
+	b, c := &blueprint{name: name, settings: routes[0].Channel}, routes[0].Channel
 	schedule := func(text, usual string) scheduler.Schedule {
 		s, failed := scheduler.Parse(cmp.Or(text, usual), c.Timezone)
 		err = cmp.Or(err, failed)
 		return s
 	}
-	parts, places := []any{defs.Value(config.Channels, name), defs.Value(config.Locations, routes[0].From)}, []string{b.source()}
+	parts := []any{defs.Value(config.Channels, name)}
 	for _, r := range routes {
-		if agent.Admit(h.Pass, r.Job.Source, r.Job.Target); slices.Contains(places, r.Job.Target.Address()) {
-			err = errors.New("it has " + r.Job.Target.Address() + " twice among its source and targets. Fix: remove one")
+		if len(b.sources) == 0 || b.sources[len(b.sources)-1].from != r.From {
+			s := &source{from: r.From, address: r.Job.Source.Address(), label: r.Lane, captureAt: schedule(r.Channel.Capture.Schedule, "continuous")}
+			if slices.ContainsFunc(b.sources, func(other *source) bool { return other.address == s.address }) {
+				err = errors.New("it has " + s.address + " twice among its sources. Fix: remove one")
+			}
+			b.sources, parts = append(b.sources, s), append(parts, r.From, defs.Value(config.Locations, r.From))
 		}
-		parts, places = append(parts, r.To, defs.Value(config.Locations, r.To)), append(places, r.Job.Target.Address())
-		b.integrateAt = append(b.integrateAt, schedule(r.Channel.Integrate.Schedule, "continuous"))
+		s, to := b.sources[len(b.sources)-1], r.Job.Target.Address()
+		if to == s.address || slices.ContainsFunc(s.routes, func(other config.Route) bool { return other.Job.Target.Address() == to }) {
+			err = errors.New("it has " + to + " twice among its source and targets. Fix: remove one")
+		}
+		if agent.Admit(h.passes(), r.Job.Source, r.Job.Target); r.Job.Mesh != nil {
+			job := r.Job
+			job.Name, job.Timeout, job.Log = h.syncName(name, r.From), silence, h.log
+			b.sites = append(b.sites, job)
+		}
+		parts, s.routes = append(parts, r.To, defs.Value(config.Locations, r.To)), append(s.routes, r)
+		s.integrateAt = append(s.integrateAt, schedule(r.Channel.Integrate.Schedule, "continuous"))
 	}
-	if b.captureAt, b.compareAt = schedule(c.Capture.Schedule, "continuous"), schedule(c.Compare.Schedule, "on-demand"); b.compareAt.Continuous {
+	if b.compareAt = schedule(c.Compare.Schedule, "on-demand"); b.compareAt.Continuous {
 		err = errors.New("a comparison cannot be continuous. Fix: give it a cron line")
 	} else if c.Compare.Quick == "true" && c.Compare.Repair == "true" {
 		err = errors.New("a quick comparison finds no keys, which a repair needs. Fix: leave one out")

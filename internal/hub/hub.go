@@ -133,7 +133,7 @@ func (h *Hub) stopChannels(which func(*channel) bool) {
 			for _, j := range c.jobs {
 				last.Jobs = append(last.Jobs, j.describe(context.WithoutCancel(h.life)))
 			}
-			last.Channels = append(last.Channels, Channel{Name: c.name, SourceBytes: c.held.Bytes})
+			last.Channels = append(last.Channels, c.describe())
 		}
 	}
 	// The next jobs count their lag from these figures, or else from the last regular ones.

@@ -21,7 +21,7 @@ import (
 // Kind is what a job does.
 type Kind string
 
-// The kinds. A channel has one each of the first two, and of the others one for each target.
+// The kinds. A source has one each of the first two, and of the next four one for each target.
 const (
 	Activate  Kind = "activate"
 	Capture   Kind = "capture"
@@ -29,18 +29,20 @@ const (
 	Refresh   Kind = "refresh"
 	Compare   Kind = "compare"
 	Cutover   Kind = "cutover"
+	// Verify compares the sites of a mesh whenever they may differ in a way that no log shows.
+	Verify Kind = "verify"
 )
 
 // job is a scheduler's, with the pump that it runs and the figures of that.
 type job struct {
 	*scheduler.Job
 	meter
-	channel        *channel
-	kind           Kind
-	name, location string
-	schedule       scheduler.Schedule
-	pump           pump.Job
-	work           func(*job, context.Context, Args) error
+	lane                 *lane
+	kind                 Kind
+	name, from, location string
+	schedule             scheduler.Schedule
+	pump                 pump.Job
+	work                 func(*job, context.Context, Args) error
 
 	// loaded is its status in the repository, and begun is closed once all jobs of the channel have a scheduler.
 	loaded scheduler.Status
@@ -55,22 +57,24 @@ type job struct {
 // silence is how long a server may say nothing before it counts as lost.
 const silence = time.Minute
 
-func (c *channel) add(kind Kind, location string, schedule scheduler.Schedule, p pump.Job, work func(*job, context.Context, Args) error) *job {
-	j := &job{channel: c, kind: kind, location: location, schedule: schedule, work: work, begun: make(chan struct{})}
-	j.name = strings.TrimSuffix(c.name+"."+string(kind)+"."+location, ".")
-	if p.Sieves {
-		p.KeyDir = filepath.Join(c.dir, "masks") // what the agent has masked goes to all targets
+func (l *lane) add(kind Kind, location string, schedule scheduler.Schedule, p pump.Job, work func(*job, context.Context, Args) error) *job {
+	j := &job{lane: l, kind: kind, location: location, schedule: schedule, work: work, begun: make(chan struct{}), from: l.label}
+	if l.sites != nil && (kind == Activate || kind == Verify) {
+		j.from = "" // these are the whole mesh's
+	}
+	if j.name = dotted(l.name, string(kind), j.from, location); p.Sieves {
+		p.KeyDir = filepath.Join(l.dir, "masks") // what the agent has masked goes to all targets
 	}
 	hosting := *p.Hub
 	hosting.Pulse, hosting.Alive = j.takePulse, func() { j.Progress(false) }
-	p.Hub, p.Log, p.Progress, p.Timeout, p.Follow = &hosting, c.hub.server.logger(c.hub.Name, j.name), j, silence, schedule.Continuous
-	j.pump, c.jobs = p, append(c.jobs, j)
+	p.Hub, p.Log, p.Progress, p.Timeout, p.Follow = &hosting, l.hub.server.logger(l.hub.Name, j.name), j, silence, schedule.Continuous
+	j.pump, l.jobs = p, append(l.jobs, j)
 	return j
 }
 
 func (j *job) start(changed bool) {
-	c := j.channel
-	spec := scheduler.Spec{Schedule: j.schedule, Cyclic: j.kind == Capture || j.kind == Integrate, Gate: c.active, HangAfter: c.hangAfter, Save: j.save, Work: j.run}
+	c := j.lane
+	spec := scheduler.Spec{Schedule: j.schedule, Cyclic: j.kind == Capture || j.kind == Integrate || j.kind == Verify, Gate: c.active, HangAfter: c.hangAfter, Save: j.save, Work: j.run}
 	if j.kind == Activate {
 		select {
 		case <-c.active:
@@ -99,7 +103,7 @@ func (j *job) run(ctx context.Context, text json.RawMessage) error {
 	defer j.rest()
 	var args Args
 	if text == nil {
-		c := j.channel.routes[0].Channel.Compare
+		c := j.lane.settings.Compare
 		args.Repair, args.Quick = c.Repair == "true", c.Quick == "true"
 	} else if err := json.Unmarshal(text, &args); err != nil {
 		return err
@@ -113,7 +117,7 @@ func (j *job) state() scheduler.State {
 }
 
 func (j *job) save(was scheduler.State, now scheduler.Status) error {
-	h := j.channel.hub
+	h := j.lane.hub
 	err := keep(func(ctx context.Context) error { return h.statuses.Put(ctx, j.name, now) })
 	now = now.Discreet()
 	e := repository.Event{Hub: h.Name, Job: j.name, Kind: repository.State, Message: string(now.State)}
@@ -142,7 +146,7 @@ func (j *job) store(ctx context.Context) (change.Position, error) {
 		return was, nil
 	}
 	j.stored = at
-	return was, j.channel.hub.positions.Put(ctx, j.name, at)
+	return was, j.lane.hub.positions.Put(ctx, j.name, at)
 }
 
 func (h *Hub) job(name string) (*job, error) {
@@ -184,7 +188,7 @@ func (h *Hub) Park(ctx context.Context, name string) (Job, error) {
 	j, err := h.job(name)
 	if err != nil {
 		return Job{}, err
-	} else if s, _ := j.Status(); j.kind != Integrate || s.State != scheduler.Error || s.Private == nil || !s.Private.Parkable {
+	} else if s, _ := j.Status(); j.kind != Integrate || s.State != scheduler.Error || s.Private == nil || !s.Private.Parkable || j.lane.sites != nil {
 		return Job{}, fmt.Errorf("%w: the job has not stopped at a change that can be parked", scheduler.ErrState)
 	}
 	j.parking.Store(true)

@@ -21,6 +21,8 @@ type meter struct {
 	copies  map[change.Name]*Copying
 	counts  change.Counts
 	result  Result
+	// done is what its last runs have done to each table.
+	done []pump.Result
 
 	// rate is of the rows since the first of the recent counts.
 	rate   float64
@@ -45,10 +47,10 @@ func (j *job) takePulse(p pump.Pulse) {
 		j.records = p.Records
 	}
 	if j.mu.Unlock(); p.Records != nil && j.kind == Integrate {
-		_, _ = j.store(j.channel.life) // it may be the first, or in a new log
+		_, _ = j.store(j.lane.life) // it may be the first, or in a new log
 	}
 	if parked {
-		_ = j.channel.hub.parked.Put(j.channel.life, j.name, p.Parked) // the next run counts them again
+		_ = j.lane.hub.parked.Put(j.lane.life, j.name, p.Parked) // the next run counts them again
 	}
 	if moved || !p.Busy {
 		j.Progress(false)

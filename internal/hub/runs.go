@@ -48,11 +48,11 @@ func runOf(found *compare.Result, args Args, began time.Time) Run {
 }
 
 func (j *job) addRun(ctx context.Context, r Run) error {
-	runs, err := j.channel.hub.runs.Get(ctx, j.name)
+	runs, err := j.lane.hub.runs.Get(ctx, j.name)
 	if err != nil {
 		return err
 	}
-	return j.channel.hub.runs.Put(ctx, j.name, slices.Insert(runs[:min(len(runs), mostRuns-1)], 0, r))
+	return j.lane.hub.runs.Put(ctx, j.name, slices.Insert(runs[:min(len(runs), mostRuns-1)], 0, r))
 }
 
 // Runs lists a comparison's, the newest first.

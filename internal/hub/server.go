@@ -20,6 +20,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/millrace/millrace/internal/agent"
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
@@ -44,6 +45,8 @@ type Options struct {
 	History time.Duration
 	// SampleEvery is how often figures are kept, or zero for the usual.
 	SampleEvery time.Duration
+	// Passes, if set, has those for agents, which then are another hub's.
+	Passes agent.Passes
 	// Console also gets what is logged.
 	Console *slog.Logger
 }

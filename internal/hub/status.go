@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/millrace/millrace/internal/alert"
@@ -25,7 +26,9 @@ type Status struct {
 // Channel is how much log a channel takes.
 type Channel struct {
 	Name        string   `json:"name"`
-	From        string   `json:"from"`
+	From        string   `json:"from" doc:"With several sources, the first"`
+	Sources     []string `json:"sources"`
+	Between     bool     `json:"between,omitempty" doc:"Its sources are its targets, and all are written to"`
 	To          []string `json:"to"`
 	RouterBytes int64    `json:"router_bytes"`
 	RouterLimit int64    `json:"router_limit_bytes"`
@@ -38,7 +41,8 @@ type Channel struct {
 type Job struct {
 	Name     string `json:"name"`
 	Channel  string `json:"channel"`
-	Kind     Kind   `json:"kind" enum:"activate,capture,integrate,refresh,compare,cutover"`
+	Kind     Kind   `json:"kind" enum:"activate,capture,integrate,refresh,compare,cutover,verify"`
+	From     string `json:"from,omitempty" doc:"Its source, in a channel that has several"`
 	Location string `json:"location,omitempty" doc:"Its target"`
 	scheduler.Status
 	Lag     float64       `json:"lag_seconds" doc:"Of a capture or integrate job. Zero for a source that is idle, and rising for one that cannot be read"`
@@ -50,12 +54,20 @@ type Job struct {
 	Differs bool          `json:"differs,omitempty" doc:"Its comparison has found differences"`
 }
 
+// Way spells its source and target, as far as they tell it from the channel's other jobs.
+func (j Job) Way() string {
+	if j.From != "" && j.Location != "" {
+		return j.From + " → " + j.Location
+	}
+	return j.From + j.Location
+}
+
 // Flows reports whether the job has a lag.
 func (j Job) Flows() bool { return j.Kind == Capture || j.Kind == Integrate }
 
 func (j *job) describe(ctx context.Context) Job {
-	c := j.channel
-	out := Job{Name: j.name, Channel: c.name, Kind: j.kind, Location: j.location}
+	c := j.lane
+	out := Job{Name: j.name, Channel: c.name, Kind: j.kind, From: j.from, Location: j.location}
 	out.Status, _ = j.Status()
 	out.Args, out.Owed = nil, false
 	j.mu.Lock()
@@ -109,23 +121,42 @@ func (h *Hub) Status(ctx context.Context) Status {
 	s.Version = h.version
 	h.mu.Unlock()
 	for _, c := range channels {
-		c.mu.Lock()
-		one := Channel{Name: c.name, From: c.routes[0].From, RouterLimit: c.maxSize, SourceBytes: c.held.Bytes, SourceRoom: c.held.Room}
-		if c.mu.Unlock(); c.router != nil {
-			one.RouterBytes = c.router.Size()
-		}
-		for _, r := range c.routes {
-			one.To = append(one.To, r.To)
-		}
-		for _, name := range c.paused {
-			one.Paused = append(one.Paused, name.String())
-		}
 		for _, j := range c.jobs {
 			s.Jobs = append(s.Jobs, j.describe(ctx))
 		}
-		s.Channels = append(s.Channels, one)
+		s.Channels = append(s.Channels, c.describe())
 	}
 	return s
+}
+
+// describe has the figures of the source that is worst off, as each has a router and a limit of its own.
+func (c *channel) describe() Channel {
+	one := Channel{Name: c.name, From: c.sources[0].from, Between: c.sites != nil, RouterLimit: c.maxSize, SourceRoom: 1}
+	for _, l := range c.lanes {
+		l.mu.Lock()
+		one.Sources, one.SourceBytes, one.SourceRoom = append(one.Sources, l.from), max(one.SourceBytes, l.held.Bytes), min(one.SourceRoom, l.held.Room)
+		if l.mu.Unlock(); l.router != nil {
+			one.RouterBytes = max(one.RouterBytes, l.router.Size())
+		}
+	}
+	for _, r := range c.sources[0].routes {
+		one.To = append(one.To, r.To)
+	}
+	if one.Between {
+		one.To = one.Sources
+	}
+	for _, name := range c.paused {
+		one.Paused = append(one.Paused, name.String())
+	}
+	return one
+}
+
+// Route spells its sources and targets.
+func (c Channel) Route() string {
+	if c.Between {
+		return strings.Join(c.Sources, " ↔ ")
+	}
+	return strings.Join(c.Sources, ", ") + " → " + strings.Join(c.To, ", ")
 }
 
 // Of returns a job's channel, or nothing.

@@ -8,12 +8,14 @@ import (
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/changelog"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/mesh"
 	"github.com/millrace/millrace/internal/pump"
 )
 
 // Table is one of a channel's, in one target.
 type Table struct {
 	Name    string       `json:"name"`
+	Source  string       `json:"source,omitempty" doc:"In a channel that has several"`
 	Target  string       `json:"target"`
 	Capture pump.Capture `json:"capture"`
 	State   string       `json:"state" enum:"unknown,copying,live,paused,dropped" doc:"unknown until the target's job has run"`
@@ -27,13 +29,13 @@ func (m *meter) tables() []*connector.Record {
 }
 
 // tables returns the records of those that the channel reads or has paused.
-func (c *channel) tables() []*connector.Record {
-	from := c.capture
+func (l *lane) tables() []*connector.Record {
+	from := l.capture
 	if from == nil {
-		from = c.job(Integrate, c.routes[0].To)
+		from = l.job(Integrate, l.routes[0].To)
 	}
 	records := slices.DeleteFunc(slices.Clone(from.tables()), func(r *connector.Record) bool {
-		return r.Phase == connector.Idle && !slices.Contains(c.paused, r.Table.Name)
+		return r.Phase == connector.Idle && !slices.Contains(l.paused, r.Table.Name) || mesh.IsOrigins(r.Table.Name)
 	})
 	slices.SortFunc(records, func(a, b *connector.Record) int { return strings.Compare(a.Table.Name.String(), b.Table.Name.String()) })
 	return records
@@ -46,14 +48,16 @@ func (h *Hub) Tables(channel string) (tables []Table, _ error) {
 		return nil, err
 	}
 	states := map[connector.Phase]string{"": "unknown", connector.Copying: "copying", connector.Live: "live", connector.Idle: "paused", connector.Gone: "dropped"}
-	records := c.tables()
-	for _, route := range c.routes {
-		j, phases := c.job(Integrate, route.To), map[change.Name]connector.Phase{}
+	for _, j := range c.jobs {
+		if j.kind != Integrate || c.sites != nil && j.location == j.from {
+			continue
+		}
+		phases := map[change.Name]connector.Phase{}
 		for _, r := range j.tables() {
 			phases[r.Table.Name] = r.Phase
 		}
-		for _, r := range records {
-			t := Table{Name: r.Table.Name.String(), Target: route.To, Capture: pump.CaptureOf(r), State: states[phases[r.Table.Name]]}
+		for _, r := range j.lane.tables() {
+			t := Table{Name: r.Table.Name.String(), Source: j.from, Target: j.location, Capture: pump.CaptureOf(r), State: states[phases[r.Table.Name]]}
 			if t.State == "unknown" && slices.Contains(c.paused, r.Table.Name) {
 				t.State = "paused"
 			}
@@ -75,11 +79,16 @@ func (h *Hub) Pause(ctx context.Context, name, pattern string, pause bool) error
 	c, err := h.channel(name)
 	if err != nil {
 		return err
+	} else if c.sites != nil {
+		return connector.Problemf(connector.Config, "a paused table would drift apart at the sites").Fixf("suspend the channel's jobs, or exclude the table")
 	}
 	paused, selection, found := slices.Clone(c.paused), pump.Select([]string{pattern}, nil), false
 	// A table's own name is no pattern.
 	named := func(r *connector.Record) bool { return r.Table.Name.String() == pattern }
-	records := c.tables()
+	var records []*connector.Record
+	for _, l := range c.lanes {
+		records = append(records, l.tables()...)
+	}
 	exact := slices.ContainsFunc(records, named)
 	for _, r := range records {
 		if exact && !named(r) || !selection.Selects(r.Table) {
@@ -108,14 +117,7 @@ func (h *Hub) Check(ctx context.Context, name string) ([]*connector.Problem, err
 }
 
 func (c *channel) check(ctx context.Context) (problems []*connector.Problem) {
-	for _, j := range c.jobs {
-		p := j.pump
-		if p.Follow = false; j.kind == Integrate && c.router != nil && !c.router.Begun() {
-			p = c.job(Compare, j.location).pump // as if there were no router
-		} else if j.kind != Integrate && j.kind != Capture {
-			continue
-		}
-		found, err := pump.Check(ctx, p)
+	add := func(found []*connector.Problem, err error) {
 		if err != nil {
 			found = append(found, connector.AsProblem(err))
 		}
@@ -125,16 +127,34 @@ func (c *channel) check(ctx context.Context) (problems []*connector.Problem) {
 			}
 		}
 	}
+	if c.sites != nil {
+		add(c.sites.Check(ctx, c.begun()))
+	}
+	for _, j := range c.jobs {
+		p, l := j.pump, j.lane
+		if p.Follow = false; j.kind != Integrate && j.kind != Capture || c.sites != nil && !l.router.Begun() {
+			continue
+		} else if j.kind == Integrate && l.router != nil && !l.router.Begun() {
+			p = l.job(Compare, j.location).pump // as if there were no router
+		}
+		add(pump.Check(ctx, p))
+	}
 	return problems
 }
 
-// Commits lists those that a channel's router log keeps before a number, the newest first.
-func (h *Hub) Commits(ctx context.Context, name string, before int64, limit int) ([]changelog.Routed, error) {
+// Commits lists those that the router log of a channel's source keeps before a number, the newest first. Without a name it is the first source.
+func (h *Hub) Commits(ctx context.Context, name, from string, before int64, limit int) ([]changelog.Routed, error) {
 	c, err := h.channel(name)
-	if err != nil || c.router == nil {
+	if err != nil {
 		return nil, err
 	}
-	return c.router.Commits(ctx, uint64(before), limit), nil
+	at := slices.IndexFunc(c.lanes, func(l *lane) bool { return from == "" || l.from == from })
+	if at < 0 {
+		return nil, missing("source", from)
+	} else if c.lanes[at].router == nil {
+		return nil, nil
+	}
+	return c.lanes[at].router.Commits(ctx, uint64(before), limit), nil
 }
 
 // Parked lists the changes that wait in the target of an integrate job, after trying them again if that is asked for.

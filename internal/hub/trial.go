@@ -22,7 +22,7 @@ func (h *Hub) CheckEdit(ctx context.Context, e Edit) (problems []*connector.Prob
 		old := was.channels[b.name]
 		if old != nil && old.print == b.print {
 			continue
-		} else if old != nil && old.source() != b.source() {
+		} else if old != nil && slices.ContainsFunc(old.sources, func(s *source) bool { return b.kept(old, s) == nil }) {
 			problems = append(problems, connector.Problemf(connector.Warning, "%s gets another source, which can be checked only after the change", b.name))
 			continue
 		}
@@ -54,8 +54,8 @@ func (h *Hub) Probe(ctx context.Context, e Edit, name string) (p Probe, _ error)
 	if err != nil {
 		return p, err
 	}
-	agent.Admit(h.Pass, l)
-	o := connector.Options{Sync: h.syncName("probe"), State: h.dir, Timeout: trialTimeout, Workers: 1, Log: h.log}
+	agent.Admit(h.passes(), l)
+	o := connector.Options{Sync: h.syncName("probe", ""), State: h.dir, Timeout: trialTimeout, Workers: 1, Log: h.log}
 	source, err := l.Source(ctx, o)
 	if err == nil {
 		names, failed := source.Tables(ctx)

@@ -70,7 +70,7 @@ func (j *job) conclude(ctx context.Context, r Result) error {
 	j.mu.Lock()
 	j.result = r
 	j.mu.Unlock()
-	return j.channel.hub.results.Put(ctx, j.name, r)
+	return j.lane.hub.results.Put(ctx, j.name, r)
 }
 
 // Result fails if the job has none yet.
@@ -84,7 +84,7 @@ func (h *Hub) Result(ctx context.Context, name string) (Result, error) {
 
 // activate makes the slot, and lists the tables in the router. Once that is done, it only checks.
 func (j *job) activate(ctx context.Context, _ Args) error {
-	c := j.channel
+	c := j.lane
 	select {
 	case <-c.active:
 		problems, err := pump.Check(ctx, j.pump)
@@ -96,29 +96,34 @@ func (j *job) activate(ctx context.Context, _ Args) error {
 		return err
 	default:
 	}
-	// The capture's figures begin with these.
-	p := j.pump
-	p.Hub = new(*p.Hub)
-	p.Hub.Pulse = func(pulse pump.Pulse) {
-		j.takePulse(pulse)
-		c.capture.takePulse(pulse)
-	}
-	defer c.capture.rest()
-	err := c.route(ctx, p)
+	err := c.begin(ctx, j)
 	if err == nil {
 		c.open()
 	}
 	return err
 }
 
+// begin runs the capture once, as the work of an activation.
+func (l *lane) begin(ctx context.Context, activation *job) error {
+	p, own := l.capture.pump, activation.pump
+	p.Hub, p.Log, p.Progress, p.Follow = new(*p.Hub), own.Log, own.Progress, false
+	// The capture's figures begin with these.
+	p.Hub.Alive, p.Hub.Pulse = own.Hub.Alive, func(pulse pump.Pulse) {
+		activation.takePulse(pulse)
+		l.capture.takePulse(pulse)
+	}
+	defer l.capture.rest()
+	return l.route(ctx, p)
+}
+
 func (j *job) capture(ctx context.Context, _ Args) error {
 	p := j.pump
 	p.RefreshOnGap = p.RefreshOnGap || j.bridge.Load()
-	return j.channel.route(ctx, p)
+	return j.lane.route(ctx, p)
 }
 
-func (c *channel) route(ctx context.Context, p pump.Job) error {
-	why, err := c.router.Heal(ctx, connector.Options{Sync: p.Name, State: p.StateDir, Timeout: p.Timeout})
+func (l *lane) route(ctx context.Context, p pump.Job) error {
+	why, err := l.router.Heal(ctx, connector.Options{Sync: p.Name, State: p.StateDir, Timeout: p.Timeout})
 	if why != "" {
 		p.Log.Warn("the router log is lost, so it is begun anew and every target is refreshed: " + why)
 	}
@@ -131,10 +136,13 @@ func (c *channel) route(ctx context.Context, p pump.Job) error {
 func (j *job) integrate(ctx context.Context, _ Args) error {
 	p := j.pump
 	p.RefreshOnGap, p.ParkBacklog = p.RefreshOnGap || j.bridge.Load(), j.parking.Load()
-	_, err := pump.Run(ctx, p)
+	result, err := pump.Run(ctx, p)
+	j.mu.Lock()
+	j.done = append(j.done[max(0, len(j.done)-mostRuns):], result)
+	j.mu.Unlock()
 	// A rule may name a new column that the capture is about to find.
-	if capture := j.channel.capture; connector.Is(err, connector.Config) && capture != nil && capture.schedule.Continuous {
-		if level, _ := j.channel.catchUp(ctx, capture); level {
+	if capture := j.lane.capture; connector.Is(err, connector.Config) && capture != nil && capture.schedule.Continuous {
+		if level, _ := j.lane.catchUp(ctx, capture); level {
 			_, err = pump.Run(ctx, p)
 		}
 	}
@@ -143,9 +151,13 @@ func (j *job) integrate(ctx context.Context, _ Args) error {
 
 // refresh also gets going the jobs that have stopped for want of one.
 func (j *job) refresh(ctx context.Context, args Args) error {
-	c, p, all := j.channel, j.pump, !args.partial()
-	p.Tables = args.selection()
-	if capture := c.capture; capture != nil && (capture.state().Held() || capture.state() == scheduler.Failed) {
+	c, p, all := j.lane, j.pump, !args.partial()
+	if p.Tables = args.selection(); c.sites != nil {
+		// A copy spares what its route has yet to apply.
+		if level, err := c.rouse(ctx); !level {
+			return cmp.Or(err, c.trouble(), error(pump.ErrStopped))
+		}
+	} else if capture := c.capture; capture != nil && (capture.state().Held() || capture.state() == scheduler.Failed) {
 		return pump.ErrStopped
 	} else if capture != nil && capture.state() == scheduler.Error {
 		var requests []connector.Request
@@ -172,6 +184,7 @@ func (j *job) refresh(ctx context.Context, args Args) error {
 	if err != nil {
 		return err
 	}
+	c.doubt(ctx)
 	return j.conclude(ctx, Result{Refresh: &result})
 }
 

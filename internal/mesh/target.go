@@ -167,7 +167,22 @@ func (t *Target) Save(ctx context.Context, r *connector.Record) error {
 	if r.Phase == connector.Copying {
 		t.doubt(ctx)
 	}
+	if IsOrigins(r.Table.Name) {
+		// It has no table here, but a record names a place, in a schema that is there.
+		r = new(*r)
+		r.Table = new(*r.Table)
+		r.Table.Shaped = new(*r.Table.Shaped)
+		r.Table.Shaped.As = change.Name{Table: "millrace_origins"}
+	}
 	return t.Target.Save(ctx, r)
+}
+
+// Discard implements connector.Applier.
+func (t *Target) Discard(ctx context.Context, def *change.Table) error {
+	if IsOrigins(def.Name) {
+		return nil
+	}
+	return t.Target.Discard(ctx, def)
 }
 
 // pruneEvery is how often a route forgets the versions that can no longer meet a conflict.

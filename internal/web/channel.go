@@ -71,7 +71,7 @@ func (v *visit) channel() {
 	for _, j := range append(c.Of(hub.Integrate), c.Of(hub.Capture)...) {
 		since, step := time.Now().Add(-shown.length).Format(time.RFC3339), fmt.Sprint(int(shown.length.Seconds()/mostPoints))
 		past := get[api.Page[repository.Sample]](v, "~/jobs/%s/history?limit=1000&since=%s&step=%s", j.Name, since, step)
-		histories = append(histories, history{cmp.Or(j.Location, "capture"), slices.Insert(past.Items, 0, repository.Sample{At: time.Now(), Lag: j.Lag, Rate: j.Rate})})
+		histories = append(histories, history{cmp.Or(j.Way(), "capture"), slices.Insert(past.Items, 0, repository.Sample{At: time.Now(), Lag: j.Lag, Rate: j.Rate})})
 	}
 	page.Span, page.Charts = shown.Name, []chart{
 		plot("Lag", shown.length, histories, func(s repository.Sample) float64 { return s.Lag }, lag),
@@ -158,10 +158,19 @@ func (v *visit) comparisons() {
 	v.show("compare", "Compare "+page.Name, page)
 }
 
+// conflicts asks the sites, so it is not kept current.
+func (v *visit) conflicts() {
+	c := v.named()
+	v.show("conflicts", "Conflicts of "+c.Name, struct {
+		*channel
+		hub.Conflicts
+	}{c, get[hub.Conflicts](v, "~/channels/%s/conflicts", c.Name)})
+}
+
 func (v *visit) router() {
 	c := v.named()
 	v.show("router", "Router files of "+c.Name, struct {
 		*channel
 		Commits api.Page[changelog.Routed]
-	}{c, get[api.Page[changelog.Routed]](v, "~/channels/%s/router?limit=50&cursor=%s", c.Name, v.cursor())})
+	}{c, get[api.Page[changelog.Routed]](v, "~/channels/%s/router?limit=50&cursor=%s&from=%s", c.Name, v.cursor(), v.Asked("from"))})
 }

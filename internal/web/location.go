@@ -42,7 +42,7 @@ func (v *visit) locations() {
 	locations := v.allLocations()
 	for _, c := range get[hub.Status](v, "~/status").Channels {
 		for i, l := range locations {
-			if c.From == l.Name || slices.Contains(c.To, l.Name) {
+			if slices.Contains(c.Sources, l.Name) || slices.Contains(c.To, l.Name) {
 				locations[i].Channels = append(l.Channels, c.Name)
 			}
 		}

@@ -30,6 +30,7 @@ type box struct {
 type arrow struct {
 	health
 	Lag, Path string
+	Both      bool
 	// X and Y are the middle of its label.
 	X, Y int
 
@@ -74,11 +75,17 @@ func draw(channels []*channel, locations []location) picture {
 	// By name, so that nothing moves when a state changes.
 	for _, c := range slices.SortedFunc(slices.Values(channels), func(a, b *channel) int { return cmp.Compare(a.Name, b.Name) }) {
 		b := &box{Name: c.Name, Channel: true, Tone: healthOf(c.Worst).Tone, Note: rate(c.Rate) + " rows/s", column: 1}
-		if p.Boxes = append(p.Boxes, b); c.From != "" {
-			link(place(c.From), b, append(c.Of(hub.Capture), c.Of(hub.Activate)...)...)
+		p.Boxes = append(p.Boxes, b)
+		for _, from := range c.Sources {
+			// A site has one arrow, for both ways.
+			link(place(from), b, slices.DeleteFunc(slices.Clone(c.Jobs), func(j hub.Job) bool {
+				reads := (j.Kind == hub.Capture || j.Kind == hub.Activate) && (j.From == "" || j.From == from)
+				return !reads && (!c.Between || j.Kind != hub.Integrate || j.Location != from)
+			})...)
+			p.Arrows[len(p.Arrows)-1].Both = c.Between
 		}
-		for _, j := range c.Of(hub.Integrate) {
-			link(b, place(j.Location), j)
+		for i := 0; i < len(c.To) && !c.Between; i++ {
+			link(b, place(c.To[i]), slices.DeleteFunc(c.Of(hub.Integrate), func(j hub.Job) bool { return j.Location != c.To[i] })...)
 		}
 	}
 	p.arrange()

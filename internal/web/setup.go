@@ -32,6 +32,10 @@ var modes = []choice{
 
 func (v *visit) channelForm() {
 	e := v.editing(config.Channels)
+	if len(e.texts("from")) > 1 || e.entry["between"] != nil {
+		v.goTo(v.At("definitions")) // the form has one source
+		return
+	}
 	page := struct {
 		editing
 		Sources, Targets, Modes []choice

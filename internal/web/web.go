@@ -38,12 +38,13 @@ func (s *Site) Handler() http.Handler {
 	for route, serve := range map[string]func(*visit){
 		"GET /{$}": (*visit).overview,
 
-		"GET /channels/{name}":          (*visit).channel,
-		"GET /channels/{name}/problems": (*visit).problems,
-		"GET /channels/{name}/compare":  (*visit).comparisons,
-		"GET /channels/{name}/router":   (*visit).router,
-		"POST /channels/{name}/check":   (*visit).check,
-		"POST /channels/{name}/parked":  (*visit).parked,
+		"GET /channels/{name}":           (*visit).channel,
+		"GET /channels/{name}/problems":  (*visit).problems,
+		"GET /channels/{name}/compare":   (*visit).comparisons,
+		"GET /channels/{name}/conflicts": (*visit).conflicts,
+		"GET /channels/{name}/router":    (*visit).router,
+		"POST /channels/{name}/check":    (*visit).check,
+		"POST /channels/{name}/parked":   (*visit).parked,
 
 		"GET /locations": (*visit).locations, "GET /location": (*visit).locationForm, "POST /location": (*visit).saveLocation,
 		"GET /channel": (*visit).channelForm, "POST /channel": (*visit).saveChannel, "POST /channel/tables": (*visit).tableChoice,

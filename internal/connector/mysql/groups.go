@@ -33,6 +33,8 @@ type group struct {
 	// first is the offset of its first event.
 	first uint64
 	last  event
+	// committed is when, in microseconds, if the server tells that.
+	committed int64
 	// A group is begun by its GTID, and open from BEGIN on.
 	begun, open, ended bool
 	savepoints         []savepoint
@@ -114,7 +116,10 @@ func (r *groups) take(e event) (err error) {
 	case e.kind == eventGTID || e.kind == eventAnonymous || e.kind == eventTaggedGTID || e.kind == eventMariaGTID:
 		r.reset()
 		r.first, r.begun = e.start, true
-		r.id, r.group.open, err = parseGTID(e)
+		// The top one of the time's 56 bits says that another time follows.
+		if r.id, r.group.open, err = parseGTID(e); (e.kind == eventGTID || e.kind == eventAnonymous) && len(e.body) >= 49 {
+			r.committed = int64(littleEndian(e.body[42:49]) &^ (1 << 55))
+		}
 	case e.kind == eventTableMap && len(e.body) > 8:
 		if r.tables[littleEndian(e.body[:6])] = r.wanted != nil && r.wanted(e.body[8:]); r.tables[littleEndian(e.body[:6])] {
 			err = r.events.add(e)

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -83,7 +84,7 @@ func (st *stream) step(ctx context.Context) (err error) {
 		defer events.close()
 	}
 	st.Hold()
-	st.at = int64(r.last.time) * 1e6
+	st.at = cmp.Or(r.committed, int64(r.last.time)*1e6)
 	var altered *change.Table
 	if !r.prepares {
 		altered, err = st.transaction(ctx, r.commit(), events)

@@ -1,0 +1,200 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/hub"
+	"github.com/millrace/millrace/internal/pump"
+)
+
+// The routes between sites wait for each other, so a command runs them in a hub of its own that listens nowhere.
+
+func sitesOf(routes []config.Route) (sites pump.Sites) {
+	for _, r := range routes {
+		sites = append(sites, r.Job)
+	}
+	return sites
+}
+
+func (f *flags) sitesFolder() string {
+	return filepath.Join(stateFolder(f.state), "sites-"+nameOf(f.named))
+}
+
+func (f *flags) hasBegun() bool {
+	routers, _ := filepath.Glob(filepath.Join(f.sitesFolder(), "hubs", "*", "*", "router"))
+	return routers != nil
+}
+
+// warnings passes on no line below that level.
+type warnings struct{ slog.Handler }
+
+func (warnings) Enabled(_ context.Context, level slog.Level) bool { return level == slog.LevelWarn }
+
+// onOwnHub gives that hub the file's channel, unless it is to be dropped, and starts it.
+func (a *app) onOwnHub(ctx context.Context, f *flags, drop bool, do func(*hub.Hub) error) (*hub.Hub, error) {
+	file, err := config.Load(f.config)
+	if err != nil {
+		return nil, err
+	}
+	defs, err := file.Only(f.named)
+	if err != nil {
+		return nil, err
+	}
+	server, err := hub.Open(ctx, hub.Options{State: f.sitesFolder(), Drivers: drivers, History: 24 * time.Hour, Passes: f.hub.pass, Console: slog.New(warnings{a.console})})
+	if err != nil {
+		return nil, err
+	}
+	defer server.Close()
+	h, _ := server.Hub(hub.Default)
+	if drop {
+		return h, do(h)
+	}
+	_, err = h.Apply(ctx, hub.Edit{Author: "--config", Local: true, Next: func(config.Definitions) config.Definitions { return defs }})
+	if errors.Is(err, hub.ErrConflict) {
+		return nil, connector.Problemf(connector.Config, "%s has begun with other sites", f.named).Fixf("run millrace drop --config %s %s, and begin anew", f.config, f.named)
+	} else if err != nil {
+		return nil, err
+	}
+	server.Start()
+	return h, do(h)
+}
+
+func (a *app) syncSites(ctx context.Context, f *flags) error {
+	if f.from+f.to != "" {
+		return connector.Problemf(connector.Config, "the routes between sites run together").Fixf("leave out --from and --to")
+	}
+	var level func()
+	if f.job.Follow {
+		level = a.console.CaughtUp
+	}
+	h, err := a.onOwnHub(ctx, f, false, func(h *hub.Hub) error { return h.Run(ctx, f.named, level) })
+	if h == nil || err != nil && (!f.job.Follow || ctx.Err() == nil) {
+		return err
+	}
+	return a.showResult(f, h.Done(f.named), nil)
+}
+
+var errWhose = connector.Problemf(connector.Config, "a refresh between sites overwrites rows").Fixf("name the site whose rows win with --from")
+
+func (a *app) refreshSites(ctx context.Context, f *flags) error {
+	if f.from == "" {
+		return errWhose
+	}
+	var result pump.Result
+	_, err := a.onOwnHub(ctx, f, false, func(h *hub.Hub) (err error) {
+		result, err = h.Refresh(ctx, f.named, f.from, f.to, hub.Args{Tables: f.tables, Exclude: f.channel.Exclude})
+		return err
+	})
+	result.Name = f.named
+	return a.showResult(f, result, err)
+}
+
+func (a *app) dropSites(ctx context.Context, f *flags) error {
+	var plan hub.Plan
+	_, err := a.onOwnHub(ctx, f, true, func(h *hub.Hub) (err error) {
+		plan, err = h.Apply(ctx, hub.Edit{Author: "drop", Local: true, Slots: hub.Drop, Next: func(config.Definitions) config.Definitions { return config.Empty() }})
+		return err
+	})
+	if err == nil {
+		err = os.RemoveAll(f.sitesFolder())
+	}
+	lines := plan.Notes
+	if len(lines) == 0 {
+		lines = []string{"There is no sync of " + f.named + " in " + stateFolder(f.state) + "."}
+	}
+	return a.answer(f.json, err, map[string][]string{"removed": append([]string{}, plan.Notes...)}, lines...)
+}
+
+func (a *app) conflict() *cobra.Command {
+	var limit int
+	list := a.onSites("list CHANNEL", "List the rows that have lost a conflict, the newest first", func(ctx context.Context, r *client, sites pump.Sites, args []string) (err error) {
+		var found hub.Conflicts
+		if limit < 1 {
+			return connector.Problemf(connector.Config, "--limit takes a number from 1")
+		} else if sites != nil {
+			found = hub.ConflictsOf(ctx, sites, limit)
+		} else {
+			err = r.call(ctx, r.route("GET ~/channels/%s/conflicts?limit=%s", args[0], fmt.Sprint(limit)), nil, &found)
+		}
+		lines := []string{"ID\tTIME\tTABLE\tKEY\tLOST\tWON\tLOSING ROW"}
+		for _, c := range found.Conflicts {
+			row := spellRow(c.Loser.Row)
+			if c.Restored {
+				row = "(restored) " + row
+			}
+			lines = append(lines, strings.Join([]string{c.ID, c.At.Local().Format(time.DateTime), plain(c.Table), plain(c.Key), c.Loser.Site, c.Winner.Site, row}, "\t"))
+		}
+		if len(found.Conflicts) == 0 {
+			lines = []string{"No row has lost a conflict."}
+		}
+		if err = a.answer(r.json, err, found, lines...); err == nil && found.Problem != "" {
+			return errors.New("not every site has answered: " + found.Problem)
+		}
+		return err
+	})
+	list.Flags().IntVar(&limit, "limit", 100, "how many to show")
+	return group("conflict", "List and restore the rows that have lost a conflict between sites", list,
+		a.onSites("restore CHANNEL ID", "Write a losing row again, as a new change that every site takes", func(ctx context.Context, r *client, sites pump.Sites, args []string) (err error) {
+			if sites == nil {
+				err = r.call(ctx, r.route("POST ~/channels/%s/conflicts/%s/restore", args...), nil, nil)
+			} else if err = sites.Restore(ctx, args[1]); connector.Is(err, connector.Missing) {
+				connector.AsProblem(err).Class = connector.Config
+			}
+			return a.answer(r.json, err, struct{}{}, "Done.")
+		}))
+}
+
+// onSites is onHub for a command that with --config asks the sites itself, and is then given those.
+func (a *app) onSites(use, short string, run func(context.Context, *client, pump.Sites, []string) error) *cobra.Command {
+	f := &flags{job: pump.Job{Workers: 1, Timeout: time.Minute}}
+	c := &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(strings.Count(use, " ")), RunE: func(c *cobra.Command, args []string) error {
+		if f.config == "" {
+			if err := f.hub.open(); err != nil {
+				return err
+			}
+			return run(c.Context(), &f.hub, nil, args)
+		}
+		routes, err := f.routes(a, c, args)
+		if err != nil {
+			return err
+		} else if routes[0].Job.Mesh == nil {
+			return connector.Problemf(connector.Config, "%s is no channel between sites, so it has no conflicts", args[0])
+		}
+		return run(c.Context(), &f.hub, sitesOf(routes), args)
+	}}
+	f.hub.addFlags(c)
+	c.Flags().StringVar(&f.config, "config", "", "the `file` that has the channel, in place of a hub")
+	c.Flags().BoolVar(&f.hub.json, "json", false, "print the result as one JSON object")
+	return c
+}
+
+func spellRow(row *change.Shown) string {
+	const widest = 100
+	if row.Op == "delete" {
+		return "deleted"
+	}
+	var cells []string
+	for _, c := range row.Cells {
+		if c.Value == nil {
+			cells = append(cells, c.Column+"=NULL")
+		} else if !c.Key {
+			cells = append(cells, c.Column+"="+*c.Value)
+		}
+	}
+	if text := []rune(plain(strings.Join(cells, ", "))); len(text) > widest {
+		return string(text[:widest]) + "…"
+	}
+	return plain(strings.Join(cells, ", "))
+}
