@@ -29,13 +29,15 @@ var workloads = []struct {
 	run  func(*bench)
 }{
 	{"copy", firstCopy},
-	{"small", smallTransactions},
+	{"small", func(b *bench) { b.smallTransactions(catchers()) }},
 	{"large", largeTransactions},
 	{"latency", func(b *bench) { latency(b, 0) }},
 	{"latency-full", func(b *bench) { latency(b, scaled(3_000_000)) }},
 	{"tables", manyTables},
 	{"idle", idle},
 	{"idle-hub", idleHub},
+	{"agent-copy", farCopy},
+	{"agent-small", farSmall},
 	{"hash", hashing},
 	{"compare", func(b *bench) { comparing(b, 0) }},
 	{"compare-10", func(b *bench) { comparing(b, 10) }},

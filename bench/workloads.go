@@ -72,8 +72,7 @@ func manyTables(b *bench) {
 }
 
 // catchUp times each contender on one and the same backlog.
-func (b *bench) catchUp(setup, backlog func(source *testenv.DB)) {
-	contenders := entered(millrace, throughHub, native, history, distant, toDuckDB)
+func (b *bench) catchUp(contenders []contender, setup, backlog func(source *testenv.DB)) {
 	for range *rounds {
 		b.scope(func() {
 			source := b.database()
@@ -100,14 +99,16 @@ func (b *bench) catchUp(setup, backlog func(source *testenv.DB)) {
 	}
 }
 
-func smallTransactions(b *bench) {
-	b.catchUp(func(source *testenv.DB) { b.accounts(source, 10) }, func(source *testenv.DB) {
+func catchers() []contender { return entered(millrace, throughHub, native, history, distant, toDuckDB) }
+
+func (b *bench) smallTransactions(contenders []contender) {
+	b.catchUp(contenders, func(source *testenv.DB) { b.accounts(source, 10) }, func(source *testenv.DB) {
 		b.pgbench(source, "-n", "-M", "prepared", "-c", "4", "-t", strconv.Itoa(scaled(25_000)))
 	})
 }
 
 func largeTransactions(b *bench) {
-	b.catchUp(func(source *testenv.DB) { source.Exec(createEvents) }, func(source *testenv.DB) {
+	b.catchUp(catchers(), func(source *testenv.DB) { source.Exec(createEvents) }, func(source *testenv.DB) {
 		source.Exec(fmt.Sprintf(insertEvents, scaled(600_000)))
 		source.Exec("UPDATE events SET amount = amount + 1, kind = 'changed' WHERE id % 2 = 0")
 		source.Exec("DELETE FROM events WHERE id % 6 = 1")
