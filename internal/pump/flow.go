@@ -131,7 +131,7 @@ func (s *session) flow(ctx context.Context) error {
 
 func (f *flow) untilAlarm() time.Duration {
 	wait := min(time.Until(f.looks.next), time.Until(f.asks.next))
-	if !f.copiesKnown {
+	if !f.copiesKnown && f.copy == nil {
 		wait = min(wait, time.Until(f.copyAfter))
 	}
 	if f.busy {
