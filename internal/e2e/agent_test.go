@@ -183,6 +183,20 @@ func TestAHubIsAnAgentAndACommandBorrowsItsPass(t *testing.T) {
 	run("sync", behind(link, far, target)).exits(2, "has not allowed")
 	run("drop", far).exits(0, "slot")
 
+	moved := testenv.New(t, "postgres")
+	source.Exec("CREATE SEQUENCE n START 7; CREATE VIEW w AS SELECT * FROM t")
+	far = behind(link, channelTo("c", "", source, moved), source)
+	run("sync --schema full", far).exits(0)
+	run("cutover --quiet 100ms --proof "+filepath.Join(t.TempDir(), "proof.json"), far).exits(0)
+	moved.Want("SELECT nextval('n'), count(*) FROM w", "7|3")
+	run("drop", far).exits(0)
+
+	late := testenv.New(t, "sqlite")
+	outbox := fmt.Sprintf("locations: {l: {url: %q, agent: %q}, s: {url: %q}, t: {url: %q}}\n", "log:"+filepath.Join(data, "log"), link.Address(), target.URL, late.URL)
+	run("sync", outbox+"channels: {c: {from: s, to: l}}").exits(0)
+	run("sync", outbox+"channels: {c: {from: l, to: t}}").exits(0)
+	late.Want("SELECT count(*) FROM t", "3")
+
 	// A query on an allowed file reaches no other.
 	outside := filepath.Join(t.TempDir(), "other.csv")
 	must(t, os.WriteFile(outside, []byte("a\n1\n"), 0o600))

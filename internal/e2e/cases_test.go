@@ -100,6 +100,7 @@ func (c testCase) runThroughALog(p *pair, late *testenv.DB) {
 
 var everyWay = flag.Bool("every-way", false, "run each case in all ways")
 
+// In a hub, every other case has both ends behind an agent; with -every-way, the rest have.
 // Each case runs in the first ways. To keep the suite short, each further way gets one case in so many turns.
 const always, turns = 2, 3
 
@@ -128,7 +129,7 @@ func runCases(t *testing.T, folder string, ways []way) {
 					case throughALog:
 						c.runThroughALog(newPair(t, source, target), testenv.New(t, w.to))
 					case throughAHub:
-						c.runThroughAHub(h.of(t), newPair(t, source, target))
+						c.runThroughAHub(h.of(t), newPair(t, source, target), n%2 == 0 != *everyWay)
 					default:
 						c.run(newPair(t, source, target), w.follow)
 					}

@@ -373,3 +373,19 @@ func TestHubMasksANewColumn(t *testing.T) {
 	h.do("job resume c.integrate.c0").exits(0)
 	p.target.Await("SELECT count(*), max(ssn), (SELECT v || twice FROM g) FROM t", "5|x|a2")
 }
+
+func TestAComparisonWaitsForTheFirstClaim(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, testenv.New(t, "sqlite"), testenv.Own(t, 0).Database(t)) // where an open transaction holds up no other test's slot
+	p.source.Exec(threeRows)
+	h, other := startHub(t), p.target.Via(p.target.URL)
+	// This holds the job up after it has shown itself, and before it has made its tables.
+	other.Exec("BEGIN; CREATE SCHEMA millrace")
+	h.apply(channelTo("c", "", p.source, p.target))
+	p.target.Await("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'", "1")
+	made := p.target.Text("SELECT sessions + 5 FROM pg_stat_database WHERE datname = current_database()")
+	compare := h.do("compare c")
+	p.target.Await("SELECT sessions > "+made+" FROM pg_stat_database WHERE datname = current_database()", "t") // it has asked several times
+	other.Exec("ROLLBACK")
+	compare.exits(0)
+}

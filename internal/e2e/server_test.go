@@ -113,11 +113,14 @@ func (h *hub) router(pattern string) []string {
 }
 
 // A comparison brings the target level, so each step is judged at once.
-func (c testCase) runThroughAHub(h *hub, p *pair) {
-	name := p.source.Name
+func (c testCase) runThroughAHub(h *hub, p *pair, far bool) {
+	name, file := p.source.Name, channelTo(p.source.Name, "", p.source, p.target)
+	if far {
+		file = behind(h.startAgent(p.source.URL, p.target.URL).link, file, p.source, p.target)
+	}
 	for i, step := range strings.Split(string(c), "-- sync\n") {
 		if p.source.Script(step); i == 0 {
-			h.do("import " + h.file(channelTo(name, "", p.source, p.target))).exits(0)
+			h.do("import " + h.file(file)).exits(0)
 		}
 		h.do("compare " + name).exits(0)
 		p.same()

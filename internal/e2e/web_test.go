@@ -332,3 +332,24 @@ func TestFormsLoseNothing(t *testing.T) {
 	define("tables: [main.*, {name: t, mask: {v: hash}}]\nexclude: u")
 	says(409, "POST ~/channel?name=c", stale, "reload the page")
 }
+
+func TestWebWithAnAgentAndSites(t *testing.T) {
+	t.Parallel()
+	h, a, c := startHub(t), testenv.New(t, "postgres"), testenv.New(t, "postgres")
+	a.Exec(threeRows)
+	listen := freeAddress(t)
+	b := h.browse().follow("Agents").fill("Address", listen).click("Invite an agent").sees("millrace agent --listen "+listen, "invited")
+	command := strings.Fields(b.await("document.querySelector('.fix code').innerText"))
+	(&pair{t: t}).launch("agent", append(command[1:len(command)-1], c.URL, "--state", t.TempDir()))
+	h.apply(fmt.Sprintf("locations: {a: {url: %q}, c: {url: %q, agent: %q}}\nchannels: {x: {between: [a, c]}}", a.URL, c.URL, listen))
+	b.sees("connected").look("agents")
+	h.equal(a, c)
+	h.do("job suspend x.integrate.a.c").exits(0)
+	a.Exec("UPDATE t SET v = '" + script + "' WHERE id = 1")
+	c.Exec("UPDATE t SET v = 'later' WHERE id = 1")
+	a.Await("SELECT v FROM t WHERE id = 1", "later")
+	h.do("job resume x.integrate.a.c").exits(0)
+	b.follow("Overview").sees("a ↔ c", "agent").look("sites").follow("x").sees("a → c").look("sites-channel")
+	b.follow("Conflicts").sees(script, "later").look("conflicts").click("Restore: id=1").sees("restored")
+	c.Await("SELECT v FROM t WHERE id = 1", script)
+}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/connector/dbfile"
 	"github.com/millrace/millrace/internal/connector/sqltarget"
 )
@@ -22,7 +23,7 @@ func TestANewFileIsNeverHalfThere(t *testing.T) {
 			}
 			sizes <- info.Size()
 		}()
-		c, err := l.tryOpen(t.Context(), true, false)
+		c, err := l.tryOpen(t.Context(), true, connector.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -37,7 +38,7 @@ func TestANewFileIsNeverHalfThere(t *testing.T) {
 func TestInterruptFreesTheFile(t *testing.T) {
 	l := location{dbfile.File{Engine: engine, Path: filepath.Join(t.TempDir(), "a.duckdb")}}
 	for i := range 150 {
-		c, err := l.tryOpen(t.Context(), true, false)
+		c, err := l.tryOpen(t.Context(), true, connector.Options{})
 		if err != nil {
 			t.Fatal(i, err)
 		}
