@@ -106,7 +106,7 @@ func (l *Location) open(ctx context.Context, o connector.Options, target bool) (
 	if e.link, err = dial(l.Agent, pass); err != nil {
 		return nil, err
 	}
-	unhook := context.AfterFunc(ctx, e.link.close)
+	unhook := context.AfterFunc(ctx, e.close)
 	// next logs the agent's notes until it has something else.
 	next := func() (session string, first outline, _ error) {
 		for {
@@ -122,7 +122,7 @@ func (l *Location) open(ctx context.Context, o connector.Options, target bool) (
 		e.session, e.outline, err = next()
 	}
 	if !unhook() || err != nil {
-		e.link.close()
+		e.close()
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	// Two machines may each have a file of one name.
@@ -138,7 +138,7 @@ func (l *Location) open(ctx context.Context, o connector.Options, target bool) (
 
 // Close waits until the agent has let go of everything.
 func (e *end) Close() {
-	defer e.link.close()
+	defer e.close()
 	_ = e.opening.send(frame{Last: true})
 	select {
 	case <-e.ended:

@@ -68,7 +68,7 @@ func (s source) Literal(c change.Column, values ...string) string {
 
 func (s source) Writers(since, now uint64) (horizon, condition string) {
 	if s.call(context.Background(), "Writers", []any{since, now}, nil, &horizon, &condition) != nil {
-		s.link.close() // as in sure
+		s.close() // as in sure
 	}
 	return horizon, condition
 }

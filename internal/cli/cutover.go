@@ -103,7 +103,7 @@ func outcome(proof *cutover.Proof, path string) []string {
 	}
 	lines = append(lines, "", fmt.Sprintf("Advanced the counters (%d). The pause took %.1f s, and the proof is in %s.", len(proof.Counters), proof.Pause, plain(path)), "Point the application at the target now.")
 	if proof.Reverse != "" {
-		return append(lines, "To keep the old server current, run millrace sync --follow with the two locations swapped, and the same choice of tables.")
+		return append(lines, "To keep the old server current, run millrace sync --follow with the two locations swapped, and the same choice of tables. For a channel of a file, add --name "+proof.Reverse+".")
 	}
 	return append(lines, "Then remove the sync with millrace drop, or the source keeps its log for it.")
 }

@@ -27,7 +27,7 @@ func (a *app) drop() *cobra.Command {
 		}
 		return errors.Join(err, a.show(lines...))
 	})
-	f.onSites = func(ctx context.Context, _ []config.Route) error { return a.dropSites(ctx, f) }
+	f.onSites = func(ctx context.Context, routes []config.Route) error { return a.dropSites(ctx, f, sitesOf(routes)) }
 	return a.orChannel(c, f, func(ctx context.Context, r remote) error {
 		var plan hub.Plan
 		err := r.call(ctx, r.route("DELETE ~/channels/%s?slots=drop", r.name), nil, &plan)

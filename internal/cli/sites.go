@@ -101,8 +101,9 @@ func (a *app) refreshSites(ctx context.Context, f *flags) error {
 	return a.showResult(f, result, err)
 }
 
-func (a *app) dropSites(ctx context.Context, f *flags) error {
+func (a *app) dropSites(ctx context.Context, f *flags, sites pump.Sites) error {
 	var plan hub.Plan
+	begun := f.hasBegun()
 	_, err := a.onOwnHub(ctx, f, true, func(h *hub.Hub) (err error) {
 		plan, err = h.Apply(ctx, hub.Edit{Author: "drop", Local: true, Slots: hub.Drop, Next: func(config.Definitions) config.Definitions { return config.Empty() }})
 		return err
@@ -111,8 +112,8 @@ func (a *app) dropSites(ctx context.Context, f *flags) error {
 		err = os.RemoveAll(f.sitesFolder())
 	}
 	lines := plan.Notes
-	if len(lines) == 0 {
-		lines = []string{"There is no sync of " + f.named + " in " + stateFolder(f.state) + "."}
+	if !begun && err == nil {
+		lines, err = []string{f.named + " has no state in " + stateFolder(f.state) + ", so only its ledgers were removed."}, sites.Dissolve(ctx, true)
 	}
 	return a.answer(f.json, err, map[string][]string{"removed": append([]string{}, plan.Notes...)}, lines...)
 }

@@ -19,7 +19,7 @@ type Ledger interface {
 	Announce(ctx context.Context, mesh string, o Origin) error
 	// Call commits a position row at once, beside the open transaction.
 	Call(ctx context.Context, mesh string, o Origin) error
-	// Routes returns the state that each site's route has noted.
+	// Routes returns the state that each site's route has noted, and none without a ledger.
 	Routes(ctx context.Context, mesh string) (map[string]string, error)
 	// Note stores a route's state, and what it has written.
 	Note(ctx context.Context, mesh, site, state string, versions []Version, losers []Loser) error

@@ -77,9 +77,9 @@ func freeAddress(t *testing.T) string {
 }
 
 func (h *hub) startAgent(allow ...string) *agent {
-	a, listen, token := &agent{t: h.t}, freeAddress(h.t), ""
-	a.link, token = h.invite(listen)
-	a.args = []string{"agent", "--listen", listen, "--state", h.t.TempDir(), "--token", token}
+	listen := freeAddress(h.t)
+	link, token := h.invite(listen)
+	a := &agent{t: h.t, link: link, args: []string{"agent", "--listen", listen, "--state", h.t.TempDir(), "--token", token}}
 	for _, entry := range allow {
 		a.args = append(a.args, "--allow", entry)
 	}
@@ -157,9 +157,13 @@ tables:
 	if h.job("c.integrate.c0").Counts.Copied != 9 {
 		t.Errorf("a table was copied again: %+v", h.job("c.integrate.c0"))
 	}
-	out := t.TempDir()
-	must(t, os.CopyFS(out, os.DirFS(filepath.Join(h.dir, "hubs", "default", "c", "router"))))
-	shown := p.launch("log", []string{"log", "show", "log:" + out, "--json"}).exits(0, "people").stdout.String()
+
+	// A hidden column gets another name.
+	source.Exec("ALTER TABLE people ADD ship text DEFAULT 'FR'")
+	h.do("compare c").exits(0)
+	source.Exec("ALTER TABLE people RENAME country TO home; ALTER TABLE people RENAME ship TO country; INSERT INTO people (id, age, home) VALUES (12, 1, 'secret')")
+	h.awaitJob("c.capture", func(j hubJob) bool { return strings.Contains(j.Problem, "seems to be called home") })
+	shown := p.launch("log", []string{"log", "show", "log:" + filepath.Join(h.dir, "hubs", "default", "c", "router"), "--json"}).exits(0, "people").stdout.String()
 	if strings.Contains(shown, "secret") {
 		t.Errorf("a hidden value has reached the hub: %s", shown)
 	}
@@ -180,6 +184,13 @@ func TestAHubIsAnAgentAndACommandBorrowsItsPass(t *testing.T) {
 	run("sync", far).exits(0)
 	must(t, testenv.Same(source, target))
 	run("compare", far).exits(0)
+	filtered := behind(link, channelTo("c", `tables: [{name: t, where: "v == 'new'"}]`, source, target), source)
+	source.Exec("ALTER TABLE t ADD w text")
+	run("sync", filtered).exits(0)
+	source.Exec("ALTER TABLE t RENAME v TO old; ALTER TABLE t RENAME w TO v")
+	run("sync", filtered).exits(0, "now read other columns")
+	target.Want("SELECT count(*) FROM t", "0")
+	run("sync", far).exits(0)
 	run("sync", behind(link, far, target)).exits(2, "has not allowed")
 	run("drop", far).exits(0, "slot")
 

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,7 +92,9 @@ func (h *Hub) prepare(e Edit) (plan Plan, was, next *design, err error) {
 			plan.Leaves = append(plan.Leaves, Leave{Channel: name, Source: "its source"})
 		}
 		for i := 0; old != nil && i < len(old.sources); i++ {
-			if now.kept(old, old.sources[i]) == nil {
+			if s := old.sources[i]; now != nil && old.sites == nil && s.label != "" && now.sources[0].label == "" && now.sources[0].address == s.address {
+				return plan, nil, nil, config.Within(config.Channels, name, errors.New("its tables have the column _source, which one source alone does not get. Fix: give it source_column: "+cmp.Or(old.settings.SourceColumn, "plain")))
+			} else if now.kept(old, s) == nil {
 				plan.Leaves = append(plan.Leaves, Leave{name, old.sources[i].address, old.sources[i].label})
 			}
 		}
@@ -233,6 +236,7 @@ func (h *Hub) leave(ctx context.Context, leaves []Leave, b, next *blueprint, slo
 		return nil, err
 	}
 	defer c.end()
+	own := b.sites != nil && c.begun()
 	for _, l := range c.lanes {
 		if slices.ContainsFunc(leaves, func(leave Leave) bool { return leave.label == l.label }) {
 			replaced := next != nil && b.sites == nil && next.sites == nil && slices.ContainsFunc(next.sources, func(s *source) bool { return s.label == l.label })
@@ -242,7 +246,7 @@ func (h *Hub) leave(ctx context.Context, leaves []Leave, b, next *blueprint, slo
 			}
 		}
 	}
-	if err := b.sites.Dissolve(ctx); err != nil {
+	if err := b.sites.Dissolve(ctx, own); err != nil {
 		notes = append(notes, name+" has left a ledger: "+err.Error())
 	}
 	if next != nil {

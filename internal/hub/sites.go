@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/mesh"
 	"github.com/millrace/millrace/internal/pump"
@@ -97,7 +98,12 @@ func (j *job) verifySites(ctx context.Context, _ Args) error {
 	l := j.lane
 	for _, r := range l.routes {
 		p := l.job(Compare, r.To).pump
-		p.Log, p.Hub = j.pump.Log, new(*p.Hub)
+		// A new table that no site can take is the capture's to report.
+		var names []change.Name
+		for _, r := range l.tables() {
+			names = append(names, r.Table.Name)
+		}
+		p.Log, p.Hub, p.Tables = j.pump.Log, new(*p.Hub), p.Tables.Named(names)
 		p.Hub.Alive, p.Hub.CatchUp = j.pump.Hub.Alive, func(ctx context.Context) (bool, error) {
 			if level, err := l.level(ctx); level || err != nil {
 				return level, err

@@ -47,6 +47,9 @@ func (t *Target) losers(ctx context.Context, beaten []*contest) (losers []connec
 	err = t.committed(ctx, versions, func(tb *table, f found, versions []connector.Version) error {
 		for _, v := range versions {
 			w, own := of[v.Row].last(), &change.Batch{Table: tb.own}
+			if len(f.Table.Columns) > len(w.step.Table.Columns) {
+				t.doubt(ctx) // the winner was written before a column was added, and leaves the loser's value in that
+			}
 			if f.holds(v.Key, w.step) {
 				continue
 			}
@@ -70,7 +73,7 @@ func (t *Target) losers(ctx context.Context, beaten []*contest) (losers []connec
 		return nil
 	})
 	if len(losers) > 0 {
-		t.options.Log.Warn(fmt.Sprintf("%d rows of %s have lost a conflict to %s, and are kept. See millrace conflict list", len(losers), t.To, t.From))
+		t.options.Log.Warn(fmt.Sprintf("%s has lost to %s in conflicts: %d. Its rows are kept; see millrace conflict list", t.To, t.From, len(losers)))
 	}
 	return losers, err
 }

@@ -85,16 +85,22 @@ func (m Sites) Restore(ctx context.Context, id string) error {
 	return cmp.Or(failed, err, error(connector.Problemf(connector.Missing, "there is no conflict %q", id).Fixf("see millrace conflict list")))
 }
 
-// Dissolve removes the ledgers.
-func (m Sites) Dissolve(ctx context.Context) error {
-	return m.visit(ctx, func(job Job, site *mesh.Site) error { return site.Dissolve(ctx, job.Mesh.ID) })
+// Dissolve removes the ledgers. Unless they are the caller's own, it leaves those that are in use.
+func (m Sites) Dissolve(ctx context.Context, own bool) error {
+	return m.visit(ctx, func(job Job, site *mesh.Site) error {
+		if routes, err := site.Routes(ctx, job.Mesh.ID); err != nil || len(routes) > 0 && !own {
+			return err
+		}
+		return site.Dissolve(ctx, job.Mesh.ID)
+	})
 }
 
 // Found readies the sites, unless they cannot begin: each gets a ledger, and the tables that only others have.
 func (m Sites) Found(ctx context.Context) error {
+	s := &session{pump: newPump(m[0])}
 	problems, err := m.Check(ctx, false)
 	if err == nil {
-		err = (&session{pump: newPump(m[0])}).admit(problems)
+		err = s.admit(problems)
 	}
 	if err == nil {
 		err = m.visit(ctx, func(job Job, site *mesh.Site) error { return site.Found(ctx, job.Mesh.ID) })
@@ -104,7 +110,14 @@ func (m Sites) Found(ctx context.Context) error {
 	for i := 0; i < len(jobs) && err == nil; i++ {
 		err = furnish(ctx, jobs[i])
 	}
-	return err
+	// Only now can the way back from a table that was made be checked.
+	if err == nil {
+		problems, err = m.checkRoutes(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return s.admit(problems)
 }
 
 func foreign(job Job) int {

@@ -22,6 +22,9 @@ type stock struct {
 	counters map[change.Name]connector.Counter
 	// ahead is how far its clock is before this machine's, give or take doubt.
 	ahead, doubt time.Duration
+	// begun means that routes have written its ledger. problems are those of its tables as targets.
+	begun    bool
+	problems []*connector.Problem
 }
 
 // mostSkew is how far two clocks may be apart without a warning.
@@ -55,31 +58,45 @@ func (m Sites) Check(ctx context.Context, begun bool) (problems []*connector.Pro
 	} else if !slices.ContainsFunc(stocks, func(st *stock) bool { return len(st.tables) > 0 }) {
 		return Check(ctx, m[0]) // which says so
 	}
-	for _, job := range m {
-		found, err := checkRoute(ctx, job)
-		if err != nil {
-			return nil, err
-		}
-		for _, p := range found {
-			add(p)
-		}
+	if at := slices.IndexFunc(stocks, func(st *stock) bool { return st.begun }); at >= 0 {
+		return append(problems, connector.Problemf(connector.Config, "%s is a site of this channel already, in another hub or with another --state", stocks[at].name).
+			Fixf("use that one; or, if it is lost, run millrace drop --config FILE CHANNEL and drop its slots by hand")), nil
+	}
+	found, err := m.checkRoutes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, st := range stocks {
+		found = append(found, st.problems...)
+	}
+	for _, p := range found {
+		add(p)
 	}
 	if slices.ContainsFunc(problems, func(p *connector.Problem) bool { return p.Class != connector.Warning }) {
 		return problems, nil
 	}
-	found, err := m.checkSeed(ctx, stocks)
+	found, err = m.checkSeed(ctx, stocks)
 	return append(problems, found...), err
 }
 
-// checkRoute is Check without the patterns, as a site may lack tables until it is given them.
-func checkRoute(ctx context.Context, job Job) ([]*connector.Problem, error) {
-	job.Tables.lax = true
-	return Check(ctx, job)
+// checkRoutes is Check without the patterns, as a site may lack tables until it is given them.
+func (m Sites) checkRoutes(ctx context.Context) (problems []*connector.Problem, _ error) {
+	for _, job := range m {
+		job.Tables.lax = true
+		found, err := Check(ctx, job)
+		if problems = append(problems, found...); err != nil {
+			return nil, err
+		}
+	}
+	return problems, nil
 }
 
 func takeStock(ctx context.Context, job Job, site *mesh.Site) (*stock, error) {
 	st := &stock{name: job.Mesh.From, tables: map[change.Name]*change.Table{}, filled: map[change.Name]bool{}, counters: map[change.Name]connector.Counter{}}
-	_, _ = site.Vitals(ctx) // the first call connects
+	routes, err := site.Routes(ctx, job.Mesh.ID)
+	if st.begun = len(routes) > 0; err != nil {
+		return nil, err
+	}
 	start := time.Now()
 	vitals, err := site.Vitals(ctx)
 	if err != nil {
@@ -97,8 +114,16 @@ func takeStock(ctx context.Context, job Job, site *mesh.Site) (*stock, error) {
 		return st, err
 	}
 	var all []change.Name
+	var records []*connector.Record
 	for _, def := range defs {
-		st.tables[def.Place("")], all = def, append(all, def.Name)
+		st.tables[def.Place("")], all, records = def, append(all, def.Name), append(records, &connector.Record{Phase: connector.Copying, Table: def})
+	}
+	sites, err := s.shaped(site.Target).Survey(ctx, records)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range all {
+		st.problems = append(st.problems, sites[name].Problems...)
 	}
 	counters, err := s.source.(connector.Mover).Counters(ctx)
 	if err != nil {
@@ -150,7 +175,7 @@ func (a *stock) against(b *stock) (warnings []*connector.Problem) {
 			other := map[bool]*stock{true: b, false: a}[st == a]
 			if y, too := other.counters[place]; counts && (too && collide(x, y) || other.tables[place] == nil) {
 				warnings = append(warnings, connector.Problemf(connector.Warning, "%s and %s may generate the same keys for %s, and of two such rows only one stays", a.name, b.name, place.Table).
-					Fixf("give each site a range or an offset of its own, as by ALTER SEQUENCE … INCREMENT 10 RESTART n or by auto_increment_increment and auto_increment_offset"))
+					Fixf("give each site numbers of its own above those in use, as by ALTER SEQUENCE … INCREMENT 10 RESTART n or by auto_increment_increment and auto_increment_offset"))
 			}
 		}
 	}

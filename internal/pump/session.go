@@ -12,6 +12,7 @@ import (
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/poll"
+	"github.com/millrace/millrace/internal/shape"
 )
 
 // session is a pump while it is connected. Only its own goroutine uses it;
@@ -275,6 +276,12 @@ func (s *session) commit(ctx context.Context) error {
 // save commits some records with the open transaction, and adopts them.
 func (s *session) save(ctx context.Context, records []*connector.Record) error {
 	for _, r := range records {
+		// A target that shapes its rows looks after this itself.
+		if old := cmp.Or(s.records[r.Table.Name], new(connector.Record)); s.Unshaped && r.Phase != connector.Idle && r.Phase != connector.Gone {
+			if err := shape.CheckSieve(old.Table, r.Table); err != nil {
+				return err
+			}
+		}
 		if err := s.target.Save(ctx, r); err != nil {
 			return err
 		}

@@ -91,11 +91,12 @@ func hash(dst, key, value []byte) []byte {
 // Shape is a rule, checked against a table.
 type Shape struct {
 	// Def is the table that the target gets.
-	Def     *change.Table
-	origin  *change.Table
-	where   *expression
-	outputs []output
-	key     []byte
+	Def    *change.Table
+	origin *change.Table
+	// where is filter, unless the source has applied that.
+	filter, where *expression
+	outputs       []output
+	key           []byte
 	// intact means that rows keep their columns and values, and mirror the source's.
 	intact bool
 	// sifted means that the source has applied the filter. blind means that it has masked the key, so that it cannot be asked for rows.
@@ -200,10 +201,12 @@ func New(t *change.Table, r Rule, key []byte) (*Shape, error) {
 		s.outputs = append(s.outputs, output{col: -1, source: true})
 		def.Columns = append(def.Columns, change.Column{Name: change.SourceColumn, Type: change.Type{Kind: change.Text, Size: 64}, Mapped: true})
 	}
-	if s.sifted = r.Where != "" && r.sieve != nil; r.Where != "" && !s.sifted {
+	if s.sifted = r.Where != "" && r.sieve != nil; r.Where != "" {
 		var err error
-		if s.where, err = compile(t, r.Where, true); err != nil {
+		if s.filter, err = compile(t, r.Where, true); err != nil {
 			return nil, bad("the filter: %v", err)
+		} else if !s.sifted {
+			s.where = s.filter
 		}
 	}
 	// An index spells its columns, and a unique one holds only for the source's own rows in their own order.
@@ -249,7 +252,7 @@ func (s *Shape) exposedBy(next *Shape) error {
 
 // reads lists the numbers of the columns that the expressions read.
 func (s *Shape) reads() (ids []int) {
-	for _, out := range append(slices.Clone(s.outputs), output{expr: s.where}) {
+	for _, out := range append(slices.Clone(s.outputs), output{expr: s.filter}) {
 		for i := 0; out.expr != nil && i < len(out.expr.cols); i++ {
 			ids = append(ids, s.origin.Columns[out.expr.cols[i]].ID)
 		}
@@ -258,7 +261,7 @@ func (s *Shape) reads() (ids []int) {
 }
 
 // Filters reports whether some rows may be left out.
-func (s *Shape) Filters() bool { return s.where != nil || s.sifted }
+func (s *Shape) Filters() bool { return s.filter != nil }
 
 func (s *Shape) masked(c change.Column, mask Mask) change.Column {
 	hidden := change.Column{ID: c.ID, Name: c.Name, Type: change.Type{Kind: change.Text}, Mapped: true, Fill: mask.Constant, NotNull: c.NotNull && mask != Mask{}}

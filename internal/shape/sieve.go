@@ -15,7 +15,7 @@ import (
 
 // Sieve returns that part, or nil. It also lists the hidden columns that pass all the same, as others are computed from them.
 func (r Rule) Sieve(t *change.Table) (sieve *Rule, bare []string) {
-	sieve = &Rule{Where: r.Where, Include: slices.Clone(r.Include), Exclude: slices.Clone(r.Exclude), Mask: maps.Clone(r.Mask), KeyID: r.KeyID}
+	sieve = &Rule{Where: r.Where, Include: slices.Clone(r.Include), Exclude: slices.Clone(r.Exclude), Mask: maps.Clone(r.Mask), Optional: r.Optional, KeyID: r.KeyID}
 	for _, name := range slices.Sorted(maps.Keys(r.Compute)) {
 		e, err := compile(t, r.Compute[name], false)
 		for i := 0; err == nil && i < len(e.cols); i++ { // New tells of an error
@@ -56,6 +56,21 @@ func NewSieve(t *change.Table, key []byte) (s *Shape, err error) {
 		return nil, connector.Problemf(connector.Config, "%s: the filter: %v", t.Name, err).In(t.Name)
 	}
 	return s, nil
+}
+
+// CheckSieve fails if a table's sieve would let through what it is meant to hold back: if it names a column that is not
+// there, or if one that it hid in an earlier definition has another name now. That one may be nil.
+func CheckSieve(was, now *change.Table) error {
+	_, r := Of(now)
+	if r == nil {
+		return nil
+	}
+	next, err := New(now, *r, nil)
+	if err != nil || was == nil {
+		return err
+	}
+	old, _ := New(was, *r, nil) // under another rule it does not count
+	return old.exposedBy(next)
 }
 
 // Sift puts a table's sieve before what takes its scanned rows.

@@ -69,6 +69,9 @@ func (v *visit) channel() {
 	shown := spans[max(0, slices.IndexFunc(spans, func(s span) bool { return s.Name == v.Asked("span") }))]
 	var histories []history
 	for _, j := range append(c.Of(hub.Integrate), c.Of(hub.Capture)...) {
+		if j.From != "" && (j.Kind == hub.Capture || j.From == j.Location) {
+			continue // with several sources, the routes are lines enough
+		}
 		since, step := time.Now().Add(-shown.length).Format(time.RFC3339), fmt.Sprint(int(shown.length.Seconds()/mostPoints))
 		past := get[api.Page[repository.Sample]](v, "~/jobs/%s/history?limit=1000&since=%s&step=%s", j.Name, since, step)
 		histories = append(histories, history{cmp.Or(j.Way(), "capture"), slices.Insert(past.Items, 0, repository.Sample{At: time.Now(), Lag: j.Lag, Rate: j.Rate})})

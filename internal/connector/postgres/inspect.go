@@ -25,14 +25,15 @@ const inspectQuery = `SELECT n.nspname AS schema, c.relname AS name, c.relkind I
 		FROM pg_index WHERE indrelid = ANY (tree.rels) AND (indisunique OR indisexclusion)) AS uniques,
 	(SELECT conname FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p') AS keyname,
 	EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY (tree.rels) AND tgconstrrelid <> 0 AND tgisinternal AND tgenabled = 'O') AS bound,
+	EXISTS (SELECT FROM pg_constraint WHERE confrelid = ANY (tree.rels || c.oid) AND (confdeltype NOT IN ('a', 'r') OR confupdtype NOT IN ('a', 'r'))) AS acting,
 	ARRAY(SELECT ARRAY[tgrelid::regclass::text, quote_ident(tgname)] FROM pg_trigger JOIN pg_class t ON t.oid = tgrelid
 		WHERE tgrelid = ANY (tree.rels) AND (NOT tgisinternal OR tgparentid <> 0 AND tgconstraint = 0) AND tgenabled = 'O') AS triggers
 FROM ` + named + `, LATERAL (SELECT CASE c.relkind WHEN 'p' THEN ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) ELSE ARRAY[c.oid] END AS rels) AS tree`
 
 type inspected struct {
-	Schema, Name, KeyName                                           string
-	IsTable, Writable, Stageable, Owner, Filtered, Inherited, Bound bool
-	Columns                                                         []struct {
+	Schema, Name, KeyName                                                   string
+	IsTable, Writable, Stageable, Owner, Filtered, Inherited, Bound, Acting bool
+	Columns                                                                 []struct {
 		sqltarget.Column
 		OID uint32
 		Mod int
@@ -60,7 +61,7 @@ func (d *dialect) Inspect(ctx context.Context, conn sqltarget.Conn, names []chan
 	found := make(map[change.Name]*sqltarget.Existing, len(rows))
 	for _, t := range rows {
 		name := change.Name{Schema: t.Schema, Table: t.Name}
-		e := &sqltarget.Existing{Uniques: t.Uniques, KeyName: t.KeyName, Bound: t.Bound && !d.replica, Problems: d.obstacles(name, t, c.user)}
+		e := &sqltarget.Existing{Uniques: t.Uniques, KeyName: t.KeyName, Bound: t.Bound && !d.replica, Acting: t.Acting && !d.replica, Problems: d.obstacles(name, t, c.user)}
 		for _, col := range t.Columns {
 			base, _ := types.base(col.OID, col.Mod)
 			col.Type, col.Cast, col.Equals = types.portable(col.OID, col.Mod), base.Bare, base.Equals

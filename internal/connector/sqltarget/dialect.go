@@ -212,8 +212,8 @@ type Existing struct {
 	Uniques [][]string
 	// KeyName is the name of the primary key, where it can be dropped.
 	KeyName string
-	// Bound means that foreign keys from or to the table stay in force.
-	Bound bool
+	// Bound means that foreign keys from or to the table stay in force. With Acting, some of those change the rows that refer to it.
+	Bound, Acting bool
 	// Mute runs before a transaction first writes rows, and Unmute before it
 	// ends: to switch off triggers that the session cannot suspend, for one.
 	Mute, Unmute []string

@@ -121,6 +121,11 @@ func (t *Target) Call(ctx context.Context, mesh string, o connector.Origin) erro
 func (t *Target) Routes(ctx context.Context, mesh string) (map[string]string, error) {
 	rows, err := t.query(ctx, "SELECT site, state FROM "+t.book("routes")+" WHERE mesh = $1 AND site <> ''", mesh)
 	states := map[string]string{}
+	if err != nil && !t.open {
+		if has, failed := t.hasLedger(ctx); !has && failed == nil {
+			return states, nil
+		}
+	}
 	for _, row := range rows {
 		states[row[0]] = row[1]
 	}

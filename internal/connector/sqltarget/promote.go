@@ -45,6 +45,7 @@ func (t *Target) Promote(ctx context.Context, records []*connector.Record, from 
 		if place := t.dialect.Place(def); def.Joint() && (*t.sites.Load())[def.Name] == nil {
 			return connector.Problemf(connector.Stale, "it is missing in the target").In(def.Name)
 		} else if def.Joint() {
+			t.blank(r.Built, def)
 			merged = append(merged, def)
 		} else if def.Mode() != "" && (*t.sites.Load())[def.Name] == nil {
 			if err := t.createKept(ctx, r); err != nil {

@@ -133,6 +133,12 @@ func (t *Target) Survey(ctx context.Context, records []*connector.Record) (map[c
 					out.Computes = false
 				}
 			}
+			if owners[place+jointMark] != "" && r.Shape() == nil && def.Column(change.SourceColumn) < 0 && t.column(s.Existing, change.SourceColumn) != nil {
+				out.Problems = append(out.Problems, connector.Problemf(connector.Config, "the target's %s has the rows of several sources", t.dialect.Place(def)).Fixf("give the channel a source_column"))
+			}
+			if def.Peer() {
+				out.Problems = append(out.Problems, t.vetPeer(def, s.Existing)...)
+			}
 			// The sites of a mesh are altered one after another, and only rows that arrive meanwhile need their columns.
 			if !def.Peer() || r.Shape() == nil {
 				out.Problems = append(out.Problems, t.vetColumns(widen(cmp.Or(s.built, def)), s.Existing)...)
@@ -234,6 +240,8 @@ func (s *shared) vetColumns(def *change.Table, e *Existing) []*connector.Problem
 		case have.Generated && !c.Generated && !c.Computed:
 			problems = append(problems, connector.Problemf(connector.Config, "the target's %s computes column %s, and the source does not", place, Ident(c.Name)).
 				Fixf("make it a plain column"))
+		case def.Peer() && c.Type.Kind == change.Text && have.Type == change.Type{Kind: change.Decimal}:
+			// MySQL has such a column as text, and what does not parse is refused.
 		case !s.asWanted(def, c, have) && !convertible(c.Type, have, s.native(def) && !c.Mapped):
 			problems = append(problems, connector.Problemf(connector.Config, "column %s of the target's %s is %s, which cannot hold the source's %s exactly",
 				Ident(c.Name), place, have.Native, c.Native).Fixf("%s", s.retype(def, c, want.Native)))
