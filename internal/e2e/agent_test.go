@@ -14,7 +14,6 @@ import (
 	agents "github.com/millrace/millrace/internal/agent"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/connector/conformance"
-	"github.com/millrace/millrace/internal/connector/duckdb"
 	"github.com/millrace/millrace/internal/connector/mysql"
 	"github.com/millrace/millrace/internal/connector/postgres"
 	"github.com/millrace/millrace/internal/connector/sqlite"
@@ -25,7 +24,7 @@ func TestConformanceThroughAnAgent(t *testing.T) {
 	t.Parallel()
 	authority, err := agents.NewAuthority()
 	must(t, err)
-	for engine, driver := range map[string]connector.Driver{"postgres": postgres.Driver, "mariadb": mysql.Driver, "sqlite": sqlite.Driver, "duckdb": duckdb.Driver} {
+	for engine, driver := range map[string]connector.Driver{"postgres": postgres.Driver, "mariadb": mysql.Driver, "sqlite": sqlite.Driver} {
 		t.Run(engine, func(t *testing.T) {
 			t.Parallel()
 			drivers, far := connector.Registry{driver}, driver
@@ -212,6 +211,7 @@ func TestAHubIsAnAgentAndACommandBorrowsItsPass(t *testing.T) {
 	outside := filepath.Join(t.TempDir(), "other.csv")
 	must(t, os.WriteFile(outside, []byte("a\n1\n"), 0o600))
 	duck := testenv.File(t, "duckdb", filepath.Join(data, "a.duckdb"))
-	duck.Exec("CREATE TABLE t (a int)")
+	run("sync", behind(link, channelTo("c", "", target, duck), duck)).exits(0)
+	run("compare", behind(link, channelTo("c", "", target, duck), duck)).exits(0)
 	run("sync", behind(link, channelTo("c", fmt.Sprintf(`tables: [{name: q, query: "SELECT * FROM read_csv('%s')"}]`, outside), duck, testenv.New(t, "sqlite")), duck)).exits(2, "disabled by configuration")
 }

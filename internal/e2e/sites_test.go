@@ -145,6 +145,17 @@ func TestSitesSpellAKeyInTheirOwnWays(t *testing.T) {
 	}
 	top.do("sync").exits(0)
 	top.want("1|a 2|a")
+
+	// One transaction spans several bundles, and meets a later write in its last. What all sites have applied is then forgotten.
+	a.Exec("INSERT INTO t SELECT g, day, price, code, flag, ref, raw, repeat('v', 20000) FROM t, generate_series(10, 999) g WHERE id = 1; UPDATE t SET v = 'large' WHERE id = 2")
+	b.Exec("UPDATE t SET v = 'small' WHERE id = 2")
+	top.do("sync").exits(0)
+	for _, db := range top.dbs {
+		db.Want("SELECT count(*), min(CASE WHEN id = 2 THEN v END) FROM t", "992|small")
+	}
+	b.Exec("DELETE FROM t WHERE id = 1")
+	top.do("sync").exits(0)
+	a.Want("SELECT count(*) < 10 FROM millrace.versions", "t")
 }
 
 // Three sites write the same few keys, also while their links are cut and the hub is killed.

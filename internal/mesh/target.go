@@ -61,7 +61,7 @@ func Takes(site connector.Location) bool {
 func (r *Route) Wrap(target connector.Target, site connector.Location, o connector.Options) (*Target, error) {
 	ledger, err := ledgerOf(target, site)
 	o.Workers = 1
-	return &Target{Target: target, Route: r, ledger: ledger, site: site, options: o, tables: map[change.Name]*table{}, pruned: time.Now()}, err
+	return &Target{Target: target, Route: r, ledger: ledger, site: site, options: o, tables: map[change.Name]*table{}}, err
 }
 
 // Close implements connector.Target.
