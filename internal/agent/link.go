@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	secure "google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
@@ -89,6 +90,9 @@ func (x *exchange) trouble(err error) error {
 			return connector.Problemf(connector.Transient, "the agent at %s is Millrace %s, with protocol %s, and this is %s, with protocol %s",
 				x.link.address, strings.Join(theirs.Get(releaseKey), " "), has[0], Release(), protocol).Fixf("upgrade the older of the two")
 		}
+	}
+	if status.Code(err) == codes.Canceled {
+		err = errors.New("the link was cut")
 	}
 	return connector.Problemf(connector.Transient, "no answer from the agent at %s: %s", x.link.address, noise.ReplaceAllString(status.Convert(err).Message(), "")).
 		Fixf("check that it runs, and listens on that address")

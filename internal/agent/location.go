@@ -131,7 +131,8 @@ func (l *Location) open(ctx context.Context, o connector.Options, target bool) (
 	}
 	go func() {
 		defer close(e.ended)
-		_, _, _ = next() // the other calls then fail too
+		_, _, _ = next()
+		e.close() // or each further call would wait for a new connection, on which the session is unknown
 	}()
 	return e, nil
 }
