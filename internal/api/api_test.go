@@ -118,10 +118,10 @@ func (s *site) user(name, hub, role string) {
 // needs says which role a route takes. The first that matches counts.
 var needs = [][2]string{
 	{`^GET /(hubs|me|tokens|metrics)$|^PUT /me$|^(POST|DELETE) /(tokens|session)`, "anybody"},
-	{`/roles`, "owner"},
+	{`/roles|/agents/`, "owner"},
 	{`^\w+ /(users|events)|^\w+ /hubs/\{name\}$`, "admin"},
 	{`/(plan|apply|vet|probe)$|^(PUT|DELETE) /hubs/\{hub\}/(locations|groups|channels|alerts)/\{name\}$`, "editor"},
-	{`/(result|park|parked|retry|check|test|run|cancel|suspend|resume|disable|enable|pause)$`, "operator"},
+	{`/(result|conflicts|restore|park|parked|retry|check|test|run|cancel|suspend|resume|disable|enable|pause)$`, "operator"},
 	{`^GET /hubs/\{hub\}/`, "viewer"},
 }
 

@@ -123,11 +123,10 @@ func (h *Hub) agent(address string) (*enrolled, error) {
 	return h.agents[address], nil
 }
 
-// Pass lets its holder use an agent. A job that lacks one tries again, as the agent may be on its way.
+// Pass lets its holder use an agent.
 func (h *Hub) Pass(ctx context.Context, address string) (agent.Pass, error) {
 	e, err := h.agent(address)
 	if err != nil {
-		connector.AsProblem(err).Class = connector.Transient
 		return agent.Pass{}, err
 	} else if enrolment, _ := e.current(); enrolment.Invited != nil {
 		if err := h.greet(ctx, e, false); err != nil {
@@ -144,7 +143,13 @@ func (h *Hub) passes() agent.Passes {
 	if h.server.Passes != nil {
 		return h.server.Passes
 	}
-	return h.Pass
+	return func(ctx context.Context, address string) (agent.Pass, error) {
+		pass, err := h.Pass(ctx, address)
+		if connector.Is(err, connector.Missing) { // jobs try again, as the agent may be on its way
+			connector.AsProblem(err).Class = connector.Transient
+		}
+		return pass, err
+	}
 }
 
 // Invite returns the one-time token for an agent. Any earlier one at that address is revoked.
