@@ -14,7 +14,7 @@ import (
 type request struct {
 	*session
 	*call
-	object closer
+	*held
 }
 
 type emitter = func(*change.Batch) error
@@ -88,7 +88,15 @@ var flowing = map[string]func(context.Context, request) ([]any, error){
 		if err := r.arguments(r.call, def); err != nil {
 			return nil, err
 		}
-		return nil, r.object.(connector.Loader).Spooled(ctx, def, r.emit)
+		return nil, r.object.(connector.Loader).Spooled(ctx, def, func(b *change.Batch) error {
+			return r.lend(func() error {
+				if err := r.emit(b); err != nil {
+					return err
+				}
+				_, err := r.receive()
+				return err
+			})
+		})
 	},
 	"LoadRaw": func(ctx context.Context, r request) ([]any, error) {
 		def, part := new(change.Table), ""

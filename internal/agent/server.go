@@ -135,7 +135,7 @@ func (s *Server) dispatch(c *call) (_ []any, err error) {
 	case found != nil:
 		return found.(*session).dispatch(c)
 	case c.Session != "":
-		return nil, connector.Problemf(connector.Transient, "the link to the agent was cut")
+		return nil, errCut()
 	case c.Method == "Greet":
 		return []any{Greeting{Release(), runtime.GOOS + "/" + runtime.GOARCH, slices.Concat(s.leave.addresses, s.leave.places)}}, nil
 	case c.Method == "NewKey":

@@ -17,12 +17,24 @@ type closer interface{ Close() }
 
 // held is a source, a snapshot, a target or a loader.
 type held struct {
-	end closer
+	object closer
 	// use keeps it open during a call. A hub that has given up a call may make the next while that one still runs,
 	// so a target or a loader is locked for one alone.
 	use    sync.RWMutex
 	closed bool
 }
+
+// lend lets other calls use a loader while the one that has locked it waits.
+func (h *held) lend(wait func() error) error {
+	h.use.Unlock()
+	err := wait()
+	if h.use.Lock(); h.closed {
+		return errCut()
+	}
+	return err
+}
+
+func errCut() error { return connector.Problemf(connector.Transient, "the link to the agent was cut") }
 
 // session is an end that a hub has opened, with the objects that came from it.
 type session struct {
@@ -75,7 +87,7 @@ func (s *session) add(end closer) (o outline) {
 	if o.Object = s.serial; s.life.Err() != nil {
 		end.Close()
 	} else {
-		s.objects[o.Object] = &held{end: end}
+		s.objects[o.Object] = &held{object: end}
 	}
 	return o
 }
@@ -91,7 +103,7 @@ func (s *session) remove(object int) {
 	defer h.use.Unlock()
 	if !h.closed {
 		h.closed = true
-		h.end.Close()
+		h.object.Close()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -117,9 +129,8 @@ func (s *session) dispatch(c *call) ([]any, error) {
 	s.mu.Lock()
 	h := s.objects[c.Object]
 	s.mu.Unlock()
-	gone := connector.Problemf(connector.Transient, "the link to the agent was cut")
 	if h == nil {
-		return nil, gone
+		return nil, errCut()
 	} else if s.source != nil {
 		h.use.RLock()
 		defer h.use.RUnlock()
@@ -128,16 +139,16 @@ func (s *session) dispatch(c *call) ([]any, error) {
 		defer h.use.Unlock()
 	}
 	if h.closed || s.life.Err() != nil || c.stream.Context().Err() != nil {
-		return nil, gone
+		return nil, errCut()
 	}
 	// What a call has made may go on using its context, so that ends only if the call is given up.
 	ctx, cancel := context.WithCancel(context.Background())
 	defer context.AfterFunc(s.life, cancel)()
 	defer context.AfterFunc(c.stream.Context(), cancel)()
 	if serve := flowing[c.Method]; serve != nil {
-		return serve(ctx, request{s, c, h.end})
+		return serve(ctx, request{s, c, h})
 	}
-	return s.invoke(ctx, h.end, c)
+	return s.invoke(ctx, h.object, c)
 }
 
 // invoke calls a method whose arguments and results are plain values.

@@ -120,7 +120,18 @@ func (l loader) Finish(ctx context.Context, def *change.Table) error { return l.
 func (l loader) RawColumns(def *change.Table) []int                  { return sure[[]int](l.object, "RawColumns", def) }
 
 func (l loader) Spooled(ctx context.Context, def *change.Table, each emitter) error {
-	return l.call(ctx, "Spooled", []any{def}, decoded(def, each))
+	x, err := l.begin(ctx, "Spooled", def)
+	if err != nil {
+		return err
+	}
+	// The agent reads on only once it is told to, as each may use the loader.
+	return x.finish(func(f frame) error {
+		err := decoded(def, each)(f)
+		if err == nil {
+			_ = x.send(frame{})
+		}
+		return err
+	})
 }
 
 // upload makes a call that takes rows. If they cannot be read it is given up, and the agent undoes it.

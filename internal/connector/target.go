@@ -251,6 +251,7 @@ type Loader interface {
 	// Load adds the rows that scan emits as one range.
 	Load(ctx context.Context, t *change.Table, part string, scan func(emit func(*change.Batch) error) error) error
 	// Spooled calls each with the table's committed spooled changes, oldest first.
+	// Each may use the loader, as no other callback may.
 	Spooled(ctx context.Context, t *change.Table, each func(*change.Batch) error) error
 	// Mend replaces the staged rows that have the given keys by those that
 	// fetch emits.

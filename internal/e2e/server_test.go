@@ -125,5 +125,10 @@ func (c testCase) runThroughAHub(h *hub, p *pair, far bool) {
 		h.do("compare " + name).exits(0)
 		p.same()
 	}
+	// A job that hangs tries again, and would end with the right rows too.
+	var stalls struct{ Items []struct{ Message string } }
+	if h.get("events?text=has+not+answered&channel="+name, &stalls); len(stalls.Items) > 0 {
+		p.t.Fatal(stalls.Items)
+	}
 	h.do("drop " + name).exits(0)
 }

@@ -220,17 +220,19 @@ func (c *copier) loadRange(ctx context.Context, l connector.Loader, t *tableCopy
 	}
 	from, _ := connector.As[connector.RawScanner](c.snap)
 	to, _ := connector.As[connector.RawLoader](l)
+	var raw []int
+	if from != nil && to != nil && !t.record.Polled && !unordered(t.record) {
+		raw = to.RawColumns(def)
+	}
 	switch {
 	case t.record.Polled:
 		err = l.Load(ctx, def, part, func(emit func(*change.Batch) error) (err error) {
 			t.hashes, t.cursor, err = reading{c.pump, c.source, c.snap, c.store, def}.record(ctx, scan, emit)
 			return err
 		})
-	case from != nil && to != nil && !unordered(t.record) && to.RawColumns(def) != nil:
+	case raw != nil:
 		err = pipe(ctx,
-			func(ctx context.Context, w io.Writer) error {
-				return from.ScanRaw(ctx, def, to.RawColumns(def), part, w, count)
-			},
+			func(ctx context.Context, w io.Writer) error { return from.ScanRaw(ctx, def, raw, part, w, count) },
 			func(r io.Reader) error { return to.LoadRaw(ctx, def, part, r) })
 	default:
 		err = l.Load(ctx, def, part, scan)

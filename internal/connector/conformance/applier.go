@@ -1,6 +1,8 @@
 package conformance
 
 import (
+	"context"
+	"encoding/hex"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -128,6 +130,33 @@ func rolledBack(t *testing.T, subject Subject) {
 	}
 	target.Rest()
 	r.db.Want("SELECT id FROM t", "1")
+}
+
+// mendedMidSpool uses a loader while it has more to read than a link would buffer.
+func mendedMidSpool(t *testing.T, subject Subject) {
+	r, target := newRig(t, subject, 0)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	def, loader, random, noise := r.record.Table, target.Loader(), rand.NewChaCha8([32]byte{}), make([]byte, 256<<10)
+	defer loader.Close()
+	must(t, loader.Stage(ctx, def, []string{""}))
+	for commit := range uint64(8) {
+		b := &change.Batch{Table: def}
+		_, _ = random.Read(noise)
+		add(b, change.Insert, 10+commit, strconv.FormatUint(commit, 10), hex.EncodeToString(noise), "w")
+		must(t, target.Spool(ctx, []*change.Batch{b}))
+	}
+	must(t, target.Commit(ctx, change.Position{Token: "log", Mark: 20}))
+	var commits []uint64
+	must(t, loader.Spooled(ctx, def, func(b *change.Batch) error {
+		commits = append(commits, b.Rows[0].Commit)
+		keys := &change.Batch{Table: def}
+		must(t, keys.AddCells(b.AppendCells(nil, 0, def.Key), def.Key, change.Row{}))
+		return loader.Mend(ctx, keys, func(func(*change.Batch) error) error { return nil })
+	}))
+	if !slices.Equal(commits, []uint64{10, 11, 12, 13, 14, 15, 16, 17}) {
+		t.Fatal("the spool had the commits", commits)
+	}
 }
 
 // pathsAgree applies seeded histories, with key changes, absent cells and

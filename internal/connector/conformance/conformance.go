@@ -41,6 +41,7 @@ func Run(t *testing.T, subject Subject) {
 	t.Run("a bundle offered twice", func(t *testing.T) { offeredTwice(t, subject) })
 	t.Run("a fenced writer", func(t *testing.T) { fencedWriter(t, subject) })
 	t.Run("a rolled back bundle", func(t *testing.T) { rolledBack(t, subject) })
+	t.Run("mended while the spool is read", func(t *testing.T) { mendedMidSpool(t, subject) })
 	t.Run("net and ordered agree", func(t *testing.T) { pathsAgree(t, subject) })
 }
 
