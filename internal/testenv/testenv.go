@@ -116,7 +116,7 @@ func (s *Server) Database(t T) *DB {
 			admin.close()
 		} else if s.process != nil {
 			_, _ = admin.Try("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE NOT active AND database = '" + name + "'")
-			// A drop can wait for another test's session, whose new slot waits for the drop.
+			// A drop waits for any other test's COPY, and new slots wait for the drop.
 			_, _ = admin.Try("SET statement_timeout = '5s'")
 			_, _ = admin.Try("DROP DATABASE " + name + " WITH (FORCE)")
 			admin.close()
