@@ -53,6 +53,17 @@ linters:
             - github.com/millrace/millrace/internal/shape
           deny:
             - {pkg: github.com/millrace/millrace, desc: "the pump knows abilities, never a driver"}
+        query:
+          files: ["**/internal/query/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/millrace/millrace/internal/change
+            - github.com/millrace/millrace/internal/connector$
+            - github.com/millrace/millrace/internal/pump
+            - github.com/millrace/millrace/internal/query
+            - github.com/millrace/millrace/internal/shape
+          deny:
+            - {pkg: github.com/millrace/millrace, desc: "a query knows abilities, never a driver or a hub"}
         hub:
           files: ["**/internal/repository/**", "**/internal/scheduler/**", "**/internal/alert/**", "**/internal/auth/**", "**/internal/hub/**", "**/internal/api/**", "**/internal/web/**", "!$test"]
           deny:

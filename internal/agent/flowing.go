@@ -30,6 +30,13 @@ var flowing = map[string]func(context.Context, request) ([]any, error){
 		}
 		return []any{def}, r.object.(connector.Querier).DescribeQuery(ctx, def)
 	},
+	"Select": func(ctx context.Context, r request) ([]any, error) {
+		def := new(change.Table)
+		if err := r.arguments(r.call, def); err != nil {
+			return nil, err
+		}
+		return nil, r.object.(connector.Selector).Select(ctx, def, r.emit)
+	},
 	"Scan": func(ctx context.Context, r request) ([]any, error) {
 		def, part := new(change.Table), ""
 		if err := r.arguments(r.call, def, &part); err != nil {

@@ -27,6 +27,7 @@ var _ interface {
 	connector.Aligner
 	connector.Gauge
 	connector.Cloner
+	connector.Selector
 } = source{}
 
 func (s source) DefaultSchema() string { return s.outline.DefaultSchema }
@@ -49,6 +50,14 @@ func (s source) Views(ctx context.Context) ([]change.Name, error) {
 
 func (s source) DescribeQuery(ctx context.Context, t *change.Table) error {
 	return s.call(ctx, "DescribeQuery", []any{t}, nil, t)
+}
+
+func (s source) Select(ctx context.Context, t *change.Table, emit emitter) error {
+	return s.call(ctx, "Select", []any{t}, decoded(t, emit))
+}
+
+func (s source) Estimate(ctx context.Context, query string) (int64, error) {
+	return ask[int64](ctx, s.object, "Estimate", query)
 }
 
 func (s source) Relation(t *change.Table) string { return sure[string](s.object, "Relation", t) }

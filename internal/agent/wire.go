@@ -20,7 +20,7 @@ import (
 )
 
 // protocol rises with every change of a method or of a type that is sent. Both sides must have the same.
-const protocol = "1"
+const protocol = "2"
 
 // The names in gRPC. They never change, so that any two releases can tell each other their protocol.
 const route, protocolKey, releaseKey = "/millrace.Agent/Call", "millrace-protocol", "millrace-release"
@@ -129,7 +129,7 @@ func unpack(packed []cbor.RawMessage, into ...any) (err error) {
 var abilities = []reflect.Type{
 	reflect.TypeFor[connector.Source](), reflect.TypeFor[connector.Querier](), reflect.TypeFor[connector.Versioned](), reflect.TypeFor[connector.Log](),
 	reflect.TypeFor[connector.Recording](), reflect.TypeFor[connector.Aligner](), reflect.TypeFor[connector.Gauge](), reflect.TypeFor[connector.Mover](),
-	reflect.TypeFor[connector.Cloner](),
+	reflect.TypeFor[connector.Cloner](), reflect.TypeFor[connector.Selector](),
 	reflect.TypeFor[connector.Snapshot](), reflect.TypeFor[connector.Fetcher](), reflect.TypeFor[connector.Hasher](), reflect.TypeFor[connector.LateSnapshot](),
 	reflect.TypeFor[connector.RawScanner](), reflect.TypeFor[connector.Dated](),
 	reflect.TypeFor[connector.Target](), reflect.TypeFor[connector.Lot](), reflect.TypeFor[connector.Beater](), reflect.TypeFor[connector.Ledger](),

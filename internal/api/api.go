@@ -52,6 +52,7 @@ func Handler(ctx context.Context, server *hub.Server) http.Handler {
 	s.addDefinitions()
 	s.addJobs()
 	s.addAgents()
+	s.addQueries()
 	s.addEvents()
 	s.addMetrics()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "alive") })
@@ -91,7 +92,7 @@ func schemaName(t reflect.Type, hint string) string {
 		t = t.Elem()
 	}
 	name := huma.DefaultSchemaNamer(t, hint)
-	if from := path.Base(t.PkgPath()); slices.Contains([]string{"compare", "pump", "cutover", "scheduler"}, from) {
+	if from := path.Base(t.PkgPath()); slices.Contains([]string{"compare", "pump", "cutover", "scheduler", "query"}, from) {
 		return strings.ToUpper(from[:1]) + from[1:] + name
 	}
 	return name
@@ -110,7 +111,8 @@ type visitKey struct{}
 
 func visitOf(ctx context.Context) *visit { return ctx.Value(visitKey{}).(*visit) }
 
-const roleKey = "x-role"
+// An operation with readsKey changes nothing, whatever its method.
+const roleKey, readsKey = "x-role", "x-reads"
 
 // guard signs in, checks the role, and audits all that is not a reading.
 func (s *service) guard(ctx huma.Context, next func(huma.Context)) {
@@ -153,7 +155,7 @@ func (s *service) guard(ctx huma.Context, next func(huma.Context)) {
 	} else {
 		next(huma.WithValue(ctx, visitKey{}, v))
 	}
-	if id.Name != "" && r.Method != http.MethodGet && r.Method != http.MethodHead {
+	if id.Name != "" && r.Method != http.MethodGet && r.Method != http.MethodHead && ctx.Operation().Extensions[readsKey] == nil {
 		e := repository.Event{Kind: repository.Audit, Actor: id.Name, Job: fmt.Sprintf("%.150s", ctx.Param("job")), Message: fmt.Sprintf("%s %.500s from %s: %d", r.Method, r.URL.RequestURI(), from, ctx.Status())}
 		if _, err := s.Hub(place); err == nil {
 			e.Hub = place
@@ -163,7 +165,10 @@ func (s *service) guard(ctx huma.Context, next func(huma.Context)) {
 }
 
 func statusOf(err error) huma.StatusError {
-	status := map[connector.Class]int{connector.Config: http.StatusUnprocessableEntity, connector.Missing: http.StatusNotFound, connector.Transient: http.StatusServiceUnavailable}[connector.AsProblem(err).Class]
+	status := map[connector.Class]int{
+		connector.Config: http.StatusUnprocessableEntity, connector.Missing: http.StatusNotFound,
+		connector.Transient: http.StatusServiceUnavailable, connector.Denied: http.StatusForbidden,
+	}[connector.AsProblem(err).Class]
 	if known, is := errors.AsType[huma.StatusError](err); is {
 		return known
 	} else if errors.Is(err, auth.ErrDenied) {

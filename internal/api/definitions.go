@@ -25,7 +25,7 @@ type Proposal struct {
 
 // Proposed is one entry to define, or without a definition to remove.
 type Proposed struct {
-	Kind       config.Kind     `json:"kind" enum:"locations,groups,channels,alerts"`
+	Kind       config.Kind     `json:"kind" enum:"locations,groups,channels,views,alerts"`
 	Name       string          `json:"name"`
 	Definition json.RawMessage `json:"definition,omitempty" doc:"As in the file"`
 }
@@ -86,7 +86,7 @@ type Export struct {
 	YAML    string `json:"yaml" doc:"With ${stored} in place of secrets"`
 }
 
-// Entry is a location, a group, a channel or an alert.
+// Entry is a location, a group, a channel, a view or an alert.
 type Entry struct {
 	Name       string `json:"name"`
 	Definition any    `json:"definition" doc:"As in the file, with ${stored} in place of secrets"`

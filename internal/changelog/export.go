@@ -133,7 +133,7 @@ func (x *Export) sheetFor(def *change.Table) (s *sheet, err error) {
 	case "jsonl":
 		s.write = func(b *change.Batch) error { return writeLines(s.out, b) }
 	default:
-		s.write, err = csvWriter(s.out, wide, x.Verbatim)
+		s.write, err = CSVWriter(s.out, wide, x.Verbatim)
 	}
 	return s, err
 }
@@ -156,8 +156,8 @@ func (x *Export) Close(err error) error {
 	return err
 }
 
-// csvWriter quotes all text, so that NULL, which is nothing, differs from the empty text. encoding/csv cannot.
-func csvWriter(w io.Writer, def *change.Table, verbatim bool) (func(*change.Batch) error, error) {
+// CSVWriter quotes all text, so that NULL, which is nothing, differs from the empty text. encoding/csv cannot.
+func CSVWriter(w io.Writer, def *change.Table, verbatim bool) (func(*change.Batch) error, error) {
 	var line []byte
 	add := func(v []byte) {
 		if _, err := strconv.ParseFloat(string(v), 64); len(v) > 0 && strings.IndexByte("=+-@\t\r'", v[0]) >= 0 && err != nil && !verbatim {

@@ -15,12 +15,13 @@ import (
 
 	"github.com/millrace/millrace/internal/changelog"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/millrace"
 	"github.com/millrace/millrace/internal/connector/mysql"
 	"github.com/millrace/millrace/internal/connector/postgres"
 	"github.com/millrace/millrace/internal/connector/sqlite"
 )
 
-var drivers = connector.Registry{postgres.Driver, mysql.Driver, sqlite.Driver, duckDriver, changelog.Driver}
+var drivers = connector.Registry{postgres.Driver, mysql.Driver, sqlite.Driver, duckDriver, changelog.Driver, millrace.Driver}
 
 // The exit statuses.
 const (
@@ -64,8 +65,8 @@ Exit status: 0 done, 1 data differs or a check failed, 2 wrong usage or configur
 		SilenceUsage: true, SilenceErrors: true,
 		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
 	}
-	root.AddCommand(a.demo(), a.init(), a.check(), a.sync(), a.compare(), a.refresh(), a.cutover(), a.replay(), a.log(), a.parked(), a.drop())
-	root.AddCommand(append(a.definitions(), a.hub(), a.agent(), a.status(), a.job(), a.table(), a.conflict(), a.events("event", "Show a hub's events, or its audit trail"), a.alert(), a.user(), a.token())...)
+	root.AddCommand(a.demo(), a.init(), a.check(), a.sync(), a.compare(), a.refresh(), a.cutover(), a.replay(), a.log(), a.parked(), a.drop(), a.query())
+	root.AddCommand(append(a.definitions(), a.hub(), a.agent(), a.status(), a.job(), a.table(), a.conflict(), a.events("event", "Show a hub's events, or its audit trail"), a.alert(), a.cache(), a.user(), a.token())...)
 	return root
 }
 
@@ -88,7 +89,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		status, err = exitUsage, fmt.Errorf("%s. See %s --help", connector.WithoutSecrets(err.Error()), command.CommandPath())
 	case ctx.Err() != nil:
 		err = errors.New("interrupted. " + a.interrupted)
-	case connector.Is(err, connector.Config):
+	case connector.Is(err, connector.Config), connector.Is(err, connector.Missing):
 		status = exitUsage
 	}
 	// A message may quote a file that an outsider wrote.

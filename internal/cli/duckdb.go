@@ -4,4 +4,4 @@ package cli
 
 import "github.com/millrace/millrace/internal/connector/duckdb"
 
-var duckDriver = duckdb.Driver
+var duckDriver, openEngine = duckdb.Driver, duckdb.OpenEngine

@@ -20,6 +20,7 @@ import (
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/hub"
+	"github.com/millrace/millrace/internal/query"
 	"github.com/millrace/millrace/internal/repository"
 	"github.com/millrace/millrace/internal/web"
 )
@@ -56,10 +57,12 @@ func (a *app) hub() *cobra.Command {
 	c.Flags().StringArrayVar((*[]string)(&f.Allowed), "allow", nil, "a `folder` or a bucket's URL that definitions sent by the API may use")
 	c.Flags().DurationVar(&f.History, "history", 7*24*time.Hour, "how long logs, events and figures are kept; the audit trail is kept for good")
 	c.Flags().BoolVar(&f.reset, "reset-admin", false, "set the password of admin as at the first start")
+	addLimits(c.Flags(), &f.Limits, query.UsualLimits.Timeout)
+	c.Flags().IntVar(&f.Limits.Concurrency, "query-concurrency", f.Limits.Concurrency, "how many queries each hub runs at once; others wait")
 	f.agent.Add(c.Flags(), "agent-", "")
 	c.AddCommand(
 		lister(a, "list", "List the hubs that you have a role in", "/hubs", "HUB\tROLE", func(m api.Member) []string { return []string{m.Name, string(m.Role)} }),
-		a.doer("add NAME", "Add a hub to a server", "PUT /hubs/%s"), a.doer("remove NAME", "Remove a hub that has no channels", "DELETE /hubs/%s"))
+		a.doer("add NAME", "Add a hub to a server", "PUT /hubs/%s"), a.doer("remove NAME", "Remove a hub that has no channels or views", "DELETE /hubs/%s"))
 	return c
 }
 
@@ -67,6 +70,9 @@ func (a *app) hub() *cobra.Command {
 func (f *hubFlags) read() (defs config.Definitions, secure *tls.Config, err error) {
 	if f.History <= 0 || (f.certificate == "") != (f.key == "") {
 		return defs, nil, connector.Problemf(connector.Config, "--history has to be positive, and --tls-cert and --tls-key go together")
+	}
+	if f.Limits != (query.Limits{}) && (f.Limits.Concurrency < 1 || f.Limits.Timeout < 0) {
+		return defs, nil, connector.Problemf(connector.Config, "--query-concurrency has to be positive, and --query-timeout cannot be negative")
 	}
 	if f.config != "" {
 		if defs, err = loadDefinitions(f.config); err != nil {
@@ -103,6 +109,7 @@ func (a *app) serve(ctx context.Context, f *hubFlags) error {
 	}
 	defer func() { _ = listener.Close() }()
 	f.State, f.Key, f.Drivers, f.Console = cmp.Or(f.State, filepath.Join(stateFolder(""), "hub")), os.Getenv("MILLRACE_SECRET_KEY"), drivers, a.console.log
+	f.Engine = openEngine
 	server, err := hub.Open(ctx, f.Options)
 	if err != nil {
 		return err

@@ -175,7 +175,9 @@ func (l Location) open(drivers connector.Registry) (connector.Location, error) {
 		u.User = url.UserPassword(u.User.Username(), l.Password)
 		l.URL = strings.TrimSuffix(l.URL, bare) + u.String()
 	}
-	if l.Agent != "" {
+	if l.Agent != "" && strings.HasPrefix(l.URL, "millrace:") {
+		return nil, errors.New("another hub cannot be reached through an agent. Fix: leave the agent out")
+	} else if l.Agent != "" {
 		return agent.Locate(l.Agent, l.URL, l.keys(), drivers)
 	}
 	return drivers.Open(l.URL, l.keys())

@@ -16,7 +16,7 @@ type File struct {
 	Locations map[string]Location `yaml:"locations" doc:"Sources and targets, by name"`
 	Groups    map[string]Names    `yaml:"groups" doc:"Lists of locations, by name"`
 	Channels  map[string]Channel  `yaml:"channels" doc:"What is copied from where to where, by name"`
-	Views     yaml.Node           `yaml:"views" doc:"Not yet in use"`
+	Views     map[string]View     `yaml:"views" doc:"Queries, by name"`
 	Alerts    map[string]Alert    `yaml:"alerts" doc:"Who a hub tells of trouble, by name"`
 }
 
@@ -25,6 +25,7 @@ type Location struct {
 	URL      string `yaml:"url" doc:"As on the command line"`
 	Password string `yaml:"password" doc:"Best given as ${VARIABLE} or ${file:PATH}"`
 	Agent    string `yaml:"agent" doc:"host:port of the agent that reaches it. Its URL and files are then those of that machine"`
+	Readers  Names  `yaml:"readers" doc:"Who may query its tables besides editors: users, or roles as in role:viewer"`
 
 	Capture   Capture   `yaml:"capture" doc:"As a source. Overrides the channel's"`
 	Integrate Integrate `yaml:"integrate" doc:"As a target. Overrides the channel's"`

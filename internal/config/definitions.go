@@ -22,11 +22,12 @@ const (
 	Locations Kind = "locations"
 	Groups    Kind = "groups"
 	Channels  Kind = "channels"
+	Views     Kind = "views"
 	Alerts    Kind = "alerts"
 )
 
 // Kinds are in the order of a file.
-var Kinds = []Kind{Locations, Groups, Channels, Alerts}
+var Kinds = []Kind{Locations, Groups, Channels, Views, Alerts}
 
 // Definitions is a file as a hub keeps it: without references, aliases and comments. Its methods leave it as it is.
 type Definitions struct{ *Document }
@@ -69,7 +70,7 @@ func tidy(n *yaml.Node) {
 	for _, inner := range n.Content {
 		tidy(inner)
 	}
-	for _, first := range []string{"to", "from", "url", "name"} {
+	for _, first := range []string{"to", "from", "url", "query", "name"} {
 		if value, _ := child(n, first); value != nil {
 			set(n, first, nil)
 			n.Content = slices.Insert(n.Content, 0, scalar(first), value)
@@ -90,8 +91,6 @@ func (d *Document) Definitions() (Definitions, error) {
 	}
 	if err != nil {
 		return Definitions{}, err
-	} else if views, _ := child(root, "views"); views != nil && len(views.Content) > 0 {
-		return Definitions{}, d.at(views, "this version has no views").Fixf("remove them")
 	} else if flatten(root); root.Kind != yaml.MappingNode {
 		return Empty(), nil
 	}
@@ -284,9 +283,8 @@ func Within(kind Kind, name string, err error) error {
 }
 
 // Location opens one.
-func (d Definitions) Location(name string, drivers connector.Registry) (connector.Location, error) {
-	location, _, err := d.location(d.root, name, drivers)
-	return location, err
+func (d Definitions) Location(name string, drivers connector.Registry) (connector.Location, Location, error) {
+	return d.location(d.root, name, drivers)
 }
 
 // Alert reads one that there is.

@@ -80,7 +80,7 @@ func resolved(n *yaml.Node) *yaml.Node {
 }
 
 var (
-	nodeType, namesType = reflect.TypeFor[yaml.Node](), reflect.TypeFor[Names]()
+	namesType           = reflect.TypeFor[Names]()
 	tableType, maskType = reflect.TypeFor[Table](), reflect.TypeFor[Mask]()
 	conflictsType       = reflect.TypeFor[Conflicts]()
 )
@@ -94,7 +94,6 @@ func (d *Document) check(n *yaml.Node, t reflect.Type, enum, name string) error 
 	}
 	scalar := resolved(n).Kind == yaml.ScalarNode
 	switch n = resolved(n); {
-	case t == nodeType:
 	case scalar && t == maskType:
 		if n.Value != "hash" && n.Value != "null" && n.Value != "~" {
 			return d.at(n, "the mask of %s is unknown", name).Fixf("write hash, null or {constant: TEXT}")

@@ -29,8 +29,6 @@ func Schema() []byte {
 func schemaOf(t reflect.Type) *schema {
 	s := &schema{Type: []string{"object"}}
 	switch {
-	case t == nodeType:
-		return &schema{}
 	case t.Kind() == reflect.Slice:
 		s.Type, s.Items = []string{"array"}, schemaOf(t.Elem())
 	case t.Kind() == reflect.Map:

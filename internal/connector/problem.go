@@ -37,6 +37,8 @@ const (
 	Stale
 	// Missing means that a hub has nothing of the name that it was given.
 	Missing
+	// Denied means that somebody may not read what they have named.
+	Denied
 )
 
 // Problem is an error that names its cause and the next step.

@@ -82,6 +82,9 @@ func (h *Hub) prepare(e Edit) (plan Plan, was, next *design, err error) {
 	if err == nil {
 		next, err = h.compile(defs)
 	}
+	if err == nil {
+		err = h.Queries.Check(h.life, next.queryable)
+	}
 	if err != nil {
 		return plan, nil, nil, err
 	}
@@ -190,7 +193,9 @@ func (h *Hub) Apply(ctx context.Context, e Edit) (Plan, error) {
 			left, gone = left.Without(config.Channels, l.Channel), append(gone, l.Channel)
 		}
 	}
-	plan.Version, err = h.adopt(ctx, e.Author, next)
+	if plan.Version, err = h.adopt(ctx, e.Author, next); err == nil {
+		plan.Notes = append(plan.Notes, h.Queries.Define(ctx, next.queryable)...)
+	}
 	return plan, err
 }
 

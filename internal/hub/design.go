@@ -12,6 +12,7 @@ import (
 	"github.com/millrace/millrace/internal/alert"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/pump"
+	"github.com/millrace/millrace/internal/query"
 	"github.com/millrace/millrace/internal/scheduler"
 )
 
@@ -23,7 +24,8 @@ type design struct {
 	// broken has what is wrong with the channels that are left out.
 	broken map[string]error
 	// agents has the names of the locations that each one serves.
-	agents map[string][]string
+	agents    map[string][]string
+	queryable query.Definitions
 }
 
 // blueprint is a channel with all that it refers to.
@@ -71,7 +73,7 @@ func (h *Hub) compile(defs config.Definitions) (*design, error) {
 	first := defs.Check(h.server.Drivers)
 	d.agents = map[string][]string{}
 	for _, name := range defs.Names(config.Locations) {
-		l, _ := defs.Location(name, h.server.Drivers)
+		l, _, _ := defs.Location(name, h.server.Drivers)
 		if far, is := l.(*agent.Location); is {
 			d.agents[far.Agent] = append(d.agents[far.Agent], name)
 		}
@@ -98,7 +100,9 @@ func (h *Hub) compile(defs config.Definitions) (*design, error) {
 			first = cmp.Or(first, config.Within(config.Alerts, name, err))
 		}
 	}
-	return d, first
+	var err error
+	d.queryable, err = Queryable(defs, h.server.Drivers, h.passes())
+	return d, cmp.Or(first, err)
 }
 
 func (h *Hub) blueprintOf(defs config.Definitions, name string) (*blueprint, error) {
@@ -113,13 +117,18 @@ func (h *Hub) blueprintOf(defs config.Definitions, name string) (*blueprint, err
 		return s
 	}
 	parts := []any{defs.Value(config.Channels, name)}
+	location := func(name string) any {
+		fields, _ := defs.Value(config.Locations, name).(map[string]any)
+		delete(fields, "readers")
+		return fields
+	}
 	for _, r := range routes {
 		if len(b.sources) == 0 || b.sources[len(b.sources)-1].from != r.From {
 			s := &source{from: r.From, address: r.Job.Source.Address(), label: r.Lane, captureAt: schedule(r.Channel.Capture.Schedule, "continuous")}
 			if slices.ContainsFunc(b.sources, func(other *source) bool { return other.address == s.address }) {
 				err = errors.New("it has " + s.address + " twice among its sources. Fix: remove one")
 			}
-			b.sources, parts = append(b.sources, s), append(parts, r.From, defs.Value(config.Locations, r.From))
+			b.sources, parts = append(b.sources, s), append(parts, r.From, location(r.From))
 		}
 		s, to := b.sources[len(b.sources)-1], r.Job.Target.Address()
 		if to == s.address || slices.ContainsFunc(s.routes, func(other config.Route) bool { return other.Job.Target.Address() == to }) {
@@ -130,7 +139,7 @@ func (h *Hub) blueprintOf(defs config.Definitions, name string) (*blueprint, err
 			job.Name, job.Timeout, job.Log = h.syncName(name, r.From), silence, h.log
 			b.sites = append(b.sites, job)
 		}
-		parts, s.routes = append(parts, r.To, defs.Value(config.Locations, r.To)), append(s.routes, r)
+		parts, s.routes = append(parts, r.To, location(r.To)), append(s.routes, r)
 		s.integrateAt = append(s.integrateAt, schedule(r.Channel.Integrate.Schedule, "continuous"))
 	}
 	if b.compareAt = schedule(c.Compare.Schedule, "on-demand"); b.compareAt.Continuous {

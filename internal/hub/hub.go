@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -13,13 +14,15 @@ import (
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/query"
 	"github.com/millrace/millrace/internal/repository"
 	"github.com/millrace/millrace/internal/scheduler"
 )
 
 // Hub is some definitions, and the jobs that they give.
 type Hub struct {
-	Name string
+	Name    string
+	Queries *query.Service
 
 	server  *Server
 	dir     string
@@ -82,6 +85,10 @@ func (s *Server) openHub(ctx context.Context, name string) (*Hub, error) {
 	if h.design, err = h.compile(defs); err != nil {
 		h.log.Error(err.Error())
 	}
+	h.Queries = query.New(query.Options{
+		Limits: cmp.Or(s.Limits, query.UsualLimits), Name: name, ID: h.syncName("hub", ""), Folder: filepath.Join(h.dir, ".queries"), Engine: s.Engine, Drivers: s.Drivers, Log: h.log,
+	})
+	h.Queries.Define(ctx, h.design.queryable)
 	return h, nil
 }
 
@@ -98,6 +105,7 @@ func (h *Hub) stop() {
 	h.changing.Lock()
 	defer h.changing.Unlock()
 	h.stopChannels(func(*channel) bool { return true })
+	h.Queries.Close()
 	h.running.Wait()
 }
 

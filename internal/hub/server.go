@@ -24,6 +24,7 @@ import (
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/query"
 	"github.com/millrace/millrace/internal/repository"
 	"github.com/millrace/millrace/internal/store"
 )
@@ -47,6 +48,9 @@ type Options struct {
 	SampleEvery time.Duration
 	// Passes, if set, has those for agents, which then are another hub's.
 	Passes agent.Passes
+	// Engine opens that of a hub's queries. Limits are the usual ones if they are zero.
+	Engine func(context.Context, connector.EngineOptions) (connector.Engine, error)
+	Limits query.Limits
 	// Console also gets what is logged.
 	Console *slog.Logger
 }
@@ -226,7 +230,7 @@ func (s *Server) AddHub(ctx context.Context, name string) error {
 	return err
 }
 
-// RemoveHub removes one that has no channels.
+// RemoveHub removes one that has no channels and no views, either of which may have a slot.
 func (s *Server) RemoveHub(ctx context.Context, name string) error {
 	h, err := s.Hub(name)
 	if err != nil {
@@ -234,9 +238,9 @@ func (s *Server) RemoveHub(ctx context.Context, name string) error {
 	}
 	h.changing.Lock()
 	defs, _ := h.Definitions()
-	if name == Default || len(defs.Names(config.Channels)) > 0 {
+	if name == Default || len(defs.Names(config.Channels))+len(defs.Names(config.Views)) > 0 {
 		h.changing.Unlock()
-		return connector.Problemf(connector.Config, "only a hub without channels can be removed, and never the hub %s", Default).Fixf("drop its channels first")
+		return connector.Problemf(connector.Config, "only a hub without channels and views can be removed, and never the hub %s", Default).Fixf("remove those first")
 	}
 	h.end()
 	h.changing.Unlock()

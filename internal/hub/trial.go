@@ -50,7 +50,7 @@ func (h *Hub) Probe(ctx context.Context, e Edit, name string) (p Probe, _ error)
 	if err != nil {
 		return p, err
 	}
-	l, err := next.Location(name, h.server.Drivers)
+	l, _, err := next.Location(name, h.server.Drivers)
 	if err != nil {
 		return p, err
 	}

@@ -88,7 +88,7 @@ func Start(ctx context.Context, spec Spec, status Status) *Job {
 		j.status.State, j.status.Since = Waiting, time.Now()
 	}
 	if j.status.Schedule != spec.Schedule.Text {
-		j.status.Schedule, j.status.Next, j.status.Missed = spec.Schedule.Text, spec.Schedule.next(time.Now()), false
+		j.status.Schedule, j.status.Next, j.status.Missed = spec.Schedule.Text, spec.Schedule.Next(time.Now()), false
 		_ = spec.Save(j.status.State, j.status)
 	}
 	_ = j.move(restart)
@@ -209,7 +209,7 @@ func (j *Job) advance() time.Time {
 	s, now := &j.status, time.Now()
 	if !s.Next.IsZero() && !now.Before(s.Next) {
 		_, free := s.State.After(due)
-		s.Missed, s.Next = !s.State.Held() && (!free || now.Sub(s.Next) > tolerance), j.spec.Schedule.next(now)
+		s.Missed, s.Next = !s.State.Held() && (!free || now.Sub(s.Next) > tolerance), j.spec.Schedule.Next(now)
 		if free {
 			s.Owed, s.Args = true, nil
 			_ = j.move(due)

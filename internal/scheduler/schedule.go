@@ -30,14 +30,14 @@ func Parse(text, zone string) (Schedule, error) {
 	if strings.Contains(text, "TZ=") {
 		return s, fmt.Errorf("the schedule %q names a time zone. Fix: give that as the channel's timezone", text)
 	}
-	if s.cron, err = cron.ParseStandard("CRON_TZ=" + place.String() + " " + cmp.Or(text, "?")); err != nil || s.next(time.Now()).IsZero() {
+	if s.cron, err = cron.ParseStandard("CRON_TZ=" + place.String() + " " + cmp.Or(text, "?")); err != nil || s.Next(time.Now()).IsZero() {
 		return s, fmt.Errorf("the schedule %q names no time. Fix: write continuous, on-demand, a cron line such as \"0 3 * * *\", or \"@every 15m\"", text)
 	}
 	return s, nil
 }
 
-// next returns zero if there is no such time.
-func (s Schedule) next(after time.Time) time.Time {
+// Next returns zero if there is no such time.
+func (s Schedule) Next(after time.Time) time.Time {
 	if s.cron == nil {
 		return time.Time{}
 	}

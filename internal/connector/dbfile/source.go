@@ -21,6 +21,7 @@ type Reader interface {
 	Count(ctx context.Context, t *change.Table) (int64, error)
 	// Scan adds every row of the batcher's table to it.
 	Scan(ctx context.Context, b *connector.Batcher) error
+	Select(ctx context.Context, t *change.Table, emit func(*change.Batch) error) error
 	Close()
 }
 
@@ -134,4 +135,19 @@ func (s *snapshot) Scan(ctx context.Context, t *change.Table, _ string, emit fun
 		return err
 	}
 	return b.Flush()
+}
+
+// Select implements connector.Selector.
+func (s Source) Select(ctx context.Context, t *change.Table, emit func(*change.Batch) error) error {
+	r, err := s.Open(ctx)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	return r.Select(ctx, t, emit)
+}
+
+// Estimate implements connector.Selector by counting, as the rows need not travel for that.
+func (s Source) Estimate(ctx context.Context, query string) (int64, error) {
+	return connector.Count(ctx, s, query)
 }

@@ -3,7 +3,6 @@ package duckdb
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"strings"
 
 	"github.com/millrace/millrace/internal/change"
@@ -62,31 +61,6 @@ func (c *conn) tables(ctx context.Context, names []change.Name) (map[change.Name
 		}
 	}
 	return found, err
-}
-
-var portableTypes = map[string]change.Type{
-	"BOOLEAN": {Kind: change.Bool},
-	"TINYINT": {Kind: change.Int, Size: 1}, "SMALLINT": {Kind: change.Int, Size: 2},
-	"INTEGER": {Kind: change.Int, Size: 4}, "BIGINT": {Kind: change.Int, Size: 8},
-	"UTINYINT": {Kind: change.Int, Size: 2}, "USMALLINT": {Kind: change.Int, Size: 4}, "UINTEGER": {Kind: change.Int, Size: 8},
-	"UBIGINT": {Kind: change.Decimal, Size: 20}, "HUGEINT": {Kind: change.Decimal, Size: 39}, "UHUGEINT": {Kind: change.Decimal, Size: 39},
-	"FLOAT": {Kind: change.Float, Size: 4}, "DOUBLE": {Kind: change.Float, Size: 8},
-	"VARCHAR": {Kind: change.Text}, "BLOB": {Kind: change.Bytes}, "UUID": {Kind: change.UUID}, "JSON": {Kind: change.JSON},
-	"DATE": {Kind: change.Date}, "TIME": {Kind: change.Time, Scale: 6},
-	"TIMESTAMP_S": {Kind: change.Timestamp}, "TIMESTAMP_MS": {Kind: change.Timestamp, Scale: 3}, "TIMESTAMP": {Kind: change.Timestamp, Scale: 6},
-	"TIMESTAMP WITH TIME ZONE": {Kind: change.TimestampTZ, Scale: 6},
-}
-
-func portable(native string) change.Type {
-	t, ok := portableTypes[native]
-	if ok {
-		return t
-	}
-	if _, err := fmt.Sscanf(native+"$", "DECIMAL(%d,%d)$", &t.Size, &t.Scale); err == nil {
-		t.Kind = change.Decimal
-		return t
-	}
-	return change.Type{Kind: change.Other}
 }
 
 func quote(n change.Name) string {

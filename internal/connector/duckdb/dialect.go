@@ -70,7 +70,7 @@ func (dialect) Inspect(ctx context.Context, c sqltarget.Conn, names []change.Nam
 	for name, t := range tables {
 		e := &sqltarget.Existing{Bound: t.Referenced}
 		for _, col := range t.Columns {
-			e.Columns = append(e.Columns, sqltarget.Column{Name: col.Name, Native: col.Native, Type: portable(col.Native), NotNull: col.NotNull, Filled: col.Default != ""})
+			e.Columns = append(e.Columns, sqltarget.Column{Name: col.Name, Native: col.Native, Type: change.EngineType(col.Native), NotNull: col.NotNull, Filled: col.Default != ""})
 		}
 		for _, k := range t.Constraints {
 			if k.Kind == "FOREIGN KEY" {
@@ -126,7 +126,7 @@ func (dialect) Map(_ *change.Table, c change.Column) (string, change.Type) {
 		native = "TIMESTAMP WITH TIME ZONE"
 	default:
 	}
-	return native, portable(native)
+	return native, change.EngineType(native)
 }
 
 func (dialect) Limit(to *sqltarget.Column) sqltarget.Test {

@@ -42,7 +42,7 @@ func (r reader) Describe(ctx context.Context, names []change.Name) (map[change.N
 	for name, raw := range found {
 		t := &change.Table{Name: name, Engine: engine, DefaultSchema: name.Schema == "main", Unlogged: dbfile.NoLog}
 		for _, c := range raw.Columns {
-			col := change.Column{Name: c.Name, Type: portable(c.Native), Native: c.Native, NotNull: c.NotNull}
+			col := change.Column{Name: c.Name, Type: change.EngineType(c.Native), Native: c.Native, NotNull: c.NotNull}
 			if untagged.MatchString(c.Native) {
 				col.Type, col.Native = change.Type{Kind: change.Text}, "VARCHAR"
 			} else if plainDefault.MatchString(c.Default) {
@@ -83,7 +83,7 @@ func (r reader) DescribeQuery(ctx context.Context, t *change.Table) error {
 	rows, err := r.Query(ctx, "SELECT column_name, column_type FROM (DESCRIBE SELECT * FROM "+t.From("")+")")
 	t.Engine = engine
 	for _, row := range rows {
-		t.Columns = append(t.Columns, change.Column{Name: row[0], Native: row[1], Type: portable(row[1]), Mapped: untagged.MatchString(row[1])})
+		t.Columns = append(t.Columns, change.Column{Name: row[0], Native: row[1], Type: change.EngineType(row[1]), Mapped: untagged.MatchString(row[1])})
 	}
 	return err
 }
@@ -108,11 +108,8 @@ func (r reader) Scan(ctx context.Context, b *connector.Batcher) error {
 		paged = paged && sqltarget.Fold(c.Name) != "rowid"
 		switch terms[i] = sqltarget.Ident(c.Name); c.Type.Kind {
 		case change.Float, change.Bool, change.Bytes:
-		case change.TimestampTZ:
-			// Printing in a time zone passes through a float, which is off in far years.
-			terms[i] = strings.ReplaceAll("if(isfinite(@), make_timestamp(epoch_us(@))::VARCHAR || '+00', @::VARCHAR)", "@", terms[i])
 		default:
-			terms[i] = jsonAsText(terms[i], c.Native) + "::VARCHAR"
+			terms[i] = printed(terms[i], c)
 		}
 	}
 	query := "SELECT " + strings.Join(terms, ", ") + " FROM " + t.From(quote(t.Name)) + " AS t WHERE " + t.Condition()
@@ -144,6 +141,15 @@ func (r reader) Scan(ctx context.Context, b *connector.Batcher) error {
 		from, step = from+step, min(4*step, max(1, step*pageBytes/size))
 	}
 	return err
+}
+
+// printed is a column as VARCHAR.
+func printed(name string, c change.Column) string {
+	if c.Type.Kind == change.TimestampTZ {
+		// Printing in a time zone passes through a float, which is off in far years.
+		return strings.ReplaceAll("if(isfinite(@), make_timestamp(epoch_us(@))::VARCHAR || '+00', @::VARCHAR)", "@", name)
+	}
+	return jsonAsText(name, c.Native) + "::VARCHAR"
 }
 
 func spell(dst []byte, kind change.Kind, value any) []byte {

@@ -21,6 +21,8 @@ type source struct {
 
 	mu   sync.Mutex // guards conn
 	conn *conn
+	// selects means that conn has been set up for Select.
+	selects bool
 
 	cache    sync.Mutex // guards what follows
 	known    map[change.Name]*described

@@ -266,14 +266,7 @@ func (s *snapshot) Fetch(ctx context.Context, keys *change.Batch, emit func(*cha
 			rows := c.pg.ExecParams(ctx, "SELECT "+selectList(t, t.All())+" FROM "+from+" AS t WHERE EXISTS (SELECT FROM unnest("+strings.Join(params, ", ")+
 				") AS d ("+strings.Join(aliases, ", ")+") WHERE "+strings.Join(terms, " AND ")+")", arrays, nil, []int16{1}, nil)
 			for refused == nil && rows.NextRow() {
-				for _, v := range rows.Values() {
-					if v == nil {
-						b.Add(change.Null, nil)
-					} else {
-						b.Add(change.Value, v)
-					}
-				}
-				refused = b.EndRow()
+				refused = addRow(b, rows.Values())
 			}
 			_, err := rows.Close()
 			return err

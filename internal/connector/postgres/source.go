@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
 )
 
 // source implements connector.Source and connector.Log.
@@ -17,6 +18,8 @@ type source struct {
 
 	mu   sync.Mutex // guards conn
 	conn *conn
+	// selects means that conn has been set up for Select.
+	selects bool
 
 	cache sync.Mutex // guards known
 	known map[uint32]described
@@ -47,7 +50,7 @@ const userTable = `c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relper
 
 func (s *source) Tables(ctx context.Context) ([]change.Name, error) {
 	rows, err := s.query(ctx, `SELECT n.nspname, c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE `+userTable+`
-		AND c.oid NOT IN (SELECT objid FROM pg_depend WHERE refclassid = 'pg_extension'::regclass AND classid = 'pg_class'::regclass AND deptype = 'e')
+		AND n.nspname <> '`+connector.CacheSchema+`' AND c.oid NOT IN (SELECT objid FROM pg_depend WHERE refclassid = 'pg_extension'::regclass AND classid = 'pg_class'::regclass AND deptype = 'e')
 		ORDER BY 1, 2`)
 	return namesIn(rows), err
 }

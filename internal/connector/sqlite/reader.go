@@ -221,8 +221,22 @@ func (r reader) Scan(ctx context.Context, b *connector.Batcher) error {
 	for i, c := range t.Columns {
 		terms[i] = "+" + sqltarget.Ident(c.Name)
 	}
+	return r.add(ctx, b, "SELECT "+strings.Join(terms, ", ")+" FROM "+t.From(sqltarget.Ident(t.Name.Table))+" AS t WHERE "+t.Condition())
+}
+
+// Select needs a query whose columns have no declared type.
+func (r reader) Select(ctx context.Context, t *change.Table, emit func(*change.Batch) error) error {
+	b := connector.NewBatcher(t, emit)
+	if err := r.add(ctx, b, t.Query); err != nil {
+		return err
+	}
+	return b.Flush()
+}
+
+func (r reader) add(ctx context.Context, b *connector.Batcher, query string) error {
+	t := b.Table
 	var cell []byte
-	return dbfile.Each(ctx, r.sql, "SELECT "+strings.Join(terms, ", ")+" FROM "+t.From(sqltarget.Ident(t.Name.Table))+" AS t WHERE "+t.Condition(), r.classify, func(values []driver.Value) error {
+	return dbfile.Each(ctx, r.sql, query, r.classify, func(values []driver.Value) error {
 		for i, v := range values {
 			var state change.State
 			state, cell = spell(cell[:0], t.Columns[i].Type, v)

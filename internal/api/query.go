@@ -1,0 +1,84 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/query"
+)
+
+// Answer is the body that a connector.AnswerWriter streams.
+type Answer struct {
+	Columns []connector.Heading `json:"columns"`
+	Rows    [][]any             `json:"rows" doc:"Numbers have all their digits, so a reader must not take them for floats"`
+	connector.Summary
+}
+
+func (s *service) addQueries() {
+	op := operation("POST /hubs/{hub}/query", auth.Viewer, "Run a query")
+	op.MaxBodyBytes, op.Extensions[readsKey] = 6*query.MostSQL, true
+	op.Responses = map[string]*huma.Response{"200": {Description: "OK", Content: map[string]*huma.MediaType{
+		"application/json": {Schema: s.api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[Answer](), true, "")},
+	}}}
+	huma.Register(s.api, op, func(ctx context.Context, in *struct {
+		InHub
+		Body connector.Question
+	}) (*huma.StreamResponse, error) {
+		v := visitOf(ctx)
+		return &huma.StreamResponse{Body: func(ctx huma.Context) {
+			s.answer(ctx, v.hub.Queries, query.Request{Question: in.Body, Asker: v.hub.Asker(v.Identity)})
+		}}, nil
+	})
+	add(s, "GET /hubs/{hub}/catalog", auth.Viewer, "List what can be queried", func(ctx context.Context, v *visit, in *struct {
+		InHub
+		query.Survey
+	}) (query.Catalog, error) {
+		return v.hub.Queries.Catalog(ctx, v.hub.Asker(v.Identity), in.Survey)
+	})
+	add(s, "GET /hubs/{hub}/caches", auth.Viewer, "List caches", func(ctx context.Context, v *visit, in *struct {
+		InHub
+		Paging
+	}) (Page[query.CacheState], error) {
+		all, err := v.hub.Queries.Caches(ctx, v.hub.Asker(v.Identity))
+		return pageOf(all, in.Paging), err
+	})
+	add(s, "POST /hubs/{hub}/caches/{name}/load", auth.Operator, "Load a cache", func(ctx context.Context, v *visit, in *OneOfHub) (query.CacheState, error) {
+		return v.hub.Queries.Load(ctx, v.hub.Asker(v.Identity), in.Name)
+	})
+	add(s, "POST /hubs/{hub}/caches/{name}/clear", auth.Operator, "Clear a cache", func(ctx context.Context, v *visit, in *OneOfHub) (query.CacheState, error) {
+		return v.hub.Queries.Clear(ctx, v.hub.Asker(v.Identity), in.Name)
+	})
+}
+
+// answer has a status for a failure before the first rows.
+func (s *service) answer(ctx huma.Context, queries *query.Service, r query.Request) {
+	_, w := humago.Unwrap(ctx)
+	control, begun := http.NewResponseController(w), false
+	var out *connector.AnswerWriter
+	ctx.SetHeader("Content-Type", "application/json")
+	summary, err := queries.Ask(ctx.Context(), r, func(f query.Form) (func(*change.Batch) error, error) {
+		if out = connector.NewAnswerWriter(w, f.Columns); queries.Timeout > 0 { // a client that does not read would keep its place
+			_ = control.SetWriteDeadline(time.Now().Add(queries.Timeout + time.Second))
+		}
+		return func(b *change.Batch) error {
+			begun = true
+			return out.Rows(b)
+		}, nil
+	})
+	if err != nil && !begun {
+		failure := statusOf(err)
+		_ = huma.WriteErr(s.api, ctx, failure.GetStatus(), failure.Error())
+		return
+	} else if err != nil {
+		summary.Error = err.Error()
+	}
+	_ = out.End(summary) // or the client has gone
+}

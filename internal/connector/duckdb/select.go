@@ -1,0 +1,163 @@
+package duckdb
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+	"unsafe"
+
+	bindings "github.com/duckdb/duckdb-go-bindings"
+	"github.com/duckdb/duckdb-go/v2"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// raw lends a connection to DuckDB's C interface, which unlike the driver can stream a result. The end of ctx interrupts it.
+func raw(ctx context.Context, c *sql.Conn, use func(bindings.Connection) error) error {
+	return c.Raw(func(driverConn any) error {
+		inner := bindings.Connection{Ptr: reflect.ValueOf(driverConn).Elem().FieldByName("conn").FieldByName("Ptr").UnsafePointer()}
+		done, stopped := make(chan struct{}), make(chan struct{})
+		unhook := context.AfterFunc(ctx, func() {
+			defer close(stopped)
+			for { // a statement clears the flag as it starts
+				bindings.Interrupt(inner)
+				select {
+				case <-done:
+					return
+				case <-time.After(20 * time.Millisecond):
+				}
+			}
+		})
+		err := use(inner)
+		if close(done); !unhook() {
+			<-stopped
+		}
+		if err != nil {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+		return nil
+	})
+}
+
+// prepared takes one statement only, and runs none of it.
+func prepared(c bindings.Connection, query string, use func(bindings.PreparedStatement) error) error {
+	var stmt bindings.PreparedStatement
+	defer bindings.DestroyPrepare(&stmt)
+	if strings.ContainsRune(query, 0) {
+		return &duckdb.Error{Type: duckdb.ErrorTypeParser, Msg: "the SQL has a NUL character"}
+	} else if bindings.Prepare(c, query, &stmt) == bindings.StateError {
+		return &duckdb.Error{Type: duckdb.ErrorTypeBinder, Msg: bindings.PrepareError(stmt)}
+	}
+	return use(stmt)
+}
+
+// cell is DuckDB's string. One of up to 12 bytes follows its length, and a longer one has its address in the second half.
+type cell struct {
+	length uint32
+	inline [12]byte
+}
+
+func (c *cell) bytes() []byte {
+	if int(c.length) <= len(c.inline) {
+		return c.inline[:c.length]
+	}
+	return unsafe.Slice(*(**byte)(unsafe.Pointer(&c.inline[4])), c.length)
+}
+
+// eachRow runs a statement whose columns are all VARCHAR or BLOB. A NULL is nil.
+func eachRow(stmt bindings.PreparedStatement, each func(cells [][]byte) error) (err error) {
+	var result bindings.Result
+	defer bindings.DestroyResult(&result)
+	state := bindings.ExecutePreparedStreaming(stmt, &result) //nolint:staticcheck // its successor is not out yet
+	cells := make([][]byte, bindings.ColumnCount(&result))
+	values, valid := make([][]cell, len(cells)), make([]unsafe.Pointer, len(cells))
+	for state == bindings.StateSuccess && err == nil {
+		chunk := bindings.FetchChunk(result)
+		if chunk.Ptr == nil {
+			break
+		}
+		size := bindings.DataChunkGetSize(chunk)
+		for col := range cells {
+			vector := bindings.DataChunkGetVector(chunk, bindings.IdxT(col))
+			values[col], valid[col] = unsafe.Slice((*cell)(bindings.VectorGetData(vector)), size), bindings.VectorGetValidity(vector)
+		}
+		for row := bindings.IdxT(0); row < size && err == nil; row++ {
+			for col := range cells {
+				if cells[col] = nil; valid[col] == nil || bindings.ValidityMaskValueIsValid(valid[col], row) {
+					cells[col] = values[col][row].bytes()
+				}
+			}
+			err = each(cells)
+		}
+		bindings.DestroyDataChunk(&chunk)
+	}
+	if text := bindings.ResultError(&result); err == nil && (text != "" || state != bindings.StateSuccess) {
+		failure := &duckdb.Error{Msg: text}
+		if bindings.ResultErrorType(&result) == bindings.ErrorTypeOutOfMemory {
+			failure.Type = duckdb.ErrorTypeOutOfMemory
+		}
+		return failure
+	}
+	return err
+}
+
+// stream is connector.Selector's Select.
+func stream(ctx context.Context, c *sql.Conn, t *change.Table, emit func(*change.Batch) error) error {
+	terms, names := make([]string, len(t.Columns)), make([]string, len(t.Columns))
+	for i, col := range t.Columns {
+		if names[i] = "v" + strconv.Itoa(i); col.Type.Kind == change.Bytes {
+			terms[i] = names[i] + "::BLOB"
+		} else {
+			terms[i] = printed(names[i], col)
+		}
+	}
+	query := fmt.Sprintf("SELECT %s FROM %s AS t(%s)", strings.Join(terms, ", "), t.From(""), strings.Join(names, ", "))
+	b := connector.NewBatcher(t, emit)
+	var spelled []byte
+	err := raw(ctx, c, func(c bindings.Connection) error {
+		return prepared(c, query, func(stmt bindings.PreparedStatement) error {
+			return eachRow(stmt, func(cells [][]byte) error {
+				for i, v := range cells {
+					if v == nil {
+						b.Add(change.Null, nil)
+						continue
+					}
+					switch kind := t.Columns[i].Type; {
+					case kind.Kind == change.Bool:
+						v = v[:1]
+					case kind.Kind == change.Float:
+						f, _ := strconv.ParseFloat(strings.Replace(string(v), "-nan", "nan", 1), 8*kind.Size) // DuckDB has printed it
+						spelled = change.AppendFloat(spelled[:0], f, 'g', 8*kind.Size)
+						v = spelled
+					case kind.Kind == change.Bytes:
+						spelled = spell(spelled[:0], kind.Kind, v)
+						v = spelled
+					case kind.Kind == change.Decimal && bytes.IndexByte(v[:min(len(v), 2)], '.') >= 0, dated(kind.Kind) && bytes.IndexByte(v, '(') >= 0:
+						v = spell(nil, kind.Kind, string(v))
+					}
+					b.Add(change.Value, v)
+				}
+				return b.EndRow()
+			})
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return b.Flush()
+}
+
+func dated(kind change.Kind) bool {
+	return kind == change.Date || kind == change.Timestamp || kind == change.TimestampTZ
+}
+
+func (r reader) Select(ctx context.Context, t *change.Table, emit func(*change.Batch) error) error {
+	return r.classify(stream(ctx, r.sql, t, emit))
+}

@@ -1,0 +1,194 @@
+// Package millrace is another hub as a source. Its views are the tables of the schema public, and the tables of its
+// locations are in schemas named location.schema. It is reached by its REST API, with one of its users or tokens.
+package millrace
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+const engine, example = "millrace", "millrace://user@host/HUB"
+
+// Driver opens millrace: URLs.
+var Driver = connector.Driver{Title: "Another hub", Schemes: []string{engine}, Example: example, Parse: parse, Options: []connector.Option{
+	{Name: "tls", Doc: "Whether TLS is used. Default: on, but for this machine", Choices: []string{"on", "off"}},
+	{Name: "ca", Doc: "A file with the authority of the hub's certificate"},
+}}
+
+type location struct {
+	host, hub, user, password string
+	// tls is nil for plain HTTP.
+	tls *tls.Config
+}
+
+func parse(text string) (connector.Location, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Hostname() == "" || u.User == nil || strings.ContainsAny(strings.Trim(u.Path, "/")+u.RawQuery, "@") || u.Fragment != "" {
+		return nil, connector.Problemf(connector.Config, "the hub's URL cannot be read").Fixf("write it as %s, and percent-encode any of @ / ? # %% in the password", example)
+	}
+	l, options := &location{host: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "4340")), hub: cmp.Or(strings.Trim(u.Path, "/"), "default"), user: u.User.Username()}, u.Query()
+	l.password, _ = u.User.Password()
+	mode, authority := options.Get("tls"), options.Get("ca")
+	options.Del("tls")
+	if options.Del("ca"); len(options) > 0 || mode != "" && mode != "on" && mode != "off" {
+		return nil, connector.Problemf(connector.Config, "the hub's URL has an unknown option").Fixf("use tls=on, tls=off or ca=FILE")
+	} else if mode == "off" || mode+authority == "" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()) {
+		return l, nil
+	} else if l.tls = new(tls.Config); authority != "" {
+		pem, err := os.ReadFile(authority)
+		if l.tls.RootCAs = x509.NewCertPool(); err != nil || !l.tls.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, connector.Problemf(connector.Config, "no certificate can be read from %s", authority).Fixf("give ca a file in PEM format")
+		}
+	}
+	return l, nil
+}
+
+func (l *location) Address() string { return engine + "://" + l.host + "/" + l.hub }
+
+func (l *location) Target(context.Context, connector.Options) (connector.Target, error) {
+	return nil, connector.Problemf(connector.Config, "a hub can be read, but not written to").Fixf("name one of its databases as the target")
+}
+
+func (l *location) Source(_ context.Context, o connector.Options) (connector.Source, error) {
+	return &source{l, &http.Transport{TLSClientConfig: l.tls, TLSHandshakeTimeout: o.Timeout, DialContext: (&net.Dialer{Timeout: o.Timeout}).DialContext}}, nil
+}
+
+type source struct {
+	*location
+	transport *http.Transport
+}
+
+func (s *source) Identity() string    { return s.Address() }
+func (*source) DefaultSchema() string { return "public" }
+func (s *source) Close()              { s.transport.CloseIdleConnections() }
+
+func (*source) Check(context.Context, []*change.Table) ([]*connector.Problem, error) { return nil, nil }
+
+func (s *source) call(ctx context.Context, method, route string, body []byte, read func(io.Reader) error) error {
+	base := map[bool]string{true: "https://", false: "http://"}[s.tls != nil] + s.host
+	request, err := http.NewRequestWithContext(ctx, method, base+"/api/v1/hubs/"+url.PathEscape(s.hub)+route, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if request.SetBasicAuth(s.user, s.password); s.user == "token" {
+		request.SetBasicAuth("", s.password)
+	}
+	response, err := s.transport.RoundTrip(request)
+	if err != nil {
+		return cmp.Or(ctx.Err(), error(connector.Problemf(connector.Transient, "no hub answers at %s: %v", base, err)))
+	}
+	defer func() {
+		_, _ = io.CopyN(io.Discard, response.Body, 16) // to its end, so that the connection serves again
+		_ = response.Body.Close()
+	}()
+	if response.StatusCode == http.StatusOK {
+		return read(response.Body)
+	}
+	var failure struct{ Detail string }
+	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&failure) // or there is only the status
+	class := map[int]connector.Class{http.StatusServiceUnavailable: connector.Transient, http.StatusUnprocessableEntity: connector.Config, http.StatusNotFound: connector.Missing}
+	return connector.Problemf(class[response.StatusCode], "%s: %s", s.Address(), cmp.Or(failure.Detail, response.Status))
+}
+
+func (s *source) ask(ctx context.Context, q connector.Question, begin func([]change.Column) (*connector.Batcher, error)) error {
+	trail := connector.TrailOf(ctx)
+	q.Trail = trail.Passed
+	body, _ := json.Marshal(q) // it has plain fields
+	return s.call(ctx, http.MethodPost, "/query", body, func(answer io.Reader) error {
+		summary, err := connector.ReadAnswer(answer, begin)
+		for i := 0; i < len(summary.Caches) && trail.Aged != nil; i++ {
+			trail.Aged(summary.Caches[i])
+		}
+		return err
+	})
+}
+
+func (s *source) Tables(ctx context.Context) (names []change.Name, _ error) {
+	var catalog struct {
+		Tables   []change.Name
+		Problems []string
+	}
+	err := s.call(ctx, http.MethodGet, "/catalog?own=true", nil, func(answer io.Reader) error { return json.NewDecoder(answer).Decode(&catalog) })
+	if err == nil && len(catalog.Problems) > 0 { // a table that is not listed would pass for dropped
+		err = connector.Problemf(connector.Transient, "%s: %s", s.Address(), catalog.Problems[0])
+	}
+	return catalog.Tables, err
+}
+
+func whole(name change.Name) string {
+	return "SELECT * FROM " + sqltarget.Ident(name.Schema) + "." + sqltarget.Ident(name.Table)
+}
+
+func (s *source) Describe(ctx context.Context, names []change.Name) (map[change.Name]*change.Table, error) {
+	tables := map[change.Name]*change.Table{}
+	for _, name := range names {
+		t := &change.Table{Name: name, Engine: engine, DefaultSchema: name.Schema == "public", Unlogged: "a hub keeps no log of it"}
+		err := s.ask(ctx, connector.Question{SQL: whole(name), Describe: true}, func(columns []change.Column) (*connector.Batcher, error) {
+			for _, c := range columns {
+				t.Columns = append(t.Columns, change.Column{Name: c.Name, Native: c.Native, Type: change.EngineType(c.Native), Mapped: true})
+			}
+			return connector.NewBatcher(t, nil), nil
+		})
+		if err == nil {
+			tables[name] = t
+		} else if !connector.Is(err, connector.Missing) {
+			return nil, err
+		}
+	}
+	return tables, nil
+}
+
+func (s *source) Select(ctx context.Context, t *change.Table, emit func(*change.Batch) error) error {
+	return s.ask(ctx, connector.Question{SQL: t.Query}, func(columns []change.Column) (*connector.Batcher, error) {
+		if len(columns) != len(t.Columns) {
+			return nil, errors.New("its columns have changed")
+		}
+		return connector.NewBatcher(t, emit), nil
+	})
+}
+
+func (*source) Estimate(context.Context, string) (int64, error) { return -1, nil }
+
+// Snapshot has no moment that all its tables share.
+func (s *source) Snapshot(ctx context.Context, names []change.Name) (connector.Snapshot, error) {
+	tables, err := s.Describe(ctx, names)
+	return snapshot{s, tables}, err
+}
+
+type snapshot struct {
+	source *source
+	tables map[change.Name]*change.Table
+}
+
+func (s snapshot) Table(name change.Name) *change.Table { return s.tables[name] }
+func (snapshot) Mark() uint64                           { return 0 }
+func (snapshot) Close()                                 {}
+
+func (snapshot) Split(context.Context, *change.Table) ([]string, int64, error) {
+	return []string{""}, 0, nil
+}
+
+func (s snapshot) Scan(ctx context.Context, t *change.Table, _ string, emit func(*change.Batch) error) error {
+	names := make([]string, len(t.Columns))
+	for i, c := range t.Columns {
+		names[i] = sqltarget.Ident(c.Name)
+	}
+	query := strings.Replace(whole(t.Name), "*", strings.Join(names, ", "), 1)
+	return s.source.ask(ctx, connector.Question{SQL: query}, func([]change.Column) (*connector.Batcher, error) { return connector.NewBatcher(t, emit), nil })
+}

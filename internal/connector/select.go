@@ -1,0 +1,71 @@
+package connector
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// Selector is a Source that runs SELECTs of its own engine, one at a time, with no snapshot around them. Once it has,
+// it serves only that and its catalog, and after a failure only Close.
+type Selector interface {
+	// Select emits the rows of t.Query in their order, spelled as t.Columns says. The end of ctx ends it in the server too.
+	Select(ctx context.Context, t *change.Table, emit func(*change.Batch) error) error
+	// Estimate guesses how many rows a query has. It is negative if there is no telling.
+	Estimate(ctx context.Context, query string) (int64, error)
+}
+
+// Keeper is a database that can hold the caches of views.
+type Keeper interface {
+	Keep(ctx context.Context) (Cache, error)
+}
+
+// CacheSchema has the tables of caches. No query may name it.
+const CacheSchema = "millrace_cache"
+
+// Cache is a connection to a Keeper, which takes the SQL that PostgreSQL and DuckDB share.
+type Cache interface {
+	// Query returns NULL as the empty text.
+	Query(ctx context.Context, sql string, args ...string) ([][]string, error)
+	// Fill makes a table for rows whose Native types are an Engine's, and loads it.
+	Fill(ctx context.Context, t *change.Table, next func() (*change.Batch, error)) error
+	// Lock waits until no other connection has a name, and has it until Close.
+	Lock(ctx context.Context, name string) error
+	Close()
+}
+
+// Engine runs the part of a query that no source does. It opens no file but its own, and may be used from several goroutines.
+// The Native types of its columns are DuckDB's.
+type Engine interface {
+	Selector
+	Keeper
+	// Call returns the text that a function makes of another. Its SQL has one parameter.
+	Call(ctx context.Context, function, argument string) (string, error)
+	// Describe runs nothing. A parameter whose type is open has no Native.
+	Describe(ctx context.Context, query string) (columns, parameters []change.Column, _ error)
+	// Feed returns a query that reads rows from outside until release. Each scan of it calls open, and then what that
+	// returns until the batch is nil. Rows is an estimate, or negative.
+	Feed(columns []change.Column, rows int64, open func() func() (*change.Batch, error)) (query string, release func())
+	// Relation spells the name of a table in its file.
+	Relation(name change.Name) string
+	Close()
+}
+
+// EngineOptions is what an Engine is opened with.
+type EngineOptions struct {
+	// File has its caches, and beside it what does not fit in Memory bytes.
+	File   string
+	Memory int64
+}
+
+// Count counts the rows of a query.
+func Count(ctx context.Context, s Selector, query string) (rows int64, err error) {
+	t := &change.Table{Query: "SELECT count(*) FROM (" + query + ") AS t", Columns: []change.Column{{Name: "n", Type: change.Type{Kind: change.Int, Size: 8}}}}
+	err = s.Select(ctx, t, func(b *change.Batch) (err error) {
+		_, v := b.Cell(0, 0)
+		rows, err = strconv.ParseInt(string(v), 10, 64)
+		return err
+	})
+	return rows, err
+}

@@ -1,0 +1,98 @@
+package hub
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/agent"
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/query"
+	"github.com/millrace/millrace/internal/scheduler"
+)
+
+// rolePrefix starts a reader that is a role. No user's name has a colon.
+const rolePrefix = "role:"
+
+// Asker returns what somebody may query. An editor could make themselves a reader of all.
+func (h *Hub) Asker(id auth.Identity) query.Asker {
+	role := id.In(h.Name)
+	return query.Asker{Name: id.Name, May: func(readers []string) bool {
+		return role.Includes(auth.Editor) || role != auth.None && slices.ContainsFunc(readers, func(reader string) bool {
+			if needed, isRole := strings.CutPrefix(reader, rolePrefix); isRole {
+				return slices.Contains(auth.Roles, auth.Role(needed)) && role.Includes(auth.Role(needed))
+			}
+			return reader == id.Name
+		})
+	}}
+}
+
+// Queryable returns the locations and views that are right, and the first error.
+func Queryable(defs config.Definitions, drivers connector.Registry, passes agent.Passes) (d query.Definitions, first error) {
+	d = query.Definitions{Locations: map[string]query.Location{}, Views: map[string]query.View{}}
+	for _, name := range defs.Names(config.Locations) {
+		opened, settings, err := defs.Location(name, drivers)
+		if err = cmp.Or(err, checkReaders(settings.Readers)); err != nil {
+			first = cmp.Or(first, config.Within(config.Locations, name, err))
+			continue
+		}
+		agent.Admit(passes, opened)
+		l := query.Location{Location: opened, Readers: settings.Readers}
+		l.Print, l.Secret = settings.Prints()
+		d.Locations[name] = l
+	}
+	for _, name := range defs.Names(config.Views) {
+		settings, err := defs.View(name)
+		v := query.View{Query: settings.Query, Readers: settings.Readers}
+		if err == nil {
+			v.Cache, err = cachingOf(settings.Cache, d)
+		}
+		if err = cmp.Or(err, checkReaders(v.Readers)); err == nil && v.Query == "" {
+			err = errors.New("it has no query")
+		}
+		if err != nil {
+			first = cmp.Or(first, config.Within(config.Views, name, err))
+		} else {
+			d.Views[name] = v
+		}
+	}
+	return d, first
+}
+
+func checkReaders(readers []string) error {
+	for _, reader := range readers {
+		if role, isRole := strings.CutPrefix(reader, rolePrefix); isRole && (role == "" || !slices.Contains(auth.Roles, auth.Role(role))) {
+			return fmt.Errorf("there is no role %q. Fix: write role:viewer or role:operator", role)
+		}
+	}
+	return nil
+}
+
+func cachingOf(c config.Cache, d query.Definitions) (query.Caching, error) {
+	caching := query.Caching{Mode: c.Mode, Location: c.Location}
+	_, far := d.Locations[c.Location].Location.(*agent.Location)
+	switch at := d.Locations[c.Location].Location; {
+	case c == config.Cache{}:
+		return caching, nil
+	case c.Mode == "":
+		return caching, errors.New("its cache has no mode. Fix: write partial, full or live")
+	case c.Size != "" && c.Mode != query.Partial, c.Schedule != "" && c.Mode != query.Full, c.Schedule == "continuous":
+		return caching, errors.New("only a partial cache has a size, and only a full one a schedule, which is a cron line. Fix: leave it out, or choose another mode")
+	case c.Location != "" && (at == nil || far || kind(at.Address()) != "postgres"):
+		return caching, fmt.Errorf("%s cannot hold a cache. Fix: name a PostgreSQL location without an agent, or none", c.Location)
+	}
+	schedule, err := scheduler.Parse(cmp.Or(c.Schedule, "on-demand"), c.Timezone)
+	if c.Schedule != "" && c.Schedule != "on-demand" {
+		caching.Schedule, caching.Next = schedule.Text, schedule.Next
+	}
+	var errs [2]error
+	caching.Size, errs[0] = config.Size(cmp.Or(c.Size, "64MB"))
+	if caching.TTL, errs[1] = config.Duration(cmp.Or(c.TTL, map[bool]string{true: "5m", false: "0s"}[c.Mode == query.Partial])); errs[1] == nil && c.TTL != "" && caching.TTL == 0 {
+		errs[1] = errors.New("a ttl cannot be zero. Fix: leave it out, or the whole cache")
+	}
+	return caching, cmp.Or(err, errs[0], errs[1])
+}

@@ -1,0 +1,147 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Request is a question from somebody.
+type Request struct {
+	connector.Question
+	Asker Asker
+	// Parameters are $1, $2 and so on.
+	Parameters []Parameter
+}
+
+// Parameter without a Type, which is one of the engine's, takes its type as a literal in quotes does. A nil Value is NULL.
+type Parameter struct {
+	Type  string
+	Value *string
+}
+
+// Form is what is known of a query before it runs.
+type Form struct{ Columns, Parameters []change.Column }
+
+// Receiver is called once, and returns what gets the rows. A batch is valid only during the call.
+type Receiver func(Form) (emit func(*change.Batch) error, _ error)
+
+var (
+	explaining = regexp.MustCompile(`(?is)^(\s|--[^\n]*\n)*explain\s+(analyze\s+)?`)
+	errEnough  = errors.New("no more rows are wanted")
+)
+
+// Ask runs a query. Rows that were emitted before an error are no answer.
+func (s *Service) Ask(ctx context.Context, r Request, begin Receiver) (connector.Summary, error) {
+	ctx, leave, err := s.enter(ctx, s.Timeout)
+	if err != nil {
+		return connector.Summary{}, err
+	}
+	defer leave()
+	x, err := s.present().expansion(ctx, r)
+	if err == nil {
+		err = x.answer(begin)
+	}
+	if err != nil && ctx.Err() != nil {
+		return connector.Summary{}, context.Cause(ctx)
+	} else if err != nil {
+		return connector.Summary{}, err
+	}
+	return x.summary.Summary, nil
+}
+
+func (w *world) expansion(ctx context.Context, r Request) (*expansion, error) {
+	hops := 0
+	for _, passed := range r.Trail {
+		if !strings.Contains(passed, "/") {
+			hops++
+		}
+	}
+	if hops >= mostHops {
+		return nil, mistake("the query has passed %d hubs, which may stand on each other", mostHops).Fixf("break the cycle")
+	}
+	engine, err := w.engine(ctx)
+	return &expansion{world: w, ctx: ctx, engine: engine, Request: r, now: time.Now(), summary: new(summary)}, err
+}
+
+func (x *expansion) answer(begin Receiver) error {
+	select {
+	case x.places <- struct{}{}:
+		defer func() { <-x.places }()
+	case <-x.ctx.Done():
+		return x.ctx.Err()
+	}
+	explain := explaining.FindString(x.SQL)
+	q, form, err := x.prepare(x.SQL[len(explain):])
+	if err != nil {
+		return err
+	}
+	shown := form
+	if explain != "" {
+		shown.Columns = []change.Column{engineColumn("QUERY PLAN", "VARCHAR")}
+	}
+	emit, err := begin(shown)
+	if err != nil || x.Describe {
+		return err
+	} else if explain != "" {
+		return x.explain(q, form.Columns, connector.NewBatcher(&change.Table{Columns: shown.Columns}, emit))
+	}
+	left := x.Limit
+	err = x.run(q, form.Columns, func(b *change.Batch) error {
+		if left -= int64(b.Len()); x.Limit == 0 || left >= 0 {
+			return emit(b)
+		} else if err := emit(b.Filter(func(row int) bool { return int64(row-b.Len()) < left })); err != nil {
+			return err
+		}
+		return errEnough
+	})
+	if x.summary.Cut = x.Limit > 0 && left < 0; errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
+
+// prepare reads no rows, unless a cache has to be filled.
+func (x *expansion) prepare(sql string) (q *node, form Form, err error) {
+	if q, err = x.statement(sql); err != nil {
+		return nil, form, err
+	}
+	form.Columns, form.Parameters, err = x.engine.Describe(x.ctx, stubs.query(q))
+	nameColumns(q, form.Columns)
+	return q, form, err
+}
+
+// explain runs the query, as only then are the rows known that it moves.
+func (x *expansion) explain(q *node, columns []change.Column, out *connector.Batcher) error {
+	rows, start := 0, time.Now()
+	if err := x.run(q, columns, func(b *change.Batch) error {
+		rows += b.Len()
+		return nil
+	}); err != nil {
+		return err
+	}
+	var lines []string
+	for _, step := range x.summary.Plan {
+		lines = append(lines, fmt.Sprintf("%s sent %d rows for", step.Location, step.Rows), "  "+step.SQL)
+	}
+	lines = append(append(lines, Remarks(x.summary.Summary)...), fmt.Sprintf("The answer has %d rows, and took %s", rows, time.Since(start).Round(100*time.Microsecond)))
+	for _, line := range lines {
+		out.Add(change.Value, []byte(line))
+		out.End(change.Row{})
+	}
+	return out.Flush()
+}
+
+// Remarks spells what a person should know of an answer.
+func Remarks(s connector.Summary) (lines []string) {
+	for _, a := range s.Caches {
+		lines = append(lines, fmt.Sprintf("%s comes from its %s cache, and is %s old", a.View, a.Mode, time.Duration(a.Seconds*float64(time.Second)).Round(100*time.Millisecond)))
+	}
+	return append(lines, s.Notes...)
+}

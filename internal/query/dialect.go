@@ -1,0 +1,114 @@
+package query
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// dialect is how a database is asked for just what the engine means. Its templates have @ for an operand, and an empty one cannot be sent.
+type dialect struct {
+	// probe asks for the encoding. Alien means that it is not UTF-8, so that text sorts otherwise and may lack characters.
+	probe string
+	alien bool
+	seen  time.Time
+	// untyped means that a value may be spelled in any way, whatever its column.
+	untyped bool
+
+	ident func(string) string
+	// column refines the term for one.
+	column func(t *term, c change.Column)
+	// kinds can be compared and grouped.
+	kinds []change.Kind
+	// Text is equal by same and ordered by sorted, of which unsorted makes text again. Arm lets texts of any collation meet in a CASE.
+	same, sorted, unsorted, arm template
+	// longest is the most characters that are sorted by, unless it is zero.
+	longest int
+	// wide is an integer with 64 bits and a sign, and total a sum that cannot overflow.
+	wide, total template
+	// zoned is a moment in UTC, and part has # for the name of the part of a date.
+	zoned, part template
+	null        template
+	like        bool
+	// sortsNulls means that it knows NULLS LAST.
+	sortsNulls bool
+	// hidesKeys means that it takes no expression of GROUP BY in other clauses.
+	hidesKeys bool
+	literals  map[change.Kind]template
+}
+
+type template string
+
+func (t template) of(operand string) string { return strings.ReplaceAll(string(t), "@", operand) }
+
+var (
+	plainText   = regexp.MustCompile(`^(text|VARCHAR|character varying(\(\d+\))?)$`) // VARCHAR is a cache's
+	indexedText = regexp.MustCompile(`^(var)?char\(`)
+	printsOddly = regexp.MustCompile(`^(year|bit)\b|^[a-z]+(\([\d,]+\))?( unsigned)? zerofill`)
+	shared      = []change.Kind{change.Int, change.Decimal, change.Float, change.Text, change.Date, change.Timestamp, change.TimestampTZ}
+)
+
+var dialects = func() map[string]dialect {
+	postgres := dialect{
+		probe: "SELECT current_setting('server_encoding')", ident: ident, kinds: append(slices.Clone(shared), change.Bool, change.UUID), like: true, sortsNulls: true,
+		same: "@", sorted: `(@ COLLATE "C")`, unsorted: "@", arm: "@", wide: "CAST(@ AS bigint)", total: "CAST(@ AS numeric)", null: "(@ IS NULL)", zoned: "(@ AT TIME ZONE 'UTC')",
+		// It has no year 0, and gives infinity a year.
+		part: "CASE WHEN isfinite(@) THEN CAST(extract(# FROM @) AS bigint) + CAST('#' = 'year' AND @ < DATE '0001-01-01' AS integer) END",
+		literals: map[change.Kind]template{
+			change.Float: "CAST('@' AS float8)", change.Date: "DATE '@'", change.Timestamp: "TIMESTAMP '@'", change.TimestampTZ: "TIMESTAMPTZ '@+00'", change.UUID: "CAST('@' AS uuid)",
+		},
+		// Only the default collation is sure to tell all texts apart.
+		column: func(t *term, c change.Column) {
+			if plain := plainText.MatchString(c.Native); t.kind == change.Text && (!plain || c.Collation != "") {
+				if plain {
+					t.loose = t.sql
+				}
+				t.sql = "(CAST(" + t.sql + ` AS text) COLLATE "C")`
+			}
+		},
+	}
+	duckdb := postgres
+	duckdb.probe, duckdb.sorted, duckdb.total, duckdb.part, duckdb.zoned = "", "@", "@", "extract(# FROM @)", ""
+	duckdb.column = func(t *term, c change.Column) {
+		if c.Native != engineNative("duckdb", c) {
+			t.kind = opaque
+		} else if t.kind == change.Text {
+			t.sql = "(CAST(" + t.sql + ` AS VARCHAR) COLLATE "binary")`
+		}
+	}
+	const asBytes = "CAST(CONVERT(@ USING utf8mb4) AS BINARY)"
+	mysql := dialect{
+		ident: func(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }, kinds: shared, like: true, hidesKeys: true, longest: 255,
+		same: asBytes, sorted: asBytes, unsorted: "CONVERT(@ USING utf8mb4)", arm: "CONVERT(@ USING utf8mb4)", wide: "CAST(@ AS SIGNED)", total: "@", zoned: "@", part: "extract(# FROM @)",
+		null:     "(@ <=> NULL)", // IS NULL also holds for the date 0000-00-00
+		literals: map[change.Kind]template{change.Float: "@", change.Date: "DATE '@'", change.Timestamp: "TIMESTAMP '@'", change.TimestampTZ: "TIMESTAMP '@'"},
+		column: func(t *term, c change.Column) {
+			switch t.unsigned = t.kind == change.Decimal && (t.scale == 0 || strings.Contains(c.Native, "unsigned")); {
+			case isDated(c.Type.Kind) && c.Remedy == "": // some of its dates read as NULL
+				t.kind = unknown
+			case c.Type.Kind == change.Float:
+				t.sql = "(" + t.sql + " * 1e0)" // or it prints too few digits
+			case printsOddly.MatchString(c.Native):
+				t.sql = "(" + t.sql + " + 0)"
+			case strings.HasPrefix(c.Native, "enum("):
+				t.digits = 255
+			case indexedText.MatchString(c.Native):
+				t.loose, t.unicode = t.sql, strings.Contains(c.Native+c.Collation, "utf8mb4")
+			}
+		},
+	}
+	sqlite := dialect{
+		probe: "SELECT encoding FROM pragma_encoding", untyped: true, ident: ident, kinds: []change.Kind{change.Int, change.Text}, sortsNulls: true,
+		same: "(@ COLLATE BINARY)", sorted: "(@ COLLATE BINARY)", unsorted: "@", arm: "@", total: "@", null: "(@ IS NULL)", column: func(*term, change.Column) {},
+	}
+	return map[string]dialect{"postgres": postgres, "duckdb": duckdb, "mysql": mysql, "mariadb": mysql, "sqlite": sqlite}
+}()
+
+func isDated(kind change.Kind) bool {
+	return kind == change.Date || kind == change.Timestamp || kind == change.TimestampTZ
+}
+
+func isExact(kind change.Kind) bool { return kind == change.Int || kind == change.Decimal }
