@@ -54,24 +54,26 @@ var (
 var dialects = func() map[string]dialect {
 	postgres := dialect{
 		probe: "SELECT current_setting('server_encoding')", ident: ident, kinds: append(slices.Clone(shared), change.Bool, change.UUID), like: true, sortsNulls: true,
-		same: "@", sorted: `(@ COLLATE "C")`, unsorted: "@", arm: "@", wide: "CAST(@ AS bigint)", total: "CAST(@ AS numeric)", null: "(@ IS NULL)", zoned: "(@ AT TIME ZONE 'UTC')",
+		same: "@", sorted: `(@ COLLATE "C")`, unsorted: `(@ COLLATE "default")`, arm: "@", wide: "CAST(@ AS bigint)", total: "CAST(@ AS numeric)", null: "(@ IS NULL)", zoned: "(@ AT TIME ZONE 'UTC')",
 		// It has no year 0, and gives infinity a year.
 		part: "CASE WHEN isfinite(@) THEN CAST(extract(# FROM @) AS bigint) + CAST('#' = 'year' AND @ < DATE '0001-01-01' AS integer) END",
 		literals: map[change.Kind]template{
 			change.Float: "CAST('@' AS float8)", change.Date: "DATE '@'", change.Timestamp: "TIMESTAMP '@'", change.TimestampTZ: "TIMESTAMPTZ '@+00'", change.UUID: "CAST('@' AS uuid)",
 		},
-		// Only the default collation is sure to tell all texts apart.
+		// Only the default collation is sure to tell all texts apart. A column that names none may be a view's, or have one of the user's.
 		column: func(t *term, c change.Column) {
-			if plain := plainText.MatchString(c.Native); t.kind == change.Text && (!plain || c.Collation != "") {
-				if plain {
-					t.loose = t.sql
-				}
-				t.sql = "(CAST(" + t.sql + ` AS text) COLLATE "C")`
+			if t.kind != change.Text {
+				return
+			} else if !plainText.MatchString(c.Native) {
+				t.sql = "CAST(" + t.sql + " AS text)"
+			} else if c.Collation != "" {
+				t.loose = t.sql
 			}
+			t.sql = "(" + t.sql + ` COLLATE "default")`
 		},
 	}
 	duckdb := postgres
-	duckdb.probe, duckdb.sorted, duckdb.total, duckdb.part, duckdb.zoned = "", "@", "@", "extract(# FROM @)", ""
+	duckdb.probe, duckdb.sorted, duckdb.unsorted, duckdb.total, duckdb.part, duckdb.zoned = "", "@", "@", "@", "extract(# FROM @)", ""
 	duckdb.column = func(t *term, c change.Column) {
 		if c.Native != engineNative("duckdb", c) {
 			t.kind = opaque

@@ -39,6 +39,8 @@ type DB struct {
 	handle *sql.DB
 	// session is the connection to MySQL.
 	session *sql.Conn
+	// sent is the total when Sent was last called.
+	sent int
 }
 
 // Via returns the database as reached by another URL, over its own connection.

@@ -15,7 +15,7 @@ func (s *source) selecting(ctx context.Context, sql string, to receiver) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.selects {
-		setup := "SET SESSION TRANSACTION READ ONLY; SET max_sort_length = greatest(@@max_sort_length, 1024)"
+		setup := "SET SESSION TRANSACTION READ ONLY; SET max_sort_length = 1024"
 		if s.maria { // which by default joins without an index by comparing all pairs
 			setup += "; SET join_cache_level = greatest(@@join_cache_level, 4), join_buffer_size = greatest(@@join_buffer_size, 16777216)"
 		}
