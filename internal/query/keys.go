@@ -129,7 +129,9 @@ func (p *planner) order(ctx context.Context, fetches []*fetch) map[*fetch]int64 
 		}
 		return unknownRows
 	}
-	ranked := slices.SortedStableFunc(slices.Values(fetches), func(a, b *fetch) int { return cmp.Compare(size(a), size(b)) })
+	// The keys of a filtered one are worth more, and MariaDB seldom knows what a filter leaves.
+	weight := func(f *fetch) int64 { return size(f) * map[bool]int64{true: 1, false: 4}[f.narrowed] }
+	ranked := slices.SortedStableFunc(slices.Values(fetches), func(a, b *fetch) int { return cmp.Compare(weight(a), weight(b)) })
 	for rank, f := range ranked {
 		for _, e := range p.edges {
 			donor := e.from.fetch

@@ -74,6 +74,20 @@ func (s *site) use(ctx context.Context, selects bool, do func(connector.Source) 
 	}
 }
 
+// consult is use for the catalog, which may wait for a lock and cannot be broken off. It does not wait beyond ctx.
+func (s *site) consult(ctx context.Context, do func(connector.Source) error) error {
+	done := make(chan error, 1)
+	go func() {
+		done <- s.use(ctx, false, func(source connector.Source) (bool, error) { return false, do(source) })
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
 // failure names the site, and forgets its catalog, which may be the cause.
 func (s *site) failure(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
@@ -188,7 +202,7 @@ func (s *site) list(ctx context.Context, since time.Time) (*listing, error) {
 		return l, nil
 	}
 	l = &listing{at: time.Now(), views: map[change.Name]bool{}}
-	err := s.use(ctx, false, func(source connector.Source) (bool, error) {
+	err := s.consult(ctx, func(source connector.Source) error {
 		var views []change.Name
 		tables, err := source.Tables(ctx)
 		if querier, is := connector.As[connector.Querier](source); is && err == nil {
@@ -200,7 +214,7 @@ func (s *site) list(ctx context.Context, since time.Time) (*listing, error) {
 			}
 		}
 		l.defaultSchema = source.DefaultSchema()
-		return false, err
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -268,7 +282,7 @@ func (s *site) describe(ctx context.Context, views map[change.Name]bool) (map[ch
 	if len(found) == len(views) {
 		return found, nil
 	}
-	err := s.use(ctx, false, func(source connector.Source) (bool, error) {
+	err := s.consult(ctx, func(source connector.Source) error {
 		defs, err := source.Describe(ctx, tables)
 		querier, _ := connector.As[connector.Querier](source)
 		for i := 0; i < len(others) && err == nil; i++ {
@@ -292,7 +306,7 @@ func (s *site) describe(ctx context.Context, views map[change.Name]bool) (map[ch
 			}
 			found[name] = t
 		}
-		return false, err
+		return err
 	})
 	if err != nil {
 		return nil, err

@@ -1,0 +1,44 @@
+package connector
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// firstAnswer is what hubs send each other, and what partial caches store.
+const firstAnswer = `{"columns":[{"name":"n","type":"DOUBLE","kind":"float"},{"name":"b","type":"BOOLEAN","kind":"bool"},{"name":"s","type":"VARCHAR","kind":"text"}],"rows":[
+[1.5,true,"null\n"],
+["NaN",false,""],
+[null,null,null]
+],"cut":true}
+`
+
+func TestAnAnswerIsWholeOrFails(t *testing.T) {
+	for size := range len(firstAnswer) + 1 {
+		var again bytes.Buffer
+		var w *AnswerWriter
+		summary, err := ReadAnswer(bytes.NewReader([]byte(firstAnswer[:size])), func(columns []change.Column) (*Batcher, error) {
+			w = NewAnswerWriter(&again, columns)
+			return NewBatcher(&change.Table{Columns: columns}, w.Rows), nil
+		})
+		if whole := size == len(firstAnswer); whole != (err == nil) || whole && (w.End(summary) != nil || again.String() != firstAnswer) {
+			t.Fatal(size, err, again.String())
+		}
+	}
+}
+
+func FuzzReadAnswer(f *testing.F) {
+	f.Add([]byte(firstAnswer))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		_, _ = ReadAnswer(bytes.NewReader(text), func(columns []change.Column) (*Batcher, error) {
+			return NewBatcher(&change.Table{Columns: columns}, func(b *change.Batch) error {
+				if err := NewAnswerWriter(new(bytes.Buffer), columns).Rows(b); err != nil {
+					t.Fatal(err)
+				}
+				return nil
+			}), nil
+		})
+	})
+}

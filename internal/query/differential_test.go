@@ -1,0 +1,280 @@
+package query
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/testenv"
+)
+
+var firstSeed, seeds = flag.Uint64("seed", 1, "the first query of the differential test"), flag.Uint64("queries", 700, "how many it runs")
+
+// awkward has the values on which databases disagree, by column.
+var awkward = map[string][]string{
+	"i": {"0", "1", "2", "3", "-1", "-7", "7", "100", "32767"},
+	"u": {"0", "1", "2", "7", "65535"},
+	"n": {"0", "1", "1.5", "-1.5", "2.25", "7", "0.01", "99999.99"},
+	"f": {"0", "1", "1.5", "-2.5", "0.125", "7", "1048576.5"},
+	"s": {"''", "' '", "'a'", "'A'", "'a '", "'b'", "'B'", "'ä'", "'ab'", "'a_b'", "'a%'", "'ß'", "'ss'", "'Z'", "'😀'", "'😁'", "'�'", "'1'", "'01'", "'it''s'"},
+	"c": {"''", "'a'", "'A'", "'b'", "'ä'", "'É'", "'e'", "'1'"},
+	"d": {"'1999-12-31'", "'2000-01-01'", "'2024-02-29'", "'2024-03-31'", "'1000-01-01'"},
+	"m": {"'1999-12-31 23:59:59.999999'", "'2000-01-01 00:00:00'", "'2024-02-29 20:00:00'", "'2024-03-31 01:30:00'"},
+	"z": {"'1999-12-31 23:59:59.999999'", "'2000-01-01 00:00:00'", "'2024-02-29 20:00:00'", "'2024-03-31 01:30:00'"},
+}
+
+// kindsOf has the columns by the kind of expression that they are.
+var kindsOf = map[byte][]string{'i': {"id", "i", "u"}, 'n': {"n"}, 'f': {"f"}, 's': {"s", "s", "c"}, 'd': {"d"}, 'm': {"m", "z"}}
+
+// awkwardSites have tables a and b, whose collations and time zones are not the engine's.
+func awkwardSites(t *testing.T) map[string]*testenv.DB {
+	server := testenv.Shared(t, 0)
+	admin := server.Admin(t)
+	admin.Exec("CREATE DATABASE awkward TEMPLATE template0 ENCODING UTF8 LOCALE_PROVIDER icu ICU_LOCALE 'en' LOCALE 'C'")
+	admin.Exec("ALTER DATABASE awkward SET TimeZone = 'Asia/Kolkata'")
+	dbs := map[string]*testenv.DB{"pg": admin.Via(server.URL("awkward")), "lite": testenv.New(t, "sqlite"), "duck": testenv.New(t, "duckdb")}
+	dbs["pg"].Exec("CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false)")
+	const inMySQL = "i smallint, u int unsigned, n decimal(7,2), f double, s varchar(9) %s, c char(3) CHARSET latin1, d date, m datetime(6), z timestamp(6) NULL, KEY (s), KEY (c)"
+	for name, engine := range map[string]string{"maria": "mariadb", "my": "mysql"} {
+		dbs[name] = testenv.SharedMySQL(t, engine, "default_time_zone = '-07:30'").Database(t)
+		dbs[name].Exec("SET time_zone = '+00:00'")
+	}
+	for name, tables := range map[string][]string{
+		"pg": {
+			"i smallint, u int, n numeric(7,2), f float8, s text, c char(3), d date, m timestamp, z timestamptz",
+			"i int, u bigint, n numeric, f float8, s text COLLATE blind, c varchar(3), d date, m timestamp, z timestamptz",
+		},
+		"maria": {fmt.Sprintf(inMySQL, "COLLATE utf8mb4_general_ci"), fmt.Sprintf(inMySQL, "COLLATE utf8mb4_unicode_ci")},
+		"my":    {fmt.Sprintf(inMySQL, "COLLATE utf8mb4_0900_ai_ci"), strings.Replace(fmt.Sprintf(inMySQL, "COLLATE utf8mb4_bin"), "int unsigned", "bigint unsigned", 1)},
+		"lite": {
+			"i integer, u integer, n decimal(7,2), f real, s text COLLATE NOCASE, c text COLLATE RTRIM, d date, m timestamp, z timestamp",
+			"i integer, u integer, n decimal(7,2), f real, s text, c text, d date, m timestamp, z timestamp",
+		},
+		"duck": {
+			"i smallint, u uinteger, n decimal(7,2), f double, s text COLLATE NOCASE, c text, d date, m timestamp, z timestamptz",
+			"i int, u ubigint, n decimal(9,3), f double, s text, c text COLLATE NOACCENT, d date, m timestamp, z timestamptz",
+		},
+	} {
+		for at, columns := range tables {
+			g, names, rows := generator{Rand: rand.New(rand.NewPCG(uint64(len(name)), uint64(at)))}, slices.Sorted(maps.Keys(awkward)), make([]string, 30-12*at)
+			for id := range rows {
+				rows[id] = fmt.Sprintf("(%d, %s)", id, joined(names, ", ", func(column string) string { return g.of(append([]string{"NULL"}, awkward[column]...)...) }))
+			}
+			dbs[name].Exec(fmt.Sprintf("CREATE TABLE %c (id integer PRIMARY KEY, %s); INSERT INTO %[1]c (id, %[3]s) VALUES %s", 'a'+at, columns, strings.Join(names, ", "), strings.Join(rows, ", ")))
+		}
+	}
+	return dbs
+}
+
+// generator writes queries. All that it reads from has the columns of the tables.
+type generator struct {
+	*rand.Rand
+	// home is the site of most tables.
+	home    string
+	aliases int
+}
+
+func (g *generator) of(choices ...string) string { return choices[g.IntN(len(choices))] }
+func (g *generator) kind() byte                  { return "iiinfsssdm"[g.IntN(10)] }
+
+// fill puts an expression of the kind k in place of {k}, and one of the same kind as the others in place of {*}. The kind of a condition is b.
+func (g *generator) fill(form string, same byte, from []string, depth int) string {
+	before, rest, found := strings.Cut(form, "{")
+	if !found {
+		return form
+	}
+	kind := rest[0]
+	if kind == '*' {
+		kind = same
+	}
+	var made string
+	if kind == '=' {
+		made = g.constant(same)
+	} else {
+		made = g.expr(kind, from, depth-1)
+	}
+	return before + made + g.fill(rest[2:], same, from, depth)
+}
+
+func (g *generator) constant(kind byte) string {
+	value := g.of(awkward[string(kind)]...)
+	switch kind {
+	case 'd':
+		return g.of("DATE ", "DATE ", "TIMESTAMP ") + value
+	case 'm':
+		return g.of("TIMESTAMP "+value, "TIMESTAMPTZ "+value, "TIMESTAMPTZ '2024-03-01 01:30:00+05:30'", "DATE '2000-01-01'")
+	case 's':
+		return value
+	}
+	return "(" + value + ")"
+}
+
+var forms = map[byte][]string{
+	'i': {"({i} + {i})", "({i} - {i})", "({i} // 2)", "({i} % 3)", "length({s})", "year({d})", "extract(day FROM {m})", "month({m})", "CAST({n} AS integer)", "abs({i})", "(CAST({i} AS bigint) * 3)"},
+	'n': {"({n} + {i})", "({n} * (1 - {n}))", "({i} - {n})", "round({n}, 1)", "CAST({i} AS decimal(30,2))"},
+	'f': {"({i} / 2)", "({n} / 4)", "({f} * 2)", "({f} + {i})"},
+	's': {"lower({s})", "({s} || {s})", "CAST({i} AS varchar)", "substr({s}, 1, 1)"},
+	'd': {"CAST({m} AS date)", "CAST({d} + INTERVAL 1 DAY AS date)"},
+	'm': {"date_trunc('day', {m})", "({m} + INTERVAL 5 HOUR)"},
+	'b': {
+		"({b} AND {b})", "({b} OR {b})", "(NOT {b})", "({*} IS NULL)", "({*} IS NOT NULL)", "({*} = {=})", "({*} = {=})", "({*} <> {=})", "({*} < {=})", "({=} <= {*})", "({*} = {*})", "({*} > {*})",
+		"({*} IN ({=}, {=}, {=}))", "({*} NOT IN ({=}, {=}))", "({*} NOT IN ({=}, NULL))", "({*} BETWEEN {=} AND {=})", "({*} IS DISTINCT FROM {*})", "({i} = {n})", "({f} >= {n})", "({d} < {m})",
+		"({s} LIKE 'a%')", "({s} NOT LIKE '%b')", "({s} LIKE '_')", "({s} ILIKE 'A%')", "({d} >= '2000-01-01')", "({m} < '2024-02-29 22:00:00')", "({i} = '7')", "({i} > 1.5)", "({i} - 2 < 0)",
+	},
+}
+
+func (g *generator) expr(kind byte, from []string, depth int) string {
+	switch dice := g.IntN(20); {
+	case kind == 'b' && dice < 3 && depth > 0:
+		return g.nested(from, depth)
+	case kind == 'b' && depth <= 0:
+		return g.fill(g.of(forms[kind][3:]...), g.kind(), from, 0)
+	case kind == 'b':
+		return g.fill(g.of(forms[kind]...), g.kind(), from, depth)
+	case depth <= 0 || dice < 12:
+		return g.of(from...) + "." + g.of(kindsOf[kind]...)
+	case dice < 15:
+		return g.fill(g.of("coalesce({*}, {=})", "coalesce({*}, {*})", "CASE WHEN {b} THEN {*} ELSE {=} END", "CASE WHEN {b} THEN {*} END", "nullif({*}, {=})"), kind, from, depth)
+	}
+	return g.fill(g.of(forms[kind]...), kind, from, depth)
+}
+
+func (g *generator) nested(outer []string, depth int) string {
+	table, alias := g.table(depth - 1)
+	kind, inner := g.kind(), []string{alias}
+	this, that, filter := g.expr(kind, outer, 0), g.expr(kind, inner, 0), g.of("true", g.expr('b', inner, 0))
+	return fmt.Sprintf(g.of(
+		"(%s IN (SELECT %s FROM %s WHERE %s))", "(%s NOT IN (SELECT %s FROM %s WHERE %s))", "(%s >= (SELECT max(%s) FROM %s WHERE %s))",
+		"EXISTS (SELECT 1 FROM %[3]s WHERE %[1]s = %[2]s AND %[4]s)", "(NOT EXISTS (SELECT 1 FROM %[3]s WHERE %[1]s = %[2]s AND %[4]s))",
+		"(1 < (SELECT count(*) FROM %[3]s WHERE %[1]s = %[2]s AND %[4]s))",
+	), this, that, table, filter)
+}
+
+func (g *generator) table(depth int) (sql, alias string) {
+	g.aliases++
+	alias = "t" + strconv.Itoa(g.aliases)
+	switch dice := g.IntN(20); {
+	case dice < 2:
+		return g.of("everywhere", "paired") + " " + alias, alias
+	case dice < 5 && depth > 0:
+		return "(" + g.rows(depth) + ") " + alias, alias
+	case dice < 7 && depth > 0:
+		return "((" + g.rows(depth) + ") " + g.of("UNION ALL", "UNION ALL", "UNION ALL", "UNION", "EXCEPT") + " (" + g.rows(depth) + ")) " + alias, alias
+	}
+	return g.of(g.home, g.home, g.home, g.of("pg", "maria", "my", "lite", "duck")) + g.of(".a ", ".b ") + alias, alias
+}
+
+// rows is a subquery with the columns of a table.
+func (g *generator) rows(depth int) string {
+	from, aliases := g.from(depth - 1)
+	grouped, key := g.IntN(5) == 0, g.of("s", "i", "c")
+	items := joined([]string{"i:id", "i:i", "i:u", "n:n", "f:f", "s:s", "s:c", "d:d", "m:m", "m:z"}, ", ", func(column string) string {
+		value := g.of(aliases...) + "." + column[2:]
+		switch {
+		case grouped && column[2:] == key:
+			value = aliases[0] + "." + key
+		case grouped:
+			value = g.of("min(", "max(") + value + ")"
+		case g.IntN(8) == 0:
+			value = g.of(g.expr(column[0], aliases, 1), g.constant(column[0]))
+		}
+		return value + " AS " + column[2:]
+	})
+	if grouped {
+		return "SELECT " + items + from + " GROUP BY " + aliases[0] + "." + key
+	}
+	return "SELECT " + g.of("", "", "", "DISTINCT ") + items + from + g.of("", "", "", " ORDER BY ALL LIMIT 9")
+}
+
+func (g *generator) from(depth int) (sql string, aliases []string) {
+	sql, alias := g.table(depth)
+	for aliases = []string{alias}; len(aliases) <= depth+1 && len(aliases) < 3 && g.IntN(5) < 2; aliases = append(aliases, alias) {
+		var table string
+		table, alias = g.table(depth - 1)
+		kind := "iiiissdn"[g.IntN(8)]
+		on := g.expr(kind, aliases, 0) + " = " + g.expr(kind, []string{alias}, 0) + g.of("", "", " AND "+g.expr('b', append(aliases, alias), 0))
+		sql += g.of(" JOIN ", " JOIN ", " JOIN ", " LEFT JOIN ", " LEFT JOIN ", " RIGHT JOIN ", " FULL JOIN ") + table + " ON " + on
+	}
+	return " FROM " + sql + g.of("", " WHERE "+g.expr('b', aliases, depth), " WHERE "+g.expr('b', aliases, 0)+" AND "+g.expr('b', aliases, depth)), aliases
+}
+
+// query has a whole order if it has any.
+func (g *generator) query() (sql string, ordered bool) {
+	from, aliases := g.from(g.IntN(3))
+	var items []string
+	for range g.IntN(3) {
+		items = append(items, g.expr(g.kind(), aliases, g.IntN(3)))
+	}
+	if g.IntN(2) == 0 {
+		if items != nil {
+			from += " GROUP BY " + g.of("ALL", strings.Join(items, ", "), strings.Join(items, ", "), "ROLLUP ("+strings.Join(items, ", ")+")")
+		}
+		for range 1 + g.IntN(3) {
+			items = append(items, g.fill(g.of("count(*)", "count({*})", "count(DISTINCT {*})", "min({*})", "max({*})", "sum({i})", "sum({n})", "sum({f})", "sum(DISTINCT {i})", "round(avg({i}), 7)",
+				"round(avg({n}), 7)", "count(*) FILTER (WHERE {b})", "sum(CASE WHEN {b} THEN {n} ELSE 0 END)"), g.kind(), aliases, g.IntN(3)))
+		}
+		from += g.of("", "", "", " HAVING count(*) > 1", g.fill(" HAVING max({*}) > {=}", g.kind(), aliases, 0))
+	} else if items = append(items, g.expr(g.kind(), aliases, 0)); g.IntN(10) == 0 {
+		items = append(items, g.fill(g.of("rank() OVER (ORDER BY {*})", "count(*) OVER (PARTITION BY {*})", "{b}"), g.kind(), aliases, 1))
+	}
+	if ordered = g.IntN(2) == 0; ordered {
+		from += " ORDER BY " + joined(g.Perm(len(items)), ", ", func(i int) string { return strconv.Itoa(i+1) + g.of("", " DESC") + g.of("", "", " NULLS FIRST") }) + g.of("", " LIMIT 4", " LIMIT 3 OFFSET 2")
+	}
+	return "SELECT " + g.of("", "", "", "DISTINCT ") + strings.Join(items, ", ") + from, ordered
+}
+
+// spelled has doubles with 12 digits, as their sums depend on the order.
+func (a answer) spelled(ordered bool) []string {
+	lines := mapped(a.rows, func(row []string) string {
+		row = slices.Clone(row)
+		for i, c := range a.columns {
+			if f, err := strconv.ParseFloat(row[i], 64); err == nil && c.Type.Kind == change.Float {
+				row[i] = strconv.FormatFloat(f+math.Copysign(0, 1), 'g', 12, 64)
+			}
+		}
+		return strings.Join(row, "|")
+	})
+	if !ordered {
+		slices.Sort(lines)
+	}
+	return lines
+}
+
+func TestPushDownChangesNoAnswer(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, awkwardSites(t))
+	r.define(map[string]View{
+		"everywhere": {Query: "SELECT * FROM pg.a UNION ALL SELECT * FROM maria.b UNION ALL SELECT * FROM duck.b WHERE id < 9"},
+		"paired":     {Query: "SELECT e.id, e.i, b.u, e.n, b.f, e.s, b.c, b.d, e.m, b.z FROM everywhere e LEFT JOIN pg.b b ON b.id = e.i"},
+	})
+	var refused, narrowed, failed uint64
+	for seed := *firstSeed; seed < *firstSeed+*seeds && failed < 8; seed++ {
+		g := generator{Rand: rand.New(rand.NewPCG(seed, 0))}
+		g.home = g.of("pg", "pg", "maria", "my", "lite", "duck")
+		sql, ordered := g.query()
+		request := asking(sql)
+		pushed, err := r.try(t.Context(), request)
+		request.Plain = true
+		plain, refusal := r.try(t.Context(), request)
+		switch {
+		case refusal != nil: // as when a sum overflows
+			refused++
+			t.Logf("%d: %.150v", seed, refusal)
+		case err != nil || pushed.Notes != nil || !slices.Equal(pushed.spelled(ordered), plain.spelled(ordered)):
+			failed++
+			t.Errorf("-seed %d: %s\n%v %q\n%s\n got: %.400q\nwant: %.400q", seed, sql, err, pushed.Notes, pushed.plan(), strings.Join(pushed.spelled(ordered), " "), strings.Join(plain.spelled(ordered), " "))
+		case pushed.moved() < plain.moved():
+			narrowed++
+		}
+	}
+	if refused > *seeds/10 || narrowed < *seeds/2 {
+		t.Errorf("of %d queries, %d were refused, and only %d moved fewer rows", *seeds, refused, narrowed)
+	}
+}

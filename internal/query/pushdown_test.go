@@ -1,0 +1,89 @@
+package query
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+
+	"github.com/millrace/millrace/internal/testenv"
+)
+
+// shop has 2,000 orders of 5 items each in PostgreSQL, and their 200 customers and 1,000 older orders in MariaDB. Both count the rows that they send.
+type shop struct {
+	*rig
+	pg, maria *testenv.DB
+}
+
+func newShop(t *testing.T) shop {
+	t.Parallel()
+	s := shop{pg: testenv.Counting(t, "postgres"), maria: testenv.Counting(t, "mariadb")}
+	s.pg.Exec(`CREATE TABLE orders (id int PRIMARY KEY, customer int NOT NULL, state text, total numeric(9,2), day date);
+		INSERT INTO orders SELECT g, g % 200 + 1, (ARRAY['new', 'paid', 'Paid', 'sent'])[g % 4 + 1], g / 4.0, DATE '2024-01-01' + g % 100 FROM generate_series(1, 2000) g;
+		CREATE TABLE items (id int PRIMARY KEY, order_id int, amount int); INSERT INTO items SELECT g, g % 2000 + 1, 1 FROM generate_series(1, 10000) g; ANALYZE`)
+	s.maria.Exec(`CREATE TABLE customers (id int PRIMARY KEY, name varchar(20), land char(2)); INSERT INTO customers SELECT seq, concat('c', seq), elt(seq % 4 + 1, 'FR', 'fr', 'DE', 'NL') FROM seq_1_to_200;
+		CREATE TABLE orders (id int PRIMARY KEY, customer int NOT NULL, state varchar(9), total decimal(9,2), day date);
+		INSERT INTO orders SELECT 5000 + seq, seq % 200 + 1, 'sent', 1, '2020-01-01' FROM seq_1_to_1000; ANALYZE TABLE customers, orders`)
+	s.rig = newRig(t, map[string]*testenv.DB{"pg": s.pg, "maria": s.maria})
+	return s
+}
+
+// sends checks an answer, and the rows that the two servers have sent for it.
+func (s shop) sends(sql, want string, fromPG, fromMaria int) answer {
+	s.t.Helper()
+	s.pg.Sent()
+	s.maria.Sent()
+	a := s.want(sql, want)
+	if pg, maria := s.pg.Sent(), s.maria.Sent(); pg != fromPG || maria != fromMaria {
+		s.t.Errorf("%s\nthe servers sent %d and %d rows, not %d and %d\n%s", sql, pg, maria, fromPG, fromMaria, a.plan())
+	}
+	return a
+}
+
+const allOrders = "SELECT 'now' AS era, * FROM pg.public.orders UNION ALL SELECT 'then', * FROM maria.orders"
+
+func TestRowsSentByTheSources(t *testing.T) {
+	s := newShop(t)
+	s.define(map[string]View{
+		"all_orders": {Query: allOrders},
+		"named":      {Query: "SELECT o.*, c.name, c.land FROM all_orders o JOIN maria.customers c ON c.id = o.customer"},
+		"sizes":      {Query: "SELECT o.id, sum(i.amount) AS size FROM pg.orders o JOIN pg.items i ON i.order_id = o.id GROUP BY 1"},
+	})
+	for _, c := range []struct {
+		sql, want string
+		pg, maria int
+	}{
+		{"SELECT state FROM pg.orders WHERE id = 6", "Paid", 1, 0},
+		{"SELECT name FROM maria.customers WHERE land = 'fr' AND id < 6 ORDER BY 1", "c1 c5", 0, 2},
+		{"SELECT id FROM pg.orders ORDER BY total DESC LIMIT 2 OFFSET 1", "1999 1998", 2, 0},
+		{"SELECT count(*) FROM (SELECT * FROM pg.items LIMIT 7)", "7", 7, 0},
+		{"SELECT state, count(*) FROM pg.orders GROUP BY 1 ORDER BY 1", "Paid|500 new|500 paid|500 sent|500", 4, 0},
+		{"SELECT DISTINCT land FROM maria.customers ORDER BY 1", "DE FR NL fr", 0, 4},
+		{"SELECT avg(total) FROM pg.orders WHERE day < DATE '2024-01-01' + INTERVAL 1 DAY", "262.5", 1, 0},
+		{"SELECT sum(i.amount) FROM pg.orders o JOIN pg.items i ON i.order_id = o.id WHERE o.state = 'paid'", "2500", 1, 0},
+		{"SELECT size FROM sizes WHERE id = 9", "5", 1, 0},
+		{"SELECT era FROM all_orders WHERE id IN (1, 5001) ORDER BY 1", "now then", 1, 1},
+		{"SELECT era, count(*) FROM all_orders GROUP BY 1 ORDER BY 1", "now|2000 then|1000", 1, 1},
+		{"SELECT id FROM all_orders ORDER BY id DESC LIMIT 2", "6000 5999", 2, 2},
+		// The keys of the small side go to the large one.
+		{"SELECT max(o.id + c.id) FROM pg.orders o JOIN maria.customers c ON c.id = o.customer WHERE c.name = 'c7'", "1813", 10, 1},
+		{"SELECT c.name FROM pg.orders o LEFT JOIN maria.customers c ON c.id = o.customer WHERE o.id = 3", "c4", 1, 1},
+		{"SELECT count(*) FROM pg.orders WHERE customer IN (SELECT id FROM maria.customers WHERE name = 'c7')", "10", 1, 1},
+		{"SELECT max(id + length(name)) FROM named WHERE name = 'c7'", "5808", 10, 6},
+		{"SELECT c.land, count(*) FROM pg.orders o JOIN maria.customers c ON c.id = o.customer GROUP BY 1 ORDER BY 1 LIMIT 1", "DE|500", 200, 200},
+		// Division and the length of text mean something else at a source.
+		{"SELECT id FROM pg.orders WHERE id / 2 = 1.5 AND id < 10", "3", 9, 0},
+		{"SELECT min(id) FROM maria.customers WHERE length(name) = 3", "10", 0, 200},
+	} {
+		s.sends(c.sql, c.want, c.pg, c.maria)
+	}
+
+	whole := asking("SELECT state FROM pg.orders WHERE id = 6")
+	whole.Plain = true
+	if a, err := s.try(t.Context(), whole); err != nil || a.String() != "Paid" || s.pg.Sent() != 2000 {
+		t.Error(a, err)
+	}
+	lines := s.ask("EXPLAIN SELECT name FROM maria.customers WHERE id < 4").rows
+	if want := fmt.Sprintf("  SELECT t1.`name` AS c5 FROM `%s`.`customers` AS t1 WHERE (t1.`id` < 4)", s.maria.Name); lines[0][0] != "maria sent "+strconv.Itoa(s.maria.Sent())+" rows for" || lines[1][0] != want {
+		t.Error(lines)
+	}
+}

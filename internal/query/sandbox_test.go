@@ -1,0 +1,189 @@
+package query
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/testenv"
+)
+
+func TestOnlyOneSelectRuns(t *testing.T) {
+	t.Parallel()
+	db, file := testenv.New(t, "postgres"), filepath.Join(t.TempDir(), "mine.csv")
+	must(t, os.WriteFile(file, []byte("a\n1\n"), 0o600))
+	db.Exec("CREATE TABLE t (id int); INSERT INTO t VALUES (1)")
+	r := newRig(t, map[string]*testenv.DB{"pg": db})
+	r.define(map[string]View{"v": {Query: "FROM pg.t", Cache: Caching{Mode: Full, Location: "pg"}}})
+	r.want("FROM v", "1")
+	for cause, statements := range map[string][]string{
+		"only one SELECT": {
+			"DELETE FROM pg.t", "DROP TABLE pg.t; SELECT 1", "SELECT 1; SELECT 2", "COPY (SELECT 1) TO 'FILE'", "ATTACH 'FILE'", "SET threads = 1", "PRAGMA version", "INSTALL fts", "EXPLAIN DELETE FROM pg.t", "",
+		},
+		"cannot be used":   {"FROM read_csv('FILE')", "SELECT (FROM read_text('FILE'))", "FROM duckdb_settings()", "FROM query('SELECT 1')", "FROM millrace_feed('x')", "SELECT getvariable('x')"},
+		"there is no":      {"FROM 'FILE'", "FROM duckdb_tables", "FROM millrace_cache.entries", "FROM nowhere.t"},
+		"pg has no table":  {"FROM pg.millrace_cache.entries", `FROM pg."t"" --"`},
+		"may have 256 KB":  {"SELECT 1" + strings.Repeat(" ", MostSQL)},
+		"expression depth": {"SELECT 1" + strings.Repeat(" + 1", 5000)},
+		"more than 200000": {"WITH a AS (SELECT 1) FROM " + strings.Repeat("(WITH b AS (FROM a, a a2, a a3) FROM (WITH a AS (FROM b) FROM ", 20) + "a" + strings.Repeat("))", 20)},
+	} {
+		for _, sql := range statements {
+			r.refuses(asking(strings.ReplaceAll(sql, "FILE", file)), cause)
+		}
+	}
+	text := `'; DELETE FROM t; --\`
+	request := asking("SELECT count(*), $1 FROM pg.t WHERE CAST(id AS text) <> $1")
+	request.Parameters = []Parameter{{Value: &text}}
+	if a, err := r.try(t.Context(), request); err != nil || a.String() != "1|"+text {
+		t.Error(a, err)
+	}
+	db.Want("SELECT * FROM t", "1")
+}
+
+func TestGrants(t *testing.T) {
+	t.Parallel()
+	db := testenv.New(t, "sqlite")
+	db.Exec("CREATE TABLE t (id integer, secret text); INSERT INTO t VALUES (1, 'x')")
+	r := newRig(t, map[string]*testenv.DB{"db": db})
+	views := map[string]View{"open": {Query: "SELECT id FROM plain", Readers: []string{"ann"}}, "plain": {Query: "FROM db.t"}}
+	for _, mode := range []string{Partial, Full} {
+		views["in_"+mode] = View{Query: "FROM db.t", Cache: Caching{Mode: mode, Size: 1 << 20}}
+	}
+	r.define(views)
+	ann := Asker{May: func(readers []string) bool { return slices.Contains(readers, "ann") }}
+	for _, name := range []string{"db.t", "plain", "in_partial", "in_full"} {
+		r.want("FROM "+name, "1|x")
+		for _, form := range []string{"FROM %", "EXPLAIN FROM %", "SELECT (SELECT secret FROM %) FROM open", "WITH open AS (FROM %) FROM open"} {
+			request := asking(strings.Replace(form, "%", name, 1))
+			request.Asker = ann
+			r.refuses(request, "you may not read")
+		}
+	}
+	request := asking("WITH plain AS (SELECT 2 AS id) FROM open")
+	request.Asker = ann
+	if a, err := r.try(t.Context(), request); err != nil || a.String() != "1" {
+		t.Error(a, err)
+	}
+	catalog, err := r.Catalog(t.Context(), ann, Survey{Columns: true})
+	if caches, _ := r.Caches(t.Context(), ann); err != nil || len(catalog.Tables) != 1 || len(catalog.Tables[0].Columns) != 1 || len(caches) > 0 {
+		t.Error(catalog, caches, err)
+	}
+	for cause, query := range map[string]string{"stands on itself": "FROM b", "is no view": "FROM c", "only one SELECT": "DROP TABLE t"} {
+		if err := r.Check(t.Context(), Definitions{Views: map[string]View{"a": {Query: query}, "b": {Query: "FROM a"}}}); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Error(query, err)
+		}
+	}
+}
+
+func TestCancellingReachesTheSource(t *testing.T) {
+	t.Parallel()
+	for engine, sql := range map[string][2]string{
+		"postgres": {"CREATE VIEW slow AS SELECT 1 AS n FROM pg_sleep(600)", "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'"},
+		"mariadb":  {"CREATE TABLE t AS SELECT 600 AS s; CREATE VIEW slow AS SELECT sleep(s) AS n FROM t", "SELECT count(*) FROM information_schema.processlist WHERE db = database() AND state = 'User sleep'"},
+	} {
+		db := testenv.New(t, engine)
+		db.Exec(sql[0])
+		r := newRig(t, map[string]*testenv.DB{"db": db}, Limits{Concurrency: 1, Memory: 1 << 30})
+		for _, query := range []string{"FROM db.slow", "SELECT n / 2 FROM db.slow"} {
+			ctx, cancel := context.WithCancel(t.Context())
+			ended := make(chan error)
+			go func() {
+				_, err := r.try(ctx, asking(query))
+				ended <- err
+			}()
+			db.Await(sql[1], "1")
+			waiting, stop := context.WithTimeout(t.Context(), 100*time.Millisecond)
+			_, refusal := r.try(waiting, asking("SELECT 1"))
+			stop()
+			if cancel(); <-ended == nil || refusal == nil {
+				t.Fatal("it has answered", refusal)
+			}
+			db.Await(sql[1], "0")
+			r.want("SELECT 1", "1")
+		}
+	}
+}
+
+func TestALockDoesNotOutlastTheTimeLimit(t *testing.T) {
+	t.Parallel()
+	db := testenv.New(t, "postgres")
+	db.Exec("CREATE TABLE t (n int); CREATE VIEW v AS TABLE t")
+	r := newRig(t, map[string]*testenv.DB{"db": db}, Limits{Timeout: time.Second, Concurrency: 1, Memory: 1 << 30})
+	db.Exec("BEGIN; LOCK t")
+	r.refuses(asking("FROM db.t"), "--query-timeout")
+	r.refuses(asking("FROM db.v"), "--query-timeout")
+	db.Exec("COMMIT")
+}
+
+func TestLimits(t *testing.T) {
+	t.Parallel()
+	const endless = "range(1000000000000000) t(n)"
+	newRig(t, nil, Limits{Timeout: 200 * time.Millisecond, Concurrency: 1, Memory: 1 << 30}).refuses(asking("SELECT sum(n) FROM "+endless), "--query-timeout")
+	r := newRig(t, nil, Limits{Concurrency: 1, Memory: 64 << 20})
+	r.refuses(asking("SELECT len(list(n)) FROM "+endless), "--query-memory")
+	first := asking("SELECT n FROM " + endless)
+	first.Limit = 3
+	if a, err := r.try(t.Context(), first); err != nil || a.String() != "0 1 2" || !a.Cut {
+		t.Error(a, err)
+	}
+}
+
+func TestASourceThatFailsGivesNoAnswer(t *testing.T) {
+	t.Parallel()
+	db, other := testenv.New(t, "postgres"), testenv.New(t, "mariadb")
+	db.Exec(`CREATE VIEW endless AS SELECT generate_series(1, 2000000000) AS n; CREATE TABLE t (n int); INSERT INTO t VALUES (1);
+		CREATE TABLE odd (fine numeric, nan numeric(3)); INSERT INTO odd VALUES (1e-11, 'NaN')`)
+	other.Exec("SET sql_mode = ''; CREATE TABLE t (n int, d date); INSERT INTO t VALUES (2, '2020-00-00')")
+	link, err := db.Server.Proxy()
+	must(t, err)
+	t.Cleanup(link.Cut)
+	r := newRig(t, map[string]*testenv.DB{"far": db.Via(link.Route(db.URL)), "near": other})
+	const both = "SELECT n FROM near.t UNION ALL SELECT n FROM far.t ORDER BY 1"
+	for _, query := range []string{"FROM far.endless", "SELECT n / 2 FROM far.endless"} {
+		r.want(both, "1 2")
+		if _, err := r.Ask(t.Context(), asking(query), func(Form) (func(*change.Batch) error, error) {
+			return func(*change.Batch) error {
+				link.Cut()
+				return nil
+			}, nil
+		}); err == nil || !strings.Contains(err.Error(), "far: ") {
+			t.Fatal(err)
+		}
+		r.refuses(asking(both), "far: ")
+		must(t, link.Mend())
+	}
+	r.refuses(asking("SELECT fine FROM far.odd"), "fine has a value that is no DECIMAL(38,10)")
+	r.refuses(asking("SELECT nan FROM far.odd"), "nan has a value")
+	r.refuses(asking("SELECT d FROM near.t"), "d has a value that is no DATE")
+}
+
+// A tree that is printed and read again is the same, or a query would change its meaning on its way to the engine.
+func FuzzPrinting(f *testing.F) {
+	for _, sql := range []string{
+		`SELECT DISTINCT ON (a) -a, 1.50, 1e3, 'it''s', x'ff', a[1:], a.b.c, {'k': [1]}, INTERVAL 1 DAY, 99999999999999999999 FROM "t""" ORDER BY 1 DESC NULLS FIRST LIMIT 1 OFFSET 2`,
+		"SELECT sum(a) FILTER (b) OVER (PARTITION BY c ORDER BY d ROWS 1 PRECEDING), lag(a, 1, 2) OVER () FROM a LEFT JOIN (b JOIN c USING (d)) ON NOT e QUALIFY f",
+		"SELECT * EXCLUDE (a), CASE a WHEN 1 THEN 2 END, try_cast(b AS int[]) FROM (SELECT 1) v(a) WHERE a NOT IN (1) AND b LIKE 'c' OR d > ALL (FROM e) GROUP BY ROLLUP (a, b)",
+		"(FROM a UNION ALL FROM b) EXCEPT (SELECT list_transform(l, x -> x + 1), $1 FROM range(3) WHERE a BETWEEN 1 AND 2 AND b IS NOT DISTINCT FROM c COLLATE nocase)",
+	} {
+		f.Add(sql)
+	}
+	engine, err := newRig(f, nil).engine(f.Context())
+	must(f, err)
+	f.Fuzz(func(t *testing.T, sql string) {
+		q, err := parse(t.Context(), engine, sql)
+		if err != nil || q.has(func(n *node) bool { return n.Values != nil }) { // around which each reading puts a subquery
+			return
+		}
+		printed := stubs.query(q)
+		if q, err = parse(t.Context(), engine, printed); err == nil && stubs.query(q) != printed {
+			t.Fatalf("%s\n%s", printed, stubs.query(q))
+		} else if err != nil && !strings.Contains(err.Error(), "a statement may have") {
+			t.Fatal(printed, err)
+		}
+	})
+}
