@@ -14,8 +14,8 @@ func (h *hub) query(sql string, flags ...string) *process {
 	return (&pair{t: h.t}).launch("query", append([]string{"query", sql, "--hub", "http://" + h.address}, flags...))
 }
 
-// answers checks the rows, without the heading.
-func (h *hub) answers(sql, csv string) {
+// selects checks the rows, without the heading.
+func (h *hub) selects(sql, csv string) {
 	h.t.Helper()
 	if _, rows, _ := strings.Cut(h.query(sql, "--format", "csv").exits(0).stdout.String(), "\n"); strings.Join(strings.Fields(rows), " ") != csv {
 		h.t.Fatalf("%s\n got: %s\nwant: %s", sql, rows, csv)
@@ -56,7 +56,7 @@ func TestQueriesOnAHub(t *testing.T) {
   pairs: {query: "SELECT v, id FROM near.t JOIN far.n USING (id) WHERE v <> 'b'"}
   kept: {query: FROM pairs, cache: {mode: full}}
   current: {query: FROM pairs, cache: {mode: live}}`)
-	if h.answers("FROM pairs ORDER BY 1", "a,1 c,3"); far.Sent() != 2 {
+	if h.selects("FROM pairs ORDER BY 1", "a,1 c,3"); far.Sent() != 2 {
 		t.Fatal("the keys were not sent through the agent")
 	}
 	h.do("cache load kept").exits(0, "ready")
@@ -64,10 +64,10 @@ func TestQueriesOnAHub(t *testing.T) {
 	h.restart()
 	h.query("FROM kept").exits(0, "a  1", "kept comes from its full cache")
 	h.do("cache load current").exits(0, "ready")
-	h.answers("FROM current", "c,3")
+	h.selects("FROM current", "c,3")
 	h.do("cache clear kept").exits(0, "empty")
 	h.do("cache list").exits(0, "current", "kept")
-	h.answers("FROM kept", "c,3")
+	h.selects("FROM kept", "c,3")
 
 	const sleeping = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'"
 	slow := h.query("FROM far.slow")
