@@ -57,8 +57,8 @@ type locationForm struct {
 	Via     []field
 	Drivers connector.Registry
 	Driver  connector.Driver
-	// Parts and Options make the URL, and Keys and MoreKeys are keys of their own.
-	Parts, Options, Keys, MoreKeys []field
+	// Parts and Options make the URL, and Keys, MoreKeys and Readers are keys of their own.
+	Parts, Options, Keys, MoreKeys, Readers []field
 
 	// others are the URL's options that have no field.
 	others url.Values
@@ -72,6 +72,7 @@ func (v *visit) locationFields() locationForm {
 	}
 	f.Keys = fieldsOf[config.Location](f.entry, "password", "Password")
 	f.Keys[0].Help = "It is stored encrypted, and never shown again"
+	f.Readers = fieldsOf[config.Location](f.entry, "readers", "Readers")
 	far := fieldsOf[config.Location](f.entry, "agent", "Agent")
 	for _, a := range all[hub.Agent](v, "~/agents") {
 		far[0].Choices = append(far[0].Choices, a.Address)
@@ -103,6 +104,10 @@ func (v *visit) locationFields() locationForm {
 			{Name: "host", Label: "Host", Value: u.Hostname(), Required: f.New, Help: "As the hub or the agent reaches it"}, {Name: "port", Label: "Port", Value: u.Port(), Help: "Default: the usual one"},
 			{Name: "database", Label: "Database", Value: strings.TrimPrefix(u.Path, "/"), Required: f.New}, {Name: "user", Label: "User", Value: u.User.Username(), Required: f.New},
 		}
+		if f.Driver.Schemes[0] == "millrace" {
+			f.Parts[2].Label, f.Parts[2].Help = "Hub", "A server's first is named "+hub.Default
+			f.Parts[3].Help = "One of that hub's users; or token, with one of its tokens as the password"
+		}
 	}
 	for _, o := range f.Driver.Options {
 		f.Options = append(f.Options, field{Name: "option." + o.Name, Label: o.Name, Help: o.Doc, Choices: o.Choices, Value: f.others.Get(o.Name)})
@@ -132,7 +137,7 @@ func (v *visit) saveLocation() {
 	if slices.ContainsFunc(slices.Concat(f.Parts, f.Options), func(p field) bool { return p.Value != v.Asked(p.Name) }) {
 		f.setTexts("url", v.urlOf(f))
 	}
-	if v.fill(f.entry, slices.Concat(f.Keys, f.Via, f.MoreKeys)); v.Asked("action") == "test" {
+	if v.fill(f.entry, slices.Concat(f.Keys, f.Via, f.MoreKeys, f.Readers)); v.Asked("action") == "test" {
 		var probe api.Probe
 		v.call(f.proposal(false), &probe, "POST ~/locations/%s/probe", f.Name)
 		v.show("probe", "", probe)

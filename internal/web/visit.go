@@ -3,6 +3,7 @@ package web
 import (
 	"bytes"
 	"encoding/json"
+	"io"
 	"net/http"
 	"strings"
 
@@ -49,12 +50,23 @@ type answer struct {
 	bytes.Buffer
 	header http.Header
 	status int
+	full   bool
+}
+
+// mostAnswer bounds the bytes of an answer, as a few rows of a query can have any number.
+const mostAnswer = 32 << 20
+
+func (a *answer) Write(p []byte) (int, error) {
+	if a.full = a.full || a.Len()+len(p) > mostAnswer; a.full {
+		return 0, bytes.ErrTooLarge
+	}
+	return a.Buffer.Write(p)
 }
 
 func (a *answer) Header() http.Header    { return a.header }
 func (a *answer) WriteHeader(status int) { a.status = status }
 
-// call takes a route such as "GET ~/jobs/%s" with its parts. In and out may be nil.
+// call takes a route such as "GET ~/jobs/%s" with its parts. In and out may be nil, and out a function that reads the answer.
 func (v *visit) call(in, out any, route string, parts ...string) {
 	if v.failure != nil {
 		return
@@ -77,6 +89,12 @@ func (v *visit) call(in, out any, route string, parts ...string) {
 		failure := huma.ErrorModel{Detail: "there is no such page"}
 		_ = reader.Decode(&failure) // or it is a redirection
 		v.fail(max(a.status, http.StatusBadRequest), failure.Detail+api.Faults(failure))
+	} else if a.full {
+		v.fail(http.StatusUnprocessableEntity, "the answer is too large for a page. Fix: ask for less, or use the command line")
+	} else if read, is := out.(func(io.Reader) error); is {
+		if err := read(a); err != nil {
+			v.fail(http.StatusUnprocessableEntity, err.Error())
+		}
 	} else if out != nil {
 		if err := reader.Decode(out); err != nil {
 			v.fail(http.StatusInternalServerError, err.Error())

@@ -120,10 +120,10 @@ async function act(button) {
   await refresh();
 }
 
-/** The answer to a form is a page to go to, or a part to show. @param {string} url @param {FormData} data */
-async function post(url, data) {
+/** The answer to a form is a page to go to, or a part to show. @param {string} url @param {FormData} data @param {AbortSignal | null} signal */
+async function post(url, data, signal = null) {
   const body = new URLSearchParams([...data].map(([name, value]) => [name, String(value)]));
-  const response = await fetch(url, { method: "POST", headers: { "X-CSRF-Token": proof }, body });
+  const response = await fetch(url, { method: "POST", headers: { "X-CSRF-Token": proof }, body, signal });
   const next = response.headers.get("Location");
   if (next === null) return [...(await parse(response)).childNodes];
   if (next === location.pathname) location.replace(next);
@@ -226,6 +226,67 @@ document.addEventListener("keydown", ({ key }) => {
   tell("");
 });
 
+/** Fills the part of an element that the server would be slow to send with the page. @param {Element} root */
+async function complete(root) {
+  const into = root.querySelector(":scope > [data-part]");
+  if (!(into instanceof HTMLElement)) return;
+  into.replaceChildren(...((await post(into.dataset.part ?? "", new FormData()).catch(() => [noAnswer])) ?? []));
+}
+
+/** Keeps a query while this tab and session last, also for the form of a view. @param {HTMLTextAreaElement} editor */
+function keepDraft(editor) {
+  const key = editor.dataset.draft ?? "";
+  const keep = () => sessionStorage.setItem(key, editor.value);
+  editor.value ||= sessionStorage.getItem(key) ?? "";
+  editor.addEventListener("input", keep);
+  keep();
+}
+
+/** The hub ends a query, at its sources too, when its request is dropped. @param {HTMLFormElement} form */
+function runQueries(form) {
+  const editor = /** @type {HTMLTextAreaElement} */ (form.querySelector("textarea"));
+  const run = /** @type {HTMLElement} */ (form.querySelector(".primary"));
+  const cancel = /** @type {HTMLElement} */ (form.querySelector("[type=reset]"));
+  const outcome = /** @type {HTMLElement} */ (document.getElementById("outcome"));
+  let running = new AbortController();
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    busy(run, async () => {
+      running = new AbortController();
+      cancel.hidden = false;
+      outcome.textContent = "Running…";
+      const parts = await post(form.action, new FormData(form), running.signal).catch(() => [running.signal.aborted ? "The query was cancelled." : noAnswer]);
+      outcome.replaceChildren(...(parts ?? []));
+      if (document.activeElement === cancel) editor.focus();
+      cancel.hidden = true;
+    });
+  });
+  form.addEventListener("reset", (event) => {
+    event.preventDefault();
+    running.abort();
+  });
+  editor.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+    event.preventDefault();
+    form.requestSubmit();
+  });
+  main.addEventListener("click", ({ target }) => {
+    if (!(target instanceof HTMLElement) || !target.dataset.insert) return;
+    editor.setRangeText(`${editor.value ? "" : "SELECT * FROM "}${target.dataset.insert}`, editor.selectionStart, editor.selectionEnd, "end");
+    editor.dispatchEvent(new Event("input"));
+    editor.focus();
+  });
+}
+
+document.addEventListener("toggle", ({ target }) => target instanceof HTMLDetailsElement && target.open && complete(target), true);
+
+const queryForm = document.getElementById("query");
+if (queryForm instanceof HTMLFormElement) runQueries(queryForm);
+for (const tree of document.querySelectorAll(".tree")) complete(tree);
+if (!proof) sessionStorage.clear();
+for (const editor of document.querySelectorAll("textarea")) {
+  if (editor.dataset.draft) keepDraft(editor);
+}
 localize(main);
 for (const select of document.querySelectorAll("select")) {
   if (select.dataset.load && select.value) load(select);
