@@ -18,10 +18,11 @@ import (
 )
 
 var (
-	rounds = flag.Int("rounds", 3, "how often each workload runs")
-	scale  = flag.Float64("scale", 1, "a factor for the number of rows or tables")
-	only   = flag.String("only", "", "the `workloads` to run, with commas between (default: all)")
-	with   = flag.String("with", "", "the `contenders` to run, with commas between (default: all)")
+	rounds  = flag.Int("rounds", 3, "how often each workload runs")
+	warmUps = flag.Int("warm-ups", 2, "how often each contender runs the federated queries before they are timed")
+	scale   = flag.Float64("scale", 1, "a factor for the number of rows or tables")
+	only    = flag.String("only", "", "the `workloads` to run, with commas between (default: all)")
+	with    = flag.String("with", "", "the `contenders` to run, with commas between (default: all)")
 )
 
 var workloads = []struct {
@@ -46,6 +47,8 @@ var workloads = []struct {
 	{"log-open", longLog},
 	{"mysql-copy", mysqlCopy},
 	{"mysql-small", mysqlSmall},
+	{"query", federated},
+	{"query-point", delegated},
 }
 
 func scaled(n int) int { return max(1, int(float64(n)**scale)) }

@@ -24,6 +24,8 @@ type sample struct {
 	megabytes    float64
 }
 
+func valueOf(s sample) float64 { return s.value }
+
 type results struct {
 	workload, unit string
 	names          []string
@@ -54,7 +56,6 @@ func (r *results) median(name string, field func(sample) float64) float64 {
 func (r *results) print(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 14, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintf(w, "\n%s\tmedian, %s\tratio\tall CPU, s\town CPU, s\tpeak, MB\trounds\n", r.workload, r.unit)
-	value := func(s sample) float64 { return s.value }
 	for _, name := range r.names {
 		own, peak, each := "\t", 0.0, ""
 		for _, s := range r.samples[name] {
@@ -63,7 +64,7 @@ func (r *results) print(out io.Writer) error {
 		if peak > 0 {
 			own = fmt.Sprintf("%.2f\t%.0f", r.median(name, func(s sample) float64 { return s.own }), peak)
 		}
-		_, _ = fmt.Fprintf(w, "%s\t%.2f\t%.2f\t%.1f\t%s\t%s\n", name, r.median(name, value), r.median(name, value)/r.median(r.names[0], value),
+		_, _ = fmt.Fprintf(w, "%s\t%.2f\t%.2f\t%.1f\t%s\t%s\n", name, r.median(name, valueOf), r.median(name, valueOf)/r.median(r.names[0], valueOf),
 			r.median(name, func(s sample) float64 { return s.machine }), own, each)
 	}
 	return w.Flush()
