@@ -30,7 +30,8 @@ const adminPassword = "MILLRACE_ADMIN_PASSWORD"
 type hubFlags struct {
 	hub.Options
 	config, listen, ldap, certificate, key string
-	reset                                  bool
+	sqlListen                              string
+	reset, sqlGiven                        bool
 	slots                                  hub.Slots
 	agent                                  agent.Flags
 	// password is that of admin at the first start, and ready, if set, is called once the server listens.
@@ -41,7 +42,7 @@ type hubFlags struct {
 func (a *app) hub() *cobra.Command {
 	f := new(hubFlags)
 	c := &cobra.Command{Use: "hub", Short: "Run channels unattended, with a web UI and a REST API", Args: cobra.NoArgs, RunE: func(c *cobra.Command, _ []string) error {
-		f.password = os.Getenv(adminPassword)
+		f.password, f.sqlGiven = os.Getenv(adminPassword), c.Flags().Changed("sql-listen")
 		return a.serve(c.Context(), f)
 	}}
 	c.Example = `  millrace hub --config millrace.yaml
@@ -50,6 +51,7 @@ func (a *app) hub() *cobra.Command {
 	c.Flags().Var(slotsChoice(&f.slots), "slots", "what becomes of the slot of a channel that --config gives another source")
 	c.Flags().StringVar(&f.State, "state", "", "the `folder` for the repository, the key and the router logs (default: millrace/hub in the user's state folder)")
 	c.Flags().StringVar(&f.listen, "listen", usualListen, "the `address` of the web UI and the API")
+	c.Flags().StringVar(&f.sqlListen, "sql-listen", "127.0.0.1:4341", "the `address` for PostgreSQL's clients, or off")
 	c.Flags().StringVar(&f.Repository, "repository", "", "a postgres:// `URL` (default: a SQLite file in --state)")
 	c.Flags().StringVar(&f.certificate, "tls-cert", "", "a `file` with the server's certificates, in PEM")
 	c.Flags().StringVar(&f.key, "tls-key", "", "a `file` with their key")
@@ -132,6 +134,11 @@ func (a *app) serve(ctx context.Context, f *hubFlags) error {
 		}
 		go func() { ended <- serve(ctx) }()
 	}
+	closeSQL, err := f.serveSQL(ctx, server, secure)
+	if err != nil {
+		return err
+	}
+	defer closeSQL()
 	address := "http://" + listener.Addr().String()
 	if secure != nil {
 		listener, address = tls.NewListener(listener, secure), "https://"+listener.Addr().String()

@@ -34,7 +34,7 @@ func (h *hub) restart() {
 	if h.process != nil {
 		h.kill()
 	}
-	h.process = (&pair{t: h.t}).launch("hub", append([]string{"hub", "--state", h.dir, "--listen", h.address, "--allow", os.TempDir()}, h.flags...)).says("listening on")
+	h.process = (&pair{t: h.t}).launch("hub", append([]string{"hub", "--state", h.dir, "--listen", h.address, "--sql-listen", "off", "--allow", os.TempDir()}, h.flags...)).says("listening on")
 }
 
 // of returns the hub for a subtest.

@@ -67,7 +67,7 @@ func (w *world) expansion(ctx context.Context, r Request) (*expansion, error) {
 		return nil, mistake("the query has passed %d hubs, which may stand on each other", mostHops).Fixf("break the cycle")
 	}
 	engine, err := w.engine(ctx)
-	return &expansion{world: w, ctx: ctx, engine: engine, Request: r, now: time.Now(), summary: new(summary)}, err
+	return &expansion{world: w, ctx: ctx, engine: engine, Request: r, now: time.Now(), summary: new(summary), inventory: new(inventory)}, err
 }
 
 func (x *expansion) answer(begin Receiver) error {

@@ -19,6 +19,8 @@ type Relation struct {
 	View     bool    `json:"view,omitempty"`
 	Cache    string  `json:"cache,omitempty" doc:"The mode of a view's cache"`
 	Columns  []Field `json:"columns,omitempty"`
+
+	key []int
 }
 
 // Field is a column of a Relation.
@@ -91,7 +93,7 @@ func (s *site) relations(ctx context.Context, columns bool) (all []Relation, _ e
 	for name, isView := range l.views {
 		r := Relation{Schema: s.name + "." + name.Schema, Table: name.Table, Location: s.name, View: isView}
 		if t := tables[name]; t != nil {
-			r.Columns = fields(t.columns)
+			r.Columns, r.key = fields(t.columns), t.def.Key
 		}
 		all = append(all, r)
 	}

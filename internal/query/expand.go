@@ -32,6 +32,8 @@ type expansion struct {
 	tables  func(*site, change.Name) (*table, error)
 	now     time.Time
 	summary *summary
+	// inventory is filled when a system table is first read.
+	inventory *inventory
 	// source is the text that the nodes at hand came from.
 	source string
 	nodes  int

@@ -1,7 +1,136 @@
 package query
 
-// systemTable returns a leaf or a subquery if a name is one of PostgreSQL's catalog, and else nil.
-func (x *expansion) systemTable(*node) (*node, error) { return nil, nil }
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
 
-// translate gives a node that only PostgreSQL understands a form that the engine does. Its children are still to be expanded.
-func (x *expansion) translate(n *node) (*node, error) { return n, nil }
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+const pgCatalog, informationSchema = "pg_catalog", "information_schema"
+
+// surveyedTables tell of locations and views, and fixedTables do not. A column is spelled name:type=usual. It is
+// text if it has no type, and NULL where it has neither a value nor a usual one.
+var (
+	surveyedTables = map[string]string{
+		"pg_catalog.pg_namespace": "oid:o nspname nspowner:o=10 nspacl:T",
+		"pg_catalog.pg_class": `oid:o relname relnamespace:o reltype:o=0 reloftype:o=0 relowner:o=10 relam:o=0 relfilenode:o=0 reltablespace:o=0 relpages:i=0
+			reltuples:f=-1 reltoastrelid:o=0 relhasindex:b=f relisshared:b=f relpersistence=p relkind relnatts:s relchecks:s=0 relhasrules:b=f relhastriggers:b=f
+			relhassubclass:b=f relrowsecurity:b=f relforcerowsecurity:b=f relispopulated:b=t relreplident=d relispartition:b=f relacl:T reloptions:T relpartbound`,
+		"pg_catalog.pg_attribute": `attrelid:o attname atttypid:o attstattarget:i=-1 attlen:s attnum:s attndims:i=0 atttypmod:i attstorage=p attcompression= attnotnull:b
+			atthasdef:b=f attidentity= attgenerated= attisdropped:b=f attislocal:b=t attinhcount:i=0 attcollation:o=0 attacl:T attoptions:T attfdwoptions:T`,
+		"pg_catalog.pg_index": `indexrelid:o indrelid:o indnatts:s indnkeyatts:s indisunique:b=t indnullsnotdistinct:b=f indisprimary:b=t indisexclusion:b=f indimmediate:b=t
+			indisclustered:b=f indisvalid:b=t indisready:b=t indislive:b=t indisreplident:b=f indkey:S indexprs indpred`,
+		"pg_catalog.pg_constraint": `oid:o conname connamespace:o contype=p condeferrable:b=f condeferred:b=f convalidated:b=t conrelid:o contypid:o=0 conindid:o conparentid:o=0
+			confrelid:o=0 confupdtype confdeltype confmatchtype conislocal:b=t conperiod:b=f conkey:S confkey:S conbin`,
+		"pg_catalog.pg_tables":        "schemaname tablename tableowner tablespace hasindexes:b hasrules:b=f hastriggers:b=f rowsecurity:b=f",
+		"pg_catalog.pg_views":         "schemaname viewname viewowner definition",
+		"pg_catalog.millrace_objects": "millrace_oid:o millrace_name millrace_definition",
+		"information_schema.schemata": "catalog_name schema_name schema_owner default_character_set_catalog default_character_set_schema default_character_set_name sql_path",
+		"information_schema.tables":   "table_catalog table_schema table_name table_type is_insertable_into=NO is_typed=NO commit_action",
+		"information_schema.views":    "table_catalog table_schema table_name view_definition check_option=NONE is_updatable=NO is_insertable_into=NO",
+		"information_schema.columns": `table_catalog table_schema table_name column_name ordinal_position:i column_default is_nullable data_type character_maximum_length:i
+			character_octet_length:i numeric_precision:i numeric_precision_radix:i numeric_scale:i datetime_precision:i collation_name domain_name udt_catalog
+			udt_schema=pg_catalog udt_name is_identity=NO is_generated=NEVER is_updatable=NO`,
+	}
+	fixedTables = map[string]string{
+		"pg_catalog.pg_type": `oid:o typname typnamespace:o=11 typowner:o=10 typlen:s typtype=b typcategory typisdefined:b=t typdelim=, typrelid:o=0 typelem:o=0 typarray:o=0
+			typinput typnotnull:b=f typbasetype:o=0 typtypmod:i=-1 typndims:i=0 typcollation:o=0 typdefault`,
+		"pg_catalog.pg_database": `oid:o=1 datname datdba:o=10 encoding:i=6 datlocprovider=c datistemplate:b=f datallowconn:b=t datconnlimit:i=-1 dattablespace:o=0
+			datcollate=C datctype=C daticulocale datacl:T`,
+		"pg_catalog.pg_roles":    "oid:o=10 rolname rolsuper:b=f rolinherit:b=t rolcreaterole:b=f rolcreatedb:b=f rolcanlogin:b=f rolreplication:b=f rolbypassrls:b=f",
+		"pg_catalog.pg_settings": "name setting",
+		"pg_catalog.pg_am":       "oid:o amname amtype",
+
+		// A hub has none of these, but clients ask.
+		"pg_catalog.pg_attrdef":               "oid:o adrelid:o adnum:s adbin",
+		"pg_catalog.pg_collation":             "oid:o collname collnamespace:o",
+		"pg_catalog.pg_description":           "objoid:o classoid:o objsubid:i description",
+		"pg_catalog.pg_enum":                  "oid:o enumtypid:o enumsortorder:f enumlabel",
+		"pg_catalog.pg_extension":             "oid:o extname extnamespace:o extversion",
+		"pg_catalog.pg_inherits":              "inhrelid:o inhparent:o inhseqno:i inhdetachpending:b",
+		"pg_catalog.pg_matviews":              "schemaname matviewname matviewowner definition",
+		"pg_catalog.pg_policy":                "oid:o polname polrelid:o polcmd polpermissive:b polroles:O polqual polwithcheck",
+		"pg_catalog.pg_proc":                  "oid:o proname pronamespace:o proowner:o prokind prorettype:o proargtypes:O",
+		"pg_catalog.pg_publication":           "oid:o pubname puballtables:b",
+		"pg_catalog.pg_publication_namespace": "oid:o pnpubid:o pnnspid:o",
+		"pg_catalog.pg_publication_rel":       "oid:o prpubid:o prrelid:o prqual prattrs:S",
+		"pg_catalog.pg_statistic_ext":         "oid:o stxrelid:o stxname stxnamespace:o stxstattarget:i stxkind:T",
+		"pg_catalog.pg_tablespace":            "oid:o spcname",
+	}
+	systemTypes = map[string]string{
+		"": "VARCHAR", "b": "BOOLEAN", "s": "SMALLINT", "i": "INTEGER", "o": "BIGINT", "f": "FLOAT", "T": "VARCHAR[]", "S": "SMALLINT[]", "O": "BIGINT[]",
+	}
+)
+
+var errCatalogInView = mistake("a view cannot read the catalog, which differs from user to user")
+
+func systemColumns(spelled string) (columns []change.Column) {
+	for field := range strings.FieldsSeq(spelled) {
+		field, usual, given := strings.Cut(field, "=")
+		name, letter, _ := strings.Cut(field, ":")
+		c := engineColumn(name, systemTypes[letter])
+		if given {
+			c.Fill = &usual
+		}
+		columns = append(columns, c)
+	}
+	return columns
+}
+
+// systemTable returns a subquery if a name is one of PostgreSQL's catalog, and else nil.
+func (x *expansion) systemTable(n *node) (*node, error) {
+	name := change.Name{Schema: strings.ToLower(cmp.Or(n.SchemaName, pgCatalog)), Table: strings.ToLower(n.TableName)}
+	spelled, surveyed := surveyedTables[name.String()]
+	spelled = cmp.Or(spelled, fixedTables[name.String()])
+	_, isView := find(x.views, n.TableName)
+	switch {
+	case n.CatalogName != "" && n.CatalogName != x.Name, name.Schema != pgCatalog && name.Schema != informationSchema, n.SchemaName == "" && (isView || spelled == ""):
+		return nil, nil
+	case spelled == "":
+		return nil, connector.Problemf(connector.Missing, "a hub's catalog has no table %s", name).Fixf("see its tables in information_schema.tables")
+	case len(x.path) > 0:
+		return nil, errCatalogInView
+	}
+	q, t := &node{Type: selectNode}, &table{origin: "the catalog", columns: systemColumns(spelled)}
+	for i, c := range t.columns {
+		item := ref(c.Name).as(c.Name)
+		if !portable(c) { // a list travels as text
+			item, t.columns[i] = castTo(c.Native, item), engineColumn(c.Name, "VARCHAR")
+		}
+		q.Items = append(q.Items, item)
+	}
+	t.def, q.From = &change.Table{Name: name, Columns: t.columns}, t.leaf("t")
+	t.scan = func(_ context.Context, emit func(*change.Batch) error) error {
+		if surveyed {
+			return emitRecords(t.def, x.surveyedRecords()[name.Table], emit)
+		}
+		return emitRecords(t.def, x.fixedRecords()[name.Table], emit)
+	}
+	return derivedTable(q), nil
+}
+
+func emitRecords(t *change.Table, all []record, emit func(*change.Batch) error) error {
+	b := connector.NewBatcher(t, emit)
+	for _, r := range all {
+		for _, c := range t.Columns {
+			switch v, has := r[c.Name]; {
+			case has && c.Type.Kind == change.Bool:
+				b.Add(change.Value, fmt.Append(nil, v)[:1])
+			case has:
+				b.Add(change.Value, fmt.Append(nil, v))
+			case c.Fill != nil:
+				b.Add(change.Value, []byte(*c.Fill))
+			default:
+				b.Add(change.Null, nil)
+			}
+		}
+		if err := b.EndRow(); err != nil {
+			return err
+		}
+	}
+	return b.Flush()
+}

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/hub"
+	"github.com/millrace/millrace/internal/query"
+	"github.com/millrace/millrace/internal/query/pgwire"
+	"github.com/millrace/millrace/internal/repository"
+)
+
+// serveSQL opens the SQL port. Stop returns when its last query has ended.
+func (f *hubFlags) serveSQL(ctx context.Context, server *hub.Server, secure *tls.Config) (stop func(), _ error) {
+	if f.sqlListen == "" || f.sqlListen == "off" {
+		return func() {}, nil
+	}
+	listener, err := net.Listen("tcp", f.sqlListen)
+	if err != nil {
+		problem := connector.Problemf(connector.Config, "there is no SQL port: %v", err).Fixf("name a free address with --sql-listen, or off")
+		if f.sqlGiven {
+			return nil, problem
+		}
+		server.Log.Warn(problem.Error())
+		return func() {}, nil
+	} else if secure == nil && !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		server.Log.Warn("passwords and tokens reach the SQL port in the clear. Fix: add --tls-cert and --tls-key")
+	}
+	server.Log.Info("the SQL port is " + listener.Addr().String())
+	port := &pgwire.Server{TLS: secure, Log: server.Log, Admit: func(ctx context.Context, c pgwire.Credentials) (*query.Service, query.Asker, error) {
+		return admit(ctx, server, c)
+	}}
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		port.Serve(ctx, listener)
+	}()
+	return func() {
+		cancel()
+		<-done
+	}, nil
+}
+
+func admit(ctx context.Context, server *hub.Server, c pgwire.Credentials) (_ *query.Service, nobody query.Asker, _ error) {
+	if c.User == "token" {
+		c.User = ""
+	}
+	id, err := server.Auth.SignIn(ctx, c.From, c.User, c.Password)
+	switch {
+	case errors.Is(err, auth.ErrDenied):
+		// The name may be a password that was typed in its place.
+		server.Record(repository.Event{Kind: repository.Log, Level: "warning", Message: "a sign-in from " + c.From + " has failed"})
+		return nil, nobody, pgwire.WrongPassword(err)
+	case errors.Is(err, auth.ErrLimited), err != nil && ctx.Err() != nil:
+		return nil, nobody, connector.Problemf(connector.Transient, "%v", err)
+	case err != nil:
+		server.Log.Error("cannot check a sign-in: " + err.Error())
+		return nil, nobody, connector.Problemf(connector.Transient, "the sign-in cannot be checked now")
+	case !id.In(c.Database).Includes(auth.Viewer):
+		return nil, nobody, connector.Problemf(connector.Denied, "%s has no role in a hub %s", id.Name, c.Database).Fixf("give a hub's name, such as %s, as the database, or ask its owner for a role", hub.Default)
+	}
+	h, err := server.Hub(c.Database)
+	if err != nil {
+		return nil, nobody, err
+	}
+	return h.Queries, h.Asker(id), nil
+}

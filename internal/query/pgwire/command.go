@@ -1,0 +1,88 @@
+package pgwire
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// tags has the commands that concern only the session, each with the tag of its answer.
+var tags = map[string]string{
+	"begin": "BEGIN", "start": "START TRANSACTION", "commit": "COMMIT", "end": "COMMIT", "rollback": "ROLLBACK", "abort": "ROLLBACK", "savepoint": "SAVEPOINT",
+	"release": "RELEASE", "set": "SET", "reset": "RESET", "show": "SHOW", "discard": "DISCARD", "deallocate": "DEALLOCATE",
+}
+
+func (t text) command() bool { return t.words == nil || tags[t.words[0]] != "" }
+
+// ends reports whether a transaction that has failed takes it.
+func (t text) ends() bool {
+	return t.words == nil || tags[t.words[0]] == "COMMIT" || tags[t.words[0]] == "ROLLBACK"
+}
+
+// shownFields is nil unless it is a SHOW.
+func (t text) shownFields() []pgproto3.FieldDescription {
+	if t.words == nil || t.words[0] != "show" {
+		return nil
+	} else if name := settingName(t.words[1:]); name != "all" {
+		return fieldsOf([]change.Column{{Name: name}})
+	}
+	return fieldsOf([]change.Column{{Name: "name"}, {Name: "setting"}})
+}
+
+func (c *session) command(p *portal) (err error) {
+	if p.words == nil {
+		c.send(&pgproto3.EmptyQueryResponse{})
+		return nil
+	}
+	tag, rest := tags[p.words[0]], p.words[1:]
+	switch all := slices.Equal(rest, []string{"all"}); tag {
+	case "BEGIN", "START TRANSACTION":
+		if err = checkIsolation(rest); err == nil {
+			c.status = begun
+		}
+	case "COMMIT", "ROLLBACK":
+		if c.status == failed {
+			tag = "ROLLBACK"
+		}
+		was, partly := c.status, slices.Contains(rest, "to")
+		if !partly {
+			c.finish()
+		}
+		if was != idle && (partly || slices.Contains(rest, "chain") && !slices.Contains(rest, "no")) {
+			c.status = begun
+		}
+	case "SET":
+		err = c.set(rest)
+	case "RESET":
+		err = c.reset(settingName(rest))
+	case "SHOW":
+		err = c.show(settingName(rest))
+	case "DISCARD":
+		if tag += " " + strings.ToUpper(strings.Join(rest, " ")); all {
+			clear(c.statements)
+			c.closePortals()
+			err = c.reset("all")
+		}
+	case "DEALLOCATE":
+		if name := p.words[len(rest)]; name == "all" {
+			tag += " ALL"
+			clear(c.statements)
+		} else if _, err = c.statement(name); err == nil {
+			delete(c.statements, name)
+		}
+	}
+	if err == nil {
+		c.send(&pgproto3.CommandComplete{CommandTag: []byte(tag)})
+	}
+	return err
+}
+
+func checkIsolation(words []string) error {
+	if slices.Contains(words, "serializable") || slices.Contains(words, "repeatable") {
+		return failf(unsupported, "a hub has no snapshot that lasts from one query to the next. Fix: use READ COMMITTED")
+	}
+	return nil
+}

@@ -1,0 +1,59 @@
+package pgwire
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// The SQLSTATEs that have several causes.
+const violation, unsupported, syntax, cancelled, badValue, tooMuch = "08P01", "0A000", "42601", "57014", "22P02", "54000"
+
+// failure is an error with its SQLSTATE.
+type failure struct {
+	code, message string
+	// fatal ends the connection.
+	fatal bool
+}
+
+func failf(code, format string, args ...any) *failure {
+	return &failure{code: code, message: fmt.Sprintf(format, args...)}
+}
+
+// WrongPassword marks an error of Server.Admit, so that clients ask for another.
+func WrongPassword(err error) error { return failf("28P01", "%v", err) }
+
+func (f *failure) Error() string { return f.message }
+
+func (f *failure) response(severity string) *pgproto3.ErrorResponse {
+	message := strings.ToValidUTF8(strings.ReplaceAll(f.message, "\x00", "?"), "?")
+	return &pgproto3.ErrorResponse{Severity: severity, SeverityUnlocalized: severity, Code: f.code, Message: message}
+}
+
+// mistakes tell apart the problems of the class Config, as the engine gives them no codes.
+var mistakes = []struct{ words, code string }{
+	{"only one SELECT", "25006"}, {"the query has taken more than", cancelled}, {"needs more memory", "53200"}, {"syntax error", syntax}, {"unterminated ", syntax},
+	{"Conversion Error", badValue}, {"Out of Range Error", "22003"}, {"Invalid Input Error", "22023"}, {"has a value that is no", "22000"},
+	{"Referenced column", "42703"}, {"does not have a column", "42703"}, {"Ambiguous reference", "42702"}, {"GROUP BY clause", "42803"},
+	{"Function with name", "42883"}, {"No function matches", "42883"}, {"cannot be used", unsupported}, {"a query cannot have", unsupported},
+}
+
+func failureOf(err error) *failure {
+	if f, is := errors.AsType[*failure](err); is {
+		return f
+	}
+	class := connector.AsProblem(err).Class
+	for _, m := range mistakes {
+		if class == connector.Config && strings.Contains(err.Error(), m.words) {
+			return failf(m.code, "%v", err)
+		}
+	}
+	// A source that is down is not of the class 08, which tells a pool that this connection is broken.
+	code := map[connector.Class]string{connector.Config: "42000", connector.Missing: "42P01", connector.Denied: "42501", connector.Transient: "58000"}[class]
+	return failf(cmp.Or(code, "XX000"), "%v", err)
+}

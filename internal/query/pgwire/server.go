@@ -1,0 +1,199 @@
+// Package pgwire answers queries over PostgreSQL's protocol, version 3.0.
+//
+// A connection has one goroutine that handles its messages, and one that reads ahead, so that a client's leaving ends its
+// queries at once. Each query runs in a goroutine of its own, which ends in time whatever the client does.
+package pgwire
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/millrace/millrace/internal/query"
+)
+
+const (
+	// A client has greeting to sign in, with messages of up to mostBefore bytes. Later ones may have mostAfter.
+	greeting              = 10 * time.Second
+	mostBefore, mostAfter = 4 << 10, 16 << 20
+	mostConnections       = 1000
+)
+
+// Credentials are what a client has shown, From an address without a port.
+type Credentials struct{ From, User, Password, Database string }
+
+// Server is used by one call of Serve.
+type Server struct {
+	// Admit is asked at the start of a connection, and again before each use of a query. The connection ends after an
+	// error, unless that is of the class Transient.
+	Admit func(context.Context, Credentials) (*query.Service, query.Asker, error)
+	// TLS, if it is set, is required.
+	TLS *tls.Config
+	Log *slog.Logger
+
+	// sessions has each that has signed in, by its number.
+	sessions            sync.Map
+	number, connections atomic.Uint32
+}
+
+// Serve closes the listener and all connections when ctx ends, and then returns.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) {
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	for {
+		conn, err := listener.Accept()
+		if err == nil {
+			serving.Go(func() { s.serve(ctx, conn) })
+		} else if errors.Is(err, net.ErrClosed) {
+			return
+		} else {
+			s.Log.Warn("the SQL port: " + err.Error())
+			time.Sleep(time.Second)
+		}
+	}
+}
+
+func (s *Server) serve(ctx context.Context, conn net.Conn) {
+	c := &session{Server: s, conn: conn, statements: map[string]*statement{}, portals: map[string]*portal{}, status: idle}
+	c.ctx, c.end = context.WithCancel(ctx)
+	defer c.end()
+	context.AfterFunc(c.ctx, func() { _ = conn.Close() })
+	s.connections.Add(1)
+	defer s.connections.Add(^uint32(0))
+	_ = conn.SetDeadline(time.Now().Add(greeting)) // or the next read fails too
+	start, err := c.greet()
+	if err == nil {
+		err = c.signIn(start)
+	}
+	if err == nil {
+		_ = conn.SetDeadline(time.Time{})
+		number := s.number.Add(1)
+		c.secret = make([]byte, 4)
+		_, _ = rand.Read(c.secret) // it never fails
+		s.sessions.Store(number, c)
+		defer s.sessions.Delete(number)
+		c.send(&pgproto3.BackendKeyData{ProcessID: number, SecretKey: c.secret})
+		err = c.converse()
+	}
+	if f, is := errors.AsType[*failure](err); is {
+		c.send(f.response("FATAL"))
+		c.flush()
+	}
+}
+
+// greet starts TLS, and deals with a request to cancel. That may come without TLS, as from libpq before version 17.
+func (c *session) greet() (*pgproto3.StartupMessage, error) {
+	for secure := false; ; {
+		// A new reader drops what was sent in the clear behind a request for TLS.
+		message, err := pgproto3.NewBackend(c.conn, nil).ReceiveStartupMessage()
+		if err != nil {
+			return nil, err
+		}
+		switch m := message.(type) {
+		case *pgproto3.StartupMessage:
+			if c.TLS != nil && !secure {
+				return nil, failf("28000", "this hub takes only connections with TLS. Fix: connect with sslmode=verify-full")
+			}
+			return m, nil
+		case *pgproto3.CancelRequest:
+			if other, is := c.sessions.Load(m.ProcessID); is && subtle.ConstantTimeCompare(other.(*session).secret, m.SecretKey) == 1 {
+				other.(*session).interrupt()
+			}
+			return nil, io.EOF
+		case *pgproto3.SSLRequest:
+			if c.TLS != nil && !secure {
+				c.write([]byte("S"))
+				c.conn, secure = tls.Server(c.conn, c.TLS), true
+				continue
+			}
+		}
+		c.write([]byte("N"))
+	}
+}
+
+func (c *session) signIn(start *pgproto3.StartupMessage) error {
+	var unknown []string
+	for name := range start.Parameters {
+		if strings.HasPrefix(name, "_pq_.") {
+			unknown = append(unknown, name)
+		}
+	}
+	if start.ProtocolVersion != pgproto3.ProtocolVersion30 || unknown != nil {
+		c.send(&pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: unknown})
+	}
+	if c.connections.Load() > mostConnections {
+		return failf("53300", "the SQL port has %d connections already. Fix: close some", mostConnections)
+	} else if start.Parameters["user"] == "" {
+		return failf("28000", "no user was named. Fix: name one, or token")
+	}
+	c.send(&pgproto3.AuthenticationCleartextPassword{})
+	c.flush()
+	c.in = pgproto3.NewBackend(readAhead(c.ctx, c.conn, c.end), nil)
+	c.in.SetMaxBodyLen(mostBefore)
+	message, err := c.receive()
+	if err != nil {
+		return err
+	}
+	password, is := message.(*pgproto3.PasswordMessage)
+	if !is {
+		return failf(violation, "a password was expected")
+	}
+	c.credentials = Credentials{User: start.Parameters["user"], Password: password.Password, Database: start.Parameters["database"]}
+	c.credentials.From, _, _ = net.SplitHostPort(c.conn.RemoteAddr().String())
+	if _, _, err := c.admit(); err != nil {
+		return err
+	}
+	c.in.SetMaxBodyLen(mostAfter)
+	c.send(&pgproto3.AuthenticationOk{})
+	return c.configure(start.Parameters)
+}
+
+// inbox has what was read ahead.
+type inbox struct {
+	chunks chan []byte
+	rest   []byte
+}
+
+// readAhead calls gone when nothing more can be read.
+func readAhead(ctx context.Context, from io.Reader, gone func()) *inbox {
+	in := &inbox{chunks: make(chan []byte, 16)}
+	go func() {
+		defer close(in.chunks)
+		defer gone()
+		for buffer := make([]byte, 8<<10); ; {
+			n, err := from.Read(buffer)
+			if err != nil {
+				return
+			}
+			select {
+			case in.chunks <- append([]byte{}, buffer[:n]...):
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return in
+}
+
+func (in *inbox) Read(p []byte) (int, error) {
+	if len(in.rest) == 0 {
+		if in.rest = <-in.chunks; in.rest == nil {
+			return 0, io.EOF
+		}
+	}
+	n := copy(p, in.rest)
+	in.rest = in.rest[n:]
+	return n, nil
+}

@@ -1,0 +1,319 @@
+package pgwire
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/query"
+)
+
+// The states of a transaction, as the protocol spells them.
+const idle, begun, failed = 'I', 'T', 'E'
+
+const (
+	// mostNamed bounds a connection's statements, and its portals.
+	mostNamed = 2000
+	// Messages wait until they have so many bytes, or the client asks for them.
+	mostWaiting = 32 << 10
+)
+
+// session is a connection. Other goroutines use only secret and interrupt.
+type session struct {
+	*Server
+	ctx  context.Context
+	end  context.CancelFunc
+	conn net.Conn
+	in   *pgproto3.Backend
+	out  []byte
+	// patience is how long a write may take, or zero.
+	patience time.Duration
+
+	credentials Credentials
+	secret      []byte
+	// working cancels what the client is waiting for.
+	working atomic.Pointer[context.CancelCauseFunc]
+
+	settings
+	status     byte
+	statements map[string]*statement
+	portals    map[string]*portal
+}
+
+func (c *session) receive() (pgproto3.FrontendMessage, error) {
+	message, err := c.in.Receive()
+	if long, is := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err); is {
+		return nil, failf(tooMuch, "a message may have %d KB", long.MaxExpectedBodyLen>>10)
+	} else if err != nil {
+		return nil, failf(violation, "a message cannot be read")
+	}
+	return message, nil
+}
+
+func (c *session) send(m pgproto3.BackendMessage) {
+	var err error
+	if c.out, err = m.Encode(c.out); err != nil {
+		c.end()
+	} else if len(c.out) > mostWaiting {
+		c.flush()
+	}
+}
+
+func (c *session) flush() {
+	c.write(c.out)
+	c.out = c.out[:0]
+}
+
+// write ends the session if it fails.
+func (c *session) write(p []byte) {
+	if c.patience > 0 {
+		_ = c.conn.SetWriteDeadline(time.Now().Add(c.patience)) // or the write fails too
+	}
+	if len(p) > 0 && c.ctx.Err() == nil {
+		if _, err := c.conn.Write(p); err != nil {
+			c.end()
+		}
+	}
+}
+
+func (c *session) notify(severity, code, message string) {
+	c.send((*pgproto3.NoticeResponse)(failf(code, "%s", message).response(severity)))
+}
+
+func (c *session) interrupt() {
+	if cancel := c.working.Load(); cancel != nil {
+		(*cancel)(failf(cancelled, "the query was cancelled at the client's request"))
+	}
+}
+
+func (c *session) admit() (*query.Service, query.Asker, error) {
+	service, who, err := c.Admit(c.ctx, c.credentials)
+	if err != nil {
+		f, class := *failureOf(err), connector.AsProblem(err).Class
+		f.code = cmp.Or(map[connector.Class]string{connector.Missing: "3D000", connector.Denied: "28000", connector.Transient: "57P03"}[class], f.code)
+		f.fatal = class != connector.Transient
+		return nil, who, &f
+	} else if service.Timeout > 0 {
+		c.patience = service.Timeout + time.Second
+	}
+	return service, who, nil
+}
+
+// converse handles messages until the connection is to end.
+func (c *session) converse() error {
+	defer c.closePortals()
+	c.ready()
+	for skipping := false; c.ctx.Err() == nil; {
+		message, err := c.receive()
+		if err != nil {
+			return err
+		}
+		switch message.(type) {
+		case *pgproto3.Terminate:
+			return nil
+		case *pgproto3.Sync:
+			skipping = false
+			c.ready()
+			continue
+		}
+		if skipping {
+			continue
+		} else if err := c.handle(message); err != nil {
+			f := failureOf(err)
+			if f.fatal {
+				return f
+			} else if c.status == begun {
+				c.status = failed
+			}
+			c.send(f.response("ERROR"))
+			c.flush()
+			c.closePortals()
+			skipping = true
+		}
+		if _, simple := message.(*pgproto3.Query); simple {
+			skipping = false
+			c.ready()
+		}
+	}
+	return io.EOF
+}
+
+func (c *session) ready() {
+	if c.status == idle {
+		c.finish()
+	}
+	c.working.Store(nil)
+	c.report()
+	c.send(&pgproto3.ReadyForQuery{TxStatus: c.status})
+	c.flush()
+}
+
+// finish ends a transaction.
+func (c *session) finish() {
+	c.status = idle
+	c.closePortals()
+	clear(c.local)
+}
+
+func (c *session) closePortal(name string) {
+	if p := c.portals[name]; p != nil {
+		p.close()
+		delete(c.portals, name)
+	}
+}
+
+func (c *session) closePortals() {
+	for name := range c.portals {
+		c.closePortal(name)
+	}
+}
+
+func (c *session) handle(message pgproto3.FrontendMessage) error {
+	switch m := message.(type) {
+	case *pgproto3.Query:
+		return c.simple(m.String)
+	case *pgproto3.Parse:
+		return c.parse(m)
+	case *pgproto3.Bind:
+		return c.bind(m)
+	case *pgproto3.Describe:
+		if m.ObjectType == 'S' {
+			return c.describeStatement(m.Name)
+		}
+		return c.withPortal(m.Name, c.describePortal)
+	case *pgproto3.Execute:
+		return c.withPortal(m.Portal, func(p *portal) error { return c.execute(p, int64(m.MaxRows)) })
+	case *pgproto3.Close:
+		if m.ObjectType == 'S' {
+			delete(c.statements, m.Name)
+		} else {
+			c.closePortal(m.Name)
+		}
+		c.send(&pgproto3.CloseComplete{})
+	case *pgproto3.Flush:
+		c.flush()
+	default:
+		return &failure{code: violation, message: "the SQL port takes only queries", fatal: true}
+	}
+	return nil
+}
+
+func (c *session) simple(sql string) error {
+	all := split(sql)
+	if len(all) == 0 {
+		c.send(&pgproto3.EmptyQueryResponse{})
+	}
+	for _, one := range all {
+		c.closePortal("")
+		p := &portal{statement: &statement{text: one}}
+		c.portals[""] = p
+		if err := c.open(p); err != nil {
+			return err
+		} else if p.fields != nil {
+			c.send(&pgproto3.RowDescription{Fields: p.fields})
+		}
+		if err := c.execute(p, 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *session) parse(m *pgproto3.Parse) error {
+	s, all := &statement{oids: slices.Clone(m.ParameterOIDs)}, split(m.Query)
+	switch {
+	case len(all) > 1:
+		return failf(syntax, "a prepared statement cannot have several commands")
+	case m.Name != "" && c.statements[m.Name] != nil:
+		return failf("42P05", "there is a prepared statement %q already", m.Name)
+	case len(c.statements) >= mostNamed || len(m.Query) > query.MostSQL:
+		return failf(tooMuch, "a connection may have %d prepared statements of %d KB each", mostNamed, query.MostSQL>>10)
+	case len(all) == 1:
+		s.text = all[0]
+	}
+	s.oids = append(s.oids, make([]uint32, max(0, s.parameters-len(s.oids)))...)
+	c.statements[m.Name] = s
+	c.send(&pgproto3.ParseComplete{})
+	return nil
+}
+
+func (c *session) statement(name string) (*statement, error) {
+	if s := c.statements[name]; s != nil {
+		return s, nil
+	}
+	return nil, failf("26000", "there is no prepared statement %q", name)
+}
+
+func (c *session) withPortal(name string, do func(*portal) error) error {
+	p := c.portals[name]
+	if p == nil {
+		return failf("34000", "there is no portal %q. Fix: fetch its rows within one transaction", name)
+	} else if err := c.open(p); err != nil {
+		return err
+	}
+	return do(p)
+}
+
+func (c *session) sendFields(fields []pgproto3.FieldDescription) {
+	if fields == nil {
+		c.send(&pgproto3.NoData{})
+	} else {
+		c.send(&pgproto3.RowDescription{Fields: fields})
+	}
+}
+
+func (c *session) describePortal(p *portal) error {
+	c.sendFields(p.fields)
+	return nil
+}
+
+func (c *session) describeStatement(name string) error {
+	s, err := c.statement(name)
+	if err != nil {
+		return err
+	} else if err := c.describe(s); err != nil {
+		return err
+	}
+	s.promised = s.described
+	c.send(&pgproto3.ParameterDescription{ParameterOIDs: s.oids})
+	c.sendFields(s.promised)
+	return nil
+}
+
+func (c *session) bind(m *pgproto3.Bind) error {
+	s, err := c.statement(m.PreparedStatement)
+	switch {
+	case err != nil:
+		return err
+	case len(m.Parameters) != len(s.oids) || !fits(m.ParameterFormatCodes, len(s.oids)):
+		return failf(violation, "the statement has %d parameters, and %d were given", len(s.oids), len(m.Parameters))
+	case m.DestinationPortal != "" && c.portals[m.DestinationPortal] != nil:
+		return failf("42P03", "there is a portal %q already", m.DestinationPortal)
+	case len(c.portals) >= mostNamed:
+		return failf(tooMuch, "a connection may have %d portals", mostNamed)
+	}
+	if c.closePortal(m.DestinationPortal); slices.Contains(s.oids, 0) {
+		if err := c.describe(s); err != nil {
+			return err
+		}
+	}
+	p := &portal{statement: s, formats: slices.Clone(m.ResultFormatCodes)}
+	for i, v := range m.Parameters {
+		value, err := parameter(s.oids[i], formatOf(m.ParameterFormatCodes, i), v)
+		if err != nil {
+			return failf(badValue, "$%d: %v", i+1, err)
+		}
+		p.values = append(p.values, value)
+	}
+	c.portals[m.DestinationPortal] = p
+	c.send(&pgproto3.BindComplete{})
+	return nil
+}
