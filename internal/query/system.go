@@ -25,7 +25,7 @@ var (
 		"pg_catalog.pg_index": `indexrelid:o indrelid:o indnatts:s indnkeyatts:s indisunique:b=t indnullsnotdistinct:b=f indisprimary:b=t indisexclusion:b=f indimmediate:b=t
 			indisclustered:b=f indisvalid:b=t indisready:b=t indislive:b=t indisreplident:b=f indkey:S indexprs indpred`,
 		"pg_catalog.pg_constraint": `oid:o conname connamespace:o contype=p condeferrable:b=f condeferred:b=f convalidated:b=t conrelid:o contypid:o=0 conindid:o conparentid:o=0
-			confrelid:o=0 confupdtype confdeltype confmatchtype conislocal:b=t conperiod:b=f conkey:S confkey:S conbin`,
+			confrelid:o=0 confupdtype confdeltype confmatchtype conislocal:b=t coninhcount:s=0 connoinherit:b=t conperiod:b=f conkey:S confkey:S conbin`,
 		"pg_catalog.pg_tables":        "schemaname tablename tableowner tablespace hasindexes:b hasrules:b=f hastriggers:b=f rowsecurity:b=f",
 		"pg_catalog.pg_views":         "schemaname viewname viewowner definition",
 		"pg_catalog.millrace_objects": "millrace_oid:o millrace_name millrace_definition",

@@ -27,18 +27,19 @@ var macros = func() map[string]string {
 		return " WHEN " + quoted(strings.ToLower(name)) + " THEN " + quoted(Settings[name])
 	})
 	all := map[string]string{
-		"version":              quoted("PostgreSQL " + Settings["server_version"] + " (Millrace)"),
-		"current_schema":       "'public'",
-		"current_schemas":      "CASE WHEN $1 THEN ['pg_catalog', 'public'] ELSE ['public'] END",
-		"current_setting":      setting + " ELSE CASE WHEN $2 THEN NULL ELSE error('there is no setting ' || $1) END END",
-		"format_type":          typeName + " || CASE WHEN $1 = 1700 AND $2 >= 4 THEN '(' || (($2 - 4) >> 16) || ',' || (($2 - 4) & 65535) || ')' ELSE '' END",
-		"pg_get_userbyid":      quoted(owner),
-		"pg_encoding_to_char":  "'UTF8'",
-		"pg_get_constraintdef": objectOf("'PRIMARY KEY ' || millrace_definition"),
-		"pg_get_indexdef":      objectOf("'CREATE UNIQUE INDEX USING btree ' || millrace_definition"),
-		"array_upper":          "nullif(array_length($1, $2), 0)",
-		"_pg_expandarray":      "struct_pack(x := unnest($1), n := generate_subscripts($1, 1))",
-		"quote_ident":          `CASE WHEN regexp_full_match($1, '[a-z_][a-z0-9_]*') THEN $1 ELSE '"' || replace($1, '"', '""') || '"' END`,
+		"version":                quoted("PostgreSQL " + Settings["server_version"] + " (Millrace)"),
+		"current_schema":         "'public'",
+		"current_schemas":        "CASE WHEN $1 THEN ['pg_catalog', 'public'] ELSE ['public'] END",
+		"current_setting":        setting + " ELSE CASE WHEN $2 THEN NULL ELSE error('there is no setting ' || $1) END END",
+		"format_type":            typeName + " || CASE WHEN $1 = 1700 AND $2 >= 4 THEN '(' || (($2 - 4) >> 16) || ',' || (($2 - 4) & 65535) || ')' ELSE '' END",
+		"pg_get_userbyid":        quoted(owner),
+		"pg_encoding_to_char":    "'UTF8'",
+		"pg_get_constraintdef":   objectOf("'PRIMARY KEY ' || millrace_definition"),
+		"pg_get_indexdef":        objectOf("'CREATE UNIQUE INDEX USING btree ' || millrace_definition"),
+		"pg_partition_ancestors": "unnest([]::BIGINT[])",
+		"array_upper":            "nullif(array_length($1, $2), 0)",
+		"_pg_expandarray":        "struct_pack(x := unnest($1), n := generate_subscripts($1, 1))",
+		"quote_ident":            `CASE WHEN regexp_full_match($1, '[a-z_][a-z0-9_]*') THEN $1 ELSE '"' || replace($1, '"', '""') || '"' END`,
 	}
 	for sql, names := range map[string]string{
 		"true":          "pg_table_is_visible pg_type_is_visible pg_function_is_visible",
@@ -131,7 +132,7 @@ func (x *expansion) macro(n *node, sql string, arguments ...*node) (*node, error
 	return q.Items[0], err
 }
 
-var spelledOperator = regexp.MustCompile(`(?i)^(?:(!?~\*?)[^~]|operator\s*\(\s*pg_catalog\s*\.\s*([-+*/<>=~!%|]+)\s*\))`)
+var spelledOperator = regexp.MustCompile(`(?i)^(?:(!?~\*?)[^~=<>@|&^]|operator\s*\(\s*pg_catalog\s*\.\s*([-+*/<>=~!%|]+)\s*\))`)
 
 // translateOperator reads the text, as the tree has lost the symbol of OPERATOR(…), and takes ~ for a match of the whole.
 func (x *expansion) translateOperator(n *node) (*node, error) {

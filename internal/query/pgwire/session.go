@@ -206,7 +206,12 @@ func (c *session) handle(message pgproto3.FrontendMessage) error {
 	return nil
 }
 
+var errLong = failf(tooMuch, "a query may have %d KB. Fix: send long values as parameters", query.MostSQL>>10)
+
 func (c *session) simple(sql string) error {
+	if len(sql) > query.MostSQL {
+		return errLong
+	}
 	all := split(sql)
 	if len(all) == 0 {
 		c.send(&pgproto3.EmptyQueryResponse{})
@@ -228,14 +233,17 @@ func (c *session) simple(sql string) error {
 }
 
 func (c *session) parse(m *pgproto3.Parse) error {
+	if len(m.Query) > query.MostSQL {
+		return errLong
+	}
 	s, all := &statement{oids: slices.Clone(m.ParameterOIDs)}, split(m.Query)
 	switch {
 	case len(all) > 1:
 		return failf(syntax, "a prepared statement cannot have several commands")
 	case m.Name != "" && c.statements[m.Name] != nil:
 		return failf("42P05", "there is a prepared statement %q already", m.Name)
-	case len(c.statements) >= mostNamed || len(m.Query) > query.MostSQL:
-		return failf(tooMuch, "a connection may have %d prepared statements of %d KB each", mostNamed, query.MostSQL>>10)
+	case len(c.statements) >= mostNamed:
+		return failf(tooMuch, "a connection may have %d prepared statements. Fix: close some", mostNamed)
 	case len(all) == 1:
 		s.text = all[0]
 	}
