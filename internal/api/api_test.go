@@ -52,7 +52,7 @@ func onBoth(t *testing.T, directory *auth.Directory, test func(*site)) {
 			s := &site{t: t, allowed: t.TempDir()}
 			o := hub.Options{
 				State: t.TempDir(), Allowed: connector.Allowed{s.allowed, "s3://lake/in"}, Directory: directory, Console: slog.New(slog.DiscardHandler),
-				Drivers: connector.Registry{postgres.Driver, mysql.Driver, sqlite.Driver, duckdb.Driver, changelog.Driver},
+				Drivers: connector.Registry{postgres.Driver, mysql.Driver, sqlite.Driver, duckdb.Driver, changelog.Driver}, Engine: duckdb.OpenEngine,
 			}
 			if engine == "postgres" {
 				o.Repository = testenv.New(t, engine).URL
@@ -120,9 +120,9 @@ var needs = [][2]string{
 	{`^GET /(hubs|me|tokens|metrics)$|^PUT /me$|^(POST|DELETE) /(tokens|session)`, "anybody"},
 	{`/roles|/agents/`, "owner"},
 	{`^\w+ /(users|events)|^\w+ /hubs/\{name\}$`, "admin"},
-	{`/(plan|apply|vet|probe)$|^(PUT|DELETE) /hubs/\{hub\}/(locations|groups|channels|alerts)/\{name\}$`, "editor"},
-	{`/(result|conflicts|restore|park|parked|retry|check|test|run|cancel|suspend|resume|disable|enable|pause)$`, "operator"},
-	{`^GET /hubs/\{hub\}/`, "viewer"},
+	{`/(plan|apply|vet|probe)$|^(PUT|DELETE) /hubs/\{hub\}/(locations|groups|channels|views|alerts)/\{name\}$`, "editor"},
+	{`/(result|conflicts|restore|park|parked|retry|check|test|run|cancel|suspend|resume|disable|enable|pause|load|clear)$`, "operator"},
+	{`^GET /hubs/\{hub\}/|/query$`, "viewer"},
 }
 
 func TestEveryRouteWithEveryRole(t *testing.T) {
@@ -171,6 +171,30 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 		s.want(204, "admin", "DELETE /hubs/other", "")
 		s.want(204, "admin", "PUT /hubs/other", "")
 		s.want(403, "stranger", "GET /hubs/other/status", "")
+	})
+}
+
+func TestWhoMayQuery(t *testing.T) {
+	onBoth(t, nil, func(s *site) {
+		db := testenv.File(s.t, "sqlite", filepath.Join(s.allowed, "db"))
+		db.Exec("CREATE TABLE t (n integer); INSERT INTO t VALUES (7)")
+		for name, role := range map[string]string{"ann": "viewer", "bob": "viewer", "cy": "operator", "di": "editor"} {
+			s.user(name, "default", role)
+		}
+		s.want(200, "di", "PUT ~/locations/db", `{"url": "`+db.URL+`", "readers": "role:operator"}`)
+		s.want(200, "di", "PUT ~/views/v", `{"query": "FROM db.t", "readers": ["ann"], "cache": {"mode": "full"}}`)
+		ask := func(table string) string { return `{"sql": "FROM ` + table + `"}` }
+		s.want(200, "ann", "POST ~/query", ask("v"), "[7]", `"age_seconds"`)
+		s.want(403, "ann", "POST ~/query", ask("db.t"))
+		s.want(403, "bob", "POST ~/query", ask("v"))
+		s.want(200, "bob", "GET ~/catalog", "", `"tables":[]`)
+		s.want(200, "cy", "POST ~/query", ask("db.t"), "[7]")
+		s.want(403, "cy", "POST ~/caches/v/clear", "")
+		s.want(403, s.token("di", `, "role": "viewer"`).Secret, "POST ~/query", ask("v"))
+		s.want(200, "di", "PUT ~/views/v", `{"query": "FROM db.t", "cache": {"mode": "full"}}`)
+		s.want(403, "ann", "POST ~/query", ask("v"))
+		s.want(422, "di", "PUT ~/views/w", `{"query": "FROM db.t", "readers": "role:guest"}`, "no role")
+		s.want(422, "di", "DELETE ~/locations/db", "", "view v")
 	})
 }
 

@@ -35,7 +35,7 @@ func TestQueryWithoutAServer(t *testing.T) {
 	}
 	const sql = "SELECT t.id, v, note FROM a.public.t JOIN b.u USING (id) ORDER BY 1"
 	run(sql).exits(0, "id  v  note\n1   a  =1+1\n2   b  NULL\n")
-	run(sql, "--format", "csv").exits(0, "1,a,'=1+1")
+	run(sql, "--format", "csv").exits(0, `1,"a","'=1+1"`)
 	run(sql, "--format", "json").exits(0, `[2,"b",null]`)
 	run("EXPLAIN "+sql).exits(0, "b sent", "The answer has 2 rows")
 	run("SELECT nothing FROM a.t").exits(2, `"nothing" not found`)
@@ -56,7 +56,7 @@ func TestQueriesOnAHub(t *testing.T) {
   pairs: {query: "SELECT v, id FROM near.t JOIN far.n USING (id) WHERE v <> 'b'"}
   kept: {query: FROM pairs, cache: {mode: full}}
   current: {query: FROM pairs, cache: {mode: live}}`)
-	if h.selects("FROM pairs ORDER BY 1", "a,1 c,3"); far.Sent() != 2 {
+	if h.selects("FROM pairs ORDER BY 1", `"a",1 "c",3`); far.Sent() != 2 {
 		t.Fatal("the keys were not sent through the agent")
 	}
 	h.do("cache load kept").exits(0, "ready")
@@ -64,10 +64,10 @@ func TestQueriesOnAHub(t *testing.T) {
 	h.restart()
 	h.query("FROM kept").exits(0, "a  1", "kept comes from its full cache")
 	h.do("cache load current").exits(0, "ready")
-	h.selects("FROM current", "c,3")
+	h.selects("FROM current", `"c",3`)
 	h.do("cache clear kept").exits(0, "empty")
 	h.do("cache list").exits(0, "current", "kept")
-	h.selects("FROM kept", "c,3")
+	h.selects("FROM kept", `"c",3`)
 
 	const sleeping = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'"
 	slow := h.query("FROM far.slow")

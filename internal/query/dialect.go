@@ -67,7 +67,7 @@ var dialects = func() map[string]dialect {
 			} else if !plainText.MatchString(c.Native) {
 				t.sql = "CAST(" + t.sql + " AS text)"
 			} else if c.Collation != "" {
-				t.loose = t.sql
+				t.loose, t.collation = t.sql, c.Collation
 			}
 			t.sql = "(" + t.sql + ` COLLATE "default")`
 		},
@@ -98,7 +98,8 @@ var dialects = func() map[string]dialect {
 			case strings.HasPrefix(c.Native, "enum("):
 				t.digits = 255
 			case indexedText.MatchString(c.Native):
-				t.loose, t.unicode = t.sql, strings.Contains(c.Native+c.Collation, "utf8mb4")
+				_, t.collation, _ = strings.Cut(c.Native, " COLLATE ")
+				t.loose, t.unicode = t.sql, strings.HasPrefix(t.collation, "utf8mb4")
 			}
 		},
 	}

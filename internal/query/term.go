@@ -19,9 +19,9 @@ type term struct {
 	// column has the same values, and literal is the value, if either is set.
 	column  *change.Column
 	literal *string
-	// loose is text that an index finds, but that equals more than it should. It can be compared with any text if it is unicode.
-	loose   string
-	unicode bool
+	// loose is text that an index finds, but that equals more than it should. It can be compared with another of its collation, and with any literal if it is unicode.
+	loose, collation string
+	unicode          bool
 }
 
 // An opaque term can only be read and tested for NULL, and an unknown one only be read.
@@ -244,7 +244,7 @@ func (s *speller) compare(left *node, kind string, right *node) term {
 	case !alike(a, b):
 		return s.no()
 	case symbol != "=":
-	case a.takes(b), b.takes(a), a.loose != "" && b.loose != "" && a.column.Collation == b.column.Collation && a.unicode == b.unicode && (a.unicode || a.column.Native == b.column.Native):
+	case a.takes(b), b.takes(a), a.loose != "" && b.loose != "" && a.collation == b.collation:
 		sql = "(" + cmp.Or(a.loose, a.sql) + " = " + cmp.Or(b.loose, b.sql) + " AND " + sql + ")"
 	}
 	return truth(sql)
