@@ -1,6 +1,7 @@
 package query
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -16,6 +17,41 @@ var (
 	// usualMoment is one that all databases have, and read alike.
 	usualMoment = regexp.MustCompile(`^[1-9]\d{3}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{1,6})?)?$`)
 )
+
+// unquoteNumbers keeps the engine from rounding a fraction in quotes to the type of its neighbour, by which '1.005' would equal 1.01.
+// It is asked for those types as it would be for parameters.
+func (x *expansion) unquoteNumbers(q *node) {
+	var found []*node
+	last := 0
+	q.walk(func(n *node) bool {
+		if at, _ := strconv.Atoi(n.Identifier); at > last {
+			last = at
+		} else if n.Class == constant && n.native == "VARCHAR" && n.text != nil && strings.ContainsAny(*n.text, ".eE") && number.MatchString(bareNumber(*n.text)) {
+			found = append(found, n)
+		}
+		return true
+	})
+	if found == nil {
+		return
+	}
+	for i, n := range found {
+		n.Class, n.Identifier = "PARAMETER", strconv.Itoa(last+i+1)
+	}
+	_, types, _ := x.engine.Describe(x.ctx, stubs.query(q)) // or the query will fail too
+	for i, n := range found {
+		if n.Class, n.Identifier = constant, ""; last+i < len(types) && isExact(types[last+i].Type.Kind) {
+			text := bareNumber(*n.text)
+			whole, fraction, _ := strings.Cut(strings.TrimPrefix(text, "-"), ".")
+			if n.text, n.native = &text, fmt.Sprintf("DECIMAL(%d,%d)", len(whole+fraction), len(fraction)); strings.Contains(text, "e") || len(whole+fraction) > 38 {
+				n.native = "DOUBLE"
+			}
+		}
+	}
+}
+
+func bareNumber(text string) string {
+	return strings.ToLower(strings.TrimPrefix(strings.TrimSpace(text), "+"))
+}
 
 // closed means that an expression has the same value in every row.
 func (p *planner) closed(n *node) bool {

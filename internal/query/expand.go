@@ -52,6 +52,8 @@ type common struct {
 var forbidden = regexp.MustCompile(`^(current_setting|getvariable|getenv|json_serialize_plan|nextval|currval|setseed|write_log|sleep_ms|pg_sleep|stats|current_query|pg_get_viewdef|` +
 	`get_block_size|pg_get_constraintdef|format_type|current_database|current_catalog|current_schemas?|in_search_path|parse_duckdb_log_message)$`)
 
+var eighteenThree = regexp.MustCompile(`\(\s*18\s*,\s*3\s*\)`)
+
 var tableFunctions = []string{"unnest", "range", "generate_series", "json_each", "json_tree"}
 
 // statement expands one text.
@@ -63,7 +65,10 @@ func (x *expansion) statement(sql string) (*node, error) {
 	defer func(outer string) { x.source = outer }(x.source)
 	x.source = sql
 	unqualify(q)
-	return x.expand(q, nil)
+	if q, err = x.expand(q, nil); err == nil {
+		x.unquoteNumbers(q)
+	}
+	return q, err
 }
 
 // unqualify takes location and schema from the names of columns, where only one table can be meant.
@@ -184,6 +189,8 @@ func (x *expansion) vet(n *node) (*node, error) {
 		return castTo(clock, literal("VARCHAR", x.now.UTC().Format(cmp.Or(layout, "2006-01-02 15:04:05.999999+00"))).as(n.Alias)), nil
 	case n.Class == cast && n.native == `"json"`:
 		n.native = "JSON"
+	case n.Class == cast && n.native == "DECIMAL(18,3)" && !eighteenThree.MatchString(x.source): // which is what the parser makes of a bare numeric
+		n.native = anyNumber
 	}
 	return n, nil
 }

@@ -156,7 +156,7 @@ func (p printer) expr(n *node) string {
 		if p.hidden || len(n.keys) == 0 {
 			return "(" + p.expr(n.Child) + " IN (" + n.shownKeys(p.hidden) + "))"
 		}
-		return "(" + p.expr(n.Child) + " IN (" + joined(n.keys, ", ", func(key string) string { return p.expr(castTo(n.native, literal("VARCHAR", key))) }) + "))"
+		return "(" + p.expr(n.Child) + " IN (" + joined(n.keys, ", ", func(key string) string { return literal(n.native, key).literal() }) + "))"
 	case star:
 		return p.star(n)
 	case subquery:

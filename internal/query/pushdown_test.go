@@ -41,6 +41,19 @@ func (s shop) sends(sql, want string, fromPG, fromMaria int) answer {
 
 const allOrders = "SELECT 'now' AS era, * FROM pg.public.orders UNION ALL SELECT 'then', * FROM maria.orders"
 
+func TestNumbersAreNotRoundedUnasked(t *testing.T) {
+	t.Parallel()
+	db := testenv.New(t, "postgres")
+	db.Exec("CREATE TABLE t (i int, n numeric(9,2), s text); INSERT INTO t VALUES (2, 1.01, '1.50')")
+	r := newRig(t, map[string]*testenv.DB{"db": db})
+	for condition, rows := range map[string]string{
+		"n = '1.005'": "", "n IN ('1.005', '7')": "", "i = '1.5'": "", "n <= '1005e-3'": "", "n BETWEEN '0' AND ' 1.009'": "", "s = '1.5'": "", "n = '1.005' OR '1.5' IS NULL": "",
+		"n = '1.010'": "2", "i > '1.5'": "2", "s = '1.50'": "2", "n = '1.005'::numeric(3,2)": "2", "1.00051::numeric < 1.001": "2", "1.00051::numeric(18,3) = 1.001": "2",
+	} {
+		r.want("SELECT i FROM db.t WHERE "+condition, rows)
+	}
+}
+
 func TestRowsSentByTheSources(t *testing.T) {
 	s := newShop(t)
 	s.define(map[string]View{

@@ -44,6 +44,9 @@ func newTable(def *change.Table) *table {
 	return t
 }
 
+// anyNumber stands for a numeric without a precision.
+const anyNumber = "DECIMAL(38,10)"
+
 // engineNative is the type that a source's column has in a query.
 func engineNative(engine string, c change.Column) string {
 	if engine == "millrace" && portable(c) {
@@ -58,7 +61,7 @@ func engineNative(engine string, c change.Column) string {
 		return cmp.Or(map[int]string{4: "FLOAT"}[t.Size], "DOUBLE")
 	case change.Decimal:
 		if t.Size == 0 {
-			return "DECIMAL(38,10)"
+			return anyNumber
 		} else if t.Size <= 38 && 0 <= t.Scale && t.Scale <= t.Size {
 			return fmt.Sprintf("DECIMAL(%d,%d)", t.Size, t.Scale)
 		}
