@@ -3,6 +3,7 @@ package query
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/millrace/millrace/internal/testenv"
@@ -99,4 +100,31 @@ func TestRowsSentByTheSources(t *testing.T) {
 	if want := fmt.Sprintf("  SELECT t1.`name` AS c5 FROM `%s`.`customers` AS t1 WHERE (t1.`id` < 4)", s.maria.Name); lines[0][0] != "maria sent "+strconv.Itoa(s.maria.Sent())+" rows for" || lines[1][0] != want {
 		t.Error(lines)
 	}
+}
+
+// holding checks the answers to some queries over a location db that a script has filled, on each of some engines.
+func holding(t *testing.T, engines, script string, answers map[string]string) {
+	t.Parallel()
+	for engine := range strings.FieldsSeq(engines) {
+		t.Run(engine, func(t *testing.T) {
+			db := testenv.New(t, engine)
+			db.Exec(script)
+			r := newRig(t, map[string]*testenv.DB{"db": db})
+			for sql, want := range answers {
+				if a, err := r.try(t.Context(), asking(sql)); err != nil || a.Notes != nil || a.String() != want {
+					t.Errorf("%s\n%v %q\n got: %s\nwant: %s\n%s", sql, err, a.Notes, a, want, a.plan())
+				}
+			}
+		})
+	}
+}
+
+const letters = "CREATE TABLE t (id int PRIMARY KEY, s varchar(9)); INSERT INTO t VALUES (1, 'a'), (2, 'A'), (3, 'a '), (4, 'b'), (5, 'B');" +
+	"CREATE TABLE u (s varchar(9)); INSERT INTO u VALUES ('a'), ('B'), ('B')"
+
+func TestSubqueriesTellOuterTextsApart(t *testing.T) {
+	holding(t, "mariadb mysql", letters, map[string]string{
+		"SELECT id FROM db.t WHERE NOT EXISTS (SELECT 1 FROM db.u WHERE u.s = t.s) ORDER BY id": "2 3 4",
+		"SELECT (SELECT count(*) FROM db.u WHERE u.s = t.s) FROM db.t ORDER BY id":              "1 0 0 0 2",
+	})
 }

@@ -16,8 +16,8 @@ func (s *source) selecting(ctx context.Context, sql string, to receiver) error {
 	defer s.mu.Unlock()
 	if !s.selects {
 		setup := "SET SESSION TRANSACTION READ ONLY; SET max_sort_length = 1024"
-		if s.maria { // which by default joins without an index by comparing all pairs
-			setup += "; SET join_cache_level = greatest(@@join_cache_level, 4), join_buffer_size = greatest(@@join_buffer_size, 16777216)"
+		if s.maria { // which by default joins without an index by comparing all pairs, and gives 'A' what a subquery has found for 'a'
+			setup += "; SET join_cache_level = greatest(@@join_cache_level, 4), join_buffer_size = greatest(@@join_buffer_size, 16777216), optimizer_switch = 'subquery_cache=off'"
 		}
 		if _, err := s.conn.Query(ctx, setup); err != nil {
 			return err
