@@ -128,3 +128,10 @@ func TestSubqueriesTellOuterTextsApart(t *testing.T) {
 		"SELECT (SELECT count(*) FROM db.u WHERE u.s = t.s) FROM db.t ORDER BY id":              "1 0 0 0 2",
 	})
 }
+
+func TestSubqueriesOfConstantsAndOuterColumns(t *testing.T) {
+	holding(t, "mariadb mysql", letters, map[string]string{
+		"SELECT id FROM db.t WHERE 'NOW' IN (SELECT 'now' FROM db.u)":                             "",
+		"SELECT CASE WHEN s IN (SELECT DISTINCT t.s FROM db.u) THEN id END FROM db.t ORDER BY id": "1 2 3 4 5",
+	})
+}

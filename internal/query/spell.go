@@ -227,13 +227,16 @@ func (s *speller) derived(q *node) (sql string, items []term) {
 // nested is a subquery in an expression.
 func (s *speller) nested(n *node) term {
 	q, outer := n.Subquery, s.terms
-	if q.limited() || q.Orders != nil {
+	// In MySQL a key of only outer columns would make the outer query aggregate.
+	if q.limited() || q.Orders != nil || slices.ContainsFunc(q.Groups, func(key *node) bool {
+		return slices.ContainsFunc(free(key), func(id string) bool { return outer[id].sql != "" })
+	}) {
 		return s.no()
 	} else if s.keys != nil { // not all databases let it see the keys
 		outer = nil
 	}
 	sql, items := s.query(q, outer, func(_ int, t term) string {
-		if n.Child != nil {
+		if t.literal = nil; n.Child != nil { // as the other side may be one too
 			return s.comparable(t, s.d.same)
 		}
 		return t.sql
