@@ -29,6 +29,8 @@ type dialect struct {
 	longest int
 	// wide is an integer with 64 bits and a sign, and total a sum that cannot overflow.
 	wide, total template
+	// unindexed is set where an index rounds the value that it looks for to its column's decimals.
+	unindexed template
 	// zoned is a moment in UTC, and part has # for the name of the part of a date.
 	zoned, part template
 	null        template
@@ -85,12 +87,17 @@ var dialects = func() map[string]dialect {
 	mysql := dialect{
 		ident: func(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }, kinds: shared, like: true, hidesKeys: true, longest: 255,
 		same: asBytes, sorted: asBytes, unsorted: "CONVERT(@ USING utf8mb4)", arm: "CONVERT(@ USING utf8mb4)", wide: "CAST(@ AS SIGNED)", total: "@", zoned: "@", part: "extract(# FROM @)",
-		null:     "(@ <=> NULL)", // IS NULL also holds for the date 0000-00-00
-		literals: map[change.Kind]template{change.Float: "@", change.Date: "DATE '@'", change.Timestamp: "TIMESTAMP '@'", change.TimestampTZ: "TIMESTAMP '@'"},
+		unindexed: "coalesce(@)",
+		null:      "(@ <=> NULL)", // IS NULL also holds for the date 0000-00-00
+		literals:  map[change.Kind]template{change.Float: "@", change.Date: "DATE '@'", change.Timestamp: "TIMESTAMP '@'", change.TimestampTZ: "TIMESTAMP '@'"},
 		column: func(t *term, c change.Column) {
 			switch t.unsigned = t.kind == change.Decimal && (t.scale == 0 || strings.Contains(c.Native, "unsigned")); {
 			case isDated(c.Type.Kind) && c.Remedy == "": // some of its dates read as NULL
 				t.kind = unknown
+			case isDated(c.Type.Kind):
+				if t.scale = c.Type.Scale; c.Mapped { // a view does not tell
+					t.scale = 0
+				}
 			case c.Type.Kind == change.Float:
 				t.sql = "(" + t.sql + " * 1e0)" // or it prints too few digits
 			case printsOddly.MatchString(c.Native):

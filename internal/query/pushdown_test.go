@@ -135,3 +135,21 @@ func TestSubqueriesOfConstantsAndOuterColumns(t *testing.T) {
 		"SELECT CASE WHEN s IN (SELECT DISTINCT t.s FROM db.u) THEN id END FROM db.t ORDER BY id": "1 2 3 4 5",
 	})
 }
+
+func TestIndexesRoundNoKey(t *testing.T) {
+	answers := map[string]string{}
+	for condition, rows := range map[string]string{
+		"i = 1.5": "", "n = 1.005": "", "n IN (1.014)": "", "NOT (n <> 1.014)": "", "m = '2020-01-01 00:00:00.4'": "", "z = '2020-01-01 00:00:00.4'": "",
+		"i IN (SELECT 1.5)": "", "i IN (SELECT n FROM db.u WHERE id = 1)": "", "i = (SELECT max(n) FROM db.u)": "", "m IN (SELECT m FROM db.u WHERE id = 1)": "",
+		"i = 2.0": "1", "n = 1.010": "1", "m = '2020-01-01 00:00:00.0'": "1", "z = '2020-01-01'": "1",
+	} {
+		answers["SELECT id FROM db.t WHERE "+condition] = rows
+		answers["SELECT id FROM db.v WHERE "+condition] = rows
+	}
+	for _, on := range []string{"t.i = u.n", "u.m = t.m"} {
+		answers["SELECT t.id FROM db.t JOIN db.u ON "+on+" WHERE u.id = 1"] = ""
+	}
+	holding(t, "mariadb mysql", `CREATE TABLE t (id int PRIMARY KEY, i int, n decimal(5,2), m datetime, z timestamp NULL, KEY (i), KEY (n), KEY (m), KEY (z));
+		INSERT INTO t VALUES (1, 2, 1.01, '2020-01-01', '2020-01-01'), (2, 7, 7, '2021-01-01', '2021-01-01'); CREATE VIEW v AS SELECT * FROM t;
+		CREATE TABLE u (id int PRIMARY KEY, n decimal(5,2), m datetime(3)); INSERT INTO u VALUES (1, 1.5, '2020-01-01 00:00:00.4'), (2, 0, NULL)`, answers)
+}

@@ -235,9 +235,13 @@ func (s *speller) nested(n *node) term {
 	} else if s.keys != nil { // not all databases let it see the keys
 		outer = nil
 	}
+	var sought term
+	if n.Child != nil {
+		sought = s.value(n.Child)
+	}
 	sql, items := s.query(q, outer, func(_ int, t term) string {
 		if t.literal = nil; n.Child != nil { // as the other side may be one too
-			return s.comparable(t, s.d.same)
+			return s.equated(t, sought)
 		}
 		return t.sql
 	})
@@ -250,10 +254,8 @@ func (s *speller) nested(n *node) term {
 		t := items[0]
 		t.sql, t.literal, t.loose, t.notNull = "("+sql+")", nil, "", false
 		return t
-	case n.Comparison == equal:
-		if t := s.value(n.Child); alike(t, items[0]) {
-			return truth("(" + s.comparable(t, s.d.same) + " IN (" + sql + "))")
-		}
+	case n.Comparison == equal && alike(sought, items[0]):
+		return truth("(" + s.equated(sought, items[0]) + " IN (" + sql + "))")
 	}
 	return s.no()
 }

@@ -40,7 +40,7 @@ func typed(sql string, t change.Type) term {
 	case t.Kind == change.Float && t.Size != 8:
 		return term{sql: sql, kind: opaque}
 	}
-	return term{sql: sql, kind: t.Kind}
+	return term{sql: sql, kind: t.Kind, scale: t.Scale}
 }
 
 func (s *speller) column(sql string, c *change.Column, seen change.Column) term {
@@ -83,6 +83,23 @@ func (s *speller) comparable(t term, text template) string {
 		return text.of(t.sql)
 	}
 	return t.sql
+}
+
+// equated is comparable for a term that is tested for being equal to others.
+func (s *speller) equated(t term, others ...term) string {
+	if s.d.unindexed != "" && t.literal == nil && slices.ContainsFunc(others, func(other term) bool { return other.decimals() > t.scale }) {
+		t.sql = s.d.unindexed.of(t.sql)
+	}
+	return s.comparable(t, s.d.same)
+}
+
+// decimals is the most digits that a number or a moment has after the point.
+func (t term) decimals() int {
+	if t.literal == nil || !isExact(t.kind) && !isDated(t.kind) {
+		return t.scale
+	}
+	_, fraction, _ := strings.Cut(strings.TrimSuffix(*t.literal, "+00"), ".")
+	return len(strings.TrimRight(fraction, "0"))
 }
 
 func (s *speller) sortable(t term, text template) string {
@@ -233,13 +250,13 @@ func (s *speller) compare(left *node, kind string, right *node) term {
 		a = s.value(left)
 		b = s.against(right, a)
 	}
-	symbol, form := comparisons[kind], s.d.sorted
+	symbol, this, that := comparisons[kind], s.comparable(a, s.d.sorted), s.comparable(b, s.d.sorted)
 	if symbol == "=" || symbol == "<>" {
-		form = s.d.same
+		this, that = s.equated(a, b), s.equated(b, a)
 	} else if strings.HasPrefix(symbol, "IS") || a.kind == change.Text && s.d.alien {
 		return s.no()
 	}
-	sql := "(" + s.comparable(a, form) + " " + symbol + " " + s.comparable(b, form) + ")"
+	sql := "(" + this + " " + symbol + " " + that + ")"
 	switch {
 	case !alike(a, b):
 		return s.no()
@@ -265,7 +282,7 @@ func (s *speller) among(t term, list []term, shown string) term {
 		return truth("(1 = 0)")
 	}
 	members := " IN (" + cmp.Or(shown, joined(list, ", ", func(member term) string { return member.sql })) + ")"
-	sql := "(" + s.comparable(t, s.d.same) + members + ")"
+	sql := "(" + s.equated(t, list...) + members + ")"
 	if slices.ContainsFunc(list, func(member term) bool { return !alike(t, member) || !slices.Contains(s.d.kinds, member.kind) }) {
 		return s.no()
 	} else if !slices.ContainsFunc(list, func(member term) bool { return !t.takes(member) }) {
