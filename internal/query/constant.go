@@ -108,7 +108,8 @@ func (s *speller) literal(value string, of change.Type) term {
 	case t.kind == change.Bool:
 		t.sql = map[bool]string{true: "(1 = 1)", false: "(1 = 0)"}[strings.HasPrefix(value, "t")]
 	case isExact(t.kind) && plainNumber.MatchString(value) && slices.Contains(s.d.kinds, t.kind):
-		if t.sql = value; value[0] == '-' {
+		// MySQL takes one beyond 63 bits for unsigned.
+		if t.sql, t.unsigned = value, s.d.hidesKeys && t.kind == change.Decimal && t.scale == 0; value[0] == '-' {
 			t.sql = "(" + value + ")"
 		}
 	case t.kind == change.Text && !strings.ContainsRune(value, 0) && (!s.d.alien || isASCII(value)):

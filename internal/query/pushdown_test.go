@@ -153,3 +153,10 @@ func TestIndexesRoundNoKey(t *testing.T) {
 		INSERT INTO t VALUES (1, 2, 1.01, '2020-01-01', '2020-01-01'), (2, 7, 7, '2021-01-01', '2021-01-01'); CREATE VIEW v AS SELECT * FROM t;
 		CREATE TABLE u (id int PRIMARY KEY, n decimal(5,2), m datetime(3)); INSERT INTO u VALUES (1, 1.5, '2020-01-01 00:00:00.4'), (2, 0, NULL)`, answers)
 }
+
+func TestNumbersBeyondAnInteger(t *testing.T) {
+	holding(t, "postgres mariadb", "CREATE TABLE t (id int, n decimal(10,0)); INSERT INTO t VALUES (1, 9999999999), (2, 1)", map[string]string{
+		"SELECT id FROM db.t WHERE TRY_CAST(n AS integer) IS NULL":                  "1",
+		"SELECT id FROM db.t WHERE id - 9223372036854775808 < -9223372036854775806": "1",
+	})
+}

@@ -304,7 +304,9 @@ func (s *speller) cast(t term, native string) term {
 	to := typed(t.sql, change.EngineType(native))
 	switch {
 	case isExact(t.kind) && isExact(to.kind) && to.digits >= t.digits && to.scale >= t.scale && !strings.HasPrefix(native, "U"):
-		if t.kind == change.Int && to.kind == change.Decimal {
+		if t.kind == change.Decimal && to.kind == change.Int && to.digits == t.digits { // it has only some numbers that long
+			return s.no()
+		} else if t.kind == change.Int && to.kind == change.Decimal {
 			if to.sql = fmt.Sprintf("CAST(%s AS DECIMAL(38,%d))", s.operand(t), to.scale); to.scale > 19 {
 				return s.no()
 			}
