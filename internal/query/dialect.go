@@ -47,10 +47,11 @@ type template string
 func (t template) of(operand string) string { return strings.ReplaceAll(string(t), "@", operand) }
 
 var (
-	plainText   = regexp.MustCompile(`^(text|VARCHAR|character varying(\(\d+\))?)$`) // VARCHAR is a cache's
-	indexedText = regexp.MustCompile(`^(var)?char\(`)
-	printsOddly = regexp.MustCompile(`^(year|bit)\b|^[a-z]+(\([\d,]+\))?( unsigned)? zerofill`)
-	shared      = []change.Kind{change.Int, change.Decimal, change.Float, change.Text, change.Date, change.Timestamp, change.TimestampTZ}
+	plainText    = regexp.MustCompile(`^(text|VARCHAR|character varying(\(\d+\))?)$`) // VARCHAR is a cache's
+	indexedText  = regexp.MustCompile(`^(var)?char\(`)
+	declaredText = regexp.MustCompile(`(?i)char|clob|text`)
+	printsOddly  = regexp.MustCompile(`^(year|bit)\b|^[a-z]+(\([\d,]+\))?( unsigned)? zerofill`)
+	shared       = []change.Kind{change.Int, change.Decimal, change.Float, change.Text, change.Date, change.Timestamp, change.TimestampTZ}
 )
 
 var dialects = func() map[string]dialect {
@@ -112,7 +113,13 @@ var dialects = func() map[string]dialect {
 	}
 	sqlite := dialect{
 		probe: "SELECT encoding FROM pragma_encoding", untyped: true, ident: ident, kinds: []change.Kind{change.Int, change.Text}, sortsNulls: true,
-		same: "(@ COLLATE BINARY)", sorted: "(@ COLLATE BINARY)", unsorted: "@", arm: "@", total: "@", null: "(@ IS NULL)", column: func(*term, change.Column) {},
+		same: "(@ COLLATE BINARY)", sorted: "(@ COLLATE BINARY)", unsorted: "@", arm: "@", total: "@", null: "(@ IS NULL)",
+		// A column of another declared type makes a number of the text that it is compared with, unless it has a sign.
+		column: func(t *term, c change.Column) {
+			if t.kind == change.Text && !declaredText.MatchString(c.Native) {
+				t.sql, t.loose, t.unicode = "(+"+t.sql+")", t.sql, true
+			}
+		},
 	}
 	return map[string]dialect{"postgres": postgres, "duckdb": duckdb, "mysql": mysql, "mariadb": mysql, "sqlite": sqlite}
 }()

@@ -160,3 +160,9 @@ func TestNumbersBeyondAnInteger(t *testing.T) {
 		"SELECT id FROM db.t WHERE id - 9223372036854775808 < -9223372036854775806": "1",
 	})
 }
+
+func TestSQLiteComparesTextAsText(t *testing.T) {
+	holding(t, "sqlite", "CREATE TABLE t (id integer, hour time, s string, x text); INSERT INTO t VALUES (1, '09:30', '1x', '5'), (2, '10:30', 'abc', '5')", map[string]string{
+		"SELECT id FROM db.t WHERE hour >= '10'": "2", "SELECT id FROM db.t WHERE s < x": "1", "SELECT id FROM db.t WHERE s = 'abc'": "2",
+	})
+}
