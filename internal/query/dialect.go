@@ -67,10 +67,11 @@ var dialects = func() map[string]dialect {
 		column: func(t *term, c change.Column) {
 			if t.kind != change.Text {
 				return
-			} else if !plainText.MatchString(c.Native) {
-				t.sql = "CAST(" + t.sql + " AS text)"
-			} else if c.Collation != "" {
+			} else if plainText.MatchString(c.Native) && c.Collation != "" {
 				t.loose, t.collation = t.sql, c.Collation
+			}
+			if c.Native != "text" { // or a comparison adds a cast, and it is no longer the key of GROUP BY
+				t.sql = "CAST(" + t.sql + " AS text)"
 			}
 			t.sql = "(" + t.sql + ` COLLATE "default")`
 		},

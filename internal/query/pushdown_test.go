@@ -166,3 +166,10 @@ func TestSQLiteComparesTextAsText(t *testing.T) {
 		"SELECT id FROM db.t WHERE hour >= '10'": "2", "SELECT id FROM db.t WHERE s < x": "1", "SELECT id FROM db.t WHERE s = 'abc'": "2",
 	})
 }
+
+func TestConditionsOnTextKeys(t *testing.T) {
+	holding(t, "postgres", letters+`; CREATE TABLE c (s text COLLATE "C"); INSERT INTO c SELECT s FROM u`, map[string]string{
+		"SELECT s FROM db.u GROUP BY s HAVING s = 'a' OR count(*) > 7": "a", "SELECT s FROM db.c GROUP BY s HAVING s = 'a' OR count(*) > 7": "a",
+		"SELECT CASE WHEN s IN ('a', 'b') THEN 1 ELSE 0 END, count(*) FROM db.u GROUP BY s ORDER BY s": "0|2 1|1",
+	})
+}

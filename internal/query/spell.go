@@ -117,10 +117,11 @@ func (s *speller) groups(q *node) string {
 		if t.literal != nil {
 			s.no()
 		} else if s.d.hidesKeys && (by != t.sql || strings.HasPrefix(by, "(") || n.id() == "") {
-			t.sql, t.loose = "min("+t.sql+")", ""
+			t.sql = "min(" + t.sql + ")"
 		} else if by != t.sql {
 			t.sql = by
 		}
+		t.loose = ""
 		keys[text(n)] = t
 		return by
 	})
