@@ -173,3 +173,9 @@ func TestConditionsOnTextKeys(t *testing.T) {
 		"SELECT CASE WHEN s IN ('a', 'b') THEN 1 ELSE 0 END, count(*) FROM db.u GROUP BY s ORDER BY s": "0|2 1|1",
 	})
 }
+
+func TestATableHasTheRowsOfItsHeirs(t *testing.T) {
+	holding(t, "postgres", "CREATE TABLE t (i int); CREATE TABLE heir () INHERITS (t); INSERT INTO t VALUES (1); INSERT INTO heir VALUES (2)", map[string]string{
+		"SELECT i FROM db.t ORDER BY i": "1 2", "SELECT i FROM db.heir": "2",
+	})
+}

@@ -300,7 +300,7 @@ func (s *site) describe(ctx context.Context, views map[change.Name]bool) (map[ch
 			case selector(source) == nil:
 				t.origin, t.scan = s.name, func(ctx context.Context, emit func(*change.Batch) error) error { return s.scan(ctx, def, emit) }
 			case querier != nil:
-				t.site, t.relation = s, querier.Relation(def)
+				t.site, t.relation = s, querier.Relation(&change.Table{Name: def.Name}) // as any client names it, with the tables that inherit from it
 			default:
 				t.site, t.relation = s, ident(name.Schema)+"."+ident(name.Table)
 			}
