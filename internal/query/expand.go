@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
@@ -54,6 +55,9 @@ var forbidden = regexp.MustCompile(`^(current_setting|getvariable|getenv|json_se
 
 var eighteenThree = regexp.MustCompile(`\(\s*18\s*,\s*3\s*\)`)
 
+// wideSpace finds quotes, comments, and the spaces outside them that the parser counts as one byte.
+var wideSpace = regexp.MustCompile(`'[^']*'|"[^"]*"|--.*|\$\w*\$(?s:.*?)\$\w*\$|[\x{a0}\x{2000}-\x{200f}\x{202f}\x{205f}\x{2060}\x{3000}\x{feff}]`)
+
 var tableFunctions = []string{"unnest", "range", "generate_series", "json_each", "json_tree"}
 
 // statement expands one text.
@@ -63,7 +67,12 @@ func (x *expansion) statement(sql string) (*node, error) {
 		return nil, err
 	}
 	defer func(outer string) { x.source = outer }(x.source)
-	x.source = sql
+	x.source = wideSpace.ReplaceAllStringFunc(sql, func(found string) string {
+		if found[0] >= utf8.RuneSelf {
+			return " "
+		}
+		return found
+	})
 	unqualify(q)
 	if q, err = x.expand(q, nil); err == nil {
 		x.unquoteNumbers(q)

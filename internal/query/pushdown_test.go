@@ -179,3 +179,10 @@ func TestATableHasTheRowsOfItsHeirs(t *testing.T) {
 		"SELECT i FROM db.t ORDER BY i": "1 2", "SELECT i FROM db.heir": "2",
 	})
 }
+
+func TestWideSpacesChangeNoOperator(t *testing.T) {
+	holding(t, "sqlite", letters, map[string]string{
+		"SELECT id FROM db.t WHERE\u00a0s ~ 'a' ORDER BY id":                                                           "1 3",
+		"\ufeffSELECT id -- it's\u00a0\nFROM\u3000db.t WHERE s NOT IN ('\u00a0', $$'\u00a0$$) AND s ~ 'a' ORDER BY id": "1 3",
+	})
+}
