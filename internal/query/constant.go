@@ -12,11 +12,36 @@ import (
 )
 
 var (
-	number      = regexp.MustCompile(`^-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$`)
-	plainNumber = regexp.MustCompile(`^-?\d{1,38}(\.\d{1,30})?$`)
+	number        = regexp.MustCompile(`^-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$`)
+	plainNumber   = regexp.MustCompile(`^-?\d{1,38}(\.\d{1,30})?$`)
+	eighteenThree = regexp.MustCompile(`(\(\s*18\s*,\s*)3(\s*\))`)
 	// usualMoment is one that all databases have, and read alike.
 	usualMoment = regexp.MustCompile(`^[1-9]\d{3}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{1,6})?)?$`)
 )
+
+// widenNumerics finds the casts to a bare numeric, which the parser takes for DECIMAL(18,3). They are those that stay so in a text that has that type nowhere.
+func (x *expansion) widenNumerics(q *node, sql string) (err error) {
+	const parsed = "DECIMAL(18,3)"
+	other, bare := q, map[uint64]bool{}
+	if changed := eighteenThree.ReplaceAllString(sql, "${1}2$2"); changed != sql {
+		if other, err = parse(x.ctx, x.engine, changed); err != nil {
+			return err
+		}
+	}
+	other.walk(func(n *node) bool {
+		if n.Class == cast && strings.HasPrefix(n.native, parsed) {
+			bare[n.Place] = true
+		}
+		return true
+	})
+	q.walk(func(n *node) bool {
+		if n.Class == cast && bare[n.Place] {
+			n.native = strings.Replace(n.native, parsed, anyNumber, 1)
+		}
+		return true
+	})
+	return nil
+}
 
 // unquoteNumbers keeps the engine from rounding a fraction in quotes to the type of its neighbour, by which '1.005' would equal 1.01.
 // It is asked for those types as it would be for parameters.

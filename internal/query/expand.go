@@ -53,8 +53,6 @@ type common struct {
 var forbidden = regexp.MustCompile(`^(current_setting|getvariable|getenv|json_serialize_plan|nextval|currval|setseed|write_log|sleep_ms|pg_sleep|stats|current_query|pg_get_viewdef|` +
 	`get_block_size|pg_get_constraintdef|format_type|current_database|current_catalog|current_schemas?|in_search_path|parse_duckdb_log_message)$`)
 
-var eighteenThree = regexp.MustCompile(`\(\s*18\s*,\s*3\s*\)`)
-
 // wideSpace finds quotes, comments, and the spaces outside them that the parser counts as one byte.
 var wideSpace = regexp.MustCompile(`'[^']*'|"[^"]*"|--.*|\$\w*\$(?s:.*?)\$\w*\$|[\x{a0}\x{2000}-\x{200f}\x{202f}\x{205f}\x{2060}\x{3000}\x{feff}]`)
 
@@ -73,6 +71,9 @@ func (x *expansion) statement(sql string) (*node, error) {
 		}
 		return found
 	})
+	if err := x.widenNumerics(q, sql); err != nil {
+		return nil, err
+	}
 	unqualify(q)
 	if q, err = x.expand(q, nil); err == nil {
 		x.unquoteNumbers(q)
@@ -198,8 +199,6 @@ func (x *expansion) vet(n *node) (*node, error) {
 		return castTo(clock, literal("VARCHAR", x.now.UTC().Format(cmp.Or(layout, "2006-01-02 15:04:05.999999+00"))).as(n.Alias)), nil
 	case n.Class == cast && n.native == `"json"`:
 		n.native = "JSON"
-	case n.Class == cast && n.native == "DECIMAL(18,3)" && !eighteenThree.MatchString(x.source): // which is what the parser makes of a bare numeric
-		n.native = anyNumber
 	}
 	return n, nil
 }

@@ -50,6 +50,7 @@ func TestNumbersAreNotRoundedUnasked(t *testing.T) {
 	for condition, rows := range map[string]string{
 		"n = '1.005'": "", "n IN ('1.005', '7')": "", "i = '1.5'": "", "n <= '1005e-3'": "", "n BETWEEN '0' AND ' 1.009'": "", "s = '1.5'": "", "n = '1.005' OR '1.5' IS NULL": "",
 		"n = '1.010'": "2", "i > '1.5'": "2", "s = '1.50'": "2", "n = '1.005'::numeric(3,2)": "2", "1.00051::numeric < 1.001": "2", "1.00051::numeric(18,3) = 1.001": "2",
+		"1.00051::numeric < 1.00051::numeric(18,3)": "2", "CAST(1.00051 AS decimal) < CAST(1.00051 AS decimal(18, 3))": "2", "([1.00051]::numeric[])[1] < 1.001": "2",
 	} {
 		r.want("SELECT i FROM db.t WHERE "+condition, rows)
 	}
