@@ -122,9 +122,9 @@ func (x *expansion) expand(n *node, scope map[string]common) (_ *node, err error
 	} else if n, err = x.vet(n); err != nil {
 		return nil, err
 	}
-	with := n.With.Map
+	with, reads := n.With.Map, n.reads()
 	if n.With.Map = nil; len(with) > 0 {
-		if scope, with, err = x.commons(with, scope); err != nil {
+		if scope, with, err = x.commons(with, scope, reads); err != nil {
 			return nil, err
 		}
 	}
@@ -142,8 +142,26 @@ func (x *expansion) expand(n *node, scope map[string]common) (_ *node, err error
 	return n, nil
 }
 
+// reads counts how often a query with common table expressions names each table.
+func (n *node) reads() map[string]int {
+	if len(n.With.Map) == 0 {
+		return nil
+	}
+	counts := map[string]int{}
+	n.walk(func(m *node) bool {
+		if m.Type == baseTable && m.SchemaName == "" {
+			counts[strings.ToLower(m.TableName)]++
+		}
+		return true
+	})
+	return counts
+}
+
+// breaksTies means that two runs of a node may choose different rows.
+func breaksTies(n *node) bool { return n.limited() || n.On != nil || isWindow(n) }
+
 // commons returns the scope with some more, and those of them that have to stay as they are.
-func (x *expansion) commons(with []cte, outer map[string]common) (scope map[string]common, kept []cte, err error) {
+func (x *expansion) commons(with []cte, outer map[string]common, reads map[string]int) (scope map[string]common, kept []cte, err error) {
 	scope = map[string]common{}
 	maps.Copy(scope, outer)
 	for _, c := range with {
@@ -155,7 +173,12 @@ func (x *expansion) commons(with []cte, outer map[string]common) (scope map[stri
 		}
 		if c.Value.Query, err = x.expand(c.Value.Query, scope); err != nil {
 			return nil, nil, err
-		} else if recursive || c.Value.Materialized == "CTE_MATERIALIZE_ALWAYS" || c.Value.Query.has(func(n *node) bool { return n.Class == function && x.trait(x.ctx, n.Name) == unruly }) {
+		} else if reads[key] > 1 && !recursive && c.Value.Materialized != "CTE_MATERIALIZE_NEVER" && c.Value.Query.has(breaksTies) {
+			c.Value.Materialized = "CTE_MATERIALIZE_ALWAYS"
+		}
+		// One that cannot stand alone would take its columns from wherever it is put.
+		if _, _, open := x.engine.Describe(x.ctx, stubs.query(c.Value.Query)); open != nil || recursive || c.Value.Materialized == "CTE_MATERIALIZE_ALWAYS" ||
+			c.Value.Query.has(func(n *node) bool { return n.Class == function && x.trait(x.ctx, n.Name) == unruly }) {
 			c.Key = own.name
 			kept = append(kept, c)
 		} else {

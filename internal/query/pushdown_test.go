@@ -187,3 +187,10 @@ func TestWideSpacesChangeNoOperator(t *testing.T) {
 		"\ufeffSELECT id -- it's\u00a0\nFROM\u3000db.t WHERE s NOT IN ('\u00a0', $$'\u00a0$$) AND s ~ 'a' ORDER BY id": "1 3",
 	})
 }
+
+func TestAWithQueryMeansTheSameWhereverItIsRead(t *testing.T) {
+	holding(t, "mariadb", "CREATE TABLE t (id int PRIMARY KEY, k int, s text, KEY (k)); INSERT INTO t SELECT seq, -seq, 'a' FROM seq_1_to_100", map[string]string{
+		"WITH c AS (SELECT * FROM db.t LIMIT 3) SELECT id FROM c EXCEPT SELECT id FROM c WHERE length(s) > 0":        "",
+		"SELECT (WITH c AS (SELECT id AS n) SELECT (SELECT n FROM c) FROM db.t WHERE k = -9) FROM db.t WHERE id = 1": "1",
+	})
+}
