@@ -3,7 +3,10 @@ package query
 import (
 	"bytes"
 	"cmp"
+	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -108,4 +111,135 @@ func inCalendar(v []byte) bool {
 	}
 	_, err := time.Parse(time.DateOnly, string(v[:len(time.DateOnly)]))
 	return err == nil
+}
+
+// keepDecimals casts numbers that meet in one type, where they need over 38 digits together and the engine would round those with most decimals.
+func (x *expansion) keepDecimals(q *node) {
+	isDecimal := func(c change.Column) bool { return c.Type.Kind == change.Decimal }
+	again := q.has(func(n *node) bool {
+		return n.table != nil && slices.ContainsFunc(n.table.columns, isDecimal) || n.Class == cast && strings.HasPrefix(n.native, "DECIMAL")
+	})
+	for again { // as a cast changes the type of what is around it
+		again = x.widenArms(q)
+		again = x.widenBranches(q) || again
+	}
+}
+
+// widened returns the type that one of several has to be cast to, or nothing.
+func widened(one change.Column, all []change.Column) string {
+	digits, scale := 0, 0
+	for _, c := range all {
+		if strings.HasPrefix(c.Native, "DECIMAL") {
+			digits, scale = max(digits, c.Type.Size-c.Type.Scale), max(scale, c.Type.Scale)
+		}
+	}
+	if digits+scale <= 38 || !strings.HasPrefix(one.Native, "DECIMAL") || one.Type.Scale == scale {
+		return ""
+	}
+	return fmt.Sprintf("DECIMAL(38,%d)", scale)
+}
+
+// widenBranches reports whether it has changed a set operation in a query.
+func (x *expansion) widenBranches(q *node) (changed bool) {
+	for _, slot := range q.queries() {
+		changed = x.widenBranches(*slot) || changed
+	}
+	if q.Type != setNode {
+		return changed
+	}
+	sides, meeting := make([][]change.Column, len(q.Children)), map[string][]change.Column{}
+	place := func(col int, c change.Column) string {
+		if strings.HasSuffix(q.SetType, "BY_NAME") {
+			return strings.ToLower(c.Name)
+		}
+		return strconv.Itoa(col)
+	}
+	for i, branch := range q.Children {
+		sides[i], _, _ = x.engine.Describe(x.ctx, stubs.query(branch)) // unless it needs the query around it
+		for col, c := range sides[i] {
+			meeting[place(col, c)] = append(meeting[place(col, c)], c)
+		}
+	}
+	for i, columns := range sides {
+		outer := &node{Type: selectNode, From: derivedTable(q.Children[i])}
+		outer.From.Alias = "branch"
+		named := slices.Clone(columns)
+		nameColumns(q.Children[i], named)
+		for col, c := range columns {
+			item := ref("v" + strconv.Itoa(col))
+			outer.From.Renamed = append(outer.From.Renamed, item.id())
+			if native := widened(c, meeting[place(col, c)]); native != "" {
+				item, q.Children[i], changed = castTo(native, item), outer, true
+			}
+			outer.Items = append(outer.Items, item.as(named[col].Name))
+		}
+	}
+	return changed
+}
+
+// arm is the place of an expression that meets others, and the query that it is part of.
+type arm struct {
+	slot  **node
+	query *node
+}
+
+// meetings lists the expressions below n that get one type.
+func meetings(n, query *node) (all [][]arm) {
+	var arms []arm
+	switch {
+	case n.isQuery():
+		query = n
+	case n.Class == "CASE" && n.Else != nil:
+		arms = append(mapped(n.Checks, func(c *node) arm { return arm{&c.Then, query} }), arm{&n.Else, query})
+	case n.Type == "OPERATOR_COALESCE" || n.Name == "greatest" || n.Name == "least":
+		for i := range n.Children {
+			arms = append(arms, arm{&n.Children[i], query})
+		}
+	case n.Class == subquery && n.Child != nil && len(n.Subquery.Items) == 1:
+		arms = []arm{{&n.Child, query}, {&n.Subquery.Items[0], n.Subquery}}
+	}
+	if arms = slices.DeleteFunc(arms, func(a arm) bool {
+		m := *a.slot
+		return m.Class == star || m.Class == "PARAMETER" || m.Class == constant && !strings.HasPrefix(m.native, "DECIMAL")
+	}); len(arms) > 1 {
+		all = append(all, arms)
+	}
+	for slot := range n.slots {
+		all = append(all, meetings(*slot, query)...)
+	}
+	return all
+}
+
+// widenArms reports whether it has changed a query. The engine tells the type of an arm as that of a parameter beside it.
+func (x *expansion) widenArms(q *node) (changed bool) {
+	all := meetings(q, nil)
+	if all == nil {
+		return false
+	}
+	// Equal expressions get the same parameter, so that the keys of GROUP BY are still found.
+	asked, last, numbers := q.clone(), lastParameter(q), map[string]int{}
+	number := func(a arm) int {
+		key := fmt.Sprintf("%p %s", a.query, text(*a.slot))
+		if numbers[key] == 0 {
+			numbers[key] = last + len(numbers) + 1
+		}
+		return numbers[key]
+	}
+	parameters := mapped(all, func(arms []arm) []int { return mapped(arms, number) })
+	for i, arms := range meetings(asked, nil) {
+		for j, a := range arms {
+			inner := *a.slot
+			*a.slot = &node{Class: "OPERATOR", Type: "OPERATOR_COALESCE", Alias: inner.Alias, Children: []*node{inner, {Class: "PARAMETER", Identifier: strconv.Itoa(parameters[i][j])}}}
+		}
+	}
+	_, types, _ := x.engine.Describe(x.ctx, stubs.query(asked)) // or the query will fail too
+	for i := 0; i < len(all) && len(types) == last+len(numbers); i++ {
+		met := mapped(parameters[i], func(number int) change.Column { return types[number-1] })
+		for j, a := range all[i] {
+			if native := widened(met[j], met); native != "" {
+				*a.slot, changed = &node{Class: cast, native: native, Child: *a.slot, Alias: (*a.slot).Alias}, true
+			}
+		}
+	}
+	return changed
 }

@@ -47,11 +47,9 @@ func (x *expansion) widenNumerics(q *node, sql string) (err error) {
 // It is asked for those types as it would be for parameters.
 func (x *expansion) unquoteNumbers(q *node) {
 	var found []*node
-	last := 0
+	last := lastParameter(q)
 	q.walk(func(n *node) bool {
-		if at, _ := strconv.Atoi(n.Identifier); at > last {
-			last = at
-		} else if n.Class == constant && n.native == "VARCHAR" && n.text != nil && strings.ContainsAny(*n.text, ".eE") && number.MatchString(bareNumber(*n.text)) {
+		if n.Class == constant && n.native == "VARCHAR" && n.text != nil && strings.ContainsAny(*n.text, ".eE") && number.MatchString(bareNumber(*n.text)) {
 			found = append(found, n)
 		}
 		return true
@@ -72,6 +70,15 @@ func (x *expansion) unquoteNumbers(q *node) {
 			}
 		}
 	}
+}
+
+func lastParameter(q *node) (last int) {
+	q.walk(func(n *node) bool {
+		at, _ := strconv.Atoi(n.Identifier)
+		last = max(last, at)
+		return true
+	})
+	return last
 }
 
 func bareNumber(text string) string {

@@ -77,6 +77,7 @@ func (x *expansion) statement(sql string) (*node, error) {
 	unqualify(q)
 	if q, err = x.expand(q, nil); err == nil {
 		x.unquoteNumbers(q)
+		x.keepDecimals(q)
 	}
 	return q, err
 }
