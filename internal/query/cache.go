@@ -54,7 +54,8 @@ func (x *expansion) cached(v *view) (*node, error) {
 }
 
 // fill runs a query as the view that it is for, whose own cache it leaves aside. It returns how old the rows are.
-func (v *view) fill(ctx context.Context, sql string, begin Receiver) (asOf time.Time, _ error) {
+func (v *view) fill(ctx context.Context, sql string, begin Receiver) (asOf time.Time, err error) {
+	defer connector.Contain(&err)
 	x, err := v.world.expansion(ctx, Request{Question: connector.Question{Trail: slices.DeleteFunc(slices.Clone(connector.TrailOf(ctx).Passed), func(passed string) bool {
 		return passed == v.world.ID+"/"+v.name
 	})}})
@@ -127,7 +128,7 @@ func (v *view) report(ctx context.Context, err error) {
 	} else if err != nil && (v.trouble == nil || v.trouble.Error() != err.Error()) {
 		v.world.Log.Warn("the cache of "+v.name+" has failed", "cause", discreet(err))
 	}
-	v.trouble = err
+	v.trouble, v.troubled = err, time.Now()
 }
 
 // discreet leaves out a cause that may quote a row.
@@ -195,7 +196,15 @@ type CacheState struct {
 	Problem  string    `json:"problem,omitempty" doc:"The last failure on this server"`
 }
 
-func (v *view) state(ctx context.Context) CacheState {
+// shown hides a row of a view's tables from those who may read only the view.
+func (a Asker) shown(trouble error) error {
+	if trouble != nil && connector.AsProblem(trouble).Private() && !a.may(nil) {
+		return mistake("a row of its tables cannot be copied").Fixf("have an editor run millrace cache list")
+	}
+	return trouble
+}
+
+func (v *view) state(ctx context.Context, who Asker) CacheState {
 	s := CacheState{View: v.name, Mode: v.Cache.Mode, Location: v.Cache.Location, State: "empty"}
 	all, err := v.entries(ctx)
 	switch f, _ := v.footing(ctx); {
@@ -217,7 +226,7 @@ func (v *view) state(ctx context.Context) CacheState {
 	if v.loading != nil {
 		s.State = "loading"
 	}
-	if err = errors.Join(err, v.trouble); err != nil {
+	if err = errors.Join(err, who.shown(v.trouble)); err != nil {
 		s.Problem = err.Error()
 	}
 	return s
@@ -233,7 +242,7 @@ func (s *Service) Caches(ctx context.Context, who Asker) ([]CacheState, error) {
 	all, views := []CacheState{}, s.present().views
 	for _, name := range slices.Sorted(maps.Keys(views)) {
 		if v := views[name]; v.Cache.Mode != "" && who.may(v.Readers) {
-			all = append(all, v.state(ctx))
+			all = append(all, v.state(ctx, who))
 		}
 	}
 	return all, nil
@@ -249,7 +258,7 @@ func (s *Service) Load(ctx context.Context, who Asker, name string) (CacheState,
 			_, err := v.loaded(ctx, time.Now())
 			return err
 		}
-		return v.caughtUp(ctx, time.Now())
+		return v.caughtUp(ctx, who, time.Now())
 	})
 }
 
@@ -272,5 +281,5 @@ func (s *Service) manage(ctx context.Context, who Asker, name string, do func(co
 	} else if err := do(ctx, v); err != nil {
 		return CacheState{}, err
 	}
-	return v.state(ctx), nil
+	return v.state(ctx, who), nil
 }

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -120,16 +121,40 @@ func copyName(key, location string, name change.Name) string {
 
 // follow keeps a live cache current whenever no other server does.
 func (v *view) follow(ctx context.Context) {
-	for pause := time.Duration(0); connector.Sleep(ctx, pause); pause = min(2*pause+200*time.Millisecond, 15*time.Second) {
-		start := time.Now()
-		if v.report(ctx, v.shelf(ctx, "load", func(s shelf) error { return v.lead(ctx, s) })); time.Since(start) > lingering {
-			pause = 0
+	for pause := time.Duration(0); ctx.Err() == nil; {
+		var start time.Time
+		err := v.shelf(ctx, "load", func(s shelf) error {
+			start = time.Now()
+			return v.lead(ctx, s)
+		})
+		v.report(ctx, err)
+		var took time.Duration
+		if !start.IsZero() {
+			took = time.Since(start)
+		}
+		pause = nextPause(pause, took, connector.AsProblem(err).Private() && v.state(ctx, Asker{}).State == "loading")
+		select {
+		case <-ctx.Done():
+		case <-v.wanted:
+		case <-time.After(pause):
 		}
 	}
 }
 
+// nextPause follows an attempt that took some time. After a refused first copy the next one reads all again, and so is put off by its cost.
+func nextPause(last, took time.Duration, refused bool) time.Duration {
+	pause := min(2*last+200*time.Millisecond, 15*time.Second)
+	if refused {
+		return max(pause, min(20*took, 30*time.Minute))
+	} else if took > lingering {
+		return 0
+	}
+	return pause
+}
+
 // lead runs the syncs until one fails.
-func (v *view) lead(ctx context.Context, s shelf) error {
+func (v *view) lead(ctx context.Context, s shelf) (err error) {
+	defer connector.Contain(&err)
 	x, err := v.world.expansion(ctx, Request{Question: connector.Question{Describe: true}})
 	if err != nil {
 		return err
@@ -145,13 +170,21 @@ func (v *view) lead(ctx context.Context, s shelf) error {
 	if _, err := x.view(v); err != nil {
 		return err
 	}
+	all, err := s.list(ctx)
+	if err != nil {
+		return err
+	}
+	copies := map[string][]baseCopy{}
+	for _, e := range all {
+		copies[e.Name] = e.Copies
+	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	var syncs sync.WaitGroup
 	var writing sync.Mutex
 	for location, tables := range bases {
 		syncs.Go(func() {
-			fail(v.sync(ctx, s.key, tables, func(e *entry) {
+			fail(v.sync(ctx, s.key, tables, copies[location], func(e *entry) {
 				writing.Lock()
 				defer writing.Unlock()
 				err := s.atomically(ctx, func() error {
@@ -171,8 +204,8 @@ func (v *view) lead(ctx context.Context, s shelf) error {
 	return context.Cause(ctx)
 }
 
-// sync copies the tables of one location. It tells nil while one of them cannot be read.
-func (v *view) sync(ctx context.Context, key string, tables []base, tell func(*entry)) error {
+// sync copies the tables of one location, whose entry has some copies. It tells nil while one of them cannot be read.
+func (v *view) sync(ctx context.Context, key string, tables []base, copies []baseCopy, tell func(*entry)) error {
 	location := tables[0].location
 	job, err := v.job(key, location)
 	if err != nil {
@@ -183,26 +216,66 @@ func (v *view) sync(ctx context.Context, key string, tables []base, tell func(*e
 	for _, name := range names {
 		job.Rules = append(job.Rules, pump.Rule{Pattern: name.String(), Shape: shape.Rule{Schema: connector.CacheSchema, Table: copyName(key, location, name)}})
 	}
-	var copies []baseCopy
-	var told time.Time
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	proof, polled := proof{site: v.world.sites[location]}, false
 	job.Hub = &pump.Hosting{Bell: pump.NewBell(), Alive: func() {}, Pulse: func(p pump.Pulse) {
 		if p.Records != nil {
+			polled = slices.ContainsFunc(p.Records, func(r *connector.Record) bool { return r.Polled })
 			if now := copiesOf(key, tables, p.Records); !reflect.DeepEqual(now, copies) {
-				copies, told = now, time.Time{}
+				copies, proof.asked = now, time.Time{}
+				tell(nil)
 			}
 		}
-		switch asOf := time.Now().Add(-p.Behind); {
-		case time.Since(told) < time.Second/4:
-		case copies == nil:
-			told = time.Now()
-			tell(nil)
-		default:
-			told = time.Now()
+		if copies == nil {
+			return
+		} else if asOf, err := proof.take(ctx, p, polled); err != nil {
+			fail(err)
+		} else if !asOf.IsZero() {
 			tell(&entry{Name: location, Loaded: asOf, AsOf: asOf, Copies: copies})
 		}
 	}}
 	_, err = pump.Run(ctx, job)
-	return err
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+// proof finds moments of which a sync has all changes. A pulse does not tell that: it knows of no lag until the first change of a backlog is applied.
+type proof struct {
+	site *site
+	// The source's log ended at mark, just after asked. Reached means that this has been told.
+	asked   time.Time
+	mark    uint64
+	reached bool
+}
+
+// take returns zero unless it knows of a later moment than before.
+func (f *proof) take(ctx context.Context, p pump.Pulse, polled bool) (asOf time.Time, err error) {
+	if f.asked.IsZero() || f.reached && time.Since(f.asked) > time.Second {
+		if f.asked, f.mark, f.reached = time.Now(), 0, false; p.Seen.Token != "" {
+			f.mark, err = f.site.end(ctx, p.Seen)
+		}
+	}
+	// Behind covers polled tables only once a round is in.
+	if err != nil || f.reached || p.Seen.Mark < f.mark || polled && (p.Busy || p.Behind == 0) {
+		return asOf, err
+	} else if f.reached = true; polled {
+		return earlier(f.asked, time.Now().Add(-p.Behind)), nil
+	}
+	return f.asked, nil
+}
+
+// end returns the mark that follows every commit so far, in the log that a position is in.
+func (s *site) end(ctx context.Context, p change.Position) (mark uint64, _ error) {
+	err := s.use(ctx, false, func(source connector.Source) (_ bool, err error) {
+		if aligner, is := connector.As[connector.Aligner](source); is {
+			err = aligner.Align(ctx, p)
+		}
+		if log, is := connector.As[connector.Log](source); is && err == nil {
+			mark, err = log.End(ctx)
+		}
+		return false, err
+	})
+	return mark, err
 }
 
 // copiesOf returns nil unless all are current.
@@ -221,13 +294,25 @@ func copiesOf(key string, tables []base, records []*connector.Record) (all []bas
 	return all
 }
 
-func (v *view) caughtUp(ctx context.Context, since time.Time) error {
+// caughtUp takes no failure for its own that came before it, or of the cache's being cleared.
+func (v *view) caughtUp(ctx context.Context, who Asker, since time.Time) error {
+	if f, err := v.footing(ctx); err != nil || len(f.locations) == 0 {
+		return err
+	}
 	for {
-		if s := v.state(ctx); s.Problem != "" {
-			return connector.Problemf(connector.Failed, "%s", s.Problem)
-		} else if s.AsOf.After(since) {
+		v.mu.Lock()
+		trouble, troubled := v.trouble, v.troubled
+		v.mu.Unlock()
+		if v.state(ctx, who).AsOf.After(since) {
 			return nil
-		} else if !connector.Sleep(ctx, 100*time.Millisecond) {
+		} else if trouble != nil && troubled.After(since) && !connector.Is(trouble, connector.Fenced) {
+			return connector.Problemf(connector.Failed, "%v", who.shown(trouble))
+		}
+		select {
+		case v.wanted <- struct{}{}:
+		default:
+		}
+		if !connector.Sleep(ctx, 100*time.Millisecond) {
 			return context.Cause(ctx)
 		}
 	}

@@ -119,7 +119,7 @@ func (s *Service) newWorld(d Definitions, was *world) *world {
 		}
 	}
 	for name, v := range d.Views {
-		w.views[name] = &view{View: v, name: name, world: w}
+		w.views[name] = &view{View: v, name: name, world: w, wanted: make(chan struct{})}
 		w.views[name].own = &site{name: name, view: w.views[name]}
 	}
 	return w

@@ -27,9 +27,12 @@ type view struct {
 	seen    time.Time
 	// stands is nil until it is first needed.
 	stands *footing
-	// loading is the load that runs, and trouble the last failure of the cache.
-	loading *load
-	trouble error
+	// loading is the load that runs, and trouble the last failure of the cache, which came at troubled.
+	loading  *load
+	trouble  error
+	troubled time.Time
+	// wanted ends the pause after a live cache has failed.
+	wanted chan struct{}
 	// own is the site of a partial cache.
 	own *site
 }
