@@ -55,6 +55,7 @@ type execution struct {
 
 // run emits the rows of an expanded query that has some columns.
 func (x *expansion) run(q *node, columns []change.Column, emit func(*change.Batch) error) (err error) {
+	defer connector.Contain(&err)
 	p, q, err := x.plan(q, columns)
 	if err != nil {
 		return err
@@ -167,7 +168,8 @@ func (e *execution) start(f *fetch, donor bool) *stream {
 }
 
 // read emits batches that the receiver may keep.
-func (e *execution) read(f *fetch, emit func(*change.Batch) error) error {
+func (e *execution) read(f *fetch, emit func(*change.Batch) error) (err error) {
+	defer connector.Contain(&err)
 	to, picked := &change.Table{Columns: f.columns}, f.picked
 	each := func(b *change.Batch) error {
 		f.mu.Lock()

@@ -133,6 +133,21 @@ func TestLimits(t *testing.T) {
 	}
 }
 
+func TestABugEndsOnlyItsQuery(t *testing.T) {
+	t.Parallel()
+	db := testenv.New(t, "sqlite")
+	db.Exec("CREATE TABLE t (n integer); INSERT INTO t VALUES (1)")
+	r := newRig(t, map[string]*testenv.DB{"db": db}, Limits{Concurrency: 1, Memory: 1 << 30})
+	for _, sql := range []string{"FROM db.t", "SELECT n / 2 FROM db.t"} {
+		if _, err := r.Ask(t.Context(), asking(sql), func(Form) (func(*change.Batch) error, error) {
+			return func(*change.Batch) error { panic("broken") }, nil
+		}); err == nil || !strings.Contains(err.Error(), "a bug in Millrace") {
+			t.Fatal(err)
+		}
+		r.want("FROM db.t", "1")
+	}
+}
+
 func TestASourceThatFailsGivesNoAnswer(t *testing.T) {
 	t.Parallel()
 	db, other := testenv.New(t, "postgres"), testenv.New(t, "mariadb")

@@ -176,7 +176,8 @@ func (c *session) closePortals() {
 	}
 }
 
-func (c *session) handle(message pgproto3.FrontendMessage) error {
+func (c *session) handle(message pgproto3.FrontendMessage) (err error) {
+	defer connector.Contain(&err)
 	switch m := message.(type) {
 	case *pgproto3.Query:
 		return c.simple(m.String)
