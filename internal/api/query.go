@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"reflect"
 	"time"
@@ -64,7 +65,12 @@ func (s *service) answer(ctx huma.Context, queries *query.Service, r query.Reque
 	control, begun := http.NewResponseController(w), false
 	var out *connector.AnswerWriter
 	ctx.SetHeader("Content-Type", "application/json")
-	summary, err := queries.Ask(ctx.Context(), r, func(f query.Form) (func(*change.Batch) error, error) {
+	// Another hub may stop reading before the summary, so ages also come before the rows.
+	announced := connector.WithTrail(ctx.Context(), connector.Trail{Aged: func(a connector.Age) {
+		text, _ := json.Marshal(a) // it has plain fields
+		w.Header().Add("Millrace-Cache", string(text))
+	}})
+	summary, err := queries.Ask(announced, r, func(f query.Form) (func(*change.Batch) error, error) {
 		if out = connector.NewAnswerWriter(w, f.Columns); queries.Timeout > 0 { // a client that does not read would keep its place
 			_ = control.SetWriteDeadline(time.Now().Add(queries.Timeout + time.Second))
 		}

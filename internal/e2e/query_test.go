@@ -104,3 +104,11 @@ func TestAHubDelegatesToAnother(t *testing.T) {
 	remote.kill()
 	h.query("FROM site.kept").exits(3, "no hub answers")
 }
+
+func TestAnotherHubsCacheTellsItsAgeToAQueryThatStopsEarly(t *testing.T) {
+	t.Parallel()
+	h := startHub(t)
+	h.apply("views: {kept: {query: FROM range(2000000) t(n), cache: {mode: full}}}")
+	site := fmt.Sprintf("site=millrace://admin:%s@%s/default", testenv.Password, h.address)
+	(&pair{t: t}).launch("query", []string{"query", "--location", site, "SELECT n FROM site.kept WHERE n / 2 >= (SELECT count(*) FROM pg_am) LIMIT 1"}).exits(0, "kept comes from its full cache")
+}

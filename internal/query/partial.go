@@ -51,13 +51,17 @@ func (v *view) recall(ctx context.Context, t *change.Table, emit func(*change.Ba
 			return err
 		})
 	}
-	if errors.Is(err, errUnwanted) {
+	// The age comes first, as a reader may stop before the end.
+	aged := func() {
+		if tell := connector.TrailOf(ctx).Aged; tell != nil && !e.AsOf.IsZero() {
+			tell(connector.Age{View: v.name, Mode: Partial, AsOf: e.AsOf})
+		}
+	}
+	if aged(); errors.Is(err, errUnwanted) {
 		e.AsOf, err = v.fill(ctx, t.Query, func(Form) (func(*change.Batch) error, error) { return emit, nil })
+		aged()
 	} else if err == nil {
 		_, err = connector.ReadAnswer(strings.NewReader(answer), func([]change.Column) (*connector.Batcher, error) { return connector.NewBatcher(t, emit), nil })
-	}
-	if aged := connector.TrailOf(ctx).Aged; aged != nil && !e.AsOf.IsZero() {
-		aged(connector.Age{View: v.name, Mode: Partial, AsOf: e.AsOf})
 	}
 	return err
 }

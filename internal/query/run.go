@@ -60,6 +60,7 @@ func (x *expansion) run(q *node, columns []change.Column, emit func(*change.Batc
 	if err != nil {
 		return err
 	}
+	emit = x.announcing(emit)
 	e, out := &execution{planner: p}, &change.Table{Columns: columns}
 	e.ctx, e.fail = context.WithCancelCause(x.trailed(x.ctx))
 	var fetches []*fetch
@@ -92,6 +93,23 @@ func (x *expansion) run(q *node, columns []change.Column, emit func(*change.Batc
 		}
 	}
 	return err
+}
+
+// announcing tells the context's trail of the caches that are known by the first rows.
+func (x *expansion) announcing(emit func(*change.Batch) error) func(*change.Batch) error {
+	tell := connector.TrailOf(x.ctx).Aged
+	return func(b *change.Batch) error {
+		if tell != nil {
+			x.summary.mu.Lock()
+			ages := slices.Clone(x.summary.Caches)
+			x.summary.mu.Unlock()
+			for _, a := range ages {
+				tell(a)
+			}
+			tell = nil
+		}
+		return emit(b)
+	}
 }
 
 // spelledRight means that the values need not pass through the engine to get their usual spelling.

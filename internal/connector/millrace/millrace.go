@@ -98,6 +98,12 @@ func (s *source) call(ctx context.Context, method, route string, body []byte, re
 		_ = response.Body.Close()
 	}()
 	if response.StatusCode == http.StatusOK {
+		for _, text := range response.Header.Values("Millrace-Cache") { // as the summary may never be read
+			var a connector.Age
+			if tell := connector.TrailOf(ctx).Aged; tell != nil && json.Unmarshal([]byte(text), &a) == nil {
+				tell(a)
+			}
+		}
 		return read(response.Body)
 	}
 	var failure struct{ Detail string }
