@@ -137,6 +137,8 @@ type Table struct {
 	// Unlogged says why the source's log cannot serve this table; it is empty
 	// if the log can.
 	Unlogged string `json:"unlogged,omitempty"`
+	// Heirs means that other tables inherit from it. Their rows are in its queries, and not in its copies.
+	Heirs bool `json:"-" cbor:"heirs,omitempty"`
 	// Lenient means that the source's changes are as Shaped.Lenient says.
 	Lenient bool `json:"lenient,omitempty"`
 	// Query is read in place of the table, if it is set.

@@ -211,3 +211,15 @@ func TestEntriesOfTheFirstFormat(t *testing.T) {
 		t.Fatal("a later format was read")
 	}
 }
+
+func TestAPartialCacheRepeatsNoRandomValue(t *testing.T) {
+	t.Parallel()
+	db := testenv.New(t, "sqlite")
+	db.Exec("CREATE TABLE t (id integer); INSERT INTO t VALUES (1)")
+	r := newRig(t, map[string]*testenv.DB{"db": db})
+	r.define(map[string]View{"v": {Query: "FROM db.t", Cache: Caching{Mode: Partial, TTL: time.Hour, Size: 1 << 20}}})
+	const sql = "SELECT id, uuid() FROM v"
+	if first, second := r.ask(sql), r.ask(sql); first.String() == second.String() || len(second.Caches) != 1 {
+		t.Errorf("it gave %s, then %s from %v", first, second, second.Caches)
+	}
+}

@@ -211,6 +211,21 @@ func (v *view) sync(ctx context.Context, key string, tables []base, copies []bas
 	if err != nil {
 		return err
 	}
+	// A table may get an heir at any time.
+	childless := func(ctx context.Context) error {
+		for _, b := range tables {
+			if t, err := v.world.sites[location].table(ctx, b.asked); err != nil {
+				return err
+			} else if t.def.Heirs {
+				tell(nil)
+				return connector.Problemf(connector.Config, "a live cache would lack the rows of the tables that inherit from %s", b.name).Fixf("use a full cache")
+			}
+		}
+		return nil
+	}
+	if err := childless(ctx); err != nil {
+		return err
+	}
 	names := mapped(tables, func(b base) change.Name { return b.name })
 	job.Tables = pump.Select(mapped(names, change.Name.String), nil).Named(names)
 	for _, name := range names {
@@ -231,7 +246,11 @@ func (v *view) sync(ctx context.Context, key string, tables []base, copies []bas
 			return
 		} else if asOf, err := proof.take(ctx, p, polled); err != nil {
 			fail(err)
-		} else if !asOf.IsZero() {
+		} else if asOf.IsZero() {
+			return
+		} else if err := childless(ctx); err != nil {
+			fail(err)
+		} else {
 			tell(&entry{Name: location, Loaded: asOf, AsOf: asOf, Copies: copies})
 		}
 	}}

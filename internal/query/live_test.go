@@ -141,3 +141,16 @@ func TestCachesGiveWhatMariaDBDoes(t *testing.T) {
 	}
 	r.define(nil)
 }
+
+func TestALiveCacheRefusesATableWithHeirs(t *testing.T) {
+	t.Parallel()
+	db := testenv.New(t, "postgres")
+	db.Exec("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE heir () INHERITS (t); INSERT INTO t VALUES (1); INSERT INTO heir VALUES (2)")
+	r := newRig(t, map[string]*testenv.DB{"db": db})
+	r.define(liveView("FROM db.t", ""))
+	if _, err := r.Load(t.Context(), Asker{}, "v"); err == nil || !strings.Contains(err.Error(), "inherit from public.t") {
+		t.Errorf("it loaded with %v", err)
+	}
+	r.want("FROM v ORDER BY 1", "1 2")
+	r.define(nil)
+}

@@ -68,7 +68,7 @@ func (p *planner) optimize(q *node, columns []change.Column, top bool) *node {
 		}
 		return outer
 	}
-	if at := siteOf(q); columns != nil && at != nil && at.native() && (top || !q.has(func(n *node) bool { return n.Class == "COLLATE" })) {
+	if at := siteOf(q); columns != nil && at != nil && at.native() && !p.replayed(at, q) && (top || !q.has(func(n *node) bool { return n.Class == "COLLATE" })) {
 		if whole := p.fetchOf(q, columns, mapped(columns, func(change.Column) string { return p.fresh() })); whole != nil {
 			return named(whole)
 		}
@@ -92,6 +92,11 @@ func (p *planner) optimize(q *node, columns []change.Column, top bool) *node {
 		}
 	}
 	return q
+}
+
+// replayed reports whether a partial cache would give again what should differ each time.
+func (p *planner) replayed(at *site, q *node) bool {
+	return at.view != nil && q.has(func(n *node) bool { return n.Class == function && p.trait(p.ctx, n.Name) == unruly })
 }
 
 // describe returns nil for a query that the engine refuses.

@@ -78,7 +78,10 @@ func (s *site) use(ctx context.Context, selects bool, do func(connector.Source) 
 func (s *site) consult(ctx context.Context, do func(connector.Source) error) error {
 	done := make(chan error, 1)
 	go func() {
-		done <- s.use(ctx, false, func(source connector.Source) (bool, error) { return false, do(source) })
+		var err error
+		defer func() { done <- err }()
+		defer connector.Contain(&err)
+		err = s.use(ctx, false, func(source connector.Source) (bool, error) { return false, do(source) })
 	}()
 	select {
 	case err := <-done:

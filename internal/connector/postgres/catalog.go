@@ -19,6 +19,7 @@ type (
 		Schema, Name string
 		Qualified    string
 		Partitioned  bool
+		Heirs        bool
 		Attributes   int
 		Columns      []pgColumn
 		Indexes      []pgIndex
@@ -76,7 +77,7 @@ func dependencies(where string) string {
 // created as a partition. Then its inherited columns were written by the very
 // command that wrote its system columns.
 var catalogQuery = `SELECT c.oid::int8, n.nspname AS schema, c.relname AS name, format('%I.%I', n.nspname, c.relname) AS qualified,
-	c.relkind = 'p' AS partitioned, c.relnatts AS attributes,
+	c.relkind = 'p' AS partitioned, c.relnatts AS attributes, c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS heirs,
 	(SELECT json_agg(q ORDER BY num) FROM (
 		SELECT a.attnum AS num, a.attname AS name, format_type(a.atttypid, a.atttypmod) AS native, a.atttypid::int8 AS type,
 			a.atttypmod AS mod, a.xmin, a.attgenerated <> '' AS generated, a.attidentity <> '' AS identity,
@@ -172,7 +173,7 @@ type builder struct {
 }
 
 func (b *builder) build() (described, error) {
-	b.def = change.Table{Name: change.Name{Schema: b.Schema, Table: b.Name}, Engine: engine, ID: b.OID, DefaultSchema: b.Schema == "public"}
+	b.def = change.Table{Name: change.Name{Schema: b.Schema, Table: b.Name}, Engine: engine, ID: b.OID, DefaultSchema: b.Schema == "public", Heirs: b.Heirs}
 	b.print = fingerprint{Attributes: b.Attributes, Partitioned: b.Partitioned, Published: b.Published, Wide: b.Wide}
 	for _, p := range b.Parts {
 		b.print.Parts = append(b.print.Parts, p.part)
