@@ -149,7 +149,7 @@ func federated(b *bench) {
 		}
 		b.scope(func() {
 			ask := c.start()
-			round := func(into *results) sample {
+			round := func(into *results) {
 				for _, q := range tpchQueries {
 					start := time.Now()
 					rows := ask(q.sql)
@@ -161,14 +161,13 @@ func federated(b *bench) {
 						b.Fatalf("%s has no rows for %s, or others\nfirst: %v\nnow:   %v", c.name, q.name, want[q.name], rows)
 					}
 				}
-				return sample{}
 			}
 			for range *warmUps {
 				round(&results{workload: c.name + " warming up"})
 			}
 			times[c.name] = &results{workload: c.name}
 			for range *rounds {
-				b.results.add(c.name, "s", b.timed(func() sample { return round(times[c.name]) }))
+				b.results.add(c.name, "s", b.timed(func() sample { round(times[c.name]); return sample{} }))
 			}
 		})
 	}

@@ -125,8 +125,8 @@ func wantState(t *testing.T, state string, err error) {
 	}
 }
 
-func tryOn(conn *pgx.Conn, sql string, args ...any) error {
-	_, err := conn.Exec(context.Background(), sql, args...)
+func tryOn(conn *pgx.Conn, sql string) error {
+	_, err := conn.Exec(context.Background(), sql)
 	return err
 }
 
@@ -310,7 +310,9 @@ func TestSQLPortEndsQueries(t *testing.T) {
 
 	sleep()
 	must(t, conn.PgConn().Conn().Close())
-	<-ended
+	if <-ended == nil {
+		t.Error("a query outlived its connection")
+	}
 	p.shop.Await(sleeping, "0")
 
 	stalled, _ := p.connect(p.admin()+"?statement_timeout=2s").Query(t.Context(), "SELECT * FROM range(10000000000)")
@@ -324,7 +326,9 @@ func TestSQLPortEndsQueries(t *testing.T) {
 	conn = p.connect(p.admin())
 	sleep()
 	p.interrupt().exits(0)
-	<-ended
+	if <-ended == nil {
+		t.Error("a query outlived its hub")
+	}
 }
 
 func TestSQLPortThatIsTaken(t *testing.T) {

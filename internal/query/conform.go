@@ -29,7 +29,7 @@ func conform(from *change.Batch, picked []int, to *change.Table) (*change.Batch,
 				b.Add(change.Null, nil)
 				continue
 			}
-			fits := true
+			var fits bool
 			switch t := &to.Columns[i].Type; t.Kind {
 			case change.Int:
 				fits = isInteger(v, t.Size)

@@ -9,7 +9,6 @@ import (
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
-	"github.com/millrace/millrace/internal/connector/sqltarget"
 	"github.com/millrace/millrace/internal/query"
 )
 
@@ -75,7 +74,7 @@ func (v *visit) runQuery() {
 
 // columns describes a table when it is opened in the tree, as a location may have thousands.
 func (v *visit) columns() {
-	v.show("columns", "", v.ask(connector.Question{SQL: "SELECT * FROM " + sqltarget.Ident(v.r.FormValue("schema")) + "." + sqltarget.Ident(v.r.FormValue("table")), Describe: true}).Columns)
+	v.show("columns", "", v.ask(connector.Question{SQL: "SELECT * FROM " + ident(v.r.FormValue("schema")) + "." + ident(v.r.FormValue("table")), Describe: true}).Columns)
 }
 
 // branch is a location or a schema.
@@ -96,7 +95,7 @@ var bare = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`)
 func sqlName(parts ...string) string {
 	for i, part := range parts {
 		if !bare.MatchString(part) {
-			parts[i] = sqltarget.Ident(part)
+			parts[i] = ident(part)
 		}
 	}
 	return strings.Join(parts, ".")
@@ -127,3 +126,5 @@ func (v *visit) catalog() {
 	}
 	v.show("catalog", "", tree)
 }
+
+func ident(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }

@@ -75,7 +75,7 @@ func (c *cell) bytes() []byte {
 func eachRow(stmt bindings.PreparedStatement, each func(cells [][]byte) error) (err error) {
 	var result bindings.Result
 	defer bindings.DestroyResult(&result)
-	state := bindings.ExecutePreparedStreaming(stmt, &result) //nolint:staticcheck // its successor is not out yet
+	state := bindings.ExecutePreparedStreaming(stmt, &result)
 	cells := make([][]byte, bindings.ColumnCount(&result))
 	values, valid := make([][]cell, len(cells)), make([]unsafe.Pointer, len(cells))
 	for state == bindings.StateSuccess && err == nil {
