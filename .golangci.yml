@@ -20,8 +20,9 @@ linters:
           allow:
             - github.com/millrace/millrace/internal/change
             - github.com/millrace/millrace/internal/connector
+            - github.com/millrace/millrace/internal/store
           deny:
-            - {pkg: github.com/millrace/millrace, desc: "a connector knows only the data model"}
+            - {pkg: github.com/millrace/millrace, desc: "a connector knows only the data model and stores"}
         poll:
           files: ["**/internal/poll/**", "**/internal/shape/**", "!$test"]
           list-mode: lax
@@ -36,6 +37,9 @@ linters:
           allow:
             - github.com/millrace/millrace/internal/change$
             - github.com/millrace/millrace/internal/connector$
+            - github.com/millrace/millrace/internal/connector/format
+            - github.com/millrace/millrace/internal/connector/outlet
+            - github.com/millrace/millrace/internal/connector/scratch
             - github.com/millrace/millrace/internal/store
           deny:
             - {pkg: github.com/millrace/millrace, desc: "a log knows abilities and stores, never a driver"}

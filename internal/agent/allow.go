@@ -20,7 +20,7 @@ type leave struct {
 func readLeave(entries []string, drivers connector.Registry) (l leave, _ error) {
 	for _, entry := range entries {
 		scheme, _, isURL := strings.Cut(entry, ":")
-		if scheme == "s3" || scheme == "azblob" {
+		if slices.Contains([]string{"s3", "azblob", "http", "https"}, scheme) {
 			l.places = append(l.places, entry)
 			continue
 		} else if !isURL || filepath.VolumeName(entry) != "" || filepath.IsAbs(entry) {
@@ -61,12 +61,14 @@ func (l leave) open(o opening, drivers connector.Registry) (connector.Location, 
 	if err != nil {
 		return nil, err
 	}
-	u, err := url.Parse(o.URL[len(storePrefix.FindString(o.URL)):])
+	_, bare := connector.CutStore(o.URL)
+	u, err := url.Parse(bare)
+	driver, _ := drivers.Find(o.URL)
 	path := connector.PathOf(at)
 	// An address shows only the first of several hosts.
-	if path == "" && (err != nil || strings.Contains(u.Host+strings.Join(slices.Concat(u.Query()["host"], u.Query()["port"]), ""), ",")) {
+	if path == "" && !driver.Portable && (err != nil || strings.Contains(u.Host+strings.Join(slices.Concat(u.Query()["host"], u.Query()["port"]), ""), ",")) {
 		return nil, connector.Problemf(connector.Config, "an agent takes a URL with one host").Fixf("name the one beside it")
-	} else if slices.Contains(l.addresses, at.Address()) || path != "" && l.places.Has(path) || path == "" && l.places.Covers(u) {
+	} else if slices.Contains(l.addresses, at.Address()) || path != "" && l.places.Has(path) || path == "" && l.places.Covers(drivers.Bare(o.URL)) {
 		return at, nil
 	}
 	return nil, refuse(at.Address())

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -46,9 +45,6 @@ func CheckAddress(address string) error {
 	return nil
 }
 
-// storePrefix stands before the URL of a store.
-var storePrefix = regexp.MustCompile(`^(?i)log:`)
-
 // Locate leaves the URL to the agent, as its files and its defaults are those of that machine.
 func Locate(agent, address string, keys connector.Keys, drivers connector.Registry) (connector.Location, error) {
 	driver, err := drivers.Find(address)
@@ -56,7 +52,13 @@ func Locate(agent, address string, keys connector.Keys, drivers connector.Regist
 		return nil, err
 	}
 	_, rest, _ := strings.Cut(address, ":")
-	if bare := address[len(storePrefix.FindString(address)):]; strings.Contains(rest, "//") && driver.Path == "" || strings.Contains(rest, "://") {
+	if store, bare := connector.CutStore(address); driver.Portable {
+		at, err := drivers.Parse(address)
+		if err != nil {
+			return nil, err
+		}
+		_, rest, _ = strings.Cut(at.Address(), ":")
+	} else if strings.Contains(rest, "//") && driver.Path == "" || strings.Contains(rest, "://") {
 		u, err := url.Parse(bare)
 		if err != nil || strings.Contains(u.EscapedPath()+u.RawQuery, "@") || u.Fragment != "" {
 			return nil, connector.Problemf(connector.Config, "the URL cannot be read").Fixf("write it as %s, and percent-encode any of @ / ? # %% in the password", driver.Example)
@@ -65,6 +67,8 @@ func Locate(agent, address string, keys connector.Keys, drivers connector.Regist
 		}
 	} else if driver.Path == "" {
 		return nil, connector.Problemf(connector.Config, "the URL cannot be read").Fixf("write it as %s", driver.Example)
+	} else if store != "" && driver.Schemes[0] != "log" {
+		rest, _, _ = strings.Cut(rest, "?")
 	}
 	return &Location{Agent: agent, url: address, keys: keys, shown: driver.Schemes[0] + ":" + rest}, nil
 }
@@ -126,7 +130,7 @@ func (l *Location) open(ctx context.Context, o connector.Options, target bool) (
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	// Two machines may each have a file of one name.
-	if strings.HasPrefix(e.outline.Identity, "file:") || strings.HasPrefix(l.shown, "log:") {
+	if store, _ := connector.CutStore(l.shown); strings.HasPrefix(e.outline.Identity, "file:") || store != "" {
 		e.outline.Identity += " at " + l.Agent
 	}
 	go func() {

@@ -165,6 +165,16 @@ func (b *Batch) Len() int { return len(b.Rows) }
 // Size is about the memory that the rows take.
 func (b *Batch) Size() int { return len(b.data) + 8*len(b.cells) + 24*len(b.Rows) }
 
+// RowSize is one row's share of Size.
+func (b *Batch) RowSize(row int) int {
+	width := len(b.Table.Columns)
+	size := b.cells[(row+1)*width-1] >> stateBits
+	if row > 0 {
+		size -= b.cells[row*width-1] >> stateBits
+	}
+	return int(size) + 8*width + 24
+}
+
 // Reset empties the batch and keeps its buffers.
 func (b *Batch) Reset() {
 	b.Rows, b.cells, b.data = b.Rows[:0], b.cells[:0], b.data[:0]
@@ -174,6 +184,28 @@ func (b *Batch) Reset() {
 func (b *Batch) Copy(from *Batch, row int) {
 	for col := range b.Table.Columns {
 		b.AddFrom(from, row, col)
+	}
+	b.End(from.Rows[row])
+}
+
+// Lacks reports whether a row has an absent cell.
+func (b *Batch) Lacks(row int) bool {
+	for col := range b.Table.Columns {
+		if state, _ := b.Stored(row, col); state == Absent {
+			return true
+		}
+	}
+	return false
+}
+
+// Fill appends a row of a batch, with the cells that it lacks from a row of another.
+func (b *Batch) Fill(from *Batch, row int, other *Batch, otherRow int) {
+	for col := range b.Table.Columns {
+		if state, _ := from.Stored(row, col); state == Absent {
+			b.AddFrom(other, otherRow, col)
+		} else {
+			b.AddFrom(from, row, col)
+		}
 	}
 	b.End(from.Rows[row])
 }

@@ -141,6 +141,11 @@ type Table struct {
 	Heirs bool `json:"-" cbor:"heirs,omitempty"`
 	// Lenient means that the source's changes are as Shaped.Lenient says.
 	Lenient bool `json:"lenient,omitempty"`
+	// Parted means that each range of the table is a name, a NUL and a stamp, and that equal ranges have equal rows.
+	// An empty stamp says that the part cannot be read now.
+	Parted bool `json:"parted,omitempty"`
+	// Seeks means that a source without SQL takes, as the range of a scan, the lowest value of a cursor that is wanted.
+	Seeks bool `json:"seeks,omitempty"`
 	// Query is read in place of the table, if it is set.
 	Query string `json:"query,omitempty"`
 	// Where, if it is set, is SQL about a row t. A scan emits only the rows for which it holds.

@@ -54,7 +54,7 @@ func (t *target) put(ctx context.Context, b *change.Batch, ordered bool, room in
 		return p, nil, err
 	}
 	p.Data, p.Part = nil, fmt.Sprintf("%s/%010d.arrow.zst%s", t.folder, t.serial.Add(1), t.header().extension())
-	return p, []File{{p.Part, int64(len(data)), digest(data)}}, t.Log.trouble(t.Log.files.Put(ctx, p.Part, data))
+	return p, []File{{p.Part, int64(len(data)), digest(data)}}, t.trouble(t.files.Put(ctx, p.Part, data))
 }
 
 func tooLarge(b *change.Batch) error {
@@ -133,7 +133,7 @@ func (t *target) plain(b *change.Batch, from uint64, lenient bool) *change.Batch
 			continue
 		} else if lenient && row > 0 && b.Rows[row-1].Op == change.Before {
 			// A filter has put the cells there that it fetched from the source.
-			fill(to, b, row, b, row-1)
+			to.Fill(b, row, b, row-1)
 		} else {
 			to.Copy(b, row)
 		}
@@ -202,7 +202,7 @@ func (t *target) Promote(ctx context.Context, records []*connector.Record, from 
 		tables[keyOf(name)], t.open.copies[keyOf(name)] = listing{Table: Table{Def: def, Copied: t.number() + 1, Version: t.number() + 1}}, copied.(*staged)
 		t.open.list.parts, t.open.list.asOf, names = append(t.open.list.parts, copied.(*staged).parts...), r.Taken, append(names, name)
 	}
-	return t.spool.drain(names, func(batches []*change.Batch) error {
+	return t.spool.Drain(names, func(batches []*change.Batch) error {
 		return t.addGroup(ctx, batches, func(name change.Name) uint64 { return from[name] })
 	})
 }
@@ -226,12 +226,12 @@ func (tx *transaction) catalog(tables map[string]listing) *draft {
 }
 
 func (t *target) Spool(_ context.Context, batches []*change.Batch) error {
-	return t.local.trouble(t.spool.add(batches))
+	return t.Trouble(t.spool.Add(batches))
 }
 
 func (t *target) Discard(ctx context.Context, def *change.Table) error {
 	t.dropCopy(ctx, def.Name)
-	t.spool.discard(def.Name)
+	t.spool.Discard(def.Name)
 	return nil
 }
 
@@ -243,13 +243,13 @@ func (t *target) Done(_ context.Context, r connector.Request) error {
 func (t *target) Rollback(ctx context.Context) {
 	t.remove(ctx, slices.Concat(t.open.list.parts, t.open.changes.parts))
 	t.open = transaction{}
-	t.spool.rollback()
+	t.spool.Rollback()
 }
 
 // remove deletes parts that no commit will name. Those that it misses are left to Prune.
 func (t *target) remove(ctx context.Context, parts []File) {
 	for _, f := range parts {
-		if t.uncommitted.Add(-f.Size); t.Log.files.Delete(ctx, f.Name) != nil {
+		if t.uncommitted.Add(-f.Size); t.files.Delete(ctx, f.Name) != nil {
 			return
 		}
 	}

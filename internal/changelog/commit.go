@@ -29,7 +29,7 @@ func (t *target) Commit(ctx context.Context, p change.Position) (err error) {
 	if t.router != nil {
 		gather = routeFor
 	}
-	if changes := t.open.changes; t.options.Follow && t.open.tables == nil && t.open.records == nil && (len(changes.changes) > 0 || t.spool.grew()) && changes.size < gatherSize &&
+	if changes := t.open.changes; t.options.Follow && t.open.tables == nil && t.open.records == nil && (len(changes.changes) > 0 || t.spool.Grew()) && changes.size < gatherSize &&
 		!connector.Sleep(ctx, time.Until(t.wroteAt.Add(gather))) {
 		return ctx.Err()
 	} else if len(changes.changes) > 0 {
@@ -71,11 +71,8 @@ func (t *target) Commit(ctx context.Context, p change.Position) (err error) {
 		return err
 	}
 	t.kept, t.wroteAt = &next, time.Now()
-	t.spool.commit()
-	for i := 0; i < len(tx.done) && err == nil; i++ {
-		err = t.local.trouble(t.local.files.Delete(ctx, requestsFolder+"/"+tx.done[i].ID+".json"))
-	}
-	return err
+	t.spool.Commit()
+	return t.Answer(ctx, tx.done)
 }
 
 // Beat implements connector.Beater.
@@ -183,10 +180,10 @@ func (t *target) create(ctx context.Context, name string, data []byte) error {
 			return err
 		}
 	}
-	err := t.Log.files.Create(ctx, name, data)
+	err := t.files.Create(ctx, name, data)
 	if !errors.Is(err, fs.ErrExist) {
-		return t.Log.trouble(err)
-	} else if there, _ := t.Log.files.Get(ctx, name, int64(len(data))); bytes.Equal(there, data) {
+		return t.trouble(err)
+	} else if there, _ := t.files.Get(ctx, name, int64(len(data))); bytes.Equal(there, data) {
 		return nil // the store's client has tried twice
 	}
 	return cmp.Or(t.holds(ctx), error(connector.Problemf(connector.Transient, "%s: an older pump has written %s meanwhile", t.Address(), name)))

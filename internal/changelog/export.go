@@ -18,6 +18,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/format"
 )
 
 // Export writes events into a folder, with a file for each table and each of its definitions.
@@ -133,7 +134,7 @@ func (x *Export) sheetFor(def *change.Table) (s *sheet, err error) {
 	case "jsonl":
 		s.write = func(b *change.Batch) error { return writeLines(s.out, b) }
 	default:
-		s.write, err = CSVWriter(s.out, wide, x.Verbatim)
+		s.write, err = format.CSVWriter(s.out, wide, x.Verbatim)
 	}
 	return s, err
 }
@@ -156,41 +157,19 @@ func (x *Export) Close(err error) error {
 	return err
 }
 
-// CSVWriter quotes all text, so that NULL, which is nothing, differs from the empty text. encoding/csv cannot.
-func CSVWriter(w io.Writer, def *change.Table, verbatim bool) (func(*change.Batch) error, error) {
-	var line []byte
-	add := func(v []byte) {
-		if _, err := strconv.ParseFloat(string(v), 64); len(v) > 0 && strings.IndexByte("=+-@\t\r'", v[0]) >= 0 && err != nil && !verbatim {
-			v = append([]byte{'\''}, v...)
+// parquetWriter types the kinds that Parquet holds all values of. The others keep their exact text.
+func parquetWriter(w io.Writer, def *change.Table) (write func(*change.Batch) error, end func() error, _ error) {
+	typed := &change.Table{Columns: slices.Clone(def.Columns)}
+	for i, c := range def.Columns {
+		if typed.Columns[i].Type = (change.Type{Kind: c.Type.Kind, Size: 8}); c.Type.Kind != change.Int && c.Type.Kind != change.Bool && c.Type.Kind != change.Float {
+			typed.Columns[i].Type.Kind = change.Text
 		}
-		line = append(append(append(line, '"'), bytes.ReplaceAll(v, []byte(`"`), []byte(`""`))...), `",`...)
 	}
-	end := func() error {
-		_, err := w.Write(append(line[:len(line)-1], '\n'))
-		line = line[:0]
-		return err
+	file, err := format.NewParquetWriter(w, typed)
+	if err != nil {
+		return func(*change.Batch) error { return err }, func() error { return nil }, err
 	}
-	for _, c := range def.Columns {
-		add([]byte(c.Name))
-	}
-	return func(b *change.Batch) (err error) {
-		for row := 0; row < b.Len() && err == nil; row++ {
-			for col, c := range def.Columns {
-				if _, v := b.Cell(row, col); v == nil || c.Type.Kind == change.Int {
-					line = append(append(line, v...), ',')
-				} else {
-					add(v)
-				}
-			}
-			err = end()
-		}
-		return err
-	}, end()
-}
-
-// NotText is the error for a value that JSON and Parquet cannot hold.
-func NotText(b *change.Batch, col int) error {
-	return connector.Problemf(connector.Failed, "a value of %s.%s is not UTF-8", b.Table.Name, b.Table.Columns[col].Name).Fixf("export it as csv")
+	return file.Write, file.Close, nil
 }
 
 // writeLines gives whole numbers and booleans as such, and all else as its exact text.
@@ -216,7 +195,7 @@ func writeLines(w io.Writer, b *change.Batch) error {
 			case c.Type.Kind == change.Int || state == change.MixedInt || col == len(exportColumns)-1:
 				line.Write(v)
 			case !utf8.Valid(v):
-				return NotText(b, col)
+				return format.NotText(b, col)
 			default:
 				quote(string(v))
 			}

@@ -12,11 +12,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gofrs/flock"
-
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
-	"github.com/millrace/millrace/internal/store"
+	"github.com/millrace/millrace/internal/connector/outlet"
 )
 
 // kept is what a sender needs to go on, and cannot read from a log that it has
@@ -43,61 +41,47 @@ type listing struct {
 func keyOf(name change.Name) string { return fmt.Sprintf("%q.%q", name.Schema, name.Table) }
 
 // local is a sender's folder. Its lock is held by the running pump.
-type local struct {
-	dir   string
-	files store.Store
-	lock  *flock.Flock
-}
+type local struct{ outlet.Desk }
 
 // firstState names the state of a log without commits.
 const firstState = "first"
 
-func openLocal(ctx context.Context, state string) (l local, err error) {
-	if l.dir, err = filepath.Abs(filepath.Join(state, "log")); err == nil {
-		l.lock = flock.New(filepath.Join(l.dir, "lock"))
-		l.files, err = store.Folder(l.dir).Open(ctx, 0)
-	}
-	return l, l.trouble(err)
-}
-
-func (local) trouble(err error) error {
-	if err == nil {
-		return nil
-	}
-	return connector.Problemf(connector.Config, "cannot keep the log's state: %v", err).Fixf("name a writable folder with --state")
+func openLocal(ctx context.Context, state string) (local, error) {
+	desk, err := outlet.OpenDesk(ctx, filepath.Join(state, "log"))
+	return local{desk}, err
 }
 
 // read returns nil if the file is lost.
 func (l local) read(ctx context.Context, name string) (*kept, error) {
-	text, err := l.files.Get(ctx, name+".json", math.MaxInt32)
+	text, err := l.Files.Get(ctx, name+".json", math.MaxInt32)
 	k := new(kept)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && json.Unmarshal(text, k) != nil {
 		return nil, nil
 	} else if err == nil && k.Version != formatVersion {
-		return nil, connector.Problemf(connector.Config, "%s holds a state of the format %d", l.dir, k.Version).Fixf("use the newer Millrace that wrote it")
+		return nil, connector.Problemf(connector.Config, "%s holds a state of the format %d", l.Dir, k.Version).Fixf("use the newer Millrace that wrote it")
 	}
-	return k, l.trouble(err)
+	return k, l.Trouble(err)
 }
 
 func (l local) write(ctx context.Context, name string, value any) error {
 	text, err := json.Marshal(value)
 	if err == nil {
-		err = os.MkdirAll(l.dir, 0o700)
+		err = os.MkdirAll(l.Dir, 0o700)
 	}
 	if err == nil {
-		err = l.files.Put(ctx, name+".json", text)
+		err = l.Files.Put(ctx, name+".json", text)
 	}
-	return l.trouble(err)
+	return l.Trouble(err)
 }
 
 func (l local) list(ctx context.Context, folder string) (names []string, _ error) {
-	all, err := l.files.List(ctx, folder)
+	all, err := l.Files.List(ctx, folder)
 	for _, name := range all {
 		if name, found := strings.CutSuffix(name, ".json"); found {
 			names = append(names, name)
 		}
 	}
-	return names, l.trouble(err)
+	return names, l.Trouble(err)
 }
 
 // keepOnly removes the other states. One that stays does no harm.
@@ -105,61 +89,21 @@ func (l local) keepOnly(ctx context.Context, state string) {
 	names, _ := l.list(ctx, ".")
 	for _, name := range names {
 		if name != state {
-			_ = l.files.Delete(ctx, name+".json")
+			_ = l.Files.Delete(ctx, name+".json")
 		}
 	}
 }
 
 // enter waits for an earlier pump to notice that it is fenced.
 func (l local) enter(ctx context.Context, timeout time.Duration) error {
-	if err := os.MkdirAll(l.dir, 0o700); err != nil {
-		return l.trouble(err)
+	if err := os.MkdirAll(l.Dir, 0o700); err != nil {
+		return l.Trouble(err)
 	}
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	_, err := l.lock.TryLockContext(limited, 20*time.Millisecond)
+	_, err := l.Lock.TryLockContext(limited, 20*time.Millisecond)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return connector.Problemf(connector.Failed, "another Millrace process still runs this sync, and does not answer").Fixf("end it")
 	}
-	return l.trouble(err)
+	return l.Trouble(err)
 }
-
-// Running implements connector.Target, for a pump with the same state folder.
-func (l local) Running(context.Context) (bool, error) {
-	if _, err := os.Stat(l.lock.Path()); errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	probe := flock.New(l.lock.Path())
-	free, err := probe.TryLock()
-	return !free, l.trouble(errors.Join(err, probe.Unlock()))
-}
-
-const requestsFolder = "requests"
-
-// Ask implements connector.Target.
-func (l local) Ask(ctx context.Context, requests []connector.Request) (err error) {
-	for i := 0; i < len(requests) && err == nil; i++ {
-		r := requests[i]
-		// A reader could not tell a repair from a change.
-		if r.Keys = nil; r.Kind == connector.Repair {
-			r.Kind = connector.Refresh
-		}
-		err = l.write(ctx, requestsFolder+"/"+r.ID, r)
-	}
-	return err
-}
-
-func (l local) requests(ctx context.Context) (requests []connector.Request, _ error) {
-	names, err := l.list(ctx, requestsFolder)
-	for _, name := range names {
-		var r connector.Request
-		// One that is done meanwhile is gone.
-		if text, err := l.files.Get(ctx, requestsFolder+"/"+name+".json", mostJSON); err == nil && json.Unmarshal(text, &r) == nil {
-			requests = append(requests, r)
-		}
-	}
-	return requests, err
-}
-
-// Forget implements connector.Target. The log stays.
-func (l local) Forget(context.Context) error { return l.trouble(os.RemoveAll(l.dir)) }

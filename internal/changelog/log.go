@@ -20,12 +20,8 @@ import (
 // Driver opens log: URLs.
 var Driver = connector.Driver{
 	Title: "Change log", Schemes: []string{"log"}, Example: "log:STORE", Parse: parse,
-	Path: "A folder on the hub's machine, or a URL with s3://, azblob://, ftp://, ftps:// or sftp://",
-	Options: []connector.Option{
-		{Name: "key", Doc: "For SFTP, a file with the user's key"},
-		{Name: "known_hosts", Doc: "For SFTP, a file with the server's key"},
-		{Name: "ca", Doc: "For FTPS, a file with the authority of the server's certificate"},
-	},
+	Path:    "A folder on the hub's machine, or a URL with s3://, azblob://, ftp://, ftps:// or sftp://",
+	Options: connector.StoreOptions, Blind: true,
 }
 
 func parse(url string) (connector.Location, error) {

@@ -192,9 +192,9 @@ func (s *snapshot) Scan(ctx context.Context, t *change.Table, part string, emit 
 	if len(s.changed(t.Name, s.entries[t.Name].Copied)) == 0 {
 		return s.readCopy(ctx, t.Name, part, as)
 	}
-	return s.source.mirrors.use(ctx, s, t.Name, func(m *mirror) error { return m.scan(ctx, as) })
+	return s.source.mirrors.use(ctx, s, t.Name, func(m *mirror) error { return m.Scan(ctx, as) })
 }
 
 func (s *snapshot) Fetch(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error {
-	return s.source.mirrors.use(ctx, s, keys.Table.Name, func(m *mirror) error { return m.fetch(ctx, keys, emit) })
+	return s.source.mirrors.use(ctx, s, keys.Table.Name, func(m *mirror) error { return m.Fetch(ctx, keys, emit) })
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/outlet"
 )
 
 // target writes a log.
@@ -32,7 +33,7 @@ type target struct {
 	wroteAt, beatAt, checkedAt time.Time
 
 	open  transaction
-	spool spool
+	spool outlet.Spool
 	// folder holds this connection's parts, which serial numbers.
 	folder string
 	serial atomic.Uint64
@@ -59,7 +60,7 @@ func (l *Location) Target(ctx context.Context, o connector.Options) (connector.T
 	if err != nil {
 		return nil, err
 	}
-	return &target{Log: log, local: local, options: o, spool: spool{dir: local.dir}}, nil
+	return &target{Log: log, local: local, options: o, spool: outlet.Spool{Dir: local.Dir}}, nil
 }
 
 func (t *target) Close() {
@@ -67,9 +68,9 @@ func (t *target) Close() {
 	defer cancel()
 	t.Rollback(ctx)
 	t.copies.Range(func(name, _ any) bool { t.dropCopy(ctx, name.(change.Name)); return true })
-	t.spool.close()
+	t.spool.Close()
 	t.Log.Close()
-	_ = t.lock.Unlock()
+	_ = t.Lock.Unlock()
 }
 
 func (t *target) Rest() bool   { return false }
@@ -117,7 +118,7 @@ func (t *target) State(ctx context.Context) (state connector.State, err error) {
 	for _, text := range t.kept.Records {
 		r := new(connector.Record)
 		if json.Unmarshal(text, r) != nil || r.Table == nil {
-			return state, connector.Problemf(connector.Failed, "the state in %s is damaged", t.dir).Fixf("delete that folder, to add new copies to the log")
+			return state, connector.Problemf(connector.Failed, "the state in %s is damaged", t.Dir).Fixf("delete that folder, to add new copies to the log")
 		}
 		state.Records[r.Table.Name] = r
 	}
@@ -154,7 +155,7 @@ func (t *target) Check(ctx context.Context) (problems []*connector.Problem, _ er
 	case !t.head.Encrypted && len(t.keys.recipients) > 0:
 		add(connector.Warning, "has commits in the clear, which stay so").Fixf("run millrace refresh, and then millrace log prune")
 	case len(t.kept.Records) == 0:
-		add(connector.Warning, "has commits, but %s has no state for them, so all tables are copied again", t.dir).Fixf("keep --state from one run to the next")
+		add(connector.Warning, "has commits, but %s has no state for them, so all tables are copied again", t.Dir).Fixf("keep --state from one run to the next")
 	}
 	if !t.store.Fences() && t.head == nil {
 		add(connector.Warning, "cannot tell two writers apart that commit at the same moment").Fixf("run its sync on one machine only")
@@ -187,11 +188,11 @@ func (t *target) Holding(def *change.Table) (connector.Holding, error) {
 
 // writer returns the stored claim. One that cannot be read is nobody's.
 func (t *target) writer(ctx context.Context) (c claim, _ error) {
-	text, err := t.Log.files.Get(ctx, claimName, 1024)
+	text, err := t.files.Get(ctx, claimName, 1024)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && (json.Unmarshal(text, &c) != nil || c.Epoch >= mostNumber/2) {
 		return claim{}, nil
 	}
-	return c, t.Log.trouble(err)
+	return c, t.trouble(err)
 }
 
 // holds fails if another pump has claimed the log.
@@ -218,7 +219,7 @@ func (t *target) Claim(ctx context.Context, owner string, again bool) (state con
 		t.claim.Epoch = max(was.Epoch, t.head.Epoch) + 1
 	}
 	if text, _ := json.Marshal(t.claim); err == nil {
-		err = t.Log.trouble(t.Log.files.Put(ctx, claimName, text))
+		err = t.trouble(t.files.Put(ctx, claimName, text))
 	}
 	if err == nil {
 		err = t.enter(ctx, t.options.Timeout)
@@ -238,7 +239,7 @@ func (t *target) Requests(ctx context.Context) ([]connector.Request, error) {
 			return nil, err
 		}
 	}
-	return t.requests(ctx)
+	return t.Asked(ctx)
 }
 
 // A log takes every row, and any type.

@@ -15,13 +15,20 @@ import (
 
 	"github.com/millrace/millrace/internal/changelog"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/files"
+	"github.com/millrace/millrace/internal/connector/httpapi"
+	"github.com/millrace/millrace/internal/connector/kafka"
 	"github.com/millrace/millrace/internal/connector/millrace"
 	"github.com/millrace/millrace/internal/connector/mysql"
+	"github.com/millrace/millrace/internal/connector/odbc"
 	"github.com/millrace/millrace/internal/connector/postgres"
 	"github.com/millrace/millrace/internal/connector/sqlite"
 )
 
-var drivers = connector.Registry{postgres.Driver, mysql.Driver, sqlite.Driver, duckDriver, changelog.Driver, millrace.Driver}
+var drivers = connector.Registry{
+	postgres.Driver, mysql.Driver, sqlite.Driver, duckDriver, odbc.Driver, files.CSV, files.JSONL, files.Parquet, files.Blob, changelog.Driver,
+	kafka.Driver, httpapi.HTTPS, httpapi.HTTP, millrace.Driver,
+}
 
 // The exit statuses.
 const (
@@ -59,8 +66,11 @@ func (a *app) root() *cobra.Command {
 		Short: "Millrace copies databases and keeps the copies current",
 		Long: `Millrace copies databases and keeps the copies current.
 
-A SOURCE or TARGET is postgres://user@host/db, mysql://user@host/db (also MariaDB),
-sqlite:PATH, duckdb:PATH, or log:STORE for a change log in a folder or on a server.
+A SOURCE or TARGET is one of these. A STORE is a folder, or a URL of S3, Azure Blob, FTP or SFTP.
+  postgres://user@host/db   mysql://user@host/db (also MariaDB)   sqlite:PATH   duckdb:PATH   odbc:CONNECTION-STRING
+  csv:STORE   jsonl:STORE   parquet:STORE   blob:STORE (whole files)   log:STORE (a change log)
+  kafka://host:9092/TOPIC-PREFIX   https://host/path
+
 Exit status: 0 done, 1 data differs or a check failed, 2 wrong usage or configuration, 3 could not finish.`,
 		SilenceUsage: true, SilenceErrors: true,
 		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -131,7 +132,7 @@ func (a *app) routesCommand(f *flags, use, short string, run func(*cobra.Command
 	}
 	f.hub.addFlags(c)
 	c.Flags().StringVar(&f.job.Name, "name", "", "the sync's name (default: derived from the two locations)")
-	c.Flags().StringVar(&f.state, "state", "", "the folder for row hashes and the state of a log: target (default: millrace in the user's state folder)")
+	c.Flags().StringVar(&f.state, "state", "", "the folder for row hashes, and for the state of a target that is no database (default: millrace in the user's state folder)")
 	c.Flags().DurationVar(&f.job.Timeout, "timeout", time.Minute, "how long a server may be silent before it counts as lost")
 	c.Flags().BoolVar(&f.json, "json", false, "print the result as one JSON object")
 	return c
@@ -241,16 +242,30 @@ func unless[T any](c *cobra.Command, flag string, setting *T, value T) {
 	}
 }
 
+const headersVariable, signingVariable = "MILLRACE_HTTP_HEADERS", "MILLRACE_HTTP_SIGNING_KEY"
+
+// locate reads a URL of the command line, where secrets would show in the list of processes.
+func locate(url string) (connector.Location, error) {
+	location, err := drivers.Parse(url)
+	if requester, is := location.(connector.Requester); is && err == nil {
+		err = requester.SetSecrets(connector.Keys{Headers: os.Getenv(headersVariable), SigningKey: os.Getenv(signingVariable)})
+	}
+	return location, err
+}
+
 // build makes the job between two URLs.
 func (f *flags) build(a *app, source, target string) (job pump.Job, err error) {
 	job = f.job
-	if job.Source, err = drivers.Parse(source); err != nil {
+	from, _ := drivers.Find(source)
+	to, _ := drivers.Find(target)
+	if from.Fragment && to.Fragment && os.Getenv(headersVariable) != "" {
+		return job, connector.Problemf(connector.Config, "%s would be sent to both servers", headersVariable).Fixf("give each location its headers in a --config file")
+	} else if job.Source, err = locate(source); err != nil {
 		return job, fmt.Errorf("SOURCE: %w", err)
-	}
-	if job.Target, err = drivers.Parse(target); err != nil {
+	} else if job.Target, err = locate(target); err != nil {
 		return job, fmt.Errorf("TARGET: %w", err)
 	}
-	channel := f.channel
+	channel := f.channel.For(to)
 	if channel.Capture.Method == string(pump.Auto) {
 		channel.Capture.Method = ""
 	}

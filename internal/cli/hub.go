@@ -56,7 +56,7 @@ func (a *app) hub() *cobra.Command {
 	c.Flags().StringVar(&f.certificate, "tls-cert", "", "a `file` with the server's certificates, in PEM")
 	c.Flags().StringVar(&f.key, "tls-key", "", "a `file` with their key")
 	c.Flags().StringVar(&f.ldap, "ldap", "", "a `file` that describes an LDAP directory")
-	c.Flags().StringArrayVar((*[]string)(&f.Allowed), "allow", nil, "a `folder` or a bucket's URL that definitions sent by the API may use")
+	c.Flags().StringArrayVar((*[]string)(&f.Allowed), "allow", nil, "a `folder`, or the URL of a bucket or an HTTP server, that definitions sent by the API may use")
 	c.Flags().DurationVar(&f.History, "history", 7*24*time.Hour, "how long logs, events and figures are kept; the audit trail is kept for good")
 	c.Flags().BoolVar(&f.reset, "reset-admin", false, "set the password of admin as at the first start")
 	addLimits(c.Flags(), &f.Limits, query.UsualLimits.Timeout)

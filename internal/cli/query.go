@@ -17,9 +17,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/millrace/millrace/internal/change"
-	"github.com/millrace/millrace/internal/changelog"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/format"
 	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/query"
 )
@@ -93,7 +93,7 @@ func (a *app) ask(ctx context.Context, f *queryFlags) (err error) {
 	begin := func(columns []change.Column) (emit func(*change.Batch) error, err error) {
 		switch f.format {
 		case "csv":
-			return changelog.CSVWriter(out, &change.Table{Columns: columns}, f.verbatim)
+			return format.CSVWriter(out, &change.Table{Columns: columns}, f.verbatim)
 		case "json":
 			w := connector.NewAnswerWriter(out, columns)
 			emit, end = w.Rows, w.End
@@ -152,7 +152,7 @@ func (a *app) askHere(ctx context.Context, f *queryFlags, begin query.Receiver) 
 		if _, twice := d.Locations[name]; twice || !config.ValidName.MatchString(name) || address == "" {
 			return none, connector.Problemf(connector.Config, "--location takes NAME=URL, with a name of letters, digits, _ and - that no other has")
 		}
-		l, err := drivers.Open(address, connector.Keys{})
+		l, err := locate(address)
 		if d.Locations[name] = (query.Location{Location: l}); err != nil {
 			return none, config.Within(config.Locations, name, err)
 		}

@@ -31,6 +31,8 @@ type Route struct {
 	Job pump.Job
 	// Channel has the settings of the two locations laid over its own.
 	Channel Channel
+	// Blind means that the target cannot look at its rows.
+	Blind bool
 }
 
 // Routes reads a channel.
@@ -89,6 +91,8 @@ func (d *Document) route(node *yaml.Node, c Channel, from, to string, drivers co
 	} else if r.Channel.Integrate = over(c.Integrate, settings.Integrate); settings.Integrate.Mode == string(pump.Mirror) {
 		r.Channel.Integrate.SystemColumns = settings.Integrate.SystemColumns
 	}
+	target, _ := drivers.Find(settings.URL) // it has been opened
+	r.Channel, r.Blind = r.Channel.For(target), target.Blind
 	entry := -1
 	if err = r.Channel.settle(&r.Job); err == nil {
 		r.Job.Tables, r.Job.Rules, entry, err = r.Channel.rules()
@@ -107,6 +111,14 @@ func (d *Document) route(node *yaml.Node, c Channel, from, to string, drivers co
 		return r, d.at(node, "each source would hash with a key of its own").Fixf("give the channel a mask_key")
 	}
 	return r, nil
+}
+
+// For returns the channel as a kind of target takes it.
+func (c Channel) For(target connector.Driver) Channel {
+	if target.Events && cmp.Or(c.Integrate.Mode, "mirror") == "mirror" {
+		c.Integrate.Mode = string(change.Append)
+	}
+	return c
 }
 
 // over lays the settings that are given in narrow over those in wide.
@@ -166,8 +178,10 @@ func (d *Document) location(channel *yaml.Node, name string, drivers connector.R
 }
 
 func (l Location) open(drivers connector.Registry) (connector.Location, error) {
-	if l.Password != "" {
-		bare := strings.TrimPrefix(l.URL, "log:")
+	if scheme, _, _ := strings.Cut(l.URL, ":"); l.Password != "" && strings.EqualFold(scheme, "odbc") {
+		l.URL = strings.TrimSuffix(l.URL, ";") + ";PWD={" + strings.ReplaceAll(l.Password, "}", "}}") + "}"
+	} else if l.Password != "" {
+		_, bare := connector.CutStore(l.URL)
 		u, err := url.Parse(bare)
 		if err != nil || u.User == nil {
 			return nil, errors.New("a password needs a URL with a user's name. Fix: write it as scheme://user@host/db")
@@ -184,7 +198,7 @@ func (l Location) open(drivers connector.Registry) (connector.Location, error) {
 }
 
 func (l Location) keys() connector.Keys {
-	return connector.Keys{EncryptTo: l.EncryptTo, SignWith: l.SignWith, Secret: l.KeyFile, Trust: l.Trust, Passphrase: l.Passphrase}
+	return connector.Keys{EncryptTo: l.EncryptTo, SignWith: l.SignWith, Secret: l.KeyFile, Trust: l.Trust, Passphrase: l.Passphrase, Headers: l.Headers, SigningKey: l.SigningKey}
 }
 
 // Rules returns what a channel selects, and asks of its tables.
@@ -278,8 +292,8 @@ func (t Table) rule() (pump.Rule, error) {
 		r.Shape.Mask[name] = shape.Mask{Hash: m.hash, Constant: m.Constant}
 	}
 	for _, text := range t.Types {
-		if _, ok := shape.ParseType(text); !ok {
-			return r, fmt.Errorf("%q is no type. Fix: use %s", text, shape.TypeNames)
+		if _, ok := change.ParseType(text); !ok {
+			return r, fmt.Errorf("%q is no type. Fix: use %s", text, change.TypeNames)
 		}
 	}
 	return r, t.Capture.apply(&r)

@@ -35,6 +35,9 @@ type Location struct {
 	KeyFile    Names  `yaml:"key_file" doc:"Files with the secret keys that open a log"`
 	Trust      Names  `yaml:"trust" doc:"Files with the public keys, one of which has to have signed a log"`
 	Passphrase string `yaml:"passphrase" doc:"That of the secret keys"`
+
+	Headers    string `yaml:"headers" doc:"Those of HTTP requests, one in each line, as in Authorization: Bearer ${TOKEN}"`
+	SigningKey string `yaml:"signing_key" doc:"The secret that signs the requests to an HTTP target"`
 }
 
 // Channel is some tables on their way.

@@ -67,9 +67,11 @@ func (l Location) confine(a connector.Allowed, drivers connector.Registry) error
 	} else if place := connector.PathOf(at); place != "" {
 		return within(a, place)
 	}
-	scheme, rest, _ := strings.Cut(l.URL, ":")
-	if scheme = strings.ToLower(scheme); scheme != "log" {
-		rest = l.URL
+	store, rest := connector.CutStore(l.URL)
+	if strings.HasPrefix(at.Address(), "odbc:") {
+		return errors.New("an ODBC string can load any of the server's libraries. Fix: define it in the hub's --config, or reach it through an agent")
+	} else if strings.HasPrefix(at.Address(), "kafka:") { // it takes nothing from the server
+		return nil
 	}
 	u, err := url.Parse(rest)
 	if err != nil {
@@ -79,10 +81,14 @@ func (l Location) confine(a connector.Allowed, drivers connector.Registry) error
 	password, _ := u.User.Password()
 	switch query := u.Query(); {
 	case u.Scheme == "s3" || u.Scheme == "azblob":
-		if !a.Covers(u) {
+		if !a.Covers(drivers.Bare(l.URL)) {
 			return errors.New("it would use the server's credentials for that bucket. Fix: start the hub with --allow and the bucket's URL")
 		}
-	case u.Hostname() == "", strings.Contains(u.Host, "/"), u.User.Username() == "", len(u.Path) < 2 && scheme != "log", l.Password+password == "" && (u.Scheme != "sftp" || query.Get("key") == ""),
+	case u.Scheme == "http" || u.Scheme == "https":
+		if !a.Covers(drivers.Bare(l.URL)) {
+			return errors.New("it would make requests from inside the server's network. Fix: start the hub with --allow and the start of that URL")
+		}
+	case u.Hostname() == "", strings.Contains(u.Host, "/"), u.User.Username() == "", len(u.Path) < 2 && store == "", l.Password+password == "" && (u.Scheme != "sftp" || query.Get("key") == ""),
 		slices.ContainsFunc([]string{"service", "password", "user", "host"}, query.Has):
 		return errors.New("it would use the server's own settings or credentials. Fix: write it as scheme://user@host/db, and give it a password")
 	}

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/millrace/millrace/internal/connector"
 )
 
 // Stored stands for a secret that a hub has, in the same place of the same entry.
@@ -20,7 +22,8 @@ type secret struct {
 }
 
 var secrets = []secret{
-	{Locations, "", "url", ""}, {Locations, "", "password", "url"}, {Locations, "", "passphrase", ""}, {Channels, "", "mask_key", ""},
+	{Locations, "", "url", ""}, {Locations, "", "password", "url"}, {Locations, "", "passphrase", ""},
+	{Locations, "", "headers", "url"}, {Locations, "", "signing_key", "url"}, {Channels, "", "mask_key", ""},
 	{Alerts, "", "webhook", ""}, {Alerts, "", "slack", ""}, {Alerts, "", "heartbeat", ""}, {Alerts, "email", "password", "server"},
 }
 
@@ -39,7 +42,7 @@ func (s secret) holder(d Definitions, name string) (holder, value *yaml.Node) {
 }
 
 // telling matches a URL that may have a secret in it.
-var telling = regexp.MustCompile(`(?is)://[^/]*:.*@|[?&;][^=&]*(pass|secret|token|sig|%)[^=&]*=`)
+var telling = regexp.MustCompile(`(?is)://[^/]*:.*@|[?&;][^=&]*(pass|secret|token|sig|%)[^=&]*=|^https?:[^#]*\?|^odbc:.*(pwd|pass|secret|token|key|auth)`)
 
 // Redacted has Stored in place of each secret.
 func (d Definitions) Redacted() Definitions {
@@ -87,7 +90,7 @@ func rerouted(was, now *yaml.Node) bool {
 }
 
 func movePassword(location, address *yaml.Node) {
-	bare := strings.TrimPrefix(address.Value, "log:")
+	_, bare := connector.CutStore(address.Value)
 	u, err := url.Parse(bare)
 	if own, _ := child(location, "password"); err != nil || own != nil || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") || strings.Contains(bare, "${") {
 		return

@@ -21,13 +21,16 @@ var plainOptions = regexp.MustCompile(`^([A-Za-z_-]+=[^\s&;#@]*(&|$))*$`)
 func (r Registry) Files(address string) (files []string, _ error) {
 	scheme, _, _ := strings.Cut(strings.ToLower(address), ":")
 	_, options, _ := strings.Cut(address, "?")
+	if d, _ := r.Find(address); d.Fragment {
+		_, options, _ = strings.Cut(address, "#")
+	}
 	query, err := url.ParseQuery(options)
-	if strings.Contains(address, "://") && (err != nil || !plainOptions.MatchString(options)) {
+	if strings.Contains(address, "://") && scheme != "odbc" && (err != nil || !plainOptions.MatchString(options)) {
 		return nil, errors.New("the options of its URL cannot be read. Fix: write them as ?name=value&name=value, and percent-encode spaces and any of ; # @")
 	}
 	for _, driver := range r {
 		for option, values := range query {
-			if o, known := driver.Option(option); slices.Contains(driver.Schemes, scheme) && known && o.Choices == nil && (option != "sslrootcert" || !slices.Equal(values, []string{"system"})) {
+			if o, known := driver.Option(option); slices.Contains(driver.Schemes, scheme) && known && o.Choices == nil && !o.Text && (option != "sslrootcert" || !slices.Equal(values, []string{"system"})) {
 				files = append(files, values...)
 			}
 		}
@@ -43,14 +46,29 @@ func PathOf(l Location) string {
 	return ""
 }
 
-// Covers reports whether a bucket's URL is among them.
+// Bare returns the URL of a bucket or an HTTP server without what says how it is read or written, or an empty one.
+func (r Registry) Bare(address string) *url.URL {
+	d, _ := r.Find(address)
+	_, rest := CutStore(address)
+	u, err := url.Parse(rest)
+	if err != nil {
+		return new(url.URL)
+	}
+	others, _ := d.ReadOptions(u.RawQuery, func(string, string) error { return nil }) // a location that has been opened has no error
+	if u.RawQuery = strings.Join(others, "&"); d.Fragment {
+		u.RawQuery = ""
+	}
+	return u
+}
+
+// Covers reports whether a Bare URL is among them.
 func (a Allowed) Covers(u *url.URL) bool {
 	return slices.ContainsFunc(a, func(text string) bool { return covers(text, u) })
 }
 
 func covers(allowed string, u *url.URL) bool {
 	a, err := url.Parse(allowed)
-	return err == nil && a.Scheme == u.Scheme && a.Host == u.Host && a.Query().Encode() == u.Query().Encode() && !strings.Contains(u.Path, "..") &&
+	return err == nil && u.Host != "" && a.Scheme == u.Scheme && a.Host == u.Host && a.Query().Encode() == u.Query().Encode() && !strings.Contains(u.Path, "..") &&
 		strings.HasPrefix(path.Join("/", u.Path)+"/", strings.TrimSuffix(path.Join("/", a.Path), "/")+"/")
 }
 

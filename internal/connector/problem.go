@@ -39,6 +39,8 @@ const (
 	Missing
 	// Denied means that somebody may not read what they have named.
 	Denied
+	// Unready means that a file is still being written.
+	Unready
 )
 
 // Problem is an error that names its cause and the next step.
@@ -101,7 +103,7 @@ func Is(err error, class Class) bool {
 	return err != nil && AsProblem(err).Class == class
 }
 
-var secrets = regexp.MustCompile(`(?s)(://).*@|(?i)(password=|mra1_).*`)
+var secrets = regexp.MustCompile(`(?s)(://).*@|(?i)(password=|pwd=|odbc:|mra1_).*`)
 
 // WithoutSecrets hides credentials in a message that quotes a command line.
 func WithoutSecrets(message string) string { return secrets.ReplaceAllString(message, "$1$2…") }

@@ -3,7 +3,9 @@ package connector
 import (
 	"context"
 	"log/slog"
+	"net/url"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -35,6 +37,9 @@ type Options struct {
 	Confined bool
 	Log      *slog.Logger `cbor:"-"`
 }
+
+// TypesFolder is where, in State, a source keeps the types that it has inferred.
+const TypesFolder = "types"
 
 // Proxy is an end that has the methods of all abilities, of which it passes on only some.
 type Proxy interface {
@@ -69,6 +74,12 @@ type Driver struct {
 	Path string
 	// Options are those of its URLs that forms offer, which include all that name a file or a socket.
 	Options []Option
+	// Fragment means that they follow a #, and not a ?.
+	Fragment bool
+	// As a target, it is Blind if it cannot look at its rows, and takes Events if its only mode is append.
+	Blind, Events bool
+	// Portable means that a URL has the same Address on any machine.
+	Portable bool
 	// Parse must not quote a secret in its errors.
 	Parse func(url string) (Location, error)
 }
@@ -76,8 +87,16 @@ type Driver struct {
 // Option is one in a URL's query.
 type Option struct {
 	Name, Doc string
-	// Choices is nil for the path of a file or a socket.
+	// It takes one of its Choices, or any Text, or else the path of a file or a socket.
 	Choices []string
+	Text    bool
+}
+
+// StoreOptions are those of a store's URL that name files.
+var StoreOptions = []Option{
+	{Name: "key", Doc: "For SFTP, a file with the user's key"},
+	{Name: "known_hosts", Doc: "For SFTP, a file with the server's key"},
+	{Name: "ca", Doc: "For FTPS, a file with the authority of the server's certificate"},
 }
 
 // Option finds one. A dash in its name counts as an underscore.
@@ -87,6 +106,42 @@ func (d Driver) Option(name string) (Option, bool) {
 		return Option{}, false
 	}
 	return d.Options[at], true
+}
+
+// ReadOptions calls set with the name and the value of each of its options in a query, and returns the rest of that.
+func (d Driver) ReadOptions(query string, set func(name, value string) error) (rest []string, _ error) {
+	for pair := range strings.SplitSeq(query, "&") {
+		name, text, _ := strings.Cut(pair, "=")
+		o, known := d.Option(name)
+		value, err := url.PathUnescape(text)
+		switch {
+		case pair == "":
+		case !known:
+			rest = append(rest, pair)
+		case err != nil:
+			return nil, Problemf(Config, "the option %s cannot be read", name).Fixf("write a %% in it as %%25")
+		case o.Choices != nil && !slices.Contains(o.Choices, value):
+			return nil, Problemf(Config, "the option %s takes %s", name, strings.Join(o.Choices, " or "))
+		default:
+			if err := set(o.Name, value); err != nil {
+				return nil, Problemf(Config, "%v", err)
+			}
+		}
+	}
+	return rest, nil
+}
+
+// Unknown is the error for what ReadOptions has left, or nil.
+func (d Driver) Unknown(rest []string) error {
+	if len(rest) == 0 {
+		return nil
+	}
+	var names []string
+	for _, o := range d.Options {
+		names = append(names, o.Name)
+	}
+	name, _, _ := strings.Cut(rest[0], "=")
+	return Problemf(Config, "%s has no option %.20q", d.Schemes[0], name).Fixf("use %s", strings.Join(names, ", "))
 }
 
 // Registry is the kinds of location that a program knows.
@@ -120,27 +175,47 @@ func (r Registry) Find(url string) (Driver, error) {
 	return Driver{}, p.Fixf("write it as %s", strings.Join(examples, " or "))
 }
 
-// Keys are the files with the OpenPGP keys of a change log.
+// Keys are the secrets of a location besides its URL: the files with the OpenPGP keys of a change log, or what an HTTP request carries.
 type Keys struct {
 	// EncryptTo and SignWith are for writing, Secret and Trust for reading.
 	EncryptTo, SignWith, Secret, Trust []string
 	// Passphrase opens the secret keys.
 	Passphrase string
+	// Headers has one in each line. SigningKey signs requests.
+	Headers, SigningKey string
 }
 
 // Files lists them all.
 func (k Keys) Files() []string { return slices.Concat(k.EncryptTo, k.SignWith, k.Secret, k.Trust) }
 
-// Keyed is a Location that takes Keys.
+// Keyed is a Location that takes the files among Keys.
 type Keyed interface{ SetKeys(Keys) }
+
+// Requester is a Location that takes Headers and a SigningKey.
+type Requester interface{ SetSecrets(Keys) error }
 
 // Open is Parse for a location that may have keys.
 func (r Registry) Open(url string, keys Keys) (Location, error) {
 	location, err := r.Parse(url)
-	if keyed, is := location.(Keyed); is && err == nil {
+	if err != nil {
+		return nil, err
+	} else if keyed, is := location.(Keyed); is {
 		keyed.SetKeys(keys)
-	} else if err == nil && len(keys.Files()) > 0 {
+	} else if len(keys.Files()) > 0 {
 		return nil, Problemf(Config, "only a log: takes keys").Fixf("remove them")
+	}
+	if requester, is := location.(Requester); is {
+		err = requester.SetSecrets(keys)
+	} else if keys.Headers+keys.SigningKey != "" {
+		return nil, Problemf(Config, "only an HTTP location takes headers and a signing key").Fixf("remove them")
 	}
 	return location, err
 }
+
+// CutStore splits a URL into its scheme and its store, or else into nothing and itself.
+func CutStore(address string) (scheme, rest string) {
+	scheme = storeScheme.FindString(address)
+	return scheme, address[len(scheme):]
+}
+
+var storeScheme = regexp.MustCompile(`^(?i)(log|csv|jsonl|parquet|blob):`)

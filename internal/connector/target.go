@@ -201,9 +201,9 @@ type Lot interface {
 	ParkedRows(ctx context.Context) (int, error)
 }
 
-// Beater is a Target whose readers take silence for failure.
+// Beater is a Target that has something to do as time passes, as when its readers take silence for failure.
 type Beater interface {
-	// Beat is called between transactions, as often as the target is level with the source.
+	// Beat is called between transactions, as often as the target is level with the source. It may find a table Stale.
 	Beat(ctx context.Context) error
 }
 

@@ -122,7 +122,7 @@ func (l *lane) addCapture() {
 	p, routing, visible := l.routes[0].Job, changelog.Routing{Computes: true, Room: l.room}, l.sites != nil
 	for _, r := range l.routes {
 		to := kind(r.Job.Target.Address())
-		routing.Blind, routing.Computes = routing.Blind || to == "log", routing.Computes && to == kind(l.address)
+		routing.Blind, routing.Computes = routing.Blind || r.Blind, routing.Computes && to == kind(l.address)
 		for _, rule := range r.Job.Rules {
 			visible = visible || rule.Shape.Fetches()
 			rule.Shape.Schema, rule.Shape.Table, rule.Shape.Peer = "", "", false

@@ -101,8 +101,9 @@ type reader struct {
 	left        int64
 	block, rest []byte
 	ended       bool
-	// edit, if set, changes each record before it is returned.
+	// edit, if set, changes each record before it is returned, and skip leaves some out.
 	edit    func([]byte)
+	skip    func([]byte) bool
 	records int64
 	err     error
 }
@@ -126,6 +127,19 @@ func (s *Store) open(name string) (*reader, error) {
 // next returns a record, which holds until the following call, or nil at the
 // end or after an error.
 func (r *reader) next() []byte {
+	record := r.read()
+	for record != nil && r.skip != nil && r.skip(record) {
+		record = r.read()
+	}
+	if record == nil {
+		return nil
+	} else if r.records++; r.edit != nil {
+		r.edit(record)
+	}
+	return record
+}
+
+func (r *reader) read() []byte {
 	if len(r.rest) == 0 && !r.ended {
 		r.err = r.unseal()
 		r.ended = len(r.rest) == 0
@@ -140,9 +154,6 @@ func (r *reader) next() []byte {
 	}
 	record := r.rest[n : n+int(size)]
 	r.rest = r.rest[n+int(size):]
-	if r.records++; r.edit != nil {
-		r.edit(record)
-	}
 	return record
 }
 

@@ -18,7 +18,7 @@ type Window struct {
 	// Keys emits the key's columns of all rows, or with Gone of those that were deleted.
 	Keys Scan
 	Gone bool
-	// Rows is, with Gone, the number of rows in the table, which shows if a key is lacking or spelled otherwise.
+	// Rows is, with Gone, the number of rows in the table, which shows if a key is lacking or spelled otherwise. It is negative if it is not known.
 	Rows int64
 }
 
@@ -85,7 +85,7 @@ func (s *Store) Narrow(t *change.Table, generation string, w Window) (delta *Del
 			d.Inserts++
 		}
 	}
-	if err == nil && w.Gone && d.Rows-d.Deletes+d.Inserts != w.Rows {
+	if err == nil && w.Gone && w.Rows >= 0 && d.Rows-d.Deletes+d.Inserts != w.Rows {
 		return nil, ErrBroad
 	} else if err != nil || out.size == 0 {
 		return nil, err

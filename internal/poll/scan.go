@@ -61,12 +61,17 @@ func (h *hasher) finish() error {
 
 // Record runs the scan that copies a table, and returns the generation of its
 // hashes.
-func (s *Store) Record(t *change.Table, scan Scan, emit func(*change.Batch) error) (generation string, err error) {
+func (s *Store) Record(t *change.Table, scan Scan, emit func(*change.Batch) error) (string, error) {
+	return s.RecordParts(t, []Part{{Scan: scan}}, emit)
+}
+
+// RecordParts is Record for a table that may be Parted.
+func (s *Store) RecordParts(t *change.Table, parts []Part, emit func(*change.Batch) error) (generation string, err error) {
 	h, err := s.newHasher(t)
 	if err != nil {
 		return "", err
 	}
-	err = scan(func(b *change.Batch) error {
+	err = h.scan(parts, func(b *change.Batch) error {
 		for row := range b.Rows {
 			h.add(b, row)
 		}
@@ -96,7 +101,12 @@ type Delta struct {
 
 // Diff scans a table and compares it with a generation. It returns nil if
 // nothing changed, and fails with class Stale if the generation is lost.
-func (s *Store) Diff(t *change.Table, generation string, scan Scan) (delta *Delta, err error) {
+func (s *Store) Diff(t *change.Table, generation string, scan Scan) (*Delta, error) {
+	return s.DiffParts(t, generation, []Part{{Scan: scan}})
+}
+
+// DiffParts is Diff that reads only the parts whose stamps the generation does not have.
+func (s *Store) DiffParts(t *change.Table, generation string, parts []Part) (delta *Delta, err error) {
 	defer s.explainLoss(t, &err)
 	old, err := s.open(generation)
 	if err != nil {
@@ -107,13 +117,16 @@ func (s *Store) Diff(t *change.Table, generation string, scan Scan) (delta *Delt
 	if err != nil {
 		return nil, err
 	}
-	m := newMatcher(s, t, old)
-	defer func() {
-		if m.discard(); delta == nil {
-			h.out.discard()
+	defer discardUnless(&delta, h.out)
+	var kept int64
+	if t.Parted {
+		if parts, kept, err = h.keep(generation, parts, old); err != nil {
+			return nil, err
 		}
-	}()
-	err = scan(func(b *change.Batch) error {
+	}
+	m := newMatcher(s, t, old)
+	defer m.discard()
+	err = h.scan(parts, func(b *change.Batch) error {
 		for row := range b.Rows {
 			m.add(h.add(b, row), h.key, h.cells)
 		}
@@ -123,14 +136,15 @@ func (s *Store) Diff(t *change.Table, generation string, scan Scan) (delta *Delt
 		return nil, err
 	}
 	changes, err := m.finish()
-	if err != nil || changes == "" {
+	// New stamps are worth keeping for themselves.
+	if err != nil || changes == "" && (!t.Parted || len(parts) == 0) {
 		return nil, err
 	}
 	if err := h.finish(); err != nil {
 		s.Remove(changes)
 		return nil, err
 	}
-	return &Delta{Table: t, Generation: h.out.name, Rows: old.records, Deletes: m.deletes, Inserts: m.inserts, store: s, changes: changes}, nil
+	return &Delta{Table: t, Generation: h.out.name, Rows: old.records + kept, Deletes: m.deletes, Inserts: m.inserts, store: s, changes: changes}, nil
 }
 
 // newDelta starts a generation, and a file for the changes that lead to it.
@@ -159,6 +173,9 @@ func (s *Store) explainLoss(t *change.Table, err *error) {
 
 // Changes emits the changes, deletes first unless they have an order of their own.
 func (d *Delta) Changes(emit func(*change.Batch) error) error {
+	if d.changes == "" {
+		return nil
+	}
 	b := connector.NewBatcher(d.Table, emit)
 	all, identity := d.Table.All(), d.Table.Identity()
 	for _, deletes := range []bool{true, false} {

@@ -21,6 +21,7 @@ import (
 	"strings"
 
 	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
 )
 
 // Store is the folder that holds a sync's generations. Only its owner can read it.
@@ -136,6 +137,7 @@ func Prune(dir string, keep map[string]bool) {
 // leaves it empty. It reports whether there was a store.
 func Destroy(dir string) bool {
 	Prune(dir, nil)
+	_ = os.RemoveAll(filepath.Join(dir, connector.TypesFolder))
 	found := os.Remove(filepath.Join(dir, "key")) == nil
 	_ = os.Remove(dir)
 	return found

@@ -210,13 +210,15 @@ func (c *copier) loadRange(ctx context.Context, l connector.Loader, t *tableCopy
 		c.pump.Progress.Copied(def.Name, int64(n))
 		return c.pump.pace(ctx, n)
 	}
-	scan := func(emit func(*change.Batch) error) error {
-		return c.snap.Scan(ctx, def, part, func(b *change.Batch) error {
-			if err := count(b.Len()); err != nil {
-				return err
-			}
-			return emit(b)
-		})
+	scan := func(part string) poll.Scan {
+		return func(emit func(*change.Batch) error) error {
+			return c.snap.Scan(ctx, def, part, func(b *change.Batch) error {
+				if err := count(b.Len()); err != nil {
+					return err
+				}
+				return emit(b)
+			})
+		}
 	}
 	from, _ := connector.As[connector.RawScanner](c.snap)
 	to, _ := connector.As[connector.RawLoader](l)
@@ -235,7 +237,7 @@ func (c *copier) loadRange(ctx context.Context, l connector.Loader, t *tableCopy
 			func(ctx context.Context, w io.Writer) error { return from.ScanRaw(ctx, def, raw, part, w, count) },
 			func(r io.Reader) error { return to.LoadRaw(ctx, def, part, r) })
 	default:
-		err = l.Load(ctx, def, part, scan)
+		err = l.Load(ctx, def, part, scan(part))
 	}
 	if err != nil {
 		return err

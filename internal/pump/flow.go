@@ -211,17 +211,17 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 		}
 	}
 	// A request or a look may have moved the goal.
-	if arrived = arrived && f.level(); arrived {
+	if arrived = arrived && f.level(); f.beater != nil && (arrived || f.caughtUp && f.level()) {
+		if err := f.beater.Beat(ctx); err != nil {
+			return false, err
+		}
+	}
+	if arrived {
 		if err := f.answerMarkers(ctx); err != nil {
 			return false, err
 		} else if !f.caughtUp {
 			f.caughtUp, f.progressed, f.wasLevel = true, true, true
 			f.Progress.CaughtUp()
-		}
-	}
-	if f.beater != nil && f.caughtUp && f.level() {
-		if err := f.beater.Beat(ctx); err != nil {
-			return false, err
 		}
 	}
 	if f.Follow && f.busy && (time.Since(f.restedAt) > restEvery || time.Since(f.restedAt) > restAfter && f.target.Wanted()) {

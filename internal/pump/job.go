@@ -196,7 +196,9 @@ func (p *pump) attempt(ctx context.Context) error {
 		return err
 	}
 	defer s.close()
-	err = s.run(ctx)
+	if err = s.run(ctx); connector.Is(err, connector.Unready) {
+		connector.AsProblem(err).Class = connector.Transient
+	}
 	if err != nil && p.claimed && ctx.Err() == nil && !connector.Is(err, connector.Transient) {
 		// What a successor removes makes this pump fail in any number of ways.
 		s.stopCopy()

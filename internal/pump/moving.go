@@ -6,6 +6,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/poll"
 )
 
 // Attend makes sure that a sync is running. If none is, it follows with one of its
@@ -88,7 +89,7 @@ func (s *session) assume(ctx context.Context) error {
 	for i, r := range records {
 		records[i] = &connector.Record{Phase: connector.Live, Table: r.Table, Polled: r.Polled, From: r.From}
 		if look := (reading{s.pump, s.source, snap, s.store, r.Table}); r.Polled {
-			if records[i].Hashes, _, err = look.record(ctx, look.scan(ctx, r.Table), func(*change.Batch) error { return nil }); err != nil {
+			if records[i].Hashes, _, err = look.record(ctx, func(part string) poll.Scan { return look.scanRange(ctx, r.Table, part) }, func(*change.Batch) error { return nil }); err != nil {
 				return err
 			}
 		}

@@ -26,7 +26,11 @@ const usualDelay, usualGap = "5m", "1000"
 func (s *session) unfitFor(def *change.Table, r Rule) (why string, _ error) {
 	p, col := r.Polling, def.Column(r.Polling.Cursor)
 	_, versioned := connector.As[connector.Versioned](s.source)
+	_, sql := connector.As[connector.Querier](s.source)
 	switch {
+	case !sql && (p.Method != Cursor || p.Deletes != "" || !def.Seeks):
+		return "", connector.Problemf(connector.Config, "%s cannot be captured that way, as its source takes no SQL", def.Name).
+			Fixf("capture by hash; or for an HTTP API by cursor, with since= in its URL and no query for deletes")
 	case p.Method == Cursor && p.Cursor == "":
 		return "", connector.Problemf(connector.Config, "the capture by cursor needs a column").Fixf("name one with --cursor, or with cursor in the file")
 	case p.Method == Xmin && !versioned:
@@ -88,8 +92,12 @@ type reading struct {
 }
 
 func (r reading) scan(ctx context.Context, def *change.Table) poll.Scan {
+	return r.scanRange(ctx, def, "")
+}
+
+func (r reading) scanRange(ctx context.Context, def *change.Table, part string) poll.Scan {
 	return func(emit func(*change.Batch) error) error {
-		return r.snap.Scan(ctx, def, "", func(b *change.Batch) error {
+		return r.snap.Scan(ctx, def, part, func(b *change.Batch) error {
 			if err := r.pump.pace(ctx, b.Len()); err != nil {
 				return err
 			}
@@ -212,7 +220,11 @@ func (r reading) journal(ctx context.Context, p Polling) (poll.Scan, error) {
 }
 
 // record runs the scan of a copy, and returns the generation and cursor that go with it.
-func (r reading) record(ctx context.Context, scan poll.Scan, emit func(*change.Batch) error) (generation, cursor string, err error) {
+func (r reading) record(ctx context.Context, ranged func(string) poll.Scan, emit func(*change.Batch) error) (generation, cursor string, err error) {
+	if _, sql := connector.As[connector.Querier](r.source); !sql {
+		return r.recordPlain(ctx, ranged, emit)
+	}
+	scan := ranged("")
 	if err = r.checkKey(ctx); err == nil {
 		cursor, _, err = r.advance(ctx, "")
 	}
@@ -241,6 +253,9 @@ func (r reading) record(ctx context.Context, scan poll.Scan, emit func(*change.B
 
 // diff returns the changes since a record, nil if there are none, and the next cursor.
 func (r reading) diff(ctx context.Context, record *connector.Record) (d *poll.Delta, cursor string, err error) {
+	if _, sql := connector.As[connector.Querier](r.source); !sql {
+		return r.diffPlain(ctx, record)
+	}
 	p, condition := rulingOf(r.def).Polling, ""
 	if err = r.checkKey(ctx); err == nil {
 		cursor, condition, err = r.advance(ctx, r.store.Unseal(record.Cursor))

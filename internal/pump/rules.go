@@ -258,7 +258,7 @@ func (s *session) reshape(r *connector.Record, now *change.Table) (*decision, er
 // idleRules finds columns that a new rule with wildcards names, and none of its tables has.
 func (s *session) idleRules(records []*connector.Record, copied map[change.Name]bool) (problems []*connector.Problem) {
 	for i, rule := range s.Rules {
-		for _, column := range rule.Shape.Columns() {
+		for _, column := range slices.Concat(rule.Shape.Columns(), rule.Key) {
 			fresh, found := false, exact(rule.Pattern) || s.keep || s.Unshaped
 			for _, r := range records {
 				if name := r.Table.Name; !found && s.patterns[i].matches(name, s.source.DefaultSchema()) {
@@ -353,7 +353,11 @@ func (s *session) tables(ctx context.Context) ([]change.Name, error) {
 
 func describeQuery(ctx context.Context, source connector.Source, name change.Name, query string) (*change.Table, error) {
 	def := &change.Table{Name: name, Query: query, DefaultSchema: name.Schema == source.DefaultSchema(), Unlogged: "it is a view or a query"}
-	err := source.(connector.Querier).DescribeQuery(ctx, def)
+	q, ok := connector.As[connector.Querier](source)
+	if !ok {
+		return nil, connector.Problemf(connector.Config, "the source of %s takes no SQL", name).Fixf("leave the query out")
+	}
+	err := q.DescribeQuery(ctx, def)
 	if p := connector.AsProblem(cmp.Or(err, errReplan)); err != nil && ctx.Err() == nil && p.Class != connector.Transient {
 		return nil, connector.Problemf(connector.Config, "a query for %s fails: %s", name, p.Cause).Fixf("correct it, or the names that it is made from")
 	}

@@ -11,9 +11,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/millrace/millrace/internal/change"
@@ -184,9 +182,9 @@ func New(t *change.Table, r Rule, key []byte) (*Shape, error) {
 	for i := range def.Columns {
 		c := &def.Columns[i]
 		if text := r.Types[c.Name]; text != "" {
-			cast, ok := ParseType(text)
+			cast, ok := change.ParseType(text)
 			if !ok {
-				return nil, bad("%q is no type", text).Fixf("use %s", TypeNames)
+				return nil, bad("%q is no type", text).Fixf("use %s", change.TypeNames)
 			}
 			c.Cast, c.Mapped, c.Default, c.Collation, c.Identity = &cast, true, "", "", false
 		}
@@ -273,29 +271,4 @@ func (s *Shape) masked(c change.Column, mask Mask) change.Column {
 		hidden.Type = c.Type
 	}
 	return hidden
-}
-
-// TypeNames lists what ParseType takes.
-const TypeNames = "boolean, smallint, integer, bigint, real, double, decimal(p,s), text, varchar(n), bytes, date, time, timestamp, timestamptz, uuid or json"
-
-var sized = regexp.MustCompile(`^(?:(?:decimal|numeric)\((\d{1,4})(?:, ?(\d{1,4}))?\)|varchar\((\d{1,8})\))$`)
-
-// ParseType reads the name of a portable type.
-func ParseType(text string) (change.Type, bool) {
-	text = strings.ToLower(text)
-	if m := sized.FindStringSubmatch(text); m != nil {
-		size, _ := strconv.Atoi(m[1] + m[3])
-		scale, _ := strconv.Atoi(m[2])
-		if m[3] != "" {
-			return change.Type{Kind: change.Text, Size: size}, size > 0
-		}
-		return change.Type{Kind: change.Decimal, Size: size, Scale: scale}, size > 0 && scale <= size
-	}
-	t, ok := map[string]change.Type{
-		"boolean": {Kind: change.Bool}, "smallint": {Kind: change.Int, Size: 2}, "integer": {Kind: change.Int, Size: 4}, "int": {Kind: change.Int, Size: 4},
-		"bigint": {Kind: change.Int, Size: 8}, "real": {Kind: change.Float, Size: 4}, "double": {Kind: change.Float, Size: 8}, "decimal": {Kind: change.Decimal},
-		"numeric": {Kind: change.Decimal}, "text": {Kind: change.Text}, "bytes": {Kind: change.Bytes}, "date": {Kind: change.Date}, "time": {Kind: change.Time, Scale: 6},
-		"timestamp": {Kind: change.Timestamp, Scale: 6}, "timestamptz": {Kind: change.TimestampTZ, Scale: 6}, "uuid": {Kind: change.UUID}, "json": {Kind: change.JSON},
-	}[text]
-	return t, ok
 }

@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/url"
+	"os"
 	"path"
 	"regexp"
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"gocloud.dev/blob"
 	_ "gocloud.dev/blob/azureblob" // registers azblob:
 	_ "gocloud.dev/blob/s3blob"    // registers s3:
@@ -100,19 +103,95 @@ func (b bucket) Create(ctx context.Context, name string, data []byte) error {
 	return b.write(ctx, name, data, true)
 }
 
-func (b bucket) List(ctx context.Context, folder string) (names []string, err error) {
+func (b bucket) Upload(ctx context.Context, name string, from *io.SectionReader) error {
+	return b.call(ctx, func(ctx context.Context, moving func(int64)) error {
+		moving(from.Size())
+		// S3 takes 10,000 parts.
+		return b.Bucket.Upload(ctx, name, anew(from), &blob.WriterOptions{ContentType: "application/octet-stream", BufferSize: int(max(8<<20, from.Size()/9000)), MaxConcurrency: 2})
+	})
+}
+
+func (b bucket) Open(ctx context.Context, name string) (*os.File, error) {
+	return download(func(keep func(io.Reader) error) error {
+		return b.call(ctx, func(ctx context.Context, moving func(int64)) error {
+			r, err := b.NewReader(ctx, name, nil)
+			if err != nil {
+				return err
+			}
+			defer func() { _ = r.Close() }()
+			moving(r.Size())
+			return keep(r)
+		})
+	})
+}
+
+func (b bucket) Rename(ctx context.Context, from, to string) error {
+	return b.call(ctx, func(ctx context.Context, moving func(int64)) error {
+		// A copy of a missing file does not fail alike everywhere.
+		found, err := b.Attributes(ctx, from)
+		if err != nil {
+			return err
+		}
+		moving(found.Size)
+		if err := b.Copy(ctx, to, from, &blob.CopyOptions{BeforeCopy: keepSpaces}); err != nil {
+			return err
+		}
+		return b.Bucket.Delete(ctx, from)
+	})
+}
+
+// keepSpaces mends the source of a copy, in which gocloud spells a space as a plus, which MinIO takes for a plus.
+func keepSpaces(as func(any) bool) error {
+	if input := new(s3.CopyObjectInput); as(&input) {
+		*input.CopySource = strings.ReplaceAll(*input.CopySource, "+", "%20")
+	}
+	return nil
+}
+
+func (b bucket) List(ctx context.Context, folder string) (names []string, _ error) {
+	entries, err := b.Entries(ctx, folder)
+	for _, e := range entries {
+		names = append(names, e.Name)
+	}
+	return names, err
+}
+
+func (b bucket) Entries(ctx context.Context, folder string) (entries []Entry, err error) {
 	options := &blob.ListOptions{Prefix: strings.TrimPrefix(folder+"/", "./"), Delimiter: "/"}
 	for token := blob.FirstPageToken; len(token) > 0 && err == nil; {
 		err = b.call(ctx, func(ctx context.Context, _ func(int64)) (err error) {
 			var page []*blob.ListObject
 			page, token, err = b.ListPage(ctx, token, 1000, options)
-			for _, object := range page {
-				names = append(names, path.Base(object.Key))
+			for _, o := range page {
+				if o.Key != options.Prefix { // a console makes such an object for a folder
+					entries = append(entries, Entry{path.Base(o.Key), o.IsDir, o.Size, objectStamp(o), o.ModTime})
+				}
 			}
 			return err
 		})
 	}
-	return names, err
+	return entries, err
+}
+
+func objectStamp(o *blob.ListObject) string {
+	return fmt.Sprintf("%d %d %x", o.Size, o.ModTime.UnixNano(), o.MD5)
+}
+
+// Describe asks for a list, as the times of a list and of a file have other precisions.
+func (b bucket) Describe(ctx context.Context, name string) (e Entry, err error) {
+	err = b.call(ctx, func(ctx context.Context, _ func(int64)) error {
+		o, err := b.Bucket.List(&blob.ListOptions{Prefix: name, Delimiter: "/"}).Next(ctx)
+		if err == nil && o.Key == name {
+			e.Stamp = objectStamp(o)
+		} else if errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
+	})
+	if err == nil && e.Stamp == "" {
+		err = fs.ErrNotExist
+	}
+	return e, err
 }
 
 func (b bucket) Delete(ctx context.Context, name string) error {

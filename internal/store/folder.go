@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -53,11 +54,11 @@ func (f folder) Get(_ context.Context, name string, limit int64) (data []byte, e
 }
 
 func (f folder) Put(_ context.Context, name string, data []byte) error {
-	return f.write(name, data, (*os.Root).Rename)
+	return f.write(name, section(data), (*os.Root).Rename)
 }
 
 func (f folder) Create(_ context.Context, name string, data []byte) error {
-	return f.write(name, data, (*os.Root).Link)
+	return f.write(name, section(data), (*os.Root).Link)
 }
 
 // make creates the folder, and those above it, durably.
@@ -82,7 +83,7 @@ func makeFolder(root *os.Root, name string) error {
 	return open(root, path.Dir(name), (*os.File).Sync)
 }
 
-func (f folder) write(name string, data []byte, place func(root *os.Root, from, to string) error) error {
+func (f folder) write(name string, from *io.SectionReader, place func(root *os.Root, from, to string) error) error {
 	if err := f.make(); err != nil {
 		return err
 	}
@@ -95,7 +96,7 @@ func (f folder) write(name string, data []byte, place func(root *os.Root, from, 
 		if err != nil {
 			return err
 		}
-		_, err = file.Write(data)
+		_, err = io.Copy(file, anew(from))
 		if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
 			err = place(root, temporary, name)
 		}
@@ -115,6 +116,73 @@ func (f folder) List(_ context.Context, name string) (names []string, err error)
 
 func (f folder) Delete(_ context.Context, name string) error {
 	return f.in(func(root *os.Root) error { return root.Remove(name) })
+}
+
+func (f folder) Upload(_ context.Context, name string, from *io.SectionReader) error {
+	return f.write(name, from, (*os.Root).Rename)
+}
+
+func (f folder) Rename(_ context.Context, from, to string) error {
+	return f.in(func(root *os.Root) error {
+		if err := makeFolder(root, path.Dir(to)); err != nil {
+			return err
+		} else if err := root.Rename(from, to); err != nil {
+			return err
+		}
+		return open(root, path.Dir(to), (*os.File).Sync)
+	})
+}
+
+func (f folder) Open(_ context.Context, name string) (file *os.File, err error) {
+	err = f.in(func(root *os.Root) error {
+		if info, err := root.Stat(name); err == nil && !info.Mode().IsRegular() {
+			return denied{fmt.Errorf("%s is no regular file", name)}
+		}
+		file, err = root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		return err
+	})
+	return file, err
+}
+
+// Entries leaves out pipes and devices, and links to folders, which may form a loop.
+func (f folder) Entries(ctx context.Context, name string) (entries []Entry, _ error) {
+	names, err := f.List(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	err = f.in(func(root *os.Root) error {
+		for _, base := range names {
+			info, err := root.Lstat(path.Join(name, base))
+			link := err == nil && info.Mode()&fs.ModeSymlink != 0
+			if link {
+				info, err = root.Stat(path.Join(name, base))
+			}
+			switch {
+			case errors.Is(err, fs.ErrNotExist):
+			case err != nil: // Open tells what is wrong with it
+				entries = append(entries, Entry{Name: base, Size: -1, Stamp: "?"})
+			case info.Mode().IsRegular() || info.IsDir() && !link:
+				entries = append(entries, Entry{base, info.IsDir(), info.Size(), localStamp(info), changeTime(info)})
+			}
+		}
+		return nil
+	})
+	return entries, err
+}
+
+func localStamp(info fs.FileInfo) string {
+	return fmt.Sprint(info.Size(), info.ModTime().UnixNano(), changeTime(info).UnixNano())
+}
+
+func (f folder) Describe(_ context.Context, name string) (e Entry, err error) {
+	err = f.in(func(root *os.Root) error {
+		info, err := root.Stat(name)
+		if err == nil {
+			e.Stamp = localStamp(info)
+		}
+		return err
+	})
+	return e, err
 }
 
 func (folder) Close() {}

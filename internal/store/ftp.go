@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -91,6 +90,12 @@ func (l lingering) Write(p []byte) (int, error) {
 	return l.Conn.Write(p)
 }
 
+// Handshake stands in for the Write of an empty file.
+func (l lingering) Handshake() error {
+	*l.wrote = true
+	return l.Conn.Handshake()
+}
+
 func (l lingering) Close() error {
 	if *l.wrote && l.CloseWrite() == nil {
 		_, _ = io.Copy(io.Discard, l.Conn) // the server's reply tells how it went
@@ -134,48 +139,145 @@ func (s *ftpStore) Get(ctx context.Context, name string, limit int64) (data []by
 	return data, err
 }
 
-func (s *ftpStore) write(ctx context.Context, name string, data []byte, once bool) error {
+func (s *ftpStore) write(ctx context.Context, name string, from *io.SectionReader, once bool) error {
 	name = path.Join(s.root, name)
 	return s.do(ctx, func(c *ftp.ServerConn) error {
 		temporary := unfinished(name)
-		err := c.Stor(temporary, bytes.NewReader(data))
+		err := c.Stor(temporary, anew(from))
 		if status(err) >= 500 {
-			for at, r := range name {
-				if r == '/' {
-					_ = c.MakeDir(name[:at]) // most are there already
-				}
-			}
-			err = c.Stor(temporary, bytes.NewReader(data))
+			makeFolders(c, name)
+			err = c.Stor(temporary, anew(from))
 		}
 		if err != nil {
 			return refusal(err)
 		}
 		// Without TLS, a connection that breaks looks like the end of the file.
-		if size, err := c.FileSize(temporary); err != nil || size != int64(len(data)) {
-			return cmp.Or(refusal(err), fmt.Errorf("the server kept %d of the %d bytes of %s", size, len(data), name))
+		if size, err := c.FileSize(temporary); err != nil || size != from.Size() {
+			return cmp.Or(refusal(err), fmt.Errorf("the server kept %d of the %d bytes of %s", size, from.Size(), name))
 		}
-		_, err = c.FileSize(name)
-		if there := err == nil; there && once {
-			err = fs.ErrExist
-		} else if there || status(err) == ftp.StatusFileUnavailable {
-			// Some servers rename nothing onto a file.
-			if err = c.Rename(temporary, name); there && status(err) >= 500 && c.Delete(name) == nil {
-				err = c.Rename(temporary, name)
-			}
-		}
-		if err != nil {
+		if err = rename(c, temporary, name, once); err != nil {
 			_ = c.Delete(temporary)
 		}
 		return refusal(err)
 	})
 }
 
+// makeFolders makes those that a file is in.
+func makeFolders(c *ftp.ServerConn, name string) {
+	for at, r := range name {
+		if r == '/' {
+			_ = c.MakeDir(name[:at]) // most are there already
+		}
+	}
+}
+
+func rename(c *ftp.ServerConn, from, to string, once bool) error {
+	_, err := c.FileSize(to)
+	if there := err == nil; there && once {
+		err = fs.ErrExist
+	} else if there || status(err) == ftp.StatusFileUnavailable {
+		// Some servers rename nothing onto a file.
+		if err = c.Rename(from, to); there && status(err) >= 500 && c.Delete(to) == nil {
+			err = c.Rename(from, to)
+		}
+	}
+	return err
+}
+
+func (s *ftpStore) Rename(ctx context.Context, from, to string) error {
+	from, to = path.Join(s.root, from), path.Join(s.root, to)
+	return s.do(ctx, func(c *ftp.ServerConn) error {
+		if _, err := c.FileSize(from); err != nil {
+			return absence(err)
+		}
+		makeFolders(c, to)
+		return refusal(rename(c, from, to, false))
+	})
+}
+
+func (s *ftpStore) Upload(ctx context.Context, name string, from *io.SectionReader) error {
+	return s.write(ctx, name, from, false)
+}
+
+func (s *ftpStore) Open(ctx context.Context, name string) (*os.File, error) {
+	return download(func(keep func(io.Reader) error) error {
+		return s.do(ctx, func(c *ftp.ServerConn) error {
+			r, err := c.Retr(path.Join(s.root, name))
+			if err != nil {
+				return absence(err)
+			} else if err := keep(r); err != nil {
+				return err
+			}
+			return r.Close() // whose reply tells whether that was all
+		})
+	})
+}
+
+func (s *ftpStore) Entries(ctx context.Context, folder string) (entries []Entry, err error) {
+	folder = path.Join(s.root, folder)
+	err = s.do(ctx, func(c *ftp.ServerConn) error {
+		// A server may list a folder that is missing or forbidden as empty, and take a name in LIST for a pattern.
+		home, err := c.CurrentDir()
+		if err != nil {
+			return refusal(err)
+		} else if err := c.ChangeDir(folder); err != nil {
+			return absence(err)
+		}
+		entries, err = listHere(c)
+		if failed := c.ChangeDir(home); failed != nil {
+			return errors.New(failed.Error()) // which ends the session
+		}
+		return refusal(err)
+	})
+	return entries, err
+}
+
+// ftpStamp asks for each file, as the times of LIST have no seconds.
+func ftpStamp(c *ftp.ServerConn, name string) (string, error) {
+	size, err := c.FileSize(name)
+	if err != nil {
+		return "", err
+	} else if !c.IsGetTimeSupported() {
+		return "", denied{errors.New("the server does not tell when a file was changed, as it lacks MDTM")}
+	}
+	changed, err := c.GetTime(name)
+	return fmt.Sprint(size, changed.Unix()), err
+}
+
+func (s *ftpStore) Describe(ctx context.Context, name string) (e Entry, err error) {
+	err = s.do(ctx, func(c *ftp.ServerConn) error {
+		e.Stamp, err = ftpStamp(c, path.Join(s.root, name))
+		return absence(err)
+	})
+	return e, err
+}
+
+func listHere(c *ftp.ServerConn) (entries []Entry, _ error) {
+	found, err := c.List("")
+	if status(err) == ftp.StatusFileActionIgnored {
+		return nil, nil
+	}
+	for i := 0; i < len(found) && err == nil; i++ {
+		e := found[i]
+		entry := Entry{Name: e.Name, Folder: e.Type == ftp.EntryTypeFolder, Size: int64(e.Size)}
+		if !entry.Folder && e.Name != "." && e.Name != ".." {
+			// A file that is gone meanwhile is left out, and so is a link to a folder.
+			if entry.Stamp, err = ftpStamp(c, e.Name); status(err) == ftp.StatusFileUnavailable {
+				err = nil
+				continue
+			}
+		}
+		entries = append(entries, entry)
+	}
+	return entries, err
+}
+
 func (s *ftpStore) Put(ctx context.Context, name string, data []byte) error {
-	return s.write(ctx, name, data, false)
+	return s.write(ctx, name, section(data), false)
 }
 
 func (s *ftpStore) Create(ctx context.Context, name string, data []byte) error {
-	return s.write(ctx, name, data, true)
+	return s.write(ctx, name, section(data), true)
 }
 
 func (s *ftpStore) List(ctx context.Context, folder string) (names []string, err error) {

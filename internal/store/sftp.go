@@ -6,6 +6,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"net/url"
@@ -116,7 +117,7 @@ func (s *sftpStore) Get(ctx context.Context, name string, limit int64) (data []b
 	return data, err
 }
 
-func (s *sftpStore) write(ctx context.Context, name string, data []byte, place func(c *sftp.Client, from, to string) error) error {
+func (s *sftpStore) write(ctx context.Context, name string, from *io.SectionReader, place func(c *sftp.Client, from, to string) error) error {
 	return s.do(ctx, func(c *sftp.Client) error {
 		temporary := unfinished(s.root + name)
 		if err := c.MkdirAll(path.Dir(temporary)); err != nil {
@@ -126,7 +127,7 @@ func (s *sftpStore) write(ctx context.Context, name string, data []byte, place f
 		if err != nil {
 			return err
 		}
-		_, err = file.Write(data)
+		_, err = file.ReadFrom(anew(from))
 		if _, can := c.HasExtension("fsync@openssh.com"); can && err == nil {
 			err = file.Sync()
 		}
@@ -141,18 +142,82 @@ func (s *sftpStore) write(ctx context.Context, name string, data []byte, place f
 }
 
 func (s *sftpStore) Put(ctx context.Context, name string, data []byte) error {
-	return s.write(ctx, name, data, func(c *sftp.Client, from, to string) error {
-		if _, can := c.HasExtension("posix-rename@openssh.com"); can {
-			return c.PosixRename(from, to)
+	return s.write(ctx, name, section(data), replace)
+}
+
+func (s *sftpStore) Upload(ctx context.Context, name string, from *io.SectionReader) error {
+	return s.write(ctx, name, from, replace)
+}
+
+func replace(c *sftp.Client, from, to string) error {
+	if _, can := c.HasExtension("posix-rename@openssh.com"); can {
+		return c.PosixRename(from, to)
+	}
+	_ = c.Remove(to)
+	return c.Rename(from, to)
+}
+
+func (s *sftpStore) Rename(ctx context.Context, from, to string) error {
+	return s.do(ctx, func(c *sftp.Client) error {
+		if _, err := c.Lstat(s.root + from); err != nil {
+			return err
+		} else if err := c.MkdirAll(path.Dir(s.root + to)); err != nil {
+			return err
 		}
-		_ = c.Remove(to)
-		return c.Rename(from, to)
+		return replace(c, s.root+from, s.root+to)
 	})
+}
+
+func (s *sftpStore) Open(ctx context.Context, name string) (*os.File, error) {
+	return download(func(keep func(io.Reader) error) error {
+		return s.do(ctx, func(c *sftp.Client) error {
+			file, err := c.Open(s.root + name)
+			if err != nil {
+				return err
+			}
+			defer func() { _ = file.Close() }()
+			return keep(file)
+		})
+	})
+}
+
+func (s *sftpStore) Describe(ctx context.Context, name string) (e Entry, err error) {
+	err = s.do(ctx, func(c *sftp.Client) error {
+		info, err := c.Stat(s.root + name)
+		if err == nil {
+			e.Stamp = fmt.Sprint(info.Size(), info.ModTime().Unix())
+		}
+		return err
+	})
+	return e, err
+}
+
+func (s *sftpStore) Entries(ctx context.Context, folder string) (entries []Entry, err error) {
+	err = s.do(ctx, func(c *sftp.Client) error {
+		found, err := c.ReadDir(s.root + folder)
+		entries = nil
+		for _, info := range found {
+			e := Entry{Name: info.Name(), Folder: info.IsDir()}
+			if info.Mode()&fs.ModeSymlink != 0 {
+				if info, err = c.Stat(s.root + folder + "/" + e.Name); errors.Is(err, fs.ErrNotExist) {
+					err = nil
+					continue
+				} else if err != nil {
+					return err
+				}
+			}
+			if e.Size, e.Stamp = info.Size(), fmt.Sprint(info.Size(), info.ModTime().Unix()); e.Folder || info.Mode().IsRegular() {
+				entries = append(entries, e)
+			}
+		}
+		return err
+	})
+	return entries, err
 }
 
 // Create relies on the protocol's rename, which must not replace a file. Some servers' does, hence the first look.
 func (s *sftpStore) Create(ctx context.Context, name string, data []byte) error {
-	return s.write(ctx, name, data, func(c *sftp.Client, from, to string) error {
+	return s.write(ctx, name, section(data), func(c *sftp.Client, from, to string) error {
 		_, err := c.Lstat(to)
 		if errors.Is(err, fs.ErrNotExist) {
 			if err = c.Rename(from, to); err == nil {

@@ -34,7 +34,28 @@ type Store interface {
 	List(ctx context.Context, folder string) ([]string, error)
 	// Delete removes a file or an empty folder, if it is there.
 	Delete(ctx context.Context, name string) error
+	// Entries describes what is in a folder, in order. A missing one fails with fs.ErrNotExist, where the store has folders.
+	Entries(ctx context.Context, folder string) ([]Entry, error)
+	// Describe returns the Entry of a file, with only its Stamp.
+	Describe(ctx context.Context, name string) (Entry, error)
+	// Open returns a file of any size. That of a server is a temporary copy.
+	Open(ctx context.Context, name string) (*os.File, error)
+	// Upload is Put for a file of any size.
+	Upload(ctx context.Context, name string, from *io.SectionReader) error
+	// Rename puts a file of up to 5 GB in the place of another, or of none. If it is interrupted, both names may have it.
+	Rename(ctx context.Context, from, to string) error
 	Close()
+}
+
+// Entry is a file or a folder.
+type Entry struct {
+	Name   string
+	Folder bool
+	Size   int64
+	// Stamp changes when the file does, except maybe within a second.
+	Stamp string
+	// Changed is zero where the store's clock cannot be relied on.
+	Changed time.Time
 }
 
 // ErrTooLarge means that a file is past its reader's limit.
@@ -93,6 +114,15 @@ func (l Location) Address() string {
 // Local reports whether the store is a folder of this machine.
 func (l Location) Local() bool { return l.url.Scheme == "" }
 
+// Split returns the folder that a location is in, and its name there.
+func (l Location) Split() (Location, string) {
+	u, name := *l.url, filepath.Base(l.url.Path)
+	if u.Path = path.Dir(l.url.Path); l.Local() {
+		u.Path = filepath.Dir(l.url.Path)
+	}
+	return Location{&u}, name
+}
+
 // Fences reports whether only one of two calls of Create can succeed.
 func (l Location) Fences() bool { return !strings.HasPrefix(l.url.Scheme, "ftp") }
 
@@ -145,6 +175,30 @@ func (c confined) List(ctx context.Context, folder string) (names []string, err 
 	return names, err
 }
 
+func (c confined) Entries(ctx context.Context, folder string) (entries []Entry, err error) {
+	err = inside(folder, func() error { entries, err = c.Store.Entries(ctx, folder); return err })
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	return slices.DeleteFunc(entries, func(e Entry) bool { return e.Name == "." || e.Name == ".." }), err
+}
+
+func (c confined) Describe(ctx context.Context, name string) (e Entry, err error) {
+	err = inside(name, func() error { e, err = c.Store.Describe(ctx, name); return err })
+	return e, err
+}
+
+func (c confined) Open(ctx context.Context, name string) (file *os.File, err error) {
+	err = inside(name, func() error { file, err = c.Store.Open(ctx, name); return err })
+	return file, err
+}
+
+func (c confined) Upload(ctx context.Context, name string, from *io.SectionReader) error {
+	return inside(name, func() error { return c.Store.Upload(ctx, name, from) })
+}
+
+func (c confined) Rename(ctx context.Context, from, to string) error {
+	return inside(from, func() error { return inside(to, func() error { return c.Store.Rename(ctx, from, to) }) })
+}
+
 func unlessAbsent(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -171,4 +225,38 @@ func readAll(r io.Reader, size, limit int64) ([]byte, error) {
 		return nil, ErrTooLarge
 	}
 	return data.Bytes(), err
+}
+
+func section(data []byte) *io.SectionReader {
+	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
+}
+
+// anew reads a section from its start, as an upload may be tried twice.
+func anew(from *io.SectionReader) *io.SectionReader { return io.NewSectionReader(from, 0, from.Size()) }
+
+// Scratch returns a temporary file without a name, so that no kill leaves it behind.
+func Scratch() (*os.File, error) {
+	file, err := os.CreateTemp("", "millrace-")
+	if err != nil {
+		return nil, denied{fmt.Errorf("%w. Set TMPDIR to a writable folder", err)}
+	}
+	_ = os.Remove(file.Name()) // Windows keeps the name of an open file
+	return file, nil
+}
+
+// download returns a temporary file with what the last call of keep has read.
+func download(fetch func(keep func(io.Reader) error) error) (*os.File, error) {
+	file, err := Scratch()
+	if err != nil {
+		return nil, err
+	}
+	err = fetch(func(r io.Reader) error {
+		n, err := io.Copy(io.NewOffsetWriter(file, 0), r)
+		return errors.Join(err, file.Truncate(n))
+	})
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return file, nil
 }

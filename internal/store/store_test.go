@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"net"
@@ -85,6 +86,32 @@ func TestFiles(t *testing.T) {
 		lists("a")
 		for _, name := range []string{"../x", "/x", "a/../../x", "x\r\nDELE ab", `..\x`} {
 			fails(t, s.Put(ctx, name, nil), fs.ErrPermission)
+		}
+	})
+}
+
+func TestLargeFiles(t *testing.T) {
+	each(t, func(t *testing.T, another func() (store.Store, store.Location)) {
+		s, _ := another()
+		ctx, data := t.Context(), bytes.Repeat([]byte("large\r\n"), 1<<20)
+		must(t, s.Put(ctx, "a/to", []byte("old")), s.Upload(ctx, "a/b c/from", io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))))
+		old, err := s.Describe(ctx, "a/to")
+		must(t, err, s.Rename(ctx, "a/b c/from", "a/to"), s.Put(ctx, "a/b c/d", nil))
+		fails(t, s.Rename(ctx, "a/b c/from", "a/to"), fs.ErrNotExist)
+		_, err = s.Describe(ctx, "a/b c/from")
+		fails(t, err, fs.ErrNotExist)
+		_, err = s.Open(ctx, "a/b c/from")
+		fails(t, err, fs.ErrNotExist)
+		now, err := s.Describe(ctx, "a/to")
+		entries, failed := s.Entries(ctx, "a")
+		if must(t, err, failed); len(entries) != 2 || entries[0].Name != "b c" || !entries[0].Folder || entries[1].Size != int64(len(data)) || entries[1].Stamp != now.Stamp || now.Stamp == old.Stamp {
+			t.Fatal(entries, old, now)
+		}
+		file, err := s.Open(ctx, "a/to")
+		must(t, err)
+		got, err := io.ReadAll(file)
+		if must(t, err, file.Close()); !bytes.Equal(got, data) {
+			t.Fatal(len(got))
 		}
 	})
 }

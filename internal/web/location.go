@@ -64,6 +64,14 @@ type locationForm struct {
 	others url.Values
 }
 
+// mark stands before the options.
+func (f locationForm) mark() string {
+	if f.Driver.Fragment {
+		return "#"
+	}
+	return "?"
+}
+
 func (v *visit) locationFields() locationForm {
 	f := locationForm{editing: v.editing(config.Locations), Drivers: v.site.Drivers, others: url.Values{}}
 	address := f.text("url")
@@ -86,13 +94,17 @@ func (v *visit) locationFields() locationForm {
 	switch u, err := url.Parse(address); {
 	case f.Driver.Path != "":
 		_, path, _ := strings.Cut(address, ":")
-		if before, query, _ := strings.Cut(path, "?"); f.Driver.Options != nil && strings.Contains(path, "://") {
+		if before, query, _ := strings.Cut(path, f.mark()); f.Driver.Options != nil && (strings.Contains(path, "://") || f.Driver.Schemes[0] != "log") {
 			path = before
-			f.others, _ = url.ParseQuery(query)
+			f.others, _ = url.ParseQuery(strings.ReplaceAll(query, "+", "%2B"))
 		}
 		f.Parts = []field{{Name: "path", Label: "Path", Value: path, Required: true, Help: f.Driver.Path + ". It may be in: " + cmp.Or(strings.Join(v.site.Allowed, ", "), "no folder, until the hub is started with --allow")}}
 		if f.Driver.Schemes[0] == "log" {
 			f.MoreKeys = append(f.Keys, fieldsOf[config.Location](f.entry, "encrypt_to", "Encrypt to", "sign_with", "Sign with", "key_file", "Key file", "trust", "Trust", "passphrase", "Passphrase")...)
+		} else if f.Driver.Fragment {
+			f.MoreKeys = append(f.Keys, fieldsOf[config.Location](f.entry, "headers", "Header", "signing_key", "Signing key")...)
+		} else if f.Driver.Blind {
+			f.MoreKeys = f.Keys
 		}
 		f.Keys = nil
 	case f.Driver.Title == "" || err != nil || strings.Contains(u.Host, ","):
@@ -104,7 +116,10 @@ func (v *visit) locationFields() locationForm {
 			{Name: "host", Label: "Host", Value: u.Hostname(), Required: f.New, Help: "As the hub or the agent reaches it"}, {Name: "port", Label: "Port", Value: u.Port(), Help: "Default: the usual one"},
 			{Name: "database", Label: "Database", Value: strings.TrimPrefix(u.Path, "/"), Required: f.New}, {Name: "user", Label: "User", Value: u.User.Username(), Required: f.New},
 		}
-		if f.Driver.Schemes[0] == "millrace" {
+		switch f.Driver.Schemes[0] {
+		case "kafka":
+			f.Parts[2].Label, f.Parts[3].Required = "Topic prefix", false
+		case "millrace":
 			f.Parts[2].Label, f.Parts[2].Help = "Hub", "A server's first is named "+hub.Default
 			f.Parts[3].Help = "One of that hub's users; or token, with one of its tokens as the password"
 		}
@@ -125,7 +140,7 @@ func (v *visit) urlOf(f locationForm) string {
 	}
 	query := strings.ReplaceAll(f.others.Encode(), "+", "%20") // PostgreSQL takes a + as it is
 	if f.Driver.Path != "" {
-		return strings.TrimSuffix(f.Driver.Schemes[0]+":"+v.Asked("path")+"?"+query, "?")
+		return strings.TrimSuffix(f.Driver.Schemes[0]+":"+v.Asked("path")+f.mark()+query, f.mark())
 	}
 	host := strings.TrimSuffix(net.JoinHostPort(strings.Trim(v.Asked("host"), "[]"), v.Asked("port")), ":")
 	return (&url.URL{Scheme: f.Driver.Schemes[0], User: url.User(v.Asked("user")), Host: host, Path: "/" + v.Asked("database"), RawQuery: query}).String()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/pump"
 	"github.com/millrace/millrace/internal/testenv"
 )
 
@@ -23,16 +24,25 @@ type rig struct {
 	subject Subject
 	db      *testenv.DB
 	record  *connector.Record
+	// It is written at entrance, with its state in a folder.
+	entrance connector.Location
+	forward  func() pump.Result
+	state    string
 }
 
 func newRig(t *testing.T, subject Subject, key ...int) (*rig, connector.Target) {
 	t.Parallel()
 	text := change.Type{Kind: change.Text}
 	r := &rig{t: t, subject: subject, db: subject.New(t), record: &connector.Record{Phase: connector.Copying, Table: &change.Table{
-		Name: change.Name{Schema: "s", Table: "t"}, DefaultSchema: true, Key: key,
+		Name: change.Name{Schema: "main", Table: "t"}, DefaultSchema: true, Key: key,
 		Columns: []change.Column{{Name: "id", Type: change.Type{Kind: change.Int, Size: 8}}, {Name: "v", Type: text}, {Name: "w", Type: text}},
 	}}}
+	if r.entrance, r.forward = subject.entrance(t, r.db, "t"); subject.events() {
+		r.record.Table.Shaped = &change.Shaped{As: change.Name{Table: "t"}, Mode: change.Append}
+	}
+	r.state = t.TempDir()
 	target, def, ctx := r.claim("first"), r.record.Table, t.Context()
+	must(t, target.Prepare(ctx, []*change.Table{def}))
 	loader := target.Loader()
 	must(t, loader.Stage(ctx, def, []string{""}))
 	must(t, loader.Finish(ctx, def))
@@ -45,7 +55,7 @@ func newRig(t *testing.T, subject Subject, key ...int) (*rig, connector.Target) 
 }
 
 func (r *rig) open() connector.Target {
-	target, err := r.subject.locate(r.t, r.db).Target(r.t.Context(), connector.Options{Sync: "c", Timeout: time.Minute, Log: logger(r.t)})
+	target, err := r.entrance.Target(r.t.Context(), connector.Options{Sync: "c", State: r.state, Timeout: time.Minute, Log: logger(r.t)})
 	must(r.t, err)
 	r.t.Cleanup(target.Close)
 	return target
@@ -58,6 +68,16 @@ func (r *rig) claim(owner string) connector.Target {
 	_, err = target.Survey(r.t.Context(), []*connector.Record{r.record})
 	must(r.t, err)
 	return target
+}
+
+// want checks what a writer has committed.
+func (r *rig) want(writer connector.Target, query, rows string) {
+	r.t.Helper()
+	if beater, is := connector.As[connector.Beater](writer); is {
+		must(r.t, beater.Beat(r.t.Context()))
+	}
+	r.forward()
+	r.db.Want(query, rows)
 }
 
 // add appends a row; "?" is an absent cell.
@@ -92,7 +112,7 @@ func offeredTwice(t *testing.T, subject Subject) {
 	successor := r.claim("second")
 	must(t, r.insert(successor, 10, "1"))
 	must(t, r.insert(successor, 11, "2"))
-	r.db.Want("SELECT id FROM t ORDER BY id", "1 2")
+	r.want(successor, "SELECT id FROM t ORDER BY id", "1 2")
 }
 
 func fencedWriter(t *testing.T, subject Subject) {
@@ -114,7 +134,7 @@ func fencedWriter(t *testing.T, subject Subject) {
 	}
 	again.Rest()
 	must(t, r.insert(second, 10, "2"))
-	r.db.Want("SELECT id FROM t", "2")
+	r.want(second, "SELECT id FROM t", "2")
 }
 
 func rolledBack(t *testing.T, subject Subject) {
@@ -129,7 +149,7 @@ func rolledBack(t *testing.T, subject Subject) {
 		t.Fatalf("the position is %+v", state.Position)
 	}
 	target.Rest()
-	r.db.Want("SELECT id FROM t", "1")
+	r.want(target, "SELECT id FROM t", "1")
 }
 
 // mendedMidSpool uses a loader while it has more to read than a link would buffer.
@@ -182,7 +202,7 @@ func pathsAgree(t *testing.T, subject Subject) {
 				add(b, change.Delete, commit, strconv.Itoa(id), "?", "?")
 			case dice < 45 && !taken:
 				w := row[1]
-				if round%4 == 0 {
+				if round%4 == 0 && !subject.events() { // for which the pump would fetch it
 					w = "?"
 				}
 				delete(model, id)
@@ -208,6 +228,6 @@ func pathsAgree(t *testing.T, subject Subject) {
 		for _, id := range slices.Sorted(maps.Keys(model)) {
 			want = append(want, fmt.Sprintf("%d|%s|%s", id, model[id][0], model[id][1]))
 		}
-		r.db.Want("SELECT id, v, w FROM t ORDER BY id", strings.Join(want, " "))
+		r.want(target, "SELECT id, v, w FROM t ORDER BY id", strings.Join(want, " "))
 	}
 }

@@ -2,7 +2,9 @@
 package conformance
 
 import (
+	"cmp"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/connector/sqlite"
 	"github.com/millrace/millrace/internal/pump"
+	"github.com/millrace/millrace/internal/shape"
 	"github.com/millrace/millrace/internal/testenv"
 )
 
@@ -19,10 +22,12 @@ type Subject struct {
 	Driver connector.Driver
 	// New makes an empty database.
 	New func(testing.TB) *testenv.DB
+	// relay, if it is set, stands before the database as a target.
+	relay *Relay
 }
 
 // reference is the other end when a subject is tried across engines.
-var reference = Subject{sqlite.Driver, func(t testing.TB) *testenv.DB { return testenv.New(t, "sqlite") }}
+var reference = Subject{Driver: sqlite.Driver, New: func(t testing.TB) *testenv.DB { return testenv.New(t, "sqlite") }}
 
 // Run tries a connector as a source, as a target, and as both.
 func Run(t *testing.T, subject Subject) {
@@ -38,10 +43,14 @@ func Run(t *testing.T, subject Subject) {
 			})
 		}
 	}
+	t.Run("mended while the spool is read", func(t *testing.T) { mendedMidSpool(t, subject) })
+	applies(t, subject)
+}
+
+func applies(t *testing.T, subject Subject) {
 	t.Run("a bundle offered twice", func(t *testing.T) { offeredTwice(t, subject) })
 	t.Run("a fenced writer", func(t *testing.T) { fencedWriter(t, subject) })
 	t.Run("a rolled back bundle", func(t *testing.T) { rolledBack(t, subject) })
-	t.Run("mended while the spool is read", func(t *testing.T) { mendedMidSpool(t, subject) })
 	t.Run("net and ordered agree", func(t *testing.T) { pathsAgree(t, subject) })
 }
 
@@ -85,16 +94,17 @@ func spell(engine, sql string) string {
 
 func (s scenario) run(t *testing.T, from, to Subject) {
 	source, target := from.New(t), to.New(t)
+	table, columns := cmp.Or(s.table, "t"), []testenv.Column{{Name: "id"}, {Name: "v"}}
+	entrance, forward := to.entrance(t, target, table)
 	job := pump.Job{
-		Source: from.locate(t, source), Target: to.locate(t, target), Name: "c" + strings.TrimPrefix(source.Name, "db"),
+		Source: from.locate(t, source), Target: entrance, Name: "c" + strings.TrimPrefix(source.Name, "db"),
 		StateDir: t.TempDir(), Workers: 2, Timeout: time.Minute, Log: logger(t), Progress: quiet{},
 	}
 	if source.Server == nil {
 		job.Name = "c"
 	}
-	table, columns := "t", []testenv.Column{{Name: "id"}, {Name: "v"}}
-	if s.table != "" {
-		table = s.table
+	if to.events() {
+		job.Rules = []pump.Rule{{Pattern: "*", Shape: shape.Rule{Mode: change.Append}}}
 	}
 	if s.columns != nil {
 		columns = s.columns
@@ -106,6 +116,11 @@ func (s scenario) run(t *testing.T, from, to Subject) {
 		}
 		result, err := pump.Run(t.Context(), job)
 		must(t, err)
+		if to.events() && rows == 0 { // no event tells of an empty table
+			return result.Tables[0].Counts
+		} else if onward := forward(); sql == "" && slices.ContainsFunc(onward.Tables, func(t pump.TableResult) bool { return t.Counts != change.Counts{} }) {
+			t.Fatalf("with nothing to do, the second sync counted %+v", onward.Tables)
+		}
 		n, err := testenv.SameTable(source, target, "public", table, columns)
 		must(t, err)
 		if n != rows || len(result.Tables) != 1 {

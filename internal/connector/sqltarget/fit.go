@@ -52,6 +52,14 @@ func convertible(from change.Type, column *Column, sameEngine bool) bool {
 	return from.Kind == to.Kind
 }
 
+// Fit returns the test for the values of one type in a column of another engine. It is nil if all fit.
+func Fit(from change.Type, to Column) Test {
+	if !convertible(from, &to, false) {
+		return func([]byte) string { return "is " + from.String() + ", and the column " + to.Native }
+	}
+	return fit(from, to.Type)
+}
+
 // fit returns the test for values of a convertible type, or nil if all fit.
 func fit(from, to change.Type) Test {
 	if to.Holds(from) {

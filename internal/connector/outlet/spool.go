@@ -1,4 +1,4 @@
-package changelog
+package outlet
 
 import (
 	"os"
@@ -7,10 +7,10 @@ import (
 	"github.com/millrace/millrace/internal/change"
 )
 
-// spool holds the changes of tables that are being copied. It need not outlast the
+// Spool holds the changes of tables that are being copied. It need not outlast the
 // process, as the copies do not, so it is a file without a name.
-type spool struct {
-	dir  string
+type Spool struct {
+	Dir  string
 	file *os.File
 	size int64
 	// entries are in order, and committed are those of the last commit.
@@ -24,9 +24,10 @@ type spooled struct {
 	size           int
 }
 
-func (s *spool) add(batches []*change.Batch) (err error) {
+// Add keeps the batches of one bundle.
+func (s *Spool) Add(batches []*change.Batch) (err error) {
 	if s.file == nil {
-		if s.file, err = os.CreateTemp(s.dir, ""); err != nil {
+		if s.file, err = os.CreateTemp(s.Dir, ""); err != nil {
 			return err
 		} else if err := os.Remove(s.file.Name()); err != nil {
 			return err
@@ -43,14 +44,15 @@ func (s *spool) add(batches []*change.Batch) (err error) {
 	return nil
 }
 
-func (s *spool) discard(names ...change.Name) {
+// Discard forgets the changes of some tables.
+func (s *Spool) Discard(names ...change.Name) {
 	s.entries = slices.DeleteFunc(slices.Clone(s.entries), func(e spooled) bool { return slices.Contains(names, e.def.Name) })
 }
 
-// drain takes out some tables' changes, bundle by bundle.
-func (s *spool) drain(names []change.Name, each func([]*change.Batch) error) error {
+// Drain takes out some tables' changes, bundle by bundle.
+func (s *Spool) Drain(names []change.Name, each func([]*change.Batch) error) error {
 	entries := slices.DeleteFunc(slices.Clone(s.entries), func(e spooled) bool { return !slices.Contains(names, e.def.Name) })
-	s.discard(names...)
+	s.Discard(names...)
 	var batches []*change.Batch
 	for i, e := range entries {
 		data := make([]byte, e.size)
@@ -68,16 +70,21 @@ func (s *spool) drain(names []change.Name, each func([]*change.Batch) error) err
 	return nil
 }
 
-func (s *spool) grew() bool { return len(s.entries) > len(s.committed) }
-func (s *spool) rollback()  { s.entries = s.committed }
+// Grew reports whether changes were added since the last Commit.
+func (s *Spool) Grew() bool { return len(s.entries) > len(s.committed) }
 
-func (s *spool) commit() {
+// Rollback undoes all since the last Commit.
+func (s *Spool) Rollback() { s.entries = s.committed }
+
+// Commit keeps what was done.
+func (s *Spool) Commit() {
 	if s.committed = s.entries; len(s.entries) == 0 {
-		s.close()
+		s.Close()
 	}
 }
 
-func (s *spool) close() {
+// Close frees the file.
+func (s *Spool) Close() {
 	if s.file != nil {
 		_ = s.file.Close()
 		s.file, s.size = nil, 0

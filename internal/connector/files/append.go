@@ -1,0 +1,83 @@
+package files
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector/format"
+	"github.com/millrace/millrace/internal/connector/outlet"
+)
+
+// appended are the columns that the mode adds.
+var appended = []change.Column{
+	{Name: "_op", Type: change.Type{Kind: change.Text}}, {Name: "_at", Type: change.Type{Kind: change.TimestampTZ, Scale: 6}}, {Name: "_seq", Type: change.Type{Kind: change.Int, Size: 8}},
+}
+
+// appender writes the changes of one day to one version of a table.
+type appender struct {
+	partWriter
+	source *change.Table
+	day    int64
+}
+
+const microsInDay = format.Day / 1000
+
+func (s *sink) append(ctx context.Context, def *change.Table, events []outlet.Event) error {
+	folder := folderOf(def)
+	if e := &events[0]; e.Op == outlet.Begin {
+		// Its row stands for a truncate, which a reader needs if anything came before.
+		names, err := s.present(ctx, folder)
+		if err == nil {
+			err = s.relabel(ctx, def)
+		}
+		if e.Op = outlet.Truncate; err != nil || !e.Again && len(names) == 0 {
+			return err
+		}
+	}
+	for len(events) > 0 {
+		a, day := s.appenders[folder], events[0].At/microsInDay
+		if a == nil || a.source != def || a.day != day {
+			if a != nil {
+				if err := a.end(ctx); err != nil {
+					return err
+				}
+			}
+			a = s.newAppender(def, folder, events[0])
+		}
+		b, cell := &change.Batch{Table: a.def}, []byte{}
+		for ; len(events) > 0 && events[0].At/microsInDay == day; events = events[1:] {
+			e := events[0]
+			for col := range def.Columns {
+				if state, v := e.Cell(e.Row, col); state == change.Absent {
+					b.Add(change.Null, nil)
+				} else {
+					b.Add(state, v)
+				}
+			}
+			b.Add(change.Value, []byte(e.Op))
+			b.Add(change.Value, format.AppendMoment(cell[:0], time.UnixMicro(e.At), change.TimestampTZ))
+			b.Add(change.Value, strconv.AppendInt(cell[:0], e.Seq, 10))
+			b.End(change.Row{})
+		}
+		if err := a.write(ctx, b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// newAppender names its files so that they sort as their rows do.
+func (s *sink) newAppender(def *change.Table, folder string, first outlet.Event) *appender {
+	wide := *def
+	wide.Columns = slices.Concat(def.Columns, appended)
+	day := "dt=" + time.UnixMicro(first.At).UTC().Format(time.DateOnly)
+	s.appenders[folder] = &appender{source: def, day: first.At / microsInDay, partWriter: partWriter{sink: s, def: &wide, limit: s.size, done: func(p *part, row int) {
+		s.plan.Moves = append(s.plan.Moves, move{p.staged, path.Join(folder, day, fmt.Sprintf("%d.%s", first.Seq+int64(row), s.kind))})
+	}}}
+	return s.appenders[folder]
+}

@@ -1,0 +1,292 @@
+package files
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"sync"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/format"
+	"github.com/millrace/millrace/internal/connector/outlet"
+	"github.com/millrace/millrace/internal/store"
+)
+
+// blobSink puts files together from their chunks. Each appears at once, and only if its checksum is right.
+type blobSink struct {
+	end
+	changes *assembly
+}
+
+// assembly is chunks that wait in a temporary file.
+type assembly struct {
+	end
+	name    change.Name
+	spill   *os.File
+	spilled int64
+	drafts  map[string]*draft
+}
+
+// draft is a file of which some chunks have come. The others are those that the target has.
+type draft struct {
+	chunks map[int64][2]int64 // offset and size
+	// last is the number of the chunk that had the sum, or zero.
+	last int64
+	sum  string
+	gone bool
+}
+
+func (s *blobSink) Look(ctx context.Context, def *change.Table, own bool, _ *outlet.Notes) (outlet.Place, error) {
+	// Only one table has a place.
+	place := outlet.Place{Name: blobTable.Name}
+	if !slices.Equal(def.Key, blobTable.Key) || !slices.EqualFunc(def.Columns, blobTable.Columns, func(a, b change.Column) bool { return a.Name == b.Name && a.Type.Kind == b.Type.Kind }) {
+		place.Problems = append(place.Problems, connector.Problemf(connector.Config, "%s is no table of whole files", def.Name).Fixf("write tables to csv:, jsonl: or parquet:"))
+	} else if !own {
+		names, err := s.present(ctx)
+		place.HasRows = len(names) > 0
+		return place, err
+	}
+	return place, nil
+}
+
+func (s *blobSink) present(ctx context.Context) ([]store.Entry, error) {
+	found, err := s.walk(ctx, ".", s.leavesOut)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return found, s.trouble(err)
+}
+
+func (s *blobSink) Vet(b *change.Batch) error {
+	for row, r := range b.Rows {
+		if _, name := b.Cell(row, pathColumn); r.Op != change.Truncate && (!fs.ValidPath(string(name)) || string(name) == ".") {
+			return &connector.Problem{Quotes: true, Cause: b.Describe(row) + " is no path inside a store", Fix: "rename the file"}
+		} else if r.Op == change.Update && b.Lacks(row) {
+			return connector.Problemf(connector.Stale, "a change lacks its chunk").In(b.Table.Name)
+		}
+	}
+	return nil
+}
+
+func (a *assembly) draft(b *change.Batch, row int) (name string, chunk int64, _ *draft) {
+	_, file := b.Cell(row, pathColumn)
+	_, number := b.Cell(row, chunkColumn)
+	if chunk, _ = format.ParseInt(number); a.drafts == nil {
+		a.drafts = map[string]*draft{}
+	}
+	if name, a.name = string(file), b.Table.Name; a.drafts[name] == nil {
+		a.drafts[name] = &draft{chunks: map[int64][2]int64{}}
+	}
+	return name, chunk, a.drafts[name]
+}
+
+func (a *assembly) add(b *change.Batch, row int) (name string, d *draft, err error) {
+	name, chunk, d := a.draft(b, row)
+	_, text := b.Cell(row, dataColumn)
+	data, err := hex.AppendDecode(nil, bytes.TrimPrefix(text, []byte(`\x`)))
+	if err == nil && a.spill == nil {
+		a.spill, err = store.Scratch()
+	}
+	if err == nil {
+		_, err = a.spill.WriteAt(data, a.spilled)
+	}
+	if _, sum := b.Cell(row, sumColumn); sum != nil {
+		d.last, d.sum = chunk, string(sum)
+	}
+	d.chunks[chunk], d.gone, a.spilled = [2]int64{a.spilled, int64(len(data))}, false, a.spilled+int64(len(data))
+	return name, d, a.trouble(err)
+}
+
+func (a *assembly) close() {
+	if a.spill != nil {
+		_ = a.spill.Close()
+	}
+}
+
+var errChecksum = errors.New("its chunks do not give its checksum")
+
+// joined reads the chunks of a draft as one file.
+type joined struct {
+	*draft
+	spill, old io.ReaderAt
+}
+
+func (j joined) ReadAt(p []byte, offset int64) (n int, err error) {
+	for n < len(p) && err == nil {
+		var read int
+		at := offset + int64(n)
+		some := p[n:min(len(p), n+int(chunkSize-at%chunkSize))]
+		if c, has := j.chunks[at/chunkSize+1]; has {
+			read, err = io.NewSectionReader(j.spill, c[0], c[1]).ReadAt(some, at%chunkSize)
+		} else {
+			read, err = j.old.ReadAt(some, at)
+		}
+		if n += read; read == len(some) {
+			err = nil
+		}
+	}
+	return n, err
+}
+
+// complete writes a file, unless the target has it already.
+func (a *assembly) complete(ctx context.Context, name string, d *draft) error {
+	delete(a.drafts, name)
+	if a.leavesOut(store.Entry{Name: name}) {
+		return nil
+	} else if d.last <= 0 {
+		return errChecksum
+	}
+	from := joined{d, a.spill, bytes.NewReader(nil)}
+	for n := range d.last {
+		if _, has := d.chunks[n+1]; has {
+			continue
+		} else if old, err := a.files.Open(ctx, name); err == nil {
+			defer func() { _ = old.Close() }()
+			from.old = old
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return a.trouble(err)
+		}
+		break
+	}
+	file, sum := io.NewSectionReader(from, 0, (d.last-1)*chunkSize+d.chunks[d.last][1]), sha256.New()
+	if _, err := io.Copy(sum, file); err != nil {
+		return a.trouble(err)
+	} else if hex.EncodeToString(sum.Sum(nil)) != d.sum {
+		return errChecksum
+	}
+	return a.trouble(a.files.Upload(ctx, name, file))
+}
+
+// remove deletes a file if that was asked for, and then the folders that it leaves empty, as one may be in a new file's way.
+func (e end) remove(ctx context.Context, name string) error {
+	if !e.deletes || e.leavesOut(store.Entry{Name: name}) {
+		return nil
+	}
+	err := e.files.Delete(ctx, name)
+	for name = path.Dir(name); err == nil && name != "."; name = path.Dir(name) {
+		if left, failed := e.files.List(ctx, name); failed != nil || len(left) > 0 || e.files.Delete(ctx, name) != nil {
+			break
+		}
+	}
+	return e.trouble(err)
+}
+
+func (s *blobSink) Send(_ context.Context, events []outlet.Event, notes *outlet.Notes) error {
+	if s.changes == nil {
+		s.changes = &assembly{end: s.end}
+	}
+	for _, e := range events {
+		if e.Op == outlet.Truncate {
+			notes.Spoil(e.Table.Name, "it was emptied")
+			continue
+		} else if e.Op == outlet.Delete || e.Old != e.Row {
+			if _, chunk, d := s.changes.draft(e.Batch, e.Old); chunk == 1 {
+				d.gone = true
+			}
+		}
+		if e.Op == outlet.Delete {
+			continue
+		} else if _, _, err := s.changes.add(e.Batch, e.Row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *blobSink) Flush(ctx context.Context, notes *outlet.Notes) (err error) {
+	a := s.changes
+	if s.changes = nil; a == nil {
+		return nil
+	}
+	defer a.close()
+	for name, d := range a.drafts {
+		if d.gone {
+			delete(a.drafts, name)
+			err = cmp.Or(err, s.remove(ctx, name))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.drafts)) {
+		if err == nil {
+			err = a.complete(ctx, name, a.drafts[name])
+		}
+		if errors.Is(err, errChecksum) {
+			notes.Spoil(a.name, "the target's "+name+" is not as it was left")
+			err = nil
+		}
+	}
+	return err
+}
+
+func (s *blobSink) Close() {
+	if s.changes != nil {
+		s.changes.close()
+	}
+	s.end.Close()
+}
+
+// blobCopy implements outlet.Stage. It writes each file as soon as that is whole.
+type blobCopy struct {
+	sink *blobSink
+	mu   sync.Mutex
+	assembly
+	written map[string]bool
+}
+
+// Stage implements outlet.Stager.
+func (s *blobSink) Stage(context.Context, *change.Table) (outlet.Stage, error) {
+	return &blobCopy{sink: s, assembly: assembly{end: s.end}, written: map[string]bool{}}, nil
+}
+
+func (c *blobCopy) Load(ctx context.Context, scan func(emit func(*change.Batch) error) error) error {
+	return scan(func(b *change.Batch) error {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		err := c.sink.Vet(b)
+		for row := 0; row < b.Len() && err == nil; row++ {
+			name, d, failed := c.add(b, row)
+			if err = failed; err != nil || int64(len(d.chunks)) != d.last {
+				continue
+			} else if err, c.written[name] = c.complete(ctx, name, d), true; errors.Is(err, errChecksum) {
+				return incomplete(name)
+			} else if len(c.drafts) == 0 {
+				c.spilled = 0
+			}
+		}
+		return err
+	})
+}
+
+func incomplete(name string) error {
+	return connector.Problemf(connector.Failed, "%s was not written, as %v", name, errChecksum).Fixf("filter files by their path only")
+}
+
+func (c *blobCopy) Place(ctx context.Context, _ *outlet.Notes) error {
+	c.close()
+	for name := range c.drafts {
+		return incomplete(name)
+	}
+	// Changes that came before the copy are older than it.
+	if c.sink.changes != nil {
+		c.sink.changes.close()
+	}
+	if c.sink.changes = nil; !c.deletes {
+		return nil
+	}
+	present, err := c.sink.present(ctx)
+	for i := 0; i < len(present) && err == nil; i++ {
+		if !c.written[present[i].Name] {
+			err = c.remove(ctx, present[i].Name)
+		}
+	}
+	return err
+}

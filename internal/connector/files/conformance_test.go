@@ -1,0 +1,24 @@
+package files_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/conformance"
+	"github.com/millrace/millrace/internal/connector/files"
+	"github.com/millrace/millrace/internal/testenv"
+)
+
+func TestMain(m *testing.M) { os.Exit(testenv.Main(m)) }
+
+func TestConformance(t *testing.T) {
+	for _, driver := range []connector.Driver{files.CSV, files.JSONL, files.Parquet} {
+		t.Run(driver.Schemes[0], func(t *testing.T) {
+			conformance.RunRelay(t, conformance.Relay{Driver: driver, New: func(t testing.TB, _ string) (target, source string) {
+				url := driver.Schemes[0] + ":" + testenv.Store(t, "folder")
+				return url + "?size=20kB", url
+			}})
+		})
+	}
+}

@@ -1,0 +1,168 @@
+package files
+
+import (
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/format"
+	"github.com/millrace/millrace/internal/store"
+)
+
+// knowledge is what the files of a table have shown, so that none is read twice for its types.
+type knowledge struct {
+	format.Profile
+	Files map[string]learnt `json:"files"`
+}
+
+// learnt is what one file has. Only Parquet has Types.
+type learnt struct {
+	Stamp  string        `json:"stamp"`
+	Names  []string      `json:"names"`
+	Types  []change.Type `json:"types,omitempty"`
+	Titles int           `json:"titles,omitempty"`
+}
+
+func (s *source) recall(ctx context.Context, name string) *knowledge {
+	if s.known == nil {
+		s.known = map[string]*knowledge{}
+	}
+	if s.known[name] == nil {
+		s.known[name] = new(s.memory.Recall(ctx, name))
+	}
+	return s.known[name]
+}
+
+// fresh returns the files that are new or changed.
+func (k *knowledge) fresh(files []store.Entry) []store.Entry {
+	return slices.DeleteFunc(slices.Clone(files), func(e store.Entry) bool { return k.Files[e.Name].Stamp == e.Stamp })
+}
+
+// define finds a table's columns. While it is busy, they are those that it had.
+func (s *source) define(ctx context.Context, name string, t *table) error {
+	if l := t.mirror(); l != nil {
+		t.layout = format.Layout{Own: true}
+		for _, c := range l.Columns {
+			t.layout.Columns = append(t.layout.Columns, format.Column(c.Name, c.Type))
+			t.layout.Columns[len(t.layout.Columns)-1].Respells = s.kind == jsonl && c.Type.Kind == change.JSON
+		}
+		t.def = newTable(name, s.kind, t.layout.Columns)
+		t.def.Key = l.Key
+		return nil
+	}
+	k := s.recall(ctx, name)
+	// Some writers leave parts that never had a row.
+	if filled := slices.DeleteFunc(slices.Clone(t.files), func(e store.Entry) bool { return e.Size == 0 && k.Files[e.Name].Stamp == "" }); len(filled) > 0 {
+		t.files = filled
+	}
+	fresh := k.fresh(t.files)
+	if at := slices.IndexFunc(fresh, s.busy); at >= 0 && t.label == nil {
+		t.busy = fresh[at].Name
+	}
+	if t.busy == "" && (len(fresh) > 0 || len(k.Files) > len(t.files)) {
+		next, err := s.learn(ctx, t, k)
+		if connector.Is(err, connector.Unready) {
+			t.busy = t.places[0]
+		} else if err != nil {
+			return err
+		} else {
+			*k = next
+			s.memory.Keep(ctx, name, next)
+		}
+	}
+	if len(k.Files) == 0 {
+		return s.unready(t.busy)
+	}
+	err := s.layOut(t, k)
+	if t.def = newTable(name, s.kind, t.layout.Columns); err == nil && len(t.def.Columns) == 0 {
+		return connector.Problemf(connector.Config, "%s has no columns", t.places[0]).Fixf("wait until it has rows, or leave it out with --exclude")
+	}
+	return err
+}
+
+// learn reads the files that are fresh. A bad one leaves no trace.
+func (s *source) learn(ctx context.Context, t *table, k *knowledge) (knowledge, error) {
+	next := knowledge{Profile: k.Clone(), Files: map[string]learnt{}}
+	for _, file := range t.files {
+		found := k.Files[file.Name]
+		if next.Files[file.Name] = found; found.Stamp == file.Stamp {
+			continue
+		} else if file.Size == 0 { // as after a shell's >, before the first row comes
+			return next, s.unready(file.Name)
+		}
+		found = learnt{Stamp: file.Stamp}
+		err := s.after(ctx, file, s.read(ctx, file.Name, nil, func(rows format.Rows) (err error) {
+			all := rows
+			if t.label == nil {
+				all = partition(rows, file.Name)
+			}
+			switch rows := rows.(type) {
+			case *format.Parquet:
+				found.Names, found.Types = all.Names(), slices.Repeat([]change.Type{{Kind: change.Text}}, len(all.Names())-len(rows.Columns))
+				for _, c := range rows.Columns {
+					found.Types = append(found.Types, c.Type)
+				}
+				return nil
+			case *format.CSV:
+				if other := next.Separator != 0 && next.Separator != rows.Separator(); other && len(t.files) == 1 {
+					next.Profile = format.Profile{}
+				} else if other {
+					next.Mixed = true
+				}
+				found.Titles, next.Separator = rows.Titles, rows.Separator()
+			}
+			err = next.Learn(ctx, all)
+			found.Names = all.Names()
+			return err
+		}))
+		if next.Files[file.Name] = found; err != nil {
+			return next, err
+		}
+	}
+	return next, nil
+}
+
+var unnamed = regexp.MustCompile(`^column\d+$`)
+
+// layOut joins the columns of a table's files by their names.
+func (s *source) layOut(t *table, k *knowledge) error {
+	var names []string
+	types := map[string]change.Type{}
+	for _, file := range slices.Sorted(maps.Keys(k.Files)) {
+		found := k.Files[file]
+		if names = format.Union(names, found.Names); found.Titles > 0 && len(t.doubts) == 0 {
+			t.doubts = append(t.doubts, connector.Problemf(connector.Warning, "%s has %d rows above its header, which are taken for a title", file, found.Titles).
+				Fixf("if that is wrong, add ?header= with the number of its line to the URL"))
+		}
+		if at := slices.IndexFunc(found.Names, unnamed.MatchString); at > 0 && s.dialect.Header == 0 && s.kind == csv && len(t.doubts) == 0 {
+			t.doubts = append(t.doubts, connector.Problemf(connector.Warning, "the header of %s has no name for %s", file, found.Names[at]).
+				Fixf("if the names are in a later line, add ?header= with its number to the URL"))
+		}
+		for i, now := range found.Types {
+			key := format.Key(found.Names[i])
+			if was, known := types[key]; !known || now.Holds(was) {
+				types[key] = now
+			} else if !was.Holds(now) {
+				return connector.Problemf(connector.Config, "the column %s is %s in %s, and %s in an earlier part", found.Names[i], now, file, was).Fixf("write the parts with the same types")
+			}
+		}
+	}
+	if t.layout.Own = s.kind == parquet; t.layout.Own {
+		for _, name := range names {
+			t.layout.Columns = append(t.layout.Columns, format.Column(name, types[format.Key(name)]))
+		}
+		return nil
+	}
+	var problems []*connector.Problem
+	t.layout, problems = k.Layout(names, s.style)
+	for _, p := range problems {
+		if p.Cause = t.places[0] + ": " + p.Cause; p.Class != connector.Warning {
+			return p
+		}
+	}
+	t.doubts = append(t.doubts, problems...)
+	return nil
+}

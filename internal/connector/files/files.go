@@ -1,0 +1,243 @@
+// Package files is tables as CSV, JSON Lines and Parquet, and whole files, in any store, as sources and as targets.
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/dustin/go-humanize"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/format"
+	"github.com/millrace/millrace/internal/connector/outlet"
+	"github.com/millrace/millrace/internal/store"
+)
+
+const csv, jsonl, parquet, blob = "csv", "jsonl", "parquet", "blob"
+
+var (
+	settleOption  = []connector.Option{{Name: "settle", Doc: "How long a file has to stay unchanged before it is read. Default: 2s", Text: true}}
+	targetOptions = []connector.Option{
+		{Name: "size", Doc: "The bytes of rows in a file that is written. Default: 32MB", Text: true},
+		{Name: "age", Doc: "How long changes may wait for their file. Default: 5s in a mirror, and 1m when appending", Text: true},
+	}
+	textOptions = append([]connector.Option{{Name: "encoding", Doc: "That of files which are not Unicode, as in windows-1252", Text: true}}, format.TypeOptions...)
+)
+
+// The drivers.
+var (
+	CSV = driver(csv, "CSV files", []connector.Option{
+		{Name: "separator", Doc: "comma, semicolon, tab, pipe or one character. Default: the one that the file shows", Text: true},
+		{Name: "header", Doc: "The number of the line with the names, or none. Default: the first after any title", Text: true},
+		{Name: "formulas", Doc: "With escape, an apostrophe is written before what a spreadsheet would run", Choices: []string{"keep", "escape"}},
+	}, format.SpellingOptions, textOptions, targetOptions)
+	JSONL   = driver(jsonl, "JSON Lines files", textOptions, targetOptions)
+	Parquet = driver(parquet, "Parquet files", targetOptions)
+	Blob    = driver(blob, "Whole files", []connector.Option{
+		{Name: "include", Doc: "Patterns of the files to take, as in *.pdf,scans/**", Text: true},
+		{Name: "exclude", Doc: "Patterns of the files to leave out", Text: true},
+		{Name: "deletes", Doc: "With on, a target loses the files that its source does not have", Choices: []string{"off", "on"}},
+	})
+)
+
+func driver(kind, title string, options ...[]connector.Option) connector.Driver {
+	own := connector.Driver{Schemes: []string{kind}, Options: slices.Concat(append(options, settleOption)...)}
+	return connector.Driver{
+		Title: title, Schemes: own.Schemes, Example: kind + ":STORE", Blind: true, Options: slices.Concat(own.Options, connector.StoreOptions),
+		Path:  "A folder on the machine of the hub or the agent, or a URL with s3://, azblob://, ftp://, ftps:// or sftp://",
+		Parse: func(url string) (connector.Location, error) { return parse(own, url) },
+	}
+}
+
+type location struct {
+	kind  string
+	store store.Location
+	// spelled has the options that change what is read from a file.
+	spelled  string
+	dialect  format.Dialect
+	style    format.Style
+	encoding encoding.Encoding
+	settle   time.Duration
+
+	size  int64
+	age   map[change.Mode]time.Duration
+	guard bool
+
+	include, exclude []string
+	deletes          bool
+}
+
+func parse(d connector.Driver, url string) (connector.Location, error) {
+	l := &location{kind: d.Schemes[0], encoding: encoding.Nop, settle: 2 * time.Second, size: 32 << 20, age: map[change.Mode]time.Duration{"": 5 * time.Second, change.Append: time.Minute}}
+	place, query, _ := strings.Cut(url[len(l.kind)+1:], "?")
+	rest, err := d.ReadOptions(query, l.set)
+	if err == nil && !strings.Contains(place, "://") {
+		place, err = strings.TrimPrefix(place, "//"), d.Unknown(rest)
+	} else if len(rest) > 0 {
+		place += "?" + strings.Join(rest, "&")
+	}
+	if err != nil {
+		return nil, err
+	} else if l.store, err = store.Parse(place); err != nil {
+		return nil, connector.Problemf(connector.Config, "%v", err).Fixf("write it as %s:FOLDER, or with s3://, azblob://, ftp://, ftps:// or sftp:// after %[1]s:", l.kind)
+	}
+	return l, nil
+}
+
+func (l *location) set(name, value string) (err error) {
+	if name != "settle" {
+		l.spelled += fmt.Sprintf(" %s=%q", name, value)
+	}
+	if known, err := l.style.Set(name, value); known {
+		return err
+	}
+	ok, wanted := true, "a time such as 30s"
+	switch name {
+	case "separator":
+		named := map[string]string{"comma": ",", "semicolon": ";", "tab": "\t", `\t`: "\t", "pipe": "|"}[value]
+		if named != "" {
+			value = named
+		}
+		if ok, wanted = len(value) == 1 && !strings.ContainsAny(value, "\"\r\n\x00"), "comma, semicolon, tab, pipe or one character"; ok {
+			l.dialect.Separator = value[0]
+		}
+	case "header":
+		if l.dialect.Header = format.NoHeader; value != "none" {
+			l.dialect.Header, _ = strconv.Atoi(value)
+			ok, wanted = l.dialect.Header > 0, "the number of a line, or none"
+		}
+	case "encoding":
+		// Its decoder would replace what is not UTF-8.
+		if l.encoding, err = htmlindex.Get(value); err == nil {
+			if known, _ := htmlindex.Name(l.encoding); known == "utf-8" {
+				l.encoding = encoding.Nop
+			}
+		}
+		wanted = "a name such as windows-1252, iso-8859-2 or shift_jis"
+	case "settle":
+		l.settle, err = time.ParseDuration(value)
+	case "age":
+		l.age[""], err = time.ParseDuration(value)
+		l.age[change.Append] = l.age[""]
+	case "size":
+		size, _ := humanize.ParseBytes(value)
+		l.size, ok, wanted = int64(size), 1000 <= size && size <= 1<<30, "from 1kB to 1GB"
+	case "formulas":
+		l.guard = value == "escape"
+	case "deletes":
+		l.deletes = value == "on"
+	case "include", "exclude":
+		patterns := strings.Split(value, ",")
+		if ok, wanted = !slices.ContainsFunc(patterns, func(p string) bool { return p == "" || !doublestar.ValidatePattern(p) }), "patterns such as *.pdf,scans/**"; name == "include" {
+			l.include = patterns
+		} else {
+			l.exclude = patterns
+		}
+	}
+	if err != nil || !ok {
+		return fmt.Errorf("the option %s takes %s", name, wanted)
+	}
+	return nil
+}
+
+// Address implements connector.Location.
+func (l *location) Address() string { return l.kind + ":" + l.store.Address() }
+
+// Identity is that of both ends.
+func (l *location) Identity() string {
+	if real, err := filepath.EvalSymlinks(l.store.Address()); err == nil && l.store.Local() {
+		return l.kind + ":" + real
+	}
+	return l.Address()
+}
+
+var extensions = map[string][]string{csv: {".csv", ".tsv"}, jsonl: {".jsonl", ".ndjson", ".json"}, parquet: {".parquet", ".pq"}}
+
+// stem returns a file's name without its extensions, and whether it is one of this kind.
+func (l *location) stem(name string) (string, bool) {
+	if ext := path.Ext(name); strings.EqualFold(ext, ".gz") && l.kind != parquet {
+		name = strings.TrimSuffix(name, ext)
+	}
+	ext := path.Ext(name)
+	return strings.TrimSuffix(name, ext), slices.Contains(extensions[l.kind], strings.ToLower(ext))
+}
+
+// isFile reports whether the location is one file, and not a folder.
+func (l *location) isFile() bool {
+	if info, err := os.Stat(l.store.Address()); err == nil && l.store.Local() {
+		return !info.IsDir()
+	}
+	_, named := l.stem(l.store.Address())
+	return named
+}
+
+// end is an open store.
+type end struct {
+	*location
+	// folder is the location's, or that of its only file.
+	folder  store.Location
+	only    string
+	files   store.Store
+	options connector.Options
+}
+
+func (l *location) open(ctx context.Context, o connector.Options) (e end, err error) {
+	if e = (end{location: l, folder: l.store, options: o}); l.isFile() {
+		e.folder, e.only = l.store.Split()
+	}
+	e.files, err = e.folder.Open(ctx, o.Timeout)
+	return e, e.trouble(err)
+}
+
+func (e end) Close() { e.files.Close() }
+
+func (e end) trouble(err error) error {
+	if _, classed := errors.AsType[*connector.Problem](err); err == nil || classed {
+		return err
+	}
+	return outlet.Trouble(fmt.Errorf("%s: %w", e.Address(), err))
+}
+
+// Source implements connector.Location.
+func (l *location) Source(ctx context.Context, o connector.Options) (connector.Source, error) {
+	e, err := l.open(ctx, o)
+	if err != nil {
+		return nil, err
+	} else if l.kind == blob {
+		return &blobSource{watch: watch{end: e}}, nil
+	}
+	return &source{watch: watch{end: e}, memory: format.Memory[knowledge]{State: o.State, Scope: l.Address() + l.spelled}}, nil
+}
+
+// Target implements connector.Location.
+func (l *location) Target(ctx context.Context, o connector.Options) (connector.Target, error) {
+	if l.isFile() {
+		return nil, connector.Problemf(connector.Config, "%s is a file, and a target is a folder", l.Address()).Fixf("name a folder")
+	}
+	e, err := l.open(ctx, o)
+	if err != nil {
+		return nil, err
+	} else if l.kind == blob {
+		return outlet.New(ctx, outlet.Config{Sink: &blobSink{end: e}, Identity: l.Identity(), Modes: []change.Mode{""}}, o)
+	}
+	home := path.Join(ownFolder, "syncs", o.Sync)
+	return outlet.New(ctx, outlet.Config{
+		Sink: &sink{end: e, staging: path.Join(home, "stage")}, Identity: l.Identity(), Book: &outlet.Shelf{Files: e.files, Folder: home}, Queue: e.files, Folder: path.Join(home, "queue"),
+		Modes: []change.Mode{"", change.Append}, Atomic: true, Size: l.size, Age: l.age,
+	}, o)
+}
+
+// schema is that of all tables.
+const schema = "main"

@@ -1,0 +1,267 @@
+package files
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/format"
+	"github.com/millrace/millrace/internal/connector/outlet"
+)
+
+// net is the effect of some changes, with their cells spelled as a part gives them back.
+type net struct {
+	rows  change.Batch
+	fates map[string]*fate
+	// order has the fates as they were met, and ranks those of the ones that are sought.
+	order []*fate
+	ranks [][]byte
+}
+
+// fate is what becomes of one identity.
+type fate struct {
+	// row is the newest, or -1. Its absent cells are those of the row that base has in the parts.
+	row  int
+	base *fate
+	// count is, without a key, inserts less deletes.
+	count int
+	// A part may have its row if it is sought, and has to if it is due.
+	sought, due bool
+	// lends means that it is a base, and old is then its row from the parts, or -1.
+	lends bool
+	old   int
+}
+
+func (n *net) held() int { return n.rows.Size() + 150*len(n.order) }
+
+// respell returns rows as they would be read from a part, as 1.5 may come back as 1.50.
+func (m *mirror) respell(ctx context.Context, b *change.Batch) (*change.Batch, error) {
+	var file bytes.Buffer
+	if err := m.encode(&file, b); err != nil {
+		return nil, err
+	}
+	rows, err := m.location.rows(ctx, bytes.NewReader(file.Bytes()), m.folder, &label{Guarded: m.guard})
+	if err != nil {
+		return nil, err
+	}
+	read, err := m.all(rows)
+	out := &change.Batch{Table: m.def}
+	for row := 0; err == nil && row < b.Len(); row++ {
+		for col := range m.def.Columns {
+			if state, _ := b.Cell(row, col); state == change.Absent {
+				out.Add(state, nil)
+			} else {
+				out.AddFrom(read, row, col)
+			}
+		}
+		out.End(change.Row{})
+	}
+	return out, err
+}
+
+func (m *mirror) all(rows format.Rows) (*change.Batch, error) {
+	all := &change.Batch{Table: m.def}
+	to := connector.NewBatcher(m.def, func(b *change.Batch) error {
+		for row := range b.Rows {
+			all.Copy(b, row)
+		}
+		return nil
+	})
+	return all, cmp.Or((&format.Layout{Columns: m.def.Columns, Own: true}).Read(rows, to), to.Flush())
+}
+
+func (m *mirror) take(ctx context.Context, events []outlet.Event) error {
+	given := &change.Batch{Table: m.def}
+	for _, e := range events {
+		if e.Old != e.Row {
+			given.Copy(e.Batch, e.Old)
+		}
+		given.Copy(e.Batch, e.Row)
+	}
+	b, err := m.respell(ctx, given)
+	if err != nil {
+		return err
+	}
+	row := 0
+	for _, e := range events {
+		old := row
+		if e.Old != e.Row {
+			row++
+		}
+		if e.Op == outlet.Truncate {
+			m.empty(ctx)
+		} else {
+			m.change(e.Op, b, old, row)
+		}
+		row++
+	}
+	return nil
+}
+
+// fate finds that of a row. With existed, the change says that the row was there.
+func (m *mirror) fate(b *change.Batch, row int, existed bool) (f *fate, met bool) {
+	key, lenient := string(b.AppendCells(nil, row, m.def.Identity())), m.def.Shaped.Lenient
+	if f = m.fates[key]; f == nil {
+		if m.fates == nil {
+			m.fates = map[string]*fate{}
+		}
+		f = &fate{row: -1, old: -1, due: existed && !lenient}
+		m.fates[key], m.order = f, append(m.order, f)
+	} else if met = true; len(m.def.Key) > 0 && !lenient {
+		return f, true
+	}
+	if !f.sought && (existed || lenient) {
+		f.sought, m.ranks = true, append(m.ranks, appendRank(nil, b, row))
+	}
+	return f, met
+}
+
+func (m *mirror) change(op outlet.Op, b *change.Batch, old, row int) {
+	m.rows.Table = m.def
+	var was fate
+	if op != outlet.Insert {
+		f, met := m.fate(b, old, true)
+		if was = *f; !met {
+			was.base = f
+		}
+		if f.count--; len(m.def.Key) > 0 {
+			f.row, f.base = -1, nil
+		}
+	}
+	if op == outlet.Delete {
+		return
+	}
+	f, _ := m.fate(b, row, false)
+	if f.count, f.row, f.base = f.count+1, m.rows.Len(), nil; was.row >= 0 && op == outlet.Update {
+		m.rows.Fill(b, row, &m.rows, was.row)
+	} else {
+		m.rows.Copy(b, row)
+	}
+	if was.base != nil && m.rows.Lacks(f.row) {
+		f.base, was.base.lends = was.base, true
+	}
+}
+
+// merge lays the changes over the parts.
+func (m *mirror) merge(ctx context.Context, notes *outlet.Notes) (err error) {
+	defer func() { m.net = net{} }()
+	slices.SortFunc(m.ranks, bytes.Compare)
+	var parts []*part
+	for i := 0; i < len(m.Parts) && err == nil; i++ {
+		p := m.Parts[i]
+		if at, _ := slices.BinarySearchFunc(m.ranks, p.Low, bytes.Compare); at == len(m.ranks) || bytes.Compare(m.ranks[at], p.High) > 0 {
+			parts = append(parts, p)
+		} else if rows, failed := m.load(ctx, p, notes); failed != nil {
+			err = failed
+		} else if rows = m.overlay(rows); rows == nil {
+			parts = append(parts, p)
+		} else { // rows that grow do not split their part at once
+			err = m.rewrite(ctx, p, 2*m.size, &parts, rows)
+		}
+	}
+	if m.Parts = parts; err != nil {
+		return err
+	}
+	added := &change.Batch{Table: m.def}
+	for _, f := range m.order {
+		if keyless := len(m.def.Key) == 0; keyless && f.count < 0 || !keyless && f.due {
+			notes.Spoil(m.def.Name, "a change is of a row that its files do not have")
+		} else if keyless {
+			for range f.count {
+				added.Copy(&m.rows, f.row)
+			}
+		} else {
+			m.emit(added, f)
+		}
+	}
+	if added.Len() == 0 {
+		return nil
+	}
+	tail, rows := new(part), &change.Batch{Table: m.def}
+	if last := len(m.Parts) - 1; last >= 0 && m.Parts[last].Size < m.size/8 {
+		tail, m.Parts = m.Parts[last], m.Parts[:last]
+		if rows, err = m.load(ctx, tail, notes); err != nil {
+			return err
+		}
+	}
+	return m.rewrite(ctx, tail, m.size, &m.Parts, rows, added)
+}
+
+// load takes a part that is lost or damaged for empty, until the table is copied again.
+func (m *mirror) load(ctx context.Context, p *part, notes *outlet.Notes) (rows *change.Batch, err error) {
+	file, err := m.files.Open(ctx, cmp.Or(p.staged, path.Join(m.folder, p.Name)))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, m.trouble(err)
+	} else if err == nil {
+		defer func() { _ = file.Close() }()
+		var read format.Rows
+		if read, err = m.location.rows(ctx, file, p.Name, &label{Guarded: m.guard}); err == nil {
+			rows, err = m.all(read)
+		}
+	}
+	if err != nil {
+		notes.Spoil(m.def.Name, "its file "+p.Name+" is lost or damaged")
+		return &change.Batch{Table: m.def}, ctx.Err()
+	}
+	return rows, nil
+}
+
+// overlay returns a part's rows after the changes, or nil if none is touched.
+func (m *mirror) overlay(rows *change.Batch) (out *change.Batch) {
+	identity, keyless := m.def.Identity(), len(m.def.Key) == 0
+	var key []byte
+	for row := range rows.Rows {
+		key = rows.AppendCells(key[:0], row, identity)
+		f := m.fates[string(key)]
+		if f == nil || keyless && f.count >= 0 {
+			if out != nil {
+				out.Copy(rows, row)
+			}
+			continue
+		} else if out == nil {
+			out = rows.Filter(func(before int) bool { return before < row })
+			out.Grow(rows.Len()-row, rows.Size()/2)
+		}
+		if f.count, f.due = f.count+1, false; f.lends {
+			f.old = m.rows.Len()
+			m.rows.Copy(rows, row)
+		}
+		// A row that takes cells from another waits until all parts are read.
+		if !keyless && (f.base == nil || f.base == f) {
+			m.emit(out, f)
+		}
+	}
+	return out
+}
+
+// emit adds a fate's row once. One that lacks cells and has no old row is gone at the source.
+func (m *mirror) emit(to *change.Batch, f *fate) {
+	if f.row >= 0 && !m.rows.Lacks(f.row) {
+		to.Copy(&m.rows, f.row)
+	} else if f.row >= 0 && f.base != nil && f.base.old >= 0 {
+		to.Fill(&m.rows, f.row, &m.rows, f.base.old)
+	}
+	f.row = -1
+}
+
+// rewrite stages rows in the place of a part.
+func (m *mirror) rewrite(ctx context.Context, p *part, limit int64, into *[]*part, batches ...*change.Batch) error {
+	first, w := len(*into), m.writer(limit, into)
+	defer w.abandon()
+	for _, b := range batches {
+		if err := w.write(ctx, b); err != nil {
+			return err
+		}
+	}
+	err := w.end(ctx)
+	if m.unstage(ctx, p); len(*into) > first {
+		(*into)[first].Name = p.Name
+	}
+	return err
+}

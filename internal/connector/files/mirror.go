@@ -1,0 +1,152 @@
+package files
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"sync"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector/format"
+	"github.com/millrace/millrace/internal/connector/outlet"
+)
+
+// inventory is the note with a mirror's parts. Next numbers the next new one.
+type inventory struct {
+	Parts []*part `json:"parts"`
+	Next  int     `json:"next"`
+}
+
+func inventoryNote(folder string) string { return format.Digest(folder) }
+
+// mirror is a table's parts as they will be after the next commit, and the changes that are not yet in them.
+type mirror struct {
+	*sink
+	def    *change.Table
+	folder string
+	inventory
+	// before has the files that the folder has until then.
+	before []string
+	net
+}
+
+func (s *sink) mirror(def *change.Table, notes *outlet.Notes) (*mirror, error) {
+	folder := folderOf(def)
+	if m := s.mirrors[folder]; m != nil {
+		m.def = def // it has the same columns, or the parts are about to be replaced
+		return m, nil
+	} else if s.mirrors == nil {
+		s.mirrors, s.appenders = map[string]*mirror{}, map[string]*appender{}
+	}
+	m := &mirror{sink: s, def: def, folder: folder}
+	err := notes.Get(inventoryNote(folder), &m.inventory)
+	for _, p := range m.Parts {
+		m.before = append(m.before, path.Join(folder, p.Name))
+	}
+	s.mirrors[folder] = m
+	return m, err
+}
+
+// empty forgets all rows.
+func (m *mirror) empty(ctx context.Context) {
+	for _, p := range m.Parts {
+		m.unstage(ctx, p)
+	}
+	m.Parts, m.net = nil, net{}
+}
+
+func (m *mirror) unstage(ctx context.Context, p *part) {
+	if p.staged != "" {
+		_ = m.files.Delete(ctx, p.staged) // or the next claim does
+	}
+}
+
+func (m *mirror) writer(limit int64, into *[]*part) *partWriter {
+	return &partWriter{sink: m.sink, def: m.def, limit: limit, done: func(p *part, _ int) { *into = append(*into, p) }}
+}
+
+// finish plans the moves that give the folder the new parts.
+func (m *mirror) finish(ctx context.Context, notes *outlet.Notes) error {
+	err := m.merge(ctx, notes)
+	if w := m.writer(0, &m.Parts); err == nil && len(m.Parts) == 0 { // readers want a file, for the columns
+		if err = w.begin(); err == nil {
+			err = w.end(ctx)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	names := map[string]bool{}
+	for _, p := range m.Parts {
+		names[path.Join(m.folder, p.Name)] = true
+	}
+	gone := slices.DeleteFunc(m.before, func(name string) bool { return names[name] })
+	// The first new part replaces one that goes, so that a table of one file changes at once.
+	reuse := slices.IndexFunc(gone, func(name string) bool {
+		n := 0
+		_, _ = fmt.Sscanf(path.Base(name), "part-%d", &n)
+		return n < m.Next && name == path.Join(m.folder, m.partName(n))
+	})
+	var replaced, added []move
+	for _, p := range m.Parts {
+		switch {
+		case p.staged == "":
+			continue
+		case p.Name == "" && reuse >= 0:
+			p.Name, gone, reuse = path.Base(gone[reuse]), slices.Delete(gone, reuse, reuse+1), -1
+		case p.Name == "":
+			p.Name, m.Next = m.partName(m.Next), m.Next+1
+			added = append(added, move{p.staged, path.Join(m.folder, p.Name)})
+			gone = slices.DeleteFunc(gone, func(name string) bool { return name == added[len(added)-1].To })
+			continue
+		}
+		replaced = append(replaced, move{p.staged, path.Join(m.folder, p.Name)})
+	}
+	m.plan.Remove, m.plan.Moves = append(m.plan.Remove, gone...), slices.Concat(m.plan.Moves, replaced, added)
+	notes.Set(inventoryNote(m.folder), m.inventory)
+	return nil
+}
+
+func (m *mirror) partName(n int) string { return fmt.Sprintf("part-%06d.%s", n, m.kind) }
+
+// stagedCopy implements outlet.Stage.
+type stagedCopy struct {
+	*sink
+	def   *change.Table
+	mu    sync.Mutex
+	parts []*part
+}
+
+// Stage implements outlet.Stager.
+func (s *sink) Stage(_ context.Context, def *change.Table) (outlet.Stage, error) {
+	return &stagedCopy{sink: s, def: def}, nil
+}
+
+func (c *stagedCopy) Load(ctx context.Context, scan func(emit func(*change.Batch) error) error) error {
+	w := &partWriter{sink: c.sink, def: c.def, limit: c.size, done: func(p *part, _ int) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.parts = append(c.parts, p)
+	}}
+	defer w.abandon()
+	if err := scan(func(b *change.Batch) error { return w.write(ctx, b) }); err != nil {
+		return err
+	}
+	return w.end(ctx)
+}
+
+func (c *stagedCopy) Place(ctx context.Context, notes *outlet.Notes) error {
+	m, err := c.mirror(c.def, notes)
+	if err != nil {
+		return err
+	}
+	m.empty(ctx)
+	// The part with the highest keys is the last, which new rows join.
+	slices.SortStableFunc(c.parts, func(a, b *part) int { return slices.Compare(a.High, b.High) })
+	m.Parts = c.parts
+	if m.before, err = c.present(ctx, m.folder); err != nil {
+		return err
+	}
+	return c.relabel(ctx, c.def)
+}

@@ -1,0 +1,134 @@
+package files
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"io"
+	"os"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector/format"
+	"github.com/millrace/millrace/internal/store"
+)
+
+// part is one file of a table.
+type part struct {
+	Name string `json:"name"`
+	// Size is about the bytes of its rows.
+	Size int64 `json:"size"`
+	// Low and High bound the ranks of its rows.
+	Low  []byte `json:"low,omitempty"`
+	High []byte `json:"high,omitempty"`
+	// staged is where it is until it is moved.
+	staged string
+}
+
+// appendRank appends a value that is equal for rows of one identity, and near for those that are usually written together.
+// It is made of the first column, if that is of a kind that is spelled alike in a source and in a file, and is otherwise empty.
+func appendRank(dst []byte, b *change.Batch, row int) []byte {
+	col := 0
+	if len(b.Table.Key) > 0 {
+		col = b.Table.Key[0]
+	}
+	switch _, v := b.Cell(row, col); b.Table.Columns[col].Type.Kind {
+	case change.Int:
+		n, _ := format.ParseInt(v)
+		return binary.BigEndian.AppendUint64(dst, uint64(n)^1<<63)
+	case change.Text, change.Date:
+		return append(dst, v[:min(len(v), 32)]...)
+	default:
+		return dst
+	}
+}
+
+// partWriter stages rows as parts of a bounded size.
+type partWriter struct {
+	*sink
+	def   *change.Table
+	limit int64
+	// done is called with each part, and the number of the first of its rows among all.
+	done func(p *part, first int)
+
+	open        *part
+	first, rows int
+	file        *os.File
+	out         *bufio.Writer
+	encoder     encoder
+	rank        []byte
+}
+
+func (w *partWriter) begin() (err error) {
+	if w.file, err = store.Scratch(); err != nil {
+		return w.trouble(err)
+	}
+	w.open, w.first, w.out = new(part), w.rows, bufio.NewWriterSize(w.file, 64<<10)
+	w.encoder, err = w.location.encoder(w.out, w.def, w.guard)
+	return err
+}
+
+func (w *partWriter) write(ctx context.Context, b *change.Batch) (err error) {
+	// A line of JSON has the names too.
+	var names int64
+	for i := 0; w.kind == jsonl && i < len(w.def.Columns); i++ {
+		names += int64(len(w.def.Columns[i].Name))
+	}
+	for from, row := 0, 0; row < b.Len() && err == nil; row++ {
+		size := int64(b.RowSize(row)) + names
+		if w.open != nil && w.open.Size+size > w.limit {
+			if err, from = w.encode(b, from, row), row; err == nil {
+				err = w.end(ctx)
+			}
+		}
+		if err == nil && w.open == nil {
+			err = w.begin()
+		}
+		if err != nil {
+			return err
+		}
+		p := w.open
+		if w.rank = appendRank(w.rank[:0], b, row); p.Size == 0 || bytes.Compare(w.rank, p.Low) < 0 {
+			p.Low = append(p.Low[:0], w.rank...)
+		}
+		if bytes.Compare(w.rank, p.High) > 0 {
+			p.High = append(p.High[:0], w.rank...)
+		}
+		if p.Size, w.rows = p.Size+size, w.rows+1; row+1 == b.Len() {
+			err = w.encode(b, from, row+1)
+		}
+	}
+	return err
+}
+
+func (w *partWriter) encode(b *change.Batch, from, to int) error {
+	if to-from < b.Len() {
+		b = b.Filter(func(row int) bool { return from <= row && row < to })
+	}
+	return w.encoder.write(b)
+}
+
+// end stages the open part, if there is one.
+func (w *partWriter) end(ctx context.Context) error {
+	if w.open == nil {
+		return nil
+	}
+	defer w.abandon()
+	err := w.trouble(cmp.Or(w.encoder.end(), w.out.Flush()))
+	size, _ := w.file.Seek(0, io.SeekCurrent) // that of an open file cannot fail
+	if err == nil {
+		w.open.staged, err = w.stage(ctx, io.NewSectionReader(w.file, 0, size))
+	}
+	if err == nil {
+		w.done(w.open, w.first)
+	}
+	return err
+}
+
+func (w *partWriter) abandon() {
+	if w.open != nil {
+		_ = w.file.Close()
+		w.open, w.encoder, w.out = nil, encoder{}, nil
+	}
+}

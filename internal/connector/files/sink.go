@@ -1,0 +1,209 @@
+package files
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/format"
+	"github.com/millrace/millrace/internal/connector/outlet"
+	"github.com/millrace/millrace/internal/store"
+)
+
+// sink writes tables. Its files are staged where no reader looks, and moved into place once a commit names the moves.
+// So a kill leaves either none of them, or a list that the next run completes.
+type sink struct {
+	end
+	staging string
+	// These are what was sent since the last Flush, by folder.
+	mirrors   map[string]*mirror
+	appenders map[string]*appender
+	plan      plan
+}
+
+// plan is the work on the store that a commit has decided on. What goes comes first, so that no row is ever there twice.
+type plan struct {
+	Remove []string `json:"remove,omitempty"`
+	Moves  []move   `json:"moves,omitempty"`
+}
+
+type move struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+const planNote = "plan"
+
+// present lists the files that a reader takes for a table's.
+func (s *sink) present(ctx context.Context, folder string) (names []string, _ error) {
+	found, err := s.walk(ctx, folder, func(e store.Entry) bool { return hidden(e.Name) })
+	for _, e := range found {
+		names = append(names, e.Name)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return names, s.trouble(err)
+}
+
+func (s *sink) Look(ctx context.Context, def *change.Table, own bool, notes *outlet.Notes) (outlet.Place, error) {
+	folder := folderOf(def)
+	place := outlet.Place{Name: change.Name{Schema: schema, Table: tableOf(folder)}}
+	if len(folder) > 240 {
+		place.Problems = append(place.Problems, connector.Problemf(connector.Config, "the name of %s is too long for a folder", def.Name).Fixf("give it another with as"))
+		return place, nil
+	}
+	for _, c := range appended {
+		if def.Mode() == change.Append && def.Column(c.Name) >= 0 {
+			place.Problems = append(place.Problems, connector.Problemf(connector.Config, "%s has a column %s already", def.Name, c.Name).Fixf("give that another name with rename"))
+		}
+	}
+	taken := map[string]bool{}
+	for _, c := range def.Columns {
+		if taken[format.Key(c.Name)] {
+			place.Problems = append(place.Problems, connector.Problemf(connector.Config, "%s has columns named %s in two letter cases, which readers of files take for one", def.Name, c.Name).
+				Fixf("give one another name with rename"))
+		}
+		taken[format.Key(c.Name)] = true
+	}
+	l, err := s.label(ctx, folder)
+	var pending plan
+	var kept inventory
+	if err = errors.Join(err, notes.Get(planNote, &pending), notes.Get(inventoryNote(folder), &kept)); err != nil {
+		return place, err
+	} else if l != nil && l.Sync != s.options.Sync {
+		if place.Owner = l.Sync; own && kept.Next > 0 && pending.Moves == nil {
+			place.Problems = append(place.Problems, connector.Problemf(connector.Config, "the sync %s has taken over %s in %s", l.Sync, folder, s.Address()).Fixf("drop one of the two"))
+		}
+	}
+	if own && (def.Mode() != "" || pending.Moves != nil) {
+		return place, nil
+	}
+	names, err := s.present(ctx, folder)
+	if place.HasRows = len(names) > 0; !place.HasRows {
+		place.Owner = ""
+	}
+	slices.Sort(names)
+	place.Missing = kept.Next == 0 || l == nil || l.Guarded != s.guard || slices.ContainsFunc(kept.Parts, func(p *part) bool {
+		_, there := slices.BinarySearch(names, path.Join(folder, p.Name))
+		return !there
+	})
+	return place, err
+}
+
+func (s *sink) Vet(b *change.Batch) error {
+	if s.kind == csv {
+		return nil
+	}
+	return s.encode(io.Discard, b)
+}
+
+func (s *sink) encode(w io.Writer, b *change.Batch) error {
+	e, err := s.encoder(w, b.Table, s.guard)
+	if err == nil {
+		err = e.write(b)
+	}
+	if err != nil {
+		return err
+	}
+	return e.end()
+}
+
+func (s *sink) Send(ctx context.Context, events []outlet.Event, notes *outlet.Notes) (err error) {
+	if s.mirrors == nil {
+		s.mirrors, s.appenders = map[string]*mirror{}, map[string]*appender{}
+	}
+	byTable := map[*change.Table][]outlet.Event{}
+	for _, e := range events {
+		byTable[e.Table] = append(byTable[e.Table], e)
+	}
+	held := 0
+	for def, events := range byTable {
+		if def.Mode() == change.Append {
+			err = s.append(ctx, def, events)
+		} else if m, failed := s.mirror(def, notes); failed != nil {
+			err = failed
+		} else {
+			err = m.take(ctx, events)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, m := range s.mirrors {
+		held += m.held()
+	}
+	for _, m := range s.mirrors {
+		if err == nil && held > mostHeld {
+			err = m.merge(ctx, notes)
+		}
+	}
+	return err
+}
+
+// mostHeld bounds the bytes of changes that wait in memory for their mirrors.
+const mostHeld = 48 << 20
+
+func (s *sink) Flush(ctx context.Context, notes *outlet.Notes) error {
+	for _, folder := range slices.Sorted(maps.Keys(s.mirrors)) {
+		if err := s.mirrors[folder].finish(ctx, notes); err != nil {
+			return err
+		}
+	}
+	for _, a := range s.appenders {
+		if err := a.end(ctx); err != nil {
+			return err
+		}
+	}
+	if len(s.plan.Moves)+len(s.plan.Remove) > 0 {
+		notes.Set(planNote, s.plan)
+	}
+	s.mirrors, s.appenders, s.plan = nil, nil, plan{}
+	return nil
+}
+
+// Settle implements outlet.Settler.
+func (s *sink) Settle(ctx context.Context, notes *outlet.Notes, first bool) error {
+	var p plan
+	err := notes.Get(planNote, &p)
+	for i := 0; i < len(p.Remove) && err == nil; i++ {
+		err = s.files.Delete(ctx, p.Remove[i])
+	}
+	for i := 0; i < len(p.Moves) && err == nil; i++ {
+		// One that is gone has been moved.
+		if err = s.files.Rename(ctx, p.Moves[i].From, p.Moves[i].To); first && errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
+	}
+	if notes.Set(planNote, nil); err == nil && first {
+		err = outlet.RemoveAll(ctx, s.files, s.staging)
+	}
+	return s.trouble(err)
+}
+
+// stage puts a file where it waits for its move.
+func (s *sink) stage(ctx context.Context, from *io.SectionReader) (string, error) {
+	name := path.Join(s.staging, rand.Text())
+	return name, s.trouble(s.files.Upload(ctx, name, from))
+}
+
+// relabel plans a new label for a table.
+func (s *sink) relabel(ctx context.Context, def *change.Table) error {
+	l := label{Version: labelVersion, Sync: s.options.Sync, Kind: s.kind, Mode: def.Mode(), Guarded: s.guard}
+	if l.Mode == "" {
+		l.Columns, l.Key = def.Columns, def.Key
+	}
+	text, _ := json.Marshal(l) // it has plain fields
+	name, err := s.stage(ctx, io.NewSectionReader(bytes.NewReader(text), 0, int64(len(text))))
+	s.plan.Moves = append(s.plan.Moves, move{name, labelName(folderOf(def))})
+	return err
+}

@@ -1,0 +1,99 @@
+package httpapi
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/format"
+	"github.com/millrace/millrace/internal/connector/outlet"
+)
+
+// Target implements connector.Location.
+func (l *location) Target(ctx context.Context, o connector.Options) (connector.Target, error) {
+	c, err := l.open(o)
+	if err != nil {
+		return nil, err
+	}
+	return outlet.New(ctx, outlet.Config{Sink: sink{c}, Identity: l.Address(), Modes: []change.Mode{change.Append}, Span: time.Second, Batch: l.batch}, o)
+}
+
+// sink posts changes, one request at a time.
+type sink struct{ client }
+
+// mostBody is the size in bytes at which a request takes no further change.
+const mostBody = 900 << 10
+
+func (sink) Look(_ context.Context, def *change.Table, _ bool, _ *outlet.Notes) (outlet.Place, error) {
+	return outlet.Place{Name: def.Place(def.Name.Schema)}, nil
+}
+
+func (sink) Flush(context.Context, *outlet.Notes) error { return nil }
+
+func (sink) Vet(b *change.Batch) (err error) {
+	objects, all, text := format.NewObjectWriter(b.Table), b.Table.All(), []byte{}
+	for row := 0; row < b.Len() && err == nil; row++ {
+		text, err = objects.Append(text[:0], b, row, all)
+	}
+	return err
+}
+
+func quoted(text string) []byte {
+	spelled, _ := json.Marshal(text) // any string can be
+	return spelled
+}
+
+func (s sink) Send(ctx context.Context, events []outlet.Event, _ *outlet.Notes) (err error) {
+	events = slices.DeleteFunc(slices.Clone(events), func(e outlet.Event) bool { return e.Op == outlet.Begin && !e.Again })
+	writers := map[*change.Table]*format.ObjectWriter{}
+	var body []byte
+	for first, i := 0, 0; i < len(events) && err == nil; i++ {
+		e, def := events[i], events[i].Table
+		if body = append(body, ','); i == first {
+			body = fmt.Appendf(body[:0], `{"sync":%s,"changes":[`, quoted(s.options.Sync))
+		}
+		if writers[def] == nil {
+			writers[def] = format.NewObjectWriter(def)
+		}
+		if e.Op == outlet.Begin {
+			e.Op = outlet.Truncate
+		}
+		body = fmt.Appendf(body, `{"id":%d,"table":%s,"op":"%s","at":"%s"`, e.Seq, quoted(def.Place(def.Name.Schema).String()), e.Op, time.UnixMicro(e.At).UTC().Format(time.RFC3339Nano))
+		if e.Op != outlet.Truncate && len(def.Key) > 0 {
+			body, err = writers[def].Append(append(body, `,"key":`...), e.Batch, e.Row, def.Key)
+		}
+		if err == nil && e.Op != outlet.Truncate && (e.Op != outlet.Delete || len(def.Key) == 0) {
+			body, err = writers[def].Append(append(body, `,"row":`...), e.Batch, e.Row, def.All())
+		}
+		if body = append(body, '}'); err == nil && (len(body) > mostBody || i+1 == len(events)) {
+			err, first = s.post(ctx, fmt.Sprintf("%s-%d-%d", s.options.Sync, events[first].Seq, e.Seq), append(body, "]}"...)), i+1
+		}
+	}
+	return err
+}
+
+// post signs as Standard Webhooks has it, for which receivers have libraries.
+func (s sink) post(ctx context.Context, id string, body []byte) error {
+	_, _, err := s.do(ctx, http.MethodPost, s.url, body, func(header http.Header) {
+		header.Set("Content-Type", "application/json")
+		if header.Set("Idempotency-Key", id); s.signingKey == nil {
+			return
+		}
+		now, mac := strconv.FormatInt(time.Now().Unix(), 10), hmac.New(sha256.New, s.signingKey)
+		mac.Write([]byte(id + "." + now + "."))
+		mac.Write(body)
+		header.Set("Webhook-Id", id)
+		header.Set("Webhook-Timestamp", now)
+		header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+	})
+	return err
+}

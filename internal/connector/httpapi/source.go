@@ -1,0 +1,127 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/format"
+)
+
+// source is one table.
+type source struct {
+	client
+	memory format.Memory[knowledge]
+	mu     sync.Mutex
+	known  knowledge
+}
+
+// knowledge is what the rows have shown.
+type knowledge struct {
+	format.Profile
+	Names []string `json:"names"`
+	// Rows is the place of the list, once it was found.
+	Rows string `json:"rows,omitempty"`
+}
+
+const schema = "main"
+
+// Source implements connector.Location.
+func (l *location) Source(ctx context.Context, o connector.Options) (connector.Source, error) {
+	own := *l
+	c, err := own.open(o)
+	if err != nil {
+		return nil, err
+	}
+	s := &source{client: c, memory: format.Memory[knowledge]{State: o.State, Scope: l.Address() + "#" + l.spelled}}
+	if s.known = s.memory.Recall(ctx, ""); own.rows == "" {
+		own.rows = s.known.Rows
+	}
+	return s, nil
+}
+
+func (*source) DefaultSchema() string { return schema }
+
+func (s *source) name() change.Name { return change.Name{Schema: schema, Table: s.table} }
+
+func (s *source) Tables(context.Context) ([]change.Name, error) { return []change.Name{s.name()}, nil }
+
+func (*source) Check(context.Context, []*change.Table) ([]*connector.Problem, error) { return nil, nil }
+
+// learn reads all rows for their columns.
+func (s *source) learn(ctx context.Context) error {
+	next, rows := knowledge{Profile: s.known.Clone()}, s.pages(ctx, "")
+	if err := next.Learn(ctx, rows); err != nil {
+		return err
+	}
+	next.Names, next.Rows = format.Union(slices.Clone(s.known.Names), rows.Names()), s.rows
+	if s.known = next; len(next.Names) == 0 {
+		return connector.Problemf(connector.Config, "%s has no rows yet, which would tell its columns", s.Address()).Fixf("run again once it has")
+	}
+	s.memory.Keep(ctx, "", next)
+	return nil
+}
+
+// snapshot is the columns as they were known.
+type snapshot struct {
+	source *source
+	layout format.Layout
+	known  format.Profile
+	def    *change.Table
+}
+
+func (s *source) look(ctx context.Context) (*snapshot, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.known.Names) == 0 {
+		if err := s.learn(ctx); err != nil {
+			return nil, err
+		}
+	}
+	layout, _ := s.known.Layout(s.known.Names, s.style) // JSON leaves no doubts
+	return &snapshot{s, layout, s.known.Profile, &change.Table{Name: s.name(), Engine: "http", DefaultSchema: true, Columns: layout.Columns, Seeks: s.since != "", Unlogged: "an API keeps no log"}}, nil
+}
+
+func (s *source) Describe(ctx context.Context, names []change.Name) (map[change.Name]*change.Table, error) {
+	if !slices.Contains(names, s.name()) {
+		return map[change.Name]*change.Table{}, nil
+	}
+	snap, err := s.look(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return map[change.Name]*change.Table{s.name(): snap.def}, nil
+}
+
+func (s *source) Snapshot(ctx context.Context, _ []change.Name) (connector.Snapshot, error) {
+	return s.look(ctx)
+}
+
+func (s *snapshot) Table(change.Name) *change.Table { return s.def }
+func (*snapshot) Mark() uint64                      { return 0 }
+func (*snapshot) Close()                            {}
+
+func (*snapshot) Split(context.Context, *change.Table) ([]string, int64, error) {
+	return []string{""}, 0, nil
+}
+
+func (s *snapshot) Scan(ctx context.Context, def *change.Table, since string, emit func(*change.Batch) error) error {
+	to := connector.NewBatcher(def, emit)
+	err := s.layout.Read(s.known.Guard(s.source.pages(ctx, since), s.source.style), to)
+	if err == nil {
+		return to.Flush()
+	} else if !errors.Is(err, format.ErrMisfit) {
+		return err
+	}
+	s.source.mu.Lock()
+	failed := s.source.learn(ctx)
+	if s.source.mu.Unlock(); failed != nil {
+		return failed
+	} else if now, _ := s.source.look(ctx); !now.def.SameRows(s.def) {
+		return connector.Problemf(connector.Stale, "its columns changed").In(def.Name)
+	}
+	return err
+}

@@ -1,0 +1,107 @@
+package kafka
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/outlet"
+)
+
+// book is a compacted topic with a message for each page, written in the transactions of the rows. The transactional id fences.
+type book struct {
+	*sink
+	// pages are those up to read.
+	pages outlet.Pages
+	read  offsets
+	// written is the offset of the last page that this has written.
+	written int64
+}
+
+const ownerPage = "owner"
+
+func (b *book) Owner(ctx context.Context) (owner string, _ error) {
+	starts, ends, err := b.bounds(ctx, b.stateTopic())
+	if err != nil {
+		return "", err
+	} else if b.pages == nil || !ends.reached(b.read) || !b.read.reached(starts) {
+		b.pages, b.read = outlet.Pages{}, starts
+	}
+	if len(b.read) == 0 {
+		b.read = starts
+	}
+	err = b.cluster.read(ctx, b.read, ends, func(r *kgo.Record) error {
+		if b.pages[string(r.Key)] = r.Value; r.Value == nil {
+			delete(b.pages, string(r.Key))
+		}
+		return nil
+	})
+	if err == nil {
+		b.read = ends
+	}
+	_ = json.Unmarshal(b.pages[ownerPage], &owner) // without the page there is none
+	return owner, err
+}
+
+func (b *book) Read(ctx context.Context) (string, outlet.Pages, error) {
+	owner, err := b.Owner(ctx)
+	return owner, maps.Clone(b.pages), err
+}
+
+func (b *book) Claim(ctx context.Context, owner string) error {
+	// Small segments are compacted sooner, and so the topic is quick to read.
+	err := b.create(ctx, b.stateTopic(), 1, map[string]*string{"cleanup.policy": new("compact"), "segment.bytes": new("16777216")})
+	if err != nil && b.expires(ctx, b.stateTopic()) {
+		return connector.AsProblem(b.trouble(err)).Fixf("create the topic %s with one partition and cleanup.policy=compact, or add transactions=off to the URL", b.stateTopic())
+	}
+	// This ends a predecessor's transaction.
+	if _, _, err = b.producer.ProducerID(ctx); err == nil {
+		err = b.Write(ctx, outlet.Pages{ownerPage: spelled(owner)})
+	}
+	// A commit shows a moment after it has returned.
+	for found := ""; err == nil && found != owner; {
+		if found, err = b.Owner(ctx); err == nil && b.read.at(b.stateTopic(), 0) > b.written && found != owner {
+			return outlet.ErrFenced
+		} else if found != owner && !connector.Sleep(ctx, pause) {
+			return ctx.Err()
+		}
+	}
+	return b.trouble(err)
+}
+
+func (b *book) Write(ctx context.Context, changed outlet.Pages) (err error) {
+	defer b.limit(ctx)()
+	var last *kgo.Record
+	for page, text := range changed {
+		if last = (&kgo.Record{Topic: b.stateTopic(), Key: []byte(page), Value: text}); err == nil {
+			err = b.produce(last)
+		}
+	}
+	if err == nil {
+		err = b.Flush(ctx, nil)
+	}
+	if err == nil {
+		limited, cancel := context.WithTimeout(ctx, b.options.Timeout)
+		defer cancel()
+		b.open, b.written = false, last.Offset
+		err = b.producer.EndTransaction(limited, kgo.TryCommit)
+	}
+	return b.trouble(err)
+}
+
+func (b *book) Forget(ctx context.Context) error {
+	if _, err := b.admin.DeleteTopic(ctx, b.stateTopic()); err == nil || errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return nil
+	}
+	// A user who may not delete it empties it.
+	gone := outlet.Pages{}
+	for page := range b.pages {
+		gone[page] = nil
+	}
+	return b.Write(ctx, gone)
+}

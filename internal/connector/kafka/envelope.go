@@ -1,0 +1,112 @@
+package kafka
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector/format"
+	"github.com/millrace/millrace/internal/connector/outlet"
+)
+
+// connectorName is Millrace's in the source of a message.
+const connectorName = "millrace"
+
+// envelope makes the messages of one version of a table.
+type envelope struct {
+	def    *change.Table
+	topic  string
+	fields []field
+	names  [][]byte
+	// The key and the value each stand between their opening and the closing. Source is the start of that field.
+	keyOpening, opening, closing, source []byte
+}
+
+func (l *location) topicOf(def *change.Table) string {
+	return l.prefix + "." + illegal.ReplaceAllString(def.Place(def.Name.Schema).String(), "_")
+}
+
+var notAvro = regexp.MustCompile(`[^A-Za-z0-9_.]`)
+
+func spelled(value any) []byte {
+	text, _ := json.Marshal(value) // it has plain fields
+	return text
+}
+
+func (l *location) envelope(def *change.Table) *envelope {
+	e, schemas := &envelope{def: def, topic: l.topicOf(def)}, l.chosen["schemas"] != "off"
+	for col, c := range def.Columns {
+		f := fieldOf(c.Type, l.chosen["decimals"] == "precise" || l.chosen["decimals"] == "" && schemas)
+		f.Field, f.Optional = c.Name, !slices.Contains(def.Key, col)
+		e.fields, e.names = append(e.fields, f), append(e.names, append(spelled(c.Name), ':'))
+	}
+	place := def.Place(def.Name.Schema)
+	e.source = fmt.Appendf(nil, `,"source":{"version":"1","connector":%q,"name":%q,"db":%s,"schema":%[3]s,"table":%s,`, connectorName, l.prefix, spelled(place.Schema), spelled(place.Table))
+	if !schemas {
+		return e
+	}
+	name, text, number := notAvro.ReplaceAllString(e.topic, "_"), func(name string) field { return field{Type: "string", Field: name} }, func(name string) field { return field{Type: "int64", Field: name} }
+	key := field{Type: "struct", Name: name + ".Key"}
+	for _, col := range def.Key {
+		key.Fields = append(key.Fields, e.fields[col])
+	}
+	row := func(as string) field {
+		return field{Type: "struct", Fields: e.fields, Optional: true, Name: name + ".Value", Field: as}
+	}
+	value := field{Type: "struct", Name: name + ".Envelope", Version: 1, Fields: []field{row("before"), row("after"), {
+		Type: "struct", Name: "io.debezium.connector." + connectorName + ".Source", Field: "source",
+		Fields: []field{text("version"), text("connector"), text("name"), text("db"), text("schema"), text("table"), number("ts_ms"), number("ts_us"), text("snapshot"), number("seq")},
+	}, text("op"), number("ts_ms")}}
+	e.keyOpening, e.opening, e.closing = fmt.Appendf(nil, `{"schema":%s,"payload":`, spelled(key)), fmt.Appendf(nil, `{"schema":%s,"payload":`, spelled(value)), []byte("}")
+	return e
+}
+
+// appendRow adds some cells as an object. In an old row those that are absent are null. In a new one they are marked as Debezium does it, or else left out.
+func (e *envelope) appendRow(dst []byte, b *change.Batch, row int, cols []int, old bool) ([]byte, error) {
+	dst = append(dst, '{')
+	for _, col := range cols {
+		f := &e.fields[col]
+		switch state, v := b.Cell(row, col); {
+		case v != nil:
+			var ok bool
+			if dst, ok = f.append(append(dst, e.names[col]...), v); !ok {
+				return nil, format.Unfit(b, row, col, "has a value that Debezium's JSON cannot hold as "+e.def.Columns[col].Type.String())
+			}
+		case state == change.Null || old:
+			dst = append(append(dst, e.names[col]...), "null"...)
+		case f.Type == "string":
+			dst = append(append(dst, e.names[col]...), `"`+unavailable+`"`...)
+		case f.Type == "bytes" && f.Name == "":
+			dst = appendBase64(append(dst, e.names[col]...), []byte(unavailable))
+		default:
+			continue
+		}
+		dst = append(dst, ',')
+	}
+	return append(bytes.TrimSuffix(dst, []byte(",")), '}'), nil
+}
+
+var ops = map[outlet.Op]string{outlet.Copy: "r", outlet.Insert: "c", outlet.Update: "u", outlet.Delete: "d", outlet.Truncate: "t"}
+
+func (e *envelope) message(event outlet.Event) (r *kgo.Record, err error) {
+	r, row := &kgo.Record{Topic: e.topic}, []byte("null")
+	if event.Op != outlet.Truncate {
+		if row, err = e.appendRow(nil, event.Batch, event.Row, e.def.All(), event.Op == outlet.Delete); err == nil && len(e.def.Key) > 0 {
+			r.Key, err = e.appendRow(slices.Clone(e.keyOpening), event.Batch, event.Row, e.def.Key, true)
+			r.Key = append(r.Key, e.closing...)
+		}
+	}
+	before, after := []byte("null"), row
+	if event.Op == outlet.Delete {
+		before, after = after, before
+	}
+	r.Value = fmt.Appendf(make([]byte, 0, len(e.opening)+len(row)+len(e.source)+200), `%s{"before":%s,"after":%s%s"ts_ms":%d,"ts_us":%d,"snapshot":"%t","seq":%d},"op":%q,"ts_ms":%d}%s`,
+		e.opening, before, after, e.source, event.At/1000, event.At, event.Op == outlet.Copy, event.Seq, ops[event.Op], time.Now().UnixMilli(), e.closing)
+	return r, err
+}

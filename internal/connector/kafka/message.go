@@ -1,0 +1,270 @@
+package kafka
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/format"
+)
+
+// message is a change event. A tombstone is a delete.
+type message struct {
+	*kgo.Record
+	op                 string
+	before, after, key []byte
+	// fields and keyFields are nil without a schema.
+	fields, keyFields []field
+	source            struct {
+		Connector, Table string
+		Millis           int64 `json:"ts_ms"`
+		Micros           int64 `json:"ts_us"`
+	}
+}
+
+// decoder reads the messages of one topic.
+type decoder struct {
+	objects format.Objects
+	// schemas has the last of a value and of a key, as most messages repeat those.
+	schemas [2]struct {
+		text   []byte
+		fields []field
+	}
+	// deleted has, by partition, the key of a delete that was its last message.
+	deleted map[int32][]byte
+}
+
+func bad(r *kgo.Record, text string, args ...any) *connector.Problem {
+	return format.Bad(fmt.Sprintf("the topic %s, partition %d, offset %d", r.Topic, r.Partition, r.Offset), text, args...)
+}
+
+// unwrap returns what follows the schema, if there is one.
+func (d *decoder) unwrap(text []byte, which int) (payload []byte, _ []field, _ error) {
+	var schema []byte
+	members := 0
+	err := d.objects.Members(text, func(name, value []byte) error {
+		if members++; string(name) == "schema" {
+			schema = value
+		} else if string(name) == "payload" {
+			payload = value
+		}
+		return nil
+	})
+	if err != nil || payload == nil || members > 2 || members == 2 && schema == nil {
+		return text, nil, err
+	}
+	if known := &d.schemas[which]; !bytes.Equal(known.text, schema) {
+		var all field
+		if known.text = schema; schema != nil && json.Unmarshal(schema, &all) != nil {
+			known.text = nil
+			return nil, nil, errors.New("its schema cannot be read")
+		} else if known.fields = all.Fields; which == 0 {
+			known.fields = nil
+			if at := slices.IndexFunc(all.Fields, func(f field) bool { return f.Field == "after" }); at >= 0 {
+				known.fields = all.Fields[at].Fields
+			}
+		}
+	}
+	return payload, d.schemas[which].fields, nil
+}
+
+func (d *decoder) parse(r *kgo.Record) (m *message, err error) {
+	m = &message{Record: r}
+	var payload []byte
+	if len(r.Key)+len(r.Value) > 8*format.MostRecord {
+		err = fmt.Errorf("it has more than %d MB", 8*format.MostRecord>>20)
+	} else if r.Key != nil {
+		m.key, m.keyFields, err = d.unwrap(r.Key, 1)
+	}
+	if err == nil && r.Value != nil {
+		payload, m.fields, err = d.unwrap(r.Value, 0)
+	}
+	if string(m.key) == "null" {
+		m.key = nil
+	}
+	if err == nil && payload != nil && string(payload) != "null" {
+		err = d.objects.Members(payload, func(name, value []byte) error {
+			switch name := string(name); {
+			case string(value) == "null":
+			case name == "op":
+				m.op = string(bytes.Trim(value, `"`))
+			case name == "before":
+				m.before = value
+			case name == "after":
+				m.after = value
+			case name == "source":
+				_ = json.Unmarshal(value, &m.source) // it only dates the change
+			}
+			return nil
+		})
+		if err == nil && !map[string]bool{"c": m.after != nil, "r": m.after != nil, "u": m.after != nil, "d": m.key != nil || m.before != nil, "t": true, "m": true}[m.op] {
+			err = errors.New("it lacks the op, or the row that goes with that")
+		}
+	}
+	if err != nil {
+		return nil, bad(r, "the message is no change in Debezium's JSON: %v", err).Fixf("use the JSON converter with no transform that unwraps, or leave the topic out with --exclude")
+	}
+	return m, nil
+}
+
+// cells returns an object's, with the fields that they have. Without a schema those are text, but for whole numbers in the key.
+func (m *message) cells(text []byte, fields []field) ([]format.Cell, []field, error) {
+	var objects format.Objects
+	cells, err := objects.Cells(text)
+	if err != nil {
+		return nil, nil, bad(m.Record, "%v", err).Fixf("leave the topic out with --exclude")
+	}
+	named := make([]field, len(cells))
+	for i, name := range objects.Names() {
+		if i < len(fields) && fields[i].Field == name {
+			named[i] = fields[i]
+		} else if at := slices.IndexFunc(fields, func(f field) bool { return f.Field == name }); at >= 0 {
+			named[i] = fields[at]
+		} else {
+			named[i].Field = name
+		}
+	}
+	return cells, named, nil
+}
+
+// table returns the columns and the key that a message shows, or nil if it has no row.
+func (m *message) table() (*change.Table, error) {
+	row := m.after
+	if row == nil {
+		row = m.before
+	}
+	if row == nil || m.fields == nil && m.after == nil {
+		return nil, nil
+	}
+	def, fields := &change.Table{Engine: "kafka", Lenient: true}, m.fields
+	cells, named, err := m.cells(row, nil)
+	if fields == nil {
+		fields = named
+	}
+	for _, f := range fields {
+		t := f.portable()
+		if t.Kind == change.Time && (m.source.Connector == "mysql" || m.source.Connector == "mariadb") {
+			t.Kind = change.Duration
+		}
+		def.Columns = append(def.Columns, format.Column(f.Field, t))
+	}
+	if m.key == nil || err != nil {
+		return def, err
+	}
+	_, named, err = m.cells(m.key, nil)
+	for _, f := range named {
+		col := def.Column(f.Field)
+		if col < 0 {
+			return nil, bad(m.Record, "its key has the field %s, which its row lacks", f.Field).Fixf("leave the topic out with --exclude")
+		} else if def.Key = append(def.Key, col); m.fields == nil && cells[col].Form == format.Number {
+			if _, whole := format.ParseInt(cells[col].Value); whole {
+				def.Columns[col] = format.Column(f.Field, change.Type{Kind: change.Int, Size: 8})
+			}
+		}
+	}
+	return def, err
+}
+
+var unavailableBytes = base64.StdEncoding.EncodeToString([]byte(unavailable))
+
+// errOutgrown means that a message has a column or a type that its table lacks.
+var errOutgrown = errors.New("the message does not fit")
+
+// addRow adds an object's cells. Where it is strict it fails with errOutgrown, and otherwise takes the message for one of an older version of the table.
+func (m *message) addRow(b *change.Batch, text []byte, fields []field, r change.Row, strict bool) error {
+	cells, named, err := m.cells(text, fields)
+	if err != nil {
+		return err
+	}
+	def := b.Table
+	states, values := slices.Repeat([]change.State{change.Null}, len(def.Columns)), make([][]byte, len(def.Columns))
+	for col, c := range def.Columns {
+		// Millrace leaves out what it cannot mark.
+		if len(def.Key) > 0 && (r.Op == change.Delete || len(cells) < len(fields) && m.source.Connector == connectorName && slices.ContainsFunc(fields, func(f field) bool { return f.Field == c.Name })) {
+			states[col] = change.Absent
+		}
+	}
+	for i, cell := range cells {
+		f, col := &named[i], i
+		if col >= len(def.Columns) || def.Columns[col].Name != f.Field {
+			col = def.Column(f.Field)
+		}
+		if col < 0 && strict {
+			return errOutgrown
+		} else if col < 0 {
+			continue
+		} else if states[col] = change.Null; cell.Form == format.Null {
+			continue
+		} else if text := string(cell.Value); text == unavailable || f.Type == "bytes" && text == unavailableBytes || cell.Form == format.Nested && text == `["`+unavailable+`"]` {
+			states[col] = change.Absent
+			continue
+		}
+		have, want := f.portable(), def.Columns[col].Type
+		v, err := f.spell(cell)
+		fits := err == nil
+		if other := !want.Holds(have) && (have.Kind != change.Time || want.Kind != change.Duration); other && f.Type != "" && strict {
+			return errOutgrown
+		} else if other && fits {
+			v, fits = (&format.Spelling{Type: want}).Convert(new([]byte), v)
+		}
+		if states[col], values[col] = change.Value, v; !fits {
+			return bad(m.Record, "%s is %.60q, which is no %s", f.Field, cell.Value, want).Fixf("leave the topic out with --exclude")
+		}
+	}
+	if slices.ContainsFunc(def.Key, func(col int) bool { return values[col] == nil }) {
+		return bad(m.Record, "it lacks a column of the topic's key").Fixf("leave the topic out with --exclude")
+	} else if lacks := slices.Contains(states, change.Absent); lacks && r.Op == change.Insert && m.source.Connector != connectorName || lacks && len(def.Key) == 0 {
+		return bad(m.Record, "its row lacks a large value, which no earlier message of its key has").Fixf("give the source's table REPLICA IDENTITY FULL, and have Debezium copy it again")
+	} else if lacks && r.Op == change.Insert {
+		r.Op = change.Update // its row is gone at the source
+	}
+	for col, state := range states {
+		b.Add(state, values[col])
+	}
+	b.End(r)
+	return nil
+}
+
+// add adds a message's rows, if it has any. The topic has so many partitions.
+func (d *decoder) add(b *change.Batch, m *message, r change.Row, partitions int, strict bool) error {
+	if d.deleted == nil {
+		d.deleted = map[int32][]byte{}
+	}
+	repeated, keyless := m.op == "" && bytes.Equal(d.deleted[m.Partition], m.Key), len(b.Table.Key) == 0
+	if delete(d.deleted, m.Partition); m.op == "d" {
+		d.deleted[m.Partition] = m.Key
+	}
+	r.At = cmp.Or(m.source.Micros, 1000*m.source.Millis, m.Timestamp.UnixMicro())
+	as := func(op change.Op) change.Row { r.Op = op; return r }
+	switch {
+	case m.op == "m" || m.op == "" && (repeated || keyless || m.key == nil):
+		return nil
+	case m.op == "t" && partitions > 1:
+		return bad(m.Record, "a truncate has no order with the messages in the topic's other partitions").Fixf("write the table to a new topic, with one partition")
+	case m.op == "t":
+		b.EndEmpty(as(change.Truncate))
+		return nil
+	case m.op == "c" || m.op == "r":
+		return m.addRow(b, m.after, m.fields, as(change.Insert), strict)
+	case keyless && m.before == nil:
+		return bad(m.Record, "it has neither a key nor its old row").Fixf("give the source's table a key, or REPLICA IDENTITY FULL")
+	case keyless && m.op == "u":
+		if err := m.addRow(b, m.before, m.fields, as(change.Before), false); err != nil {
+			return err
+		}
+		fallthrough
+	case m.op == "u":
+		return m.addRow(b, m.after, m.fields, as(change.Update), strict && !keyless)
+	case keyless || m.key == nil:
+		return m.addRow(b, m.before, m.fields, as(change.Delete), false)
+	}
+	return m.addRow(b, m.key, m.keyFields, as(change.Delete), false)
+}

@@ -1,0 +1,197 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// offsets has a place in each partition of some topics.
+type offsets map[string][]int64
+
+func (o offsets) at(topic string, partition int) int64 {
+	if partition < len(o[topic]) {
+		return o[topic][partition]
+	}
+	return 0
+}
+
+func (o offsets) set(topic string, partition int, offset int64) {
+	for len(o[topic]) <= partition {
+		o[topic] = append(o[topic], 0)
+	}
+	o[topic][partition] = offset
+}
+
+func (o offsets) clone() offsets {
+	clone := offsets{}
+	for topic, all := range o {
+		clone[topic] = slices.Clone(all)
+	}
+	return clone
+}
+
+// reached reports whether no partition is behind its place in others.
+func (o offsets) reached(others offsets) bool {
+	for topic, all := range others {
+		for partition, offset := range all {
+			if o.at(topic, partition) < offset {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// mark rises with every offset.
+func (o offsets) mark() uint64 {
+	sum := uint64(1)
+	for all := range maps.Values(o) {
+		for _, offset := range all {
+			sum += uint64(offset)
+		}
+	}
+	return sum
+}
+
+// topics describes those of the cluster for which want is true, past the client's cache.
+func (c *cluster) topics(ctx context.Context, want func(string) bool) (map[string]kmsg.MetadataResponseTopic, error) {
+	answer, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, c.client)
+	found := map[string]kmsg.MetadataResponseTopic{}
+	for i := 0; err == nil && i < len(answer.Topics); i++ {
+		if t := answer.Topics[i]; t.Topic != nil && want(*t.Topic) {
+			found[*t.Topic], err = t, kerr.ErrorForCode(t.ErrorCode)
+		}
+	}
+	return found, c.trouble(err)
+}
+
+// The places that can be listed: the first message that is kept, and the end of those that are committed.
+const first, committed = -2, -1
+
+func (c *cluster) list(ctx context.Context, place int64, topics map[string]kmsg.MetadataResponseTopic) (offsets, error) {
+	request, found := kmsg.NewPtrListOffsetsRequest(), offsets{}
+	request.IsolationLevel = 1
+	for name, about := range topics {
+		t := kmsg.NewListOffsetsRequestTopic()
+		t.Topic = name
+		for _, known := range about.Partitions {
+			p := kmsg.NewListOffsetsRequestTopicPartition()
+			p.Partition, p.Timestamp = known.Partition, place
+			t.Partitions = append(t.Partitions, p)
+		}
+		request.Topics = append(request.Topics, t)
+	}
+	if len(topics) == 0 {
+		return found, nil
+	}
+	answer, err := request.RequestWith(ctx, c.client)
+	for i := 0; err == nil && i < len(answer.Topics); i++ {
+		for _, p := range answer.Topics[i].Partitions {
+			err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode))
+			found.set(answer.Topics[i].Topic, int(p.Partition), p.Offset)
+		}
+	}
+	return found, c.trouble(err)
+}
+
+// bounds returns the first and the committed offsets of a topic, which are empty if it is missing.
+func (c *cluster) bounds(ctx context.Context, topic string) (starts, ends offsets, _ error) {
+	topics, err := c.topics(ctx, func(name string) bool { return name == topic })
+	if err == nil {
+		starts, err = c.list(ctx, first, topics)
+	}
+	if err == nil {
+		ends, err = c.list(ctx, committed, topics)
+	}
+	return starts, ends, err
+}
+
+func consumed(from offsets) map[string]map[int32]kgo.Offset {
+	all := map[string]map[int32]kgo.Offset{}
+	for topic, partitions := range from {
+		all[topic] = map[int32]kgo.Offset{}
+		for partition, offset := range partitions {
+			all[topic][int32(partition)] = kgo.NewOffset().At(offset)
+		}
+	}
+	return all
+}
+
+// consumer gets the markers of transactions too, as a partition may end with one.
+func (c *cluster) consumer(from offsets) (*kgo.Client, error) {
+	return c.newClient(kgo.ConsumePartitions(consumed(from)), kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
+		kgo.FetchMaxBytes(1<<20), kgo.FetchMaxWait(500*time.Millisecond), kgo.MaxConcurrentFetches(2), kgo.DisableFetchSessions())
+}
+
+// poll returns no messages if none come in time.
+func (c *cluster) poll(ctx context.Context, client *kgo.Client, wait time.Duration) (records []*kgo.Record, _ error) {
+	limited, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	fetches := client.PollRecords(limited, 2000)
+	for _, failed := range fetches.Errors() {
+		if _, lost := errors.AsType[*kgo.ErrDataLoss](failed.Err); lost || errors.Is(failed.Err, kerr.OffsetOutOfRange) {
+			return nil, connector.Problemf(connector.Gap, "the topic %s no longer has the messages that come next in partition %d", failed.Topic, failed.Partition)
+		} else if ctx.Err() != nil || !errors.Is(failed.Err, context.DeadlineExceeded) {
+			return nil, c.trouble(failed.Err)
+		}
+	}
+	return fetches.Records(), nil
+}
+
+// read calls each with the messages between two places.
+func (c *cluster) read(ctx context.Context, from, to offsets, each func(*kgo.Record) error) error {
+	if from.reached(to) {
+		return nil
+	}
+	client, err := c.consumer(from)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for at := from.clone(); !at.reached(to); {
+		records, err := c.poll(ctx, client, c.options.Timeout)
+		if err != nil {
+			return err
+		} else if len(records) == 0 {
+			return c.silent()
+		}
+		for _, r := range records {
+			if at.set(r.Topic, int(r.Partition), r.Offset+1); r.Offset < to.at(r.Topic, int(r.Partition)) && !r.Attrs.IsControl() {
+				if err := each(r); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (c *cluster) silent() error {
+	return connector.Problemf(connector.Transient, "%s has not sent its messages for %s", c.Address(), c.options.Timeout)
+}
+
+// create makes a topic that is missing.
+func (c *cluster) create(ctx context.Context, topic string, partitions int32, settings map[string]*string) error {
+	_, err := c.admin.CreateTopic(ctx, partitions, -1, settings, topic)
+	if errors.Is(err, kerr.TopicAlreadyExists) {
+		return nil
+	}
+	return err
+}
+
+// expires reports whether a topic loses its old messages, as far as this user may know.
+func (c *cluster) expires(ctx context.Context, topic string) bool {
+	found, _ := c.admin.DescribeTopicConfigs(ctx, topic)
+	return len(found) == 0 || !slices.ContainsFunc(found[0].Configs, func(s kadm.Config) bool { return s.Key == "cleanup.policy" && s.MaybeValue() == "compact" })
+}

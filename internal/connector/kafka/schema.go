@@ -1,0 +1,241 @@
+package kafka
+
+import (
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector/format"
+)
+
+// field is a schema of Kafka Connect's, as its JSON converter spells one.
+type field struct {
+	Type       string            `json:"type"`
+	Fields     []field           `json:"fields,omitempty"`
+	Optional   bool              `json:"optional"`
+	Name       string            `json:"name,omitempty"`
+	Version    int               `json:"version,omitempty"`
+	Parameters map[string]string `json:"parameters,omitempty"`
+	Field      string            `json:"field,omitempty"`
+}
+
+const (
+	connect, debezium = "org.apache.kafka.connect.data.", "io.debezium."
+	fixedDecimal      = connect + "Decimal"
+	variableDecimal   = debezium + "data.VariableScaleDecimal"
+	zoned             = debezium + "time.ZonedTimestamp"
+	precision         = "connect.decimal.precision"
+	// unavailable stands for a large value that an update has left as it was.
+	unavailable = "__debezium_unavailable_value"
+	// PostgreSQL's infinities are these numbers in any unit.
+	infinity, minusInfinity = 9223372036825200000, -9223372036832400000
+)
+
+// counted are the types that count units of so many nanoseconds.
+var counted = map[string]struct {
+	change.Type
+	unit int64
+}{
+	debezium + "time.Date": {change.Type{Kind: change.Date}, format.Day}, connect + "Date": {change.Type{Kind: change.Date}, format.Day},
+	debezium + "time.Time": {change.Type{Kind: change.Time, Scale: 3}, 1e6}, connect + "Time": {change.Type{Kind: change.Time, Scale: 3}, 1e6},
+	debezium + "time.MicroTime": {change.Type{Kind: change.Time, Scale: 6}, 1e3}, debezium + "time.NanoTime": {change.Type{Kind: change.Time, Scale: 9}, 1},
+	debezium + "time.Timestamp": {change.Type{Kind: change.Timestamp, Scale: 3}, 1e6}, connect + "Timestamp": {change.Type{Kind: change.Timestamp, Scale: 3}, 1e6},
+	debezium + "time.MicroTimestamp": {change.Type{Kind: change.Timestamp, Scale: 6}, 1e3}, debezium + "time.NanoTimestamp": {change.Type{Kind: change.Timestamp, Scale: 9}, 1},
+	debezium + "time.MicroDuration": {change.Type{Kind: change.Duration, Scale: 6}, 1e3}, debezium + "time.NanoDuration": {change.Type{Kind: change.Duration, Scale: 9}, 1},
+}
+
+// fieldOf maps a type as Debezium does.
+func fieldOf(t change.Type, precise bool) field {
+	named := func(kind, name string) field { return field{Type: kind, Name: debezium + name, Version: 1} }
+	switch finer := map[bool]string{false: "Micro", true: "Nano"}[t.Scale > 6]; {
+	case t.Kind == change.Bool:
+		return field{Type: "boolean"}
+	case t.Kind == change.Int && 0 < t.Size && t.Size < 8:
+		return field{Type: "int" + strconv.Itoa(8*max(t.Size, 2))}
+	case t.Kind == change.Int:
+		return field{Type: "int64"}
+	case t.Kind == change.Float && t.Size == 4:
+		return field{Type: "float"}
+	case t.Kind == change.Float:
+		return field{Type: "double"}
+	case t.Kind == change.Decimal && precise && t.Size > 0 && t.Scale >= 0:
+		return field{Type: "bytes", Name: fixedDecimal, Version: 1, Parameters: map[string]string{"scale": strconv.Itoa(t.Scale), precision: strconv.Itoa(t.Size)}}
+	case t.Kind == change.Decimal && precise:
+		return field{Type: "struct", Name: variableDecimal, Version: 1, Fields: []field{{Type: "int32", Field: "scale"}, {Type: "bytes", Field: "value"}}}
+	case t.Kind == change.Bytes:
+		return field{Type: "bytes"}
+	case t.Kind == change.Date:
+		return named("int32", "time.Date")
+	case t.Kind == change.Time:
+		return named("int64", "time."+finer+"Time")
+	case t.Kind == change.Duration:
+		return named("int64", "time."+finer+"Duration")
+	case t.Kind == change.Timestamp && t.Scale <= 3:
+		return named("int64", "time.Timestamp")
+	case t.Kind == change.Timestamp:
+		return named("int64", "time."+finer+"Timestamp")
+	case t.Kind == change.TimestampTZ:
+		return named("string", "time.ZonedTimestamp")
+	case t.Kind == change.UUID:
+		return named("string", "data.Uuid")
+	case t.Kind == change.JSON:
+		return named("string", "data.Json")
+	}
+	return field{Type: "string"}
+}
+
+// portable undoes fieldOf. A field without a schema is text.
+func (f *field) portable() change.Type {
+	if c, is := counted[f.Name]; is {
+		return c.Type
+	}
+	size, _ := strconv.Atoi(f.Parameters[precision])
+	scale, _ := strconv.Atoi(f.Parameters["scale"])
+	switch f.Name {
+	case fixedDecimal, variableDecimal:
+		if scale < 0 || scale > size {
+			return change.Type{Kind: change.Decimal}
+		}
+		return change.Type{Kind: change.Decimal, Size: size, Scale: scale}
+	case zoned:
+		return change.Type{Kind: change.TimestampTZ, Scale: 6}
+	case debezium + "data.Uuid":
+		return change.Type{Kind: change.UUID}
+	case debezium + "data.Json":
+		return change.Type{Kind: change.JSON}
+	}
+	switch f.Type {
+	case "boolean":
+		return change.Type{Kind: change.Bool}
+	case "int8", "int16", "int32", "int64":
+		bits, _ := strconv.Atoi(f.Type[3:])
+		return change.Type{Kind: change.Int, Size: max(bits/8, 2)}
+	case "float", "float32":
+		return change.Type{Kind: change.Float, Size: 4}
+	case "double", "float64":
+		return change.Type{Kind: change.Float, Size: 8}
+	case "bytes":
+		return change.Type{Kind: change.Bytes}
+	case "array", "map", "struct":
+		return change.Type{Kind: change.JSON}
+	}
+	return change.Type{Kind: change.Text}
+}
+
+func appendBase64(dst, raw []byte) []byte {
+	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), raw), '"')
+}
+
+func appendUnscaled(dst, v []byte, scale int) ([]byte, bool) {
+	text, ok := format.AppendUnscaled(nil, v, 0, scale)
+	if !ok {
+		return dst, false
+	}
+	n, _ := new(big.Int).SetString(string(text), 10)
+	// As few bytes as Java takes, since a key has to have the same ones.
+	bits := n.BitLen()
+	if n.Sign() < 0 {
+		bits = new(big.Int).Not(n).BitLen()
+	}
+	return appendBase64(dst, format.AppendSigned(nil, n, bits/8+1)), true
+}
+
+// append adds a value as JSON, if the field can hold it.
+func (f *field) append(dst, v []byte) (_ []byte, ok bool) {
+	c, isCounted := counted[f.Name]
+	switch text := string(v); {
+	case isCounted && (c.Kind == change.Time || c.Kind == change.Duration):
+		nanos, ok := format.ParseClock(v)
+		return strconv.AppendInt(dst, nanos/c.unit, 10), ok && nanos%c.unit == 0
+	case isCounted && c.Kind == change.Timestamp && strings.HasSuffix(text, "infinity"):
+		return strconv.AppendInt(dst, map[bool]int64{false: infinity, true: minusInfinity}[v[0] == '-'], 10), true
+	case isCounted && c.Kind == change.Date:
+		t, ok := format.ParseMoment(v)
+		return strconv.AppendInt(dst, t.Unix()/(format.Day/format.Second), 10), ok
+	case isCounted:
+		t, ok := format.ParseMoment(v)
+		n, fits := format.Ticks(t, c.unit)
+		return strconv.AppendInt(dst, n, 10), ok && fits
+	case f.Name == zoned && !strings.HasSuffix(text, "infinity"):
+		t, ok := format.ParseMoment(v)
+		return append(t.AppendFormat(append(dst, '"'), "2006-01-02T15:04:05.000000Z"), '"'), ok && 0 <= t.Year() && t.Year() <= 9999 && t.Nanosecond()%1000 == 0
+	case f.Name == fixedDecimal:
+		scale, _ := strconv.Atoi(f.Parameters["scale"])
+		return appendUnscaled(dst, v, scale)
+	case f.Name == variableDecimal:
+		_, fraction, _ := strings.Cut(text, ".")
+		dst, ok = appendUnscaled(fmt.Appendf(dst, `{"scale":%d,"value":`, len(fraction)), v, len(fraction))
+		return append(dst, '}'), ok
+	case f.Type == "bytes":
+		raw, err := hex.DecodeString(strings.TrimPrefix(text, `\x`))
+		return appendBase64(dst, raw), err == nil
+	case f.Type == "boolean":
+		return strconv.AppendBool(dst, text == "t"), true
+	case f.Type != "string" && json.Valid(v):
+		return append(dst, v...), true
+	}
+	return format.AppendString(dst, v)
+}
+
+var errValue = errors.New("is not as its schema says")
+
+// mostScale bounds that of a decimal, which a few bytes could otherwise make a gigabyte of zeros.
+const mostScale = 1 << 17
+
+// spell returns a value as its portable type has it.
+func (f *field) spell(cell format.Cell) ([]byte, error) {
+	t, v := f.portable(), cell.Value
+	c, isCounted := counted[f.Name]
+	switch n, whole := format.ParseInt(v); {
+	case isCounted && !whole:
+		return nil, errValue
+	case isCounted && (n == infinity || n == minusInfinity):
+		return []byte(map[int64]string{infinity: "infinity", minusInfinity: "-infinity"}[n]), nil
+	case isCounted && (c.Kind == change.Time || c.Kind == change.Duration):
+		if max(n, -n) > math.MaxInt64/c.unit {
+			return nil, errValue
+		}
+		return format.AppendClock(nil, n*c.unit), nil
+	case isCounted && c.Kind == change.Date:
+		return format.AppendMoment(nil, time.Unix(n*(format.Day/format.Second), 0), c.Kind), nil
+	case isCounted:
+		each := format.Second / c.unit
+		return format.AppendMoment(nil, time.Unix(n/each, n%each*c.unit), c.Kind), nil
+	case t.Kind == change.Decimal && cell.Form != format.Number:
+		var d struct {
+			Scale int
+			Value []byte
+		}
+		into := any(&d)
+		if f.Name == fixedDecimal {
+			d.Scale, _ = strconv.Atoi(f.Parameters["scale"])
+			into = &d.Value
+		}
+		if json.Unmarshal(cell.Raw, into) != nil || len(d.Value) == 0 || max(d.Scale, -d.Scale, len(d.Value)) > mostScale {
+			return nil, errValue
+		}
+		return format.AppendScaled(nil, format.Signed(d.Value), d.Scale), nil
+	case t.Kind == change.Bytes:
+		raw, err := base64.StdEncoding.AppendDecode(nil, v)
+		return hex.AppendEncode([]byte(`\x`), raw), err
+	case t.Kind == change.Float:
+		// Java prints some floats with more digits than they need.
+		number, err := strconv.ParseFloat(string(v), 8*t.Size)
+		return change.AppendFloat(nil, number, 'g', 8*t.Size), err
+	case t.Kind == change.Text || t.Kind == change.JSON || t.Kind == change.TimestampTZ && strings.HasSuffix(string(v), "infinity"):
+		return v, nil
+	}
+	v, ok := (&format.Spelling{Type: t}).Convert(new([]byte), v)
+	if !ok {
+		return nil, errValue
+	}
+	return v, nil
+}

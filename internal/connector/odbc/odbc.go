@@ -1,0 +1,82 @@
+// Package odbc is any database with a driver for unixODBC, as a source and as a target.
+package odbc
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/format"
+	"github.com/millrace/millrace/internal/connector/outlet"
+)
+
+// Driver opens odbc: URLs.
+var Driver = connector.Driver{
+	Title: "ODBC", Schemes: []string{"odbc"}, Example: "odbc:CONNECTION-STRING", Blind: true, Portable: true, Parse: parse,
+	Path: "A connection string, as in DSN=sales, on the machine of an agent",
+}
+
+type location struct {
+	text, address string
+	secrets       []string
+}
+
+var (
+	attribute = regexp.MustCompile(`^[\s;]*([^=;{}]+?)\s*=\s*(\{(?:[^}]|\}\})*\}\s*|[^;{][^;]*|)(?:;[\s;]*|$)`)
+	// Each driver has names of its own, so only the values of these are shown.
+	public     = []string{"dsn", "driver", "server", "servername", "host", "hostname", "port", "database", "db", "dbq"}
+	credential = regexp.MustCompile(`^(uid|user(name| id)?|pwd|password|.*token|.*secret)$`)
+)
+
+func parse(url string) (connector.Location, error) {
+	l := &location{text: strings.TrimPrefix(url, "odbc:")}
+	var shown, others []string
+	for rest := l.text; rest != "" || shown == nil; {
+		m := attribute.FindStringSubmatch(rest)
+		if m == nil || strings.ContainsRune(rest, 0) {
+			return nil, connector.Problemf(connector.Config, "the connection string cannot be read").
+				Fixf("write it as odbc:DSN=NAME or odbc:Driver=NAME;Server=HOST;Database=DB, with braces around a value that has a semicolon")
+		}
+		name, value := strings.ToLower(m[1]), strings.TrimSpace(m[2])
+		if rest = rest[len(m[0]):]; slices.Contains(public, name) {
+			shown = append(shown, m[1]+"="+value)
+			continue
+		} else if !credential.MatchString(name) {
+			others = append(others, name, value)
+		}
+		if name != "uid" && !strings.HasPrefix(name, "user") && len(value) > 3 {
+			l.secrets = append(l.secrets, strings.ReplaceAll(strings.Trim(value, "{}"), "}}", "}"))
+		}
+	}
+	// The others may name the place too.
+	if others != nil {
+		shown = append(shown, format.Digest(others...)[:16])
+	}
+	l.address = "odbc:" + strings.Join(shown, ";")
+	return l, nil
+}
+
+// Address implements connector.Location.
+func (l *location) Address() string { return l.address }
+
+// Source implements connector.Location.
+func (l *location) Source(ctx context.Context, o connector.Options) (connector.Source, error) {
+	db, err := l.open(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	return &source{db: db}, nil
+}
+
+// Target implements connector.Location.
+func (l *location) Target(ctx context.Context, o connector.Options) (connector.Target, error) {
+	db, err := l.open(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	b := &book{database: db}
+	return outlet.New(ctx, outlet.Config{Sink: &sink{book: b}, Book: b, Identity: l.address, Modes: []change.Mode{""}, Atomic: true}, o)
+}

@@ -1,0 +1,145 @@
+package odbc
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/format"
+	"github.com/millrace/millrace/internal/connector/outlet"
+)
+
+// sink keeps mirrors. It creates tables and adds columns, and alters nothing else.
+type sink struct {
+	*book
+	writers map[change.Name]*writer
+	// singly means that the driver takes one row of parameters at a time.
+	singly bool
+}
+
+func (s *sink) place(def *change.Table) change.Name {
+	name := def.Place(s.DefaultSchema())
+	if s.schema == "" && name.Schema != s.DefaultSchema() {
+		return change.Name{Schema: s.DefaultSchema(), Table: name.String()}
+	}
+	return name
+}
+
+// holding is the page that a sync has while a table has its copy.
+func holding(place change.Name) string { return "table-" + format.Digest(place.Schema, place.Table) }
+
+func (s *sink) release(ctx context.Context, place change.Name) error {
+	return s.exec(ctx, s.sql("DELETE FROM %s WHERE page_name = ?"), holding(place))
+}
+
+func (s *sink) Look(ctx context.Context, def *change.Table, own bool, _ *outlet.Notes) (place outlet.Place, _ error) {
+	defer s.rest()
+	place.Name = s.place(def)
+	place.Key = holding(place.Name)
+	t, err := s.describe(place.Name)
+	if place.Missing = true; t == nil {
+		return place, err
+	}
+	err = s.look(ctx, "SELECT sync_name FROM %s WHERE page_name = ?", func(row []string) { place.Owner = row[0] }, place.Key)
+	if place.Owner == s.options.Sync {
+		place.Owner, place.Missing = "", slices.ContainsFunc(def.Columns, func(c change.Column) bool { return t.column(c.Name) < 0 })
+	}
+	if err != nil || own {
+		return place, err
+	}
+	rows, err := s.prepare("SELECT 1 FROM " + s.relation(place.Name))
+	if err != nil {
+		return place, err
+	}
+	defer rows.close()
+	if _, err = rows.run(ctx, nil, nil); err == nil {
+		place.HasRows, err = rows.next()
+	}
+	return place, err
+}
+
+// Prepare implements outlet.Preparer. It lets go of a table first, as DDL may commit by itself and the copy may never follow.
+func (s *sink) Prepare(ctx context.Context, tables []*change.Table) error {
+	defer s.rest()
+	all, err := s.typeNames()
+	for i := 0; i < len(tables) && err == nil; i++ {
+		def, place := tables[i], s.place(tables[i])
+		t, failed := s.describe(place)
+		if failed != nil {
+			return failed
+		}
+		var columns, key, statements []string
+		for col, c := range def.Columns {
+			if text := s.ident(c.Name) + " " + s.spell(all, c.Type, slices.Contains(def.Key, col)); t != nil && t.column(c.Name) < 0 {
+				statements = append(statements, "ALTER TABLE "+s.relation(place)+" ADD "+text)
+			} else if columns = append(columns, text); slices.Contains(def.Key, col) {
+				columns[len(columns)-1] += " NOT NULL"
+			}
+		}
+		for _, col := range def.Key {
+			key = append(key, s.ident(def.Columns[col].Name))
+		}
+		if key != nil {
+			columns = append(columns, "PRIMARY KEY ("+strings.Join(key, ", ")+")")
+		}
+		if t == nil {
+			if place.Schema != s.DefaultSchema() {
+				_ = s.end(s.exec(ctx, "CREATE SCHEMA "+s.ident(place.Schema))) // it may be there; if not, the next statement says so
+			}
+			statements = []string{"CREATE TABLE " + s.relation(place) + " (" + strings.Join(columns, ", ") + ")"}
+		}
+		for _, text := range statements {
+			if err == nil {
+				err = s.begin(ctx)
+			}
+			if err == nil {
+				err = s.release(ctx, place)
+			}
+			if err == nil {
+				err = s.exec(ctx, text)
+			}
+			err = s.end(err)
+		}
+	}
+	return err
+}
+
+// Vet leaves the values to Send, which knows the columns, and of which nothing stays if it fails.
+func (*sink) Vet(*change.Batch) error { return nil }
+
+func (s *sink) Send(ctx context.Context, events []outlet.Event, notes *outlet.Notes) error {
+	err := s.begin(ctx)
+	for len(events) > 0 && err == nil {
+		var w *writer
+		n := 1
+		if w, err = s.writer(events[0].Table); err == nil && w == nil {
+			notes.Spoil(events[0].Table.Name, "the target's table, or a column of it, is gone")
+		} else if err == nil {
+			n, err = w.send(ctx, events, notes)
+		}
+		events = events[n:]
+	}
+	if _, refused := err.(failure); refused && connector.Is(err, connector.Failed) { //nolint:errorlint // nothing wraps it
+		connector.AsProblem(err).Fixf("change the target's table so that it takes the row, and run again; nothing was skipped")
+	}
+	if err != nil {
+		s.forget()
+		return s.end(err)
+	}
+	return nil
+}
+
+// forget drops what is known of the tables, as their owner may alter them between two transactions.
+func (s *sink) forget() {
+	for _, w := range s.writers {
+		w.close()
+	}
+	s.writers = nil
+}
+
+func (s *sink) Flush(context.Context, *outlet.Notes) error {
+	s.forget()
+	return nil
+}

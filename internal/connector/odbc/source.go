@@ -1,0 +1,137 @@
+package odbc
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/format"
+)
+
+// source reads each table by one statement, on a connection of its own.
+type source struct {
+	mu sync.Mutex
+	db *database
+}
+
+func (s *source) Identity() string      { return s.db.address }
+func (s *source) DefaultSchema() string { return s.db.DefaultSchema() }
+
+// lock's function leaves no transaction open.
+func (s *source) lock() func() {
+	s.mu.Lock()
+	return func() {
+		s.db.rollback()
+		s.mu.Unlock()
+	}
+}
+
+func (s *source) Close() {
+	defer s.lock()()
+	s.db.Close()
+}
+
+func (s *source) Tables(ctx context.Context) ([]change.Name, error) {
+	defer s.lock()()
+	names, err := s.db.tables(ctx)
+	return slices.DeleteFunc(names, func(n change.Name) bool { return n.Schema == "millrace" || strings.HasPrefix(n.Table, "millrace_") }), err
+}
+
+func (*source) Check(context.Context, []*change.Table) ([]*connector.Problem, error) { return nil, nil }
+
+func (s *source) Describe(_ context.Context, names []change.Name) (map[change.Name]*change.Table, error) {
+	defer s.lock()()
+	defs := map[change.Name]*change.Table{}
+	for _, name := range names {
+		t, err := s.db.describe(name)
+		if err != nil {
+			return nil, err
+		} else if t == nil {
+			continue
+		}
+		defs[name] = &change.Table{Name: name, Engine: "odbc", DefaultSchema: name.Schema == s.DefaultSchema(), Key: t.key, Unlogged: "ODBC shows no log"}
+		for _, c := range t.columns {
+			defs[name].Columns = append(defs[name].Columns, c.portable())
+		}
+	}
+	return defs, nil
+}
+
+func (c *column) portable() change.Column {
+	if c.Type.Kind == change.Other {
+		return format.Column(c.Name, change.Type{Kind: change.Text})
+	}
+	out := format.Column(c.Name, c.Type)
+	out.Respells = c.respells
+	return out
+}
+
+func (s *source) Snapshot(ctx context.Context, names []change.Name) (connector.Snapshot, error) {
+	defs, err := s.Describe(ctx, names)
+	return snapshot{s, defs}, err
+}
+
+type snapshot struct {
+	source *source
+	defs   map[change.Name]*change.Table
+}
+
+func (s snapshot) Table(name change.Name) *change.Table { return s.defs[name] }
+func (snapshot) Mark() uint64                           { return 0 }
+func (snapshot) Close()                                 {}
+
+func (snapshot) Split(context.Context, *change.Table) ([]string, int64, error) {
+	return []string{""}, 0, nil
+}
+
+func (s snapshot) Scan(ctx context.Context, def *change.Table, _ string, emit func(*change.Batch) error) error {
+	db, err := s.source.db.open(ctx, s.source.db.options)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	columns, err := db.current(def)
+	if err != nil {
+		return err
+	}
+	rows, err := db.prepare(db.selection(columns, def.Name))
+	if err != nil {
+		return err
+	}
+	defer rows.close()
+	if _, err = rows.run(ctx, nil, nil); err != nil {
+		return err
+	}
+	defer rows.interruptible(ctx)()
+	to := connector.NewBatcher(def, func(b *change.Batch) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return emit(b)
+	})
+	if err = rows.scan(columns, to); err == nil {
+		err = ctx.Err() // a driver may end a result that was cancelled as it ends a whole one
+	}
+	if err != nil {
+		return err
+	}
+	return to.Flush()
+}
+
+// current returns the columns of a definition, if its table still has them.
+func (db *database) current(def *change.Table) (columns []column, _ error) {
+	t, err := db.describe(def.Name)
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range def.Columns {
+		if t == nil || t.column(c.Name) < 0 || t.columns[t.column(c.Name)].portable().Type != c.Type {
+			return nil, connector.Problemf(connector.Stale, "its columns changed").In(def.Name)
+		}
+		columns = append(columns, t.columns[t.column(c.Name)])
+	}
+	return columns, nil
+}

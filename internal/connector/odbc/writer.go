@@ -1,0 +1,274 @@
+package odbc
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/outlet"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+// writer applies the changes of one version of a table, in their order.
+type writer struct {
+	*sink
+	def   *change.Table
+	place change.Name
+	// columns and tests go by the definition's columns.
+	columns    []column
+	tests      []sqltarget.Test
+	statements map[string]*statement
+}
+
+// writer returns nil if the table cannot take the definition's rows.
+func (s *sink) writer(def *change.Table) (*writer, error) {
+	w := s.writers[def.Name]
+	if w != nil && w.def == def {
+		return w, nil
+	} else if w != nil {
+		w.close()
+	}
+	w = &writer{sink: s, def: def, place: s.place(def), statements: map[string]*statement{}}
+	t, err := s.describe(w.place)
+	if t == nil || err != nil || slices.ContainsFunc(def.Columns, func(c change.Column) bool { return t.column(c.Name) < 0 }) {
+		return nil, err
+	}
+	for _, c := range def.Columns {
+		to := t.columns[t.column(c.Name)]
+		w.columns, w.tests = append(w.columns, to), append(w.tests, sqltarget.Fit(c.Type, to.Column))
+	}
+	if s.writers == nil {
+		s.writers = map[change.Name]*writer{}
+	}
+	s.writers[def.Name] = w
+	return w, nil
+}
+
+func (w *writer) close() {
+	for _, s := range w.statements {
+		s.close()
+	}
+	clear(w.statements)
+}
+
+// phrase is a statement in the making.
+type phrase struct {
+	text    string
+	columns []column
+	values  [][]byte
+}
+
+// add appends "name = ?" for some cells of a row. In a condition, a NULL is asked for as that.
+func (w *writer) add(p *phrase, b *change.Batch, row int, cols []int, between string) {
+	for i, col := range cols {
+		_, v := b.Cell(row, col)
+		if i > 0 {
+			p.text += between
+		}
+		if p.text += w.ident(w.columns[col].Name); v == nil && between == " AND " {
+			p.text += " IS NULL"
+		} else {
+			p.text, p.columns, p.values = p.text+" = ?", append(p.columns, w.columns[col]), append(p.values, v)
+		}
+	}
+}
+
+func (w *writer) where(text string, b *change.Batch, row int, cols []int) *phrase {
+	p := &phrase{text: text}
+	if len(cols) > 0 {
+		p.text += " WHERE "
+	}
+	w.add(p, b, row, cols, " AND ")
+	return p
+}
+
+// mostStatements bounds those that stay prepared.
+const mostStatements = 32
+
+func (w *writer) run(ctx context.Context, p *phrase, more ...[][]byte) (s *statement, changed int64, err error) {
+	if s = w.statements[p.text]; s == nil {
+		if len(w.statements) == mostStatements {
+			w.close()
+		}
+		if s, err = w.prepare(p.text); err != nil {
+			return nil, 0, err
+		}
+		w.statements[p.text] = s
+	}
+	changed, err = s.run(ctx, p.columns, append([][][]byte{p.values}, more...)...)
+	return s, changed, err
+}
+
+// vet refuses what a database or its driver would round or cut.
+func (w *writer) vet(b *change.Batch, row int) error {
+	for col, test := range w.tests {
+		_, v := b.Cell(row, col)
+		why := sqltarget.UTF8(v)
+		if bytes.IndexByte(v, 0) >= 0 {
+			why = "has a NUL, at which drivers end a text"
+		} else if v != nil && test != nil {
+			why = cmp.Or(why, test(v))
+		}
+		if why != "" {
+			return &connector.Problem{Quotes: true, Table: w.def.Name, Cause: fmt.Sprintf("%s %s: %s %s. Nothing was skipped", w.def.Name, b.Describe(row), w.columns[col].Name, why),
+				Fix: "correct the value, or give the column of " + w.place.String() + " a type that holds it"}
+		}
+	}
+	return nil
+}
+
+// mostInsert bounds the bytes of the parameters of one insert, in which each row takes the room of the longest.
+const mostInsert = 1 << 20
+
+// send applies the first event, or several inserts, and returns their number.
+func (w *writer) send(ctx context.Context, events []outlet.Event, notes *outlet.Notes) (n int, err error) {
+	e := events[0]
+	plain := func(e outlet.Event) bool {
+		return e.Table == w.def && (e.Op == outlet.Copy || e.Op == outlet.Insert && (!w.def.Shaped.Lenient || len(w.def.Key) == 0))
+	}
+	switch {
+	case plain(e):
+		rows := &change.Batch{Table: w.def}
+		for longest := 0; n < len(events) && plain(events[n]) && err == nil; n++ {
+			if longest = max(longest, events[n].RowSize(events[n].Row)); n > 0 && n*longest > mostInsert {
+				break
+			}
+			rows.Copy(events[n].Batch, events[n].Row)
+			err = w.vet(rows, n)
+		}
+		if err != nil {
+			return n, err
+		}
+		return n, w.insert(ctx, rows)
+	case e.Op == outlet.Begin:
+		if err = w.release(ctx, w.place); err == nil {
+			err = w.put(ctx, holding(w.place), "e30=")
+		}
+		if err != nil {
+			return 1, err
+		}
+		fallthrough
+	case e.Op == outlet.Truncate:
+		return 1, w.exec(ctx, "DELETE FROM "+w.relation(w.place))
+	}
+	found := false
+	if e.Op != outlet.Delete {
+		err = w.vet(e.Batch, e.Row)
+	}
+	if err == nil && len(w.def.Key) == 0 {
+		found, err = w.removeOne(ctx, e.Batch, e.Old)
+	} else if err == nil {
+		found, err = w.change(ctx, e)
+	}
+	if err == nil && !found && (!w.def.Shaped.Lenient || len(w.def.Key) == 0) {
+		notes.Spoil(w.def.Name, "a change is of a row that the target does not have")
+	} else if err == nil && e.Op != outlet.Delete && (len(w.def.Key) == 0 || !found && !e.Lacks(e.Row)) {
+		rows := &change.Batch{Table: w.def}
+		rows.Fill(e.Batch, e.Row, e.Batch, e.Old)
+		err = w.insert(ctx, rows)
+	}
+	return 1, err
+}
+
+func (w *writer) insert(ctx context.Context, b *change.Batch) (err error) {
+	names, rows := make([]string, len(w.columns)), make([][][]byte, b.Len())
+	for col, c := range w.columns {
+		names[col] = w.ident(c.Name)
+		for row := range rows {
+			_, v := b.Cell(row, col)
+			rows[row] = append(rows[row], v)
+		}
+	}
+	p := &phrase{text: "INSERT INTO " + w.relation(w.place) + " (" + strings.Join(names, ", ") + ") VALUES (?" + strings.Repeat(", ?", len(names)-1) + ")", columns: w.columns}
+	var n int
+	for ; len(rows) > 0 && err == nil; rows = rows[n:] {
+		if p.values, n = rows[0], len(rows); w.singly {
+			n = 1
+		}
+		if _, _, err = w.run(ctx, p, rows[1:n]...); errors.Is(err, errors.ErrUnsupported) {
+			w.singly, n, err = true, 0, nil
+		}
+	}
+	return err
+}
+
+// change updates or deletes the row of a key, and reports whether there was one.
+func (w *writer) change(ctx context.Context, e outlet.Event) (found bool, _ error) {
+	p := w.where("DELETE FROM "+w.relation(w.place), e.Batch, e.Old, w.def.Key)
+	if e.Op != outlet.Delete {
+		cols := slices.DeleteFunc(w.def.All(), func(col int) bool {
+			state, _ := e.Cell(e.Row, col)
+			return state == change.Absent || len(w.def.Key) < len(w.def.Columns) && slices.Contains(w.def.Key, col) && e.Equal(e.Old, e.Row, col)
+		})
+		if p = (&phrase{text: "UPDATE " + w.relation(w.place) + " SET "}); len(cols) == 0 {
+			cols = w.def.Key
+		}
+		w.add(p, e.Batch, e.Row, cols, ", ")
+		p.text += " WHERE "
+		w.add(p, e.Batch, e.Old, w.def.Key, " AND ")
+	}
+	if _, changed, err := w.run(ctx, p); err != nil || changed > 0 || e.Op == outlet.Delete {
+		return changed > 0, err
+	}
+	// MySQL does not count a row that stays as it was.
+	s, _, err := w.run(ctx, w.where("SELECT 1 FROM "+w.relation(w.place), e.Batch, e.Old, w.def.Key))
+	if err != nil {
+		return false, err
+	}
+	defer call(freeStmt, s.handle, closeCursor)
+	return s.next()
+}
+
+var errCrowd = errors.New("too many rows are alike")
+
+// removeOne deletes one row of a table without a key. SQL has no common way to tell equal rows apart, so it takes out all that the
+// database takes for equal, and puts the others back. Where those are too many it finds none.
+func (w *writer) removeOne(ctx context.Context, b *change.Batch, row int) (found bool, _ error) {
+	// The database may be unable to compare these, or may take different values for equal.
+	loose := func(col int) bool {
+		return slices.Contains([]change.Kind{change.Text, change.JSON, change.Bytes, change.Float, change.Other}, w.columns[col].Type.Kind)
+	}
+	cols := slices.DeleteFunc(w.def.All(), func(col int) bool {
+		c := &w.columns[col]
+		return loose(col) && (c.Type.Kind != change.Text || c.Type.Size == 0 && !w.postgres)
+	})
+	s, _, err := w.run(ctx, w.where(w.selection(w.columns, w.place), b, row, cols))
+	if err != nil {
+		return false, err
+	}
+	alike := connector.NewBatcher(w.def, func(*change.Batch) error { return errCrowd })
+	err = s.scan(w.columns, alike)
+	call(freeStmt, s.handle, closeCursor)
+	gone, best := -1, -1
+	for other := range alike.Rows {
+		equal := 0
+		for col := range w.columns {
+			_, x := b.Cell(row, col)
+			if _, y := alike.Cell(other, col); (x == nil) == (y == nil) && bytes.Equal(x, y) {
+				equal++
+			} else if loose(col) {
+				equal = -1
+				break
+			}
+		}
+		if equal > best {
+			gone, best = other, equal
+		}
+	}
+	if errors.Is(err, errCrowd) || err == nil && gone < 0 {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	_, deleted, err := w.run(ctx, w.where("DELETE FROM "+w.relation(w.place), b, row, cols))
+	if err != nil {
+		return false, err
+	}
+	return deleted == int64(alike.Len()), w.insert(ctx, alike.Filter(func(other int) bool { return other != gone }))
+}

@@ -1,0 +1,89 @@
+package outlet
+
+import (
+	"context"
+	"errors"
+	"path"
+	"sync/atomic"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// copying is a copy that no commit names yet. One that is interrupted starts over, as it cannot be mended.
+type copying struct {
+	run
+	pieces, bytes atomic.Int64
+}
+
+type loader struct{ *Target }
+
+// Loader implements connector.Target.
+func (t *Target) Loader() connector.Loader { return loader{t} }
+
+func (l loader) Stage(ctx context.Context, def *change.Table, _ []string) error {
+	err := l.holds(ctx, l.owner)
+	if err != nil {
+		return err
+	}
+	l.dropCopy(ctx, def.Name)
+	c := &copying{run: run{Name: newName(), table: def.Name}}
+	if stager, is := l.to.Sink.(Stager); is && def.Mode() == "" {
+		c.stage, err = stager.Stage(ctx, l.plain(def))
+	} else {
+		begin := &change.Batch{Table: l.plain(def)}
+		begin.EndEmpty(change.Row{Op: change.Truncate})
+		err = l.put(ctx, c, begin)
+	}
+	l.copies.Store(def.Name, c)
+	return err
+}
+
+func (l loader) put(ctx context.Context, c *copying, b *change.Batch) error {
+	c.bytes.Add(int64(b.Size()))
+	return Trouble(l.to.Queue.Put(ctx, path.Join(l.to.Folder, c.piece(int(c.pieces.Add(1)-1))), encodePiece([]*change.Batch{b})))
+}
+
+func (l loader) Load(ctx context.Context, def *change.Table, _ string, scan func(emit func(*change.Batch) error) error) error {
+	found, _ := l.copies.Load(def.Name)
+	c, plain := found.(*copying), l.plain(def)
+	rows := func(emit func(*change.Batch) error) error {
+		return scan(func(b *change.Batch) error {
+			b, err := plainRows(b, plain, 0, true)
+			if err != nil || b.Len() == 0 {
+				return err
+			}
+			return emit(b)
+		})
+	}
+	if c.stage != nil {
+		return c.stage.Load(ctx, rows)
+	}
+	return rows(func(b *change.Batch) error {
+		if err := l.to.Vet(b); err != nil {
+			return err
+		}
+		return l.put(ctx, c, b)
+	})
+}
+
+// dropCopy leaves what it cannot remove to the next Claim.
+func (t *Target) dropCopy(ctx context.Context, name change.Name) {
+	if found, _ := t.copies.LoadAndDelete(name); found != nil {
+		for c, n := found.(*copying), 0; n < int(c.pieces.Load()) && t.to.Queue.Delete(ctx, path.Join(t.to.Folder, c.piece(n))) == nil; {
+			n++
+		}
+	}
+}
+
+func (loader) Pending(context.Context, *change.Table) ([]string, int, error) { return nil, 0, nil }
+func (loader) Finish(context.Context, *change.Table) error                   { return nil }
+func (loader) Close()                                                        {}
+
+func (loader) Spooled(context.Context, *change.Table, func(*change.Batch) error) error {
+	return errors.ErrUnsupported
+}
+
+func (loader) Mend(context.Context, *change.Batch, func(func(*change.Batch) error) error) error {
+	return errors.ErrUnsupported
+}

@@ -1,0 +1,177 @@
+// Package scratch rebuilds the rows of tables from their changes, on disk.
+package scratch
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	_ "modernc.org/sqlite" // registers the driver
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// DB is a temporary file of SQLite's, which has no name and goes with its one connection. It is made when it is first used.
+type DB struct {
+	db *sql.DB
+	tx *sql.Tx
+}
+
+// Table is rows by their identity.
+type Table struct {
+	def                *change.Table
+	name               string
+	tx                 *sql.Tx
+	find, put, removal *sql.Stmt
+	all, identity      []int
+}
+
+// ErrMisfit means that a change is of a row that is not there, or adds one that is.
+var ErrMisfit = errors.New("the changes do not fit the rows")
+
+func explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("rebuilding rows in a temporary file: %w. Fix: set TMPDIR to a folder with room for the table", err)
+}
+
+// Close drops all tables.
+func (d *DB) Close() {
+	if d.tx != nil {
+		_ = errors.Join(d.tx.Commit(), d.db.Close()) // nothing in it is needed again
+	}
+	d.tx = nil
+}
+
+// Create makes an empty table, in place of any of that name.
+func (d *DB) Create(ctx context.Context, def *change.Table) (_ *Table, err error) {
+	if d.tx == nil {
+		if d.db, err = sql.Open("sqlite", "file:?_pragma=journal_mode(off)&_pragma=cache_size(-32000)&_pragma=temp_store(file)"); err != nil {
+			return nil, explain(err)
+		} else if d.tx, err = d.db.Begin(); err != nil {
+			return nil, explain(errors.Join(err, d.db.Close()))
+		}
+	}
+	m := &Table{def: def, tx: d.tx, name: fmt.Sprintf("t%x", sha256.Sum256([]byte(def.Name.Schema+"\x00"+def.Name.Table))), all: def.All(), identity: def.Identity()}
+	_, err = m.tx.ExecContext(ctx, fmt.Sprintf("DROP TABLE IF EXISTS %s; CREATE TABLE %[1]s (id BLOB PRIMARY KEY, cells BLOB, n INT)", m.name))
+	prepare := func(query string) *sql.Stmt {
+		stmt, failed := m.tx.PrepareContext(ctx, fmt.Sprintf(query, m.name))
+		err = cmp.Or(err, failed)
+		return stmt
+	}
+	// n counts equal rows, in a table without a key.
+	m.find, m.removal = prepare("SELECT cells FROM %s WHERE id = ? AND n > 0"), prepare("UPDATE %s SET n = n - 1 WHERE id = ? AND n > 0")
+	m.put = prepare("INSERT INTO %s VALUES (?1, ?2, 1) ON CONFLICT DO UPDATE SET cells = ?2, n = n * ?3 + 1 WHERE n = 0 OR ?4")
+	return m, explain(err)
+}
+
+func (m *Table) id(b *change.Batch, row int) []byte {
+	id := b.AppendCells(nil, row, m.identity)
+	if len(id) < sha256.Size {
+		return id
+	}
+	sum := sha256.Sum256(id)
+	return sum[:]
+}
+
+// get adds the row with an id to a batch, if there is one.
+func (m *Table) get(ctx context.Context, id []byte, to *change.Batch) error {
+	var cells []byte
+	if err := m.find.QueryRowContext(ctx, id).Scan(&cells); errors.Is(err, sql.ErrNoRows) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return to.AddCells(cells, m.all, change.Row{})
+}
+
+// change runs a statement that has to find its row, or the place for it.
+func (m *Table) change(stmt *sql.Stmt, args ...any) error {
+	result, err := stmt.Exec(args...)
+	if err != nil {
+		return err
+	} else if n, _ := result.RowsAffected(); n == 0 && !m.def.Lenient {
+		return ErrMisfit
+	}
+	return nil
+}
+
+// Apply applies changes. Unless the table is lenient, they have to fit its rows.
+func (m *Table) Apply(ctx context.Context, b *change.Batch) (err error) {
+	keyless, old := len(m.def.Key) == 0, &change.Batch{Table: m.def}
+	var cells []byte
+	for row := 0; row < b.Len() && err == nil; row++ {
+		op := b.Rows[row].Op
+		if op == change.Truncate {
+			_, err = m.tx.ExecContext(ctx, "DELETE FROM "+m.name)
+			continue
+		}
+		id := m.id(b, row)
+		if op == change.Before {
+			row++
+		}
+		lacks := op != change.Delete && b.Lacks(row)
+		if old.Reset(); lacks {
+			err = m.get(ctx, id, old)
+		}
+		if err == nil && op != change.Insert {
+			err = m.change(m.removal, id)
+		}
+		// Where the table is lenient, an update that lacks cells may be of no row.
+		if err != nil || op == change.Delete || lacks && old.Len() == 0 {
+			continue
+		}
+		from, at := b, row
+		if lacks {
+			old.Fill(b, row, old, 0)
+			from, at = old, 1
+		}
+		cells = from.AppendCells(cells[:0], at, m.all)
+		err = m.change(m.put, m.id(from, at), cells, keyless, keyless || m.def.Lenient)
+	}
+	return cmp.Or(ctx.Err(), explain(err))
+}
+
+// Scan emits all rows.
+func (m *Table) Scan(ctx context.Context, emit func(*change.Batch) error) error {
+	rows, err := m.tx.QueryContext(ctx, "SELECT cells, n FROM "+m.name)
+	if err != nil {
+		return explain(err)
+	}
+	defer func() { _ = rows.Close() }()
+	b := connector.NewBatcher(m.def, func(some *change.Batch) error { return emit(new(*some)) })
+	for rows.Next() {
+		var cells sql.RawBytes
+		var n int
+		for err = explain(rows.Scan(&cells, &n)); n > 0 && err == nil; n-- {
+			if err = b.AddCells(cells, m.all, change.Row{}); err == nil {
+				err = b.FlushIfFull()
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := rows.Err(); err != nil {
+		return explain(err)
+	}
+	return b.Flush()
+}
+
+// Fetch emits the rows of some keys.
+func (m *Table) Fetch(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error {
+	b := connector.NewBatcher(keys.Table, emit)
+	for row := range keys.Rows {
+		if err := m.get(ctx, m.id(keys, row), &b.Batch); err != nil {
+			return explain(err)
+		} else if err := b.FlushIfFull(); err != nil {
+			return err
+		}
+	}
+	return b.Flush()
+}
