@@ -45,6 +45,8 @@ var workloads = []struct {
 	{"cutover", cutover},
 	{"log", changeLog},
 	{"log-open", longLog},
+	{"parquet", toParquet},
+	{"csv", fromCSV},
 	{"mysql-copy", mysqlCopy},
 	{"mysql-small", mysqlSmall},
 	{"query", federated},
