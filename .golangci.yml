@@ -29,6 +29,7 @@ linters:
           allow:
             - github.com/millrace/millrace/internal/change
             - github.com/millrace/millrace/internal/connector$
+            - github.com/millrace/millrace/internal/store
           deny:
             - {pkg: github.com/millrace/millrace, desc: "poll and shape know abilities, never a driver"}
         changelog:
@@ -55,6 +56,7 @@ linters:
             - github.com/millrace/millrace/internal/poll
             - github.com/millrace/millrace/internal/pump
             - github.com/millrace/millrace/internal/shape
+            - github.com/millrace/millrace/internal/store
           deny:
             - {pkg: github.com/millrace/millrace, desc: "the pump knows abilities, never a driver"}
         query:

@@ -52,13 +52,18 @@ func Handler(ctx context.Context, server *hub.Server) http.Handler {
 	s.addDefinitions()
 	s.addJobs()
 	s.addAgents()
+	s.addCluster()
+	s.addRecovery()
+	server.Answer(answerer(mux))
 	s.addQueries()
 	s.addEvents()
 	s.addMetrics()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "alive") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		if ctx.Err() != nil || server.Repo.Ping(r.Context()) != nil {
-			problem(w, http.StatusServiceUnavailable, "the hub is stopping, or cannot reach its repository")
+		if ctx.Err() != nil {
+			problem(w, http.StatusServiceUnavailable, "the hub is stopping")
+		} else if err := server.Ready(r.Context()); err != nil {
+			problem(w, http.StatusServiceUnavailable, err.Error())
 		} else {
 			_, _ = fmt.Fprintln(w, "ready")
 		}
@@ -125,6 +130,7 @@ func (s *service) guard(ctx huma.Context, next func(huma.Context)) {
 	place, needs := ctx.Param("hub"), ctx.Operation().Extensions[roleKey].(auth.Role)
 	id, err := auth.Identity{}, auth.ErrDenied
 	if name+secret != "" {
+		s.Refresh(ctx.Context())
 		id, err = s.Auth.SignIn(ctx.Context(), from, name, secret)
 	}
 	v := &visit{Identity: id, again: func() bool {
@@ -145,6 +151,12 @@ func (s *service) guard(ctx huma.Context, next func(huma.Context)) {
 		err = huma.Error403Forbidden(fmt.Sprintf("that needs the role %s, which %s does not have here", needs, id.Name))
 	case place != "":
 		v.hub, err = s.Hub(place)
+	}
+	if err == nil && v.hub != nil {
+		var served bool
+		if served, err = forward(ctx, v.hub); served {
+			return // and audited there
+		}
 	}
 	if err != nil {
 		failure := statusOf(err)
@@ -197,6 +209,8 @@ func operation(route string, needs auth.Role, summary string) huma.Operation {
 	}
 	if needs == auth.Editor {
 		op.MaxBodyBytes, op.BodyReadTimeout = mostDefinitions, time.Minute
+	} else if at == "/import" {
+		op.MaxBodyBytes, op.BodyReadTimeout = mostBundle, time.Minute
 	}
 	return op
 }

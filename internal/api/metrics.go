@@ -30,6 +30,7 @@ var (
 	sourceRoom  = describe("source_log_headroom_ratio", "The share of the source's retention that is left.", "hub", "channel")
 	alarms      = describe("alarms", "The conditions of alerts that hold.", "hub")
 	agentUp     = describe("agent_up", "1 if an agent has answered when it was last asked.", "hub", "agent")
+	nodeUp      = describe("node_up", "1 if a node of the cluster holds its lease.", "node")
 	diskFree    = describe("disk_free_bytes", "What is free where the hub keeps its state.", "hub")
 )
 
@@ -72,6 +73,17 @@ func (f figures) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
+// nodes is a prometheus.Collector.
+type nodes []hub.Node
+
+func (nodes) Describe(chan<- *prometheus.Desc) {}
+
+func (all nodes) Collect(out chan<- prometheus.Metric) {
+	for _, n := range all {
+		out <- prometheus.MustNewConstMetric(nodeUp, prometheus.GaugeValue, map[bool]float64{true: 1}[n.State != "down"], n.Name)
+	}
+}
+
 // addMetrics shows each caller the hubs that it may view.
 func (s *service) addMetrics() {
 	op := operation("GET ", auth.None, "Get metrics for Prometheus")
@@ -84,7 +96,7 @@ func (s *service) addMetrics() {
 			}
 		}
 		registry := prometheus.NewRegistry()
-		registry.MustRegister(all, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		registry.MustRegister(all, nodes(s.Nodes()), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		return &huma.StreamResponse{Body: func(c huma.Context) {
 			r, w := humago.Unwrap(c)
 			promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(w, r)

@@ -67,6 +67,7 @@ var (
 
 // Service may be used from several goroutines.
 type Service struct {
+	repo      *repository.Repository
 	users     repository.Facts[user]
 	tokens    repository.Facts[storedToken]
 	directory *Directory
@@ -87,7 +88,7 @@ type Service struct {
 // New takes a directory that may be nil.
 func New(r *repository.Repository, directory *Directory) *Service {
 	return &Service{
-		users: repository.NewFacts[user](r, "", "user"), tokens: repository.NewFacts[storedToken](r, "", "token"), directory: directory,
+		repo: r, users: repository.NewFacts[user](r, "", "user").Watched(), tokens: repository.NewFacts[storedToken](r, "", "token").Watched(), directory: directory,
 		hashing: make(chan struct{}, 2), key: []byte(rand.Text()), known: map[string]Identity{}, failures: map[string]int{},
 	}
 }
@@ -109,7 +110,8 @@ func (s *Service) recall(from, name, shown string) (id Identity, generation int,
 	return id, s.generation, nil
 }
 
-func (s *Service) forget() {
+// Forget has everybody sign in anew.
+func (s *Service) Forget() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.known, s.generation = map[string]Identity{}, s.generation+1

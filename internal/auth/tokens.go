@@ -30,7 +30,8 @@ func (t *Token) expired() bool { return t != nil && !t.Expires.IsZero() && time.
 // storedToken needs no slow hash, as its secret is random.
 type storedToken struct {
 	Token
-	Hash []byte `json:"hash"`
+	Hash     []byte `json:"hash"`
+	Imported bool   `json:"imported,omitempty"`
 }
 
 const tokenPrefix = "millrace_"
@@ -59,7 +60,7 @@ func (s *Service) Issue(ctx context.Context, id Identity, t Token) (_ Token, sec
 	t.ID, t.User, t.Directory, t.Created = strings.ToLower(rand.Text()[:10]), id.Name, id.Directory, time.Now().UTC()
 	secret = tokenPrefix + t.ID + "_" + rand.Text()
 	sum := sha256.Sum256([]byte(secret))
-	return t, secret, s.tokens.Put(ctx, t.ID, storedToken{t, sum[:]})
+	return t, secret, s.tokens.Put(ctx, t.ID, storedToken{Token: t, Hash: sum[:]})
 }
 
 // SessionLife is how long a browser stays signed in.
@@ -96,7 +97,7 @@ func (s *Service) Revoke(ctx context.Context, id Identity, token string) error {
 }
 
 func (s *Service) revoke(ctx context.Context, which func(Token) bool) error {
-	defer s.forget()
+	defer s.Forget()
 	all, err := s.tokens.All(ctx)
 	for id, t := range all {
 		if err == nil && which(t.Token) {

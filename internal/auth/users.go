@@ -19,6 +19,8 @@ import (
 type user struct {
 	Identity
 	Hash string `json:"hash"`
+	// Imported means that it goes when an import lacks it.
+	Imported bool `json:"imported,omitempty"`
 }
 
 // hashForm is the usual one. Its costs are the least that OWASP names for argon2id.
@@ -117,10 +119,22 @@ func (s *Service) RemoveUser(ctx context.Context, name string) error {
 }
 
 // change removes a user that it leaves without a name.
-func (s *Service) change(ctx context.Context, name string, change func(*user) error) (Identity, error) {
+func (s *Service) change(ctx context.Context, name string, change func(*user) error) (id Identity, err error) {
+	err = s.alone(ctx, func() (err error) {
+		id, err = s.changeAlone(ctx, name, change)
+		return err
+	})
+	return id, err
+}
+
+func (s *Service) alone(ctx context.Context, do func() error) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	defer s.forget()
+	defer s.Forget()
+	return s.repo.Exclusively(ctx, "users", do)
+}
+
+func (s *Service) changeAlone(ctx context.Context, name string, change func(*user) error) (Identity, error) {
 	all, err := s.users.All(ctx)
 	if err != nil {
 		return Identity{}, err

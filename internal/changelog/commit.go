@@ -19,6 +19,8 @@ const (
 	gatherSize, gatherFor = 4 << 20, time.Second
 	// A router's readers wait for less, and its head is checked once in checkEvery.
 	routeFor, checkEvery = 15 * time.Millisecond, 5 * time.Second
+	// A bucket charges for each request.
+	routeFarFor = 100 * time.Millisecond
 	// beatEvery is how long a log stays silent while its sender is well.
 	beatEvery = time.Minute
 )
@@ -26,8 +28,10 @@ const (
 // Commit writes to the store only what a reader can see. A position that moves alone is kept in the state folder.
 func (t *target) Commit(ctx context.Context, p change.Position) (err error) {
 	gather := gatherFor
-	if t.router != nil {
+	if t.router != nil && t.store.Local() {
 		gather = routeFor
+	} else if t.router != nil {
+		gather = routeFarFor
 	}
 	if changes := t.open.changes; t.options.Follow && t.open.tables == nil && t.open.records == nil && (len(changes.changes) > 0 || t.spool.Grew()) && changes.size < gatherSize &&
 		!connector.Sleep(ctx, time.Until(t.wroteAt.Add(gather))) {
@@ -78,7 +82,10 @@ func (t *target) Commit(ctx context.Context, p change.Position) (err error) {
 // Beat implements connector.Beater.
 func (t *target) Beat(ctx context.Context) error {
 	if t.router != nil && time.Since(t.checkedAt) > checkEvery {
-		if t.checkedAt = time.Now(); t.router.whole(ctx) != nil {
+		t.checkedAt = time.Now()
+		if err := t.router.whole(ctx); connector.Is(err, connector.Transient) {
+			return err
+		} else if err != nil {
 			return connector.Problemf(connector.Transient, "the router log is damaged, and will be begun anew")
 		}
 	}

@@ -70,12 +70,16 @@ func (f KeyFiles) load() (k keys, err error) {
 }
 
 // readKeys takes a binary export, or any number of armored ones.
-func readKeys(path string) (all openpgp.EntityList, _ error) {
-	const begin = "-----BEGIN PGP "
+func readKeys(path string) (openpgp.EntityList, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
+	return parseKeys(text)
+}
+
+func parseKeys(text []byte) (all openpgp.EntityList, err error) {
+	const begin = "-----BEGIN PGP "
 	blocks := strings.Split(string(text), begin)[1:]
 	if len(blocks) == 0 {
 		all, err = openpgp.ReadKeyRing(bytes.NewReader(text))
@@ -88,6 +92,26 @@ func readKeys(path string) (all openpgp.EntityList, _ error) {
 		return nil, errors.New("the file holds no OpenPGP key. Fix: make it with gpg --armor --export, or --export-secret-keys")
 	}
 	return all, nil
+}
+
+// Encrypt makes an OpenPGP message for the public keys in an export.
+func Encrypt(data, public []byte) ([]byte, error) {
+	recipients, err := parseKeys(public)
+	if err != nil {
+		return nil, connector.Problemf(connector.Config, "%v", err)
+	}
+	return keys{recipients: recipients}.seal(data)
+}
+
+// Decrypt undoes Encrypt.
+func (f KeyFiles) Decrypt(data []byte) ([]byte, error) {
+	k, err := f.load()
+	if err != nil {
+		return nil, err
+	} else if data, err = k.open(&Header{Encrypted: true}, data, mostPart); err != nil {
+		return nil, connector.Problemf(connector.Config, "the part with the secrets %v", err).Fixf("give the secret key that it was made for")
+	}
+	return data, nil
 }
 
 // seal encrypts and signs, as far as there are keys for that.

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -45,11 +44,6 @@ type local struct{ outlet.Desk }
 
 // firstState names the state of a log without commits.
 const firstState = "first"
-
-func openLocal(ctx context.Context, state string) (local, error) {
-	desk, err := outlet.OpenDesk(ctx, filepath.Join(state, "log"))
-	return local{desk}, err
-}
 
 // read returns nil if the file is lost.
 func (l local) read(ctx context.Context, name string) (*kept, error) {

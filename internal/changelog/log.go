@@ -63,6 +63,8 @@ func (l *Location) Open(ctx context.Context, timeout time.Duration) (_ *Log, err
 	log := &Log{Location: l}
 	if log.keys, err = l.Keys.load(); err != nil {
 		return nil, err
+	} else if l.router != nil {
+		log.files = l.router.files
 	} else if log.files, err = l.store.Open(ctx, timeout); err != nil {
 		return nil, log.trouble(err)
 	}

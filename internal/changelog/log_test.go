@@ -78,7 +78,9 @@ func TestStateOfFormat1(t *testing.T) {
 func TestRouterOfFormat1(t *testing.T) {
 	ctx := t.Context()
 	position := change.Position{Token: "router1 jaa7h4dxrx4hap3hw3lgvkkh6i 16117832355263749924 c34d2317eaa6d1e98de3e794fc92f2ec8164d8796768c2499bf1f85ee7fbfe8c 1"}
-	router, err := OpenRouter(ctx, at(t, "testdata/router-1").store.Address())
+	place := at(t, "testdata/router-1").store
+	files, _ := place.Open(ctx, 0)
+	router, err := OpenRouter(ctx, place, files)
 	must(t, err)
 	opened, err := router.Reader(Origin{}).Source(ctx, connector.Options{})
 	must(t, err)

@@ -20,6 +20,10 @@ type Origin struct {
 	Sync string
 	// Whole means that a new target starts at the log's first commit, if that is kept.
 	Whole bool
+	// Generation counts the promotions that have led to this hub.
+	Generation int
+	// Heir reports whether a position in another log is one that this log was begun for.
+	Heir func(change.Position) bool
 	// Recopy asks the capture for a new copy of a polled table. Calls with the same id are one request.
 	Recopy func(ctx context.Context, table change.Name, id string) error
 }
@@ -103,10 +107,16 @@ func (r *relay) Outdated() bool {
 	return wound && head != nil && head.Log == v.log && head.Catalog > v.number
 }
 
+// ErrSucceeded means that a target is another site's by now.
+var ErrSucceeded = connector.Problemf(connector.Failed, "a recovery hub has been promoted, and writes this target").Fixf("stop this hub; to come back, import that one's export into a new one")
+
 // mostBehind is how many commits are read to find that a polled table's copy still serves.
 const mostBehind = 1000
 
 func (r *relay) Wind(ctx context.Context, p change.Position, anew bool) (change.Position, error) {
+	if at, _ := parsePlace(p); at.generation > r.origin.Generation {
+		return p, ErrSucceeded
+	}
 	m, err := r.head(ctx)
 	if err != nil {
 		return p, err
@@ -116,7 +126,11 @@ func (r *relay) Wind(ctx context.Context, p change.Position, anew bool) (change.
 	r.release = r.router.hold(0)
 	if p.Token != "" {
 		var at place
-		if at, err = parsePlace(p); err != nil || at.log != m.Log || at.number > m.Number {
+		if at, err = parsePlace(p); err == nil && at.log != m.Log && r.origin.Heir != nil && r.origin.Heir(p) {
+			m, err = r.bridge(ctx, m, p.Mark)
+		} else if err == nil && at.log == m.Log && at.number > m.Number && r.stored(ctx, at.number) {
+			return p, connector.Problemf(connector.Transient, "the capture has not yet seen the last commit of the router log")
+		} else if err != nil || at.log != m.Log || at.number > m.Number {
 			return p, connector.Problemf(connector.Gap, "the router log is not the one that this target has read")
 		} else if m, err = r.manifest(ctx, at.number); err == nil && m.Commit.SHA256 != at.sum {
 			err = r.fault(manifestName(at.number), "is not the commit that the target has had")
@@ -135,8 +149,15 @@ func (r *relay) Wind(ctx context.Context, p change.Position, anew bool) (change.
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.wound = true
+	// After a bridge the target is somewhere within the next commit, and skips the rows that it has by their marks.
+	r.wound, r.view.mark, r.view.generation = true, max(r.view.mark, p.Mark), r.origin.Generation
 	return r.view.position(), err
+}
+
+// stored reports whether the store may have a commit past the head, as a node that has lost the channel may just have made it.
+func (r *relay) stored(ctx context.Context, n uint64) bool {
+	_, err := r.manifest(ctx, n)
+	return !connector.Is(err, connector.Gap)
 }
 
 func (r *relay) Read(ctx context.Context, p change.Position, backlog uint64, tables []connector.Watch) (connector.Stream, error) {

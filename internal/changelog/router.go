@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,8 +17,8 @@ import (
 // Router is a hub's log of one source. One job writes it, and a job for each target reads it.
 // It has no copies of the tables that the source's log serves, so it can be cut at any commit.
 type Router struct {
-	dir string
-	log *Log
+	files store.Store
+	log   *Log
 
 	mu sync.Mutex
 	// head is the last manifest or nil, and changed is closed when there is another.
@@ -41,14 +40,16 @@ type Totals struct {
 // commitSize is about what the two files of a small commit take of a disk.
 const commitSize = 8 << 10
 
-// OpenRouter opens the log in a folder, which need not exist.
-func OpenRouter(ctx context.Context, dir string) (r *Router, err error) {
-	r = &Router{dir: dir, changed: make(chan struct{}), holds: map[*uint64]bool{}}
-	if r.log, err = (&Location{store: store.Folder(dir), router: r}).Open(ctx, 0); err != nil {
+// OpenRouter opens the log at a place, which need not exist. It takes the files of that.
+func OpenRouter(ctx context.Context, at store.Location, files store.Store) (r *Router, err error) {
+	r = &Router{files: files, changed: make(chan struct{}), holds: map[*uint64]bool{}}
+	if r.log, err = (&Location{store: at, router: r}).Open(ctx, 0); err != nil {
 		return nil, err
 	}
 	// What is damaged here, Heal finds.
-	if r.head, _ = r.log.Head(ctx); r.head != nil && r.head.Router == nil {
+	if r.head, err = r.log.Head(ctx); connector.Is(err, connector.Transient) && !at.Local() {
+		return nil, err
+	} else if r.head != nil && r.head.Router == nil {
 		r.head = nil
 	} else if oldest, err := r.log.manifest(ctx, r.log.pruned(ctx)); err == nil && oldest.Router != nil {
 		r.oldest, r.cut = oldest.Number, *oldest.Router
@@ -157,7 +158,20 @@ func (r *Router) Heal(ctx context.Context, o connector.Options) (why string, _ e
 		return "", err
 	}
 	r.announce(nil)
-	return connector.AsProblem(err).Cause, errors.Join(os.RemoveAll(r.dir), writer.Forget(ctx))
+	return connector.AsProblem(err).Cause, errors.Join(r.Remove(ctx), writer.Forget(ctx))
+}
+
+// Remove deletes all its files.
+func (r *Router) Remove(ctx context.Context) error {
+	return r.log.trouble(store.RemoveAll(ctx, r.files, "."))
+}
+
+// Listed is the number of the last commit that lists the tables, or zero.
+func (r *Router) Listed() uint64 {
+	if head, _ := r.latest(); head != nil {
+		return head.Catalog
+	}
+	return 0
 }
 
 // Backlog is what a target has yet to read.
@@ -255,7 +269,9 @@ func (r *Router) cutAt(ctx context.Context, first, keep uint64) error {
 	// The mark is set last, so that a kill leaves nothing behind for good.
 	for n := first; n < keep && ctx.Err() == nil; n++ {
 		var files []File
-		if m, err := l.manifest(ctx, n); err == nil {
+		if m, err := l.manifest(ctx, n); connector.Is(err, connector.Transient) {
+			return err
+		} else if err == nil {
 			if files = m.Parts; n != kept.Catalog {
 				files = append(files, m.Commit)
 			}

@@ -52,7 +52,7 @@ const claimName = "writer"
 
 // Target implements connector.Location.
 func (l *Location) Target(ctx context.Context, o connector.Options) (connector.Target, error) {
-	local, err := openLocal(ctx, o.State)
+	desk, err := outlet.OpenDesk(ctx, o, "log")
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (l *Location) Target(ctx context.Context, o connector.Options) (connector.T
 	if err != nil {
 		return nil, err
 	}
-	return &target{Log: log, local: local, options: o, spool: outlet.Spool{Dir: local.Dir}}, nil
+	return &target{Log: log, local: local{desk}, options: o, spool: outlet.Spool{Dir: desk.Dir}}, nil
 }
 
 func (t *target) Close() {
@@ -137,7 +137,9 @@ func (t *target) Check(ctx context.Context) (problems []*connector.Problem, _ er
 	names, err := t.list(ctx, ".")
 	lost := len(names) > 0
 	for _, name := range names {
-		if k, _ := t.read(ctx, name); k == nil || k.After <= t.number() {
+		if k, err := t.read(ctx, name); err != nil && t.options.Shared != nil {
+			return nil, err
+		} else if k == nil || k.After <= t.number() {
 			lost = false
 		}
 	}
@@ -228,7 +230,11 @@ func (t *target) Claim(ctx context.Context, owner string, again bool) (state con
 		return state, err
 	}
 	t.folder, t.unsaved = fmt.Sprintf("parts/%010d-%s", t.claim.Epoch, newID()[:8]), true
-	return t.State(ctx)
+	// A predecessor on another machine holds no lock. Taking the next number fences a commit of it that is on its way.
+	if state, err = t.State(ctx); err == nil && t.router != nil && t.options.Shared != nil && t.kept.Catalog != 0 {
+		err = t.append(ctx, new(draft), *t.kept)
+	}
+	return state, err
 }
 
 func newID() string { return strings.ToLower(rand.Text()) }

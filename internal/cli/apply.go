@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace/millrace/internal/api"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/repository"
 )
@@ -24,8 +25,13 @@ func loadDefinitions(path string) (config.Definitions, error) {
 
 // proposer makes plan, apply or import. References in the file are replaced here, so the hub never sees them.
 func (a *app) proposer(name, short, route string, p api.Proposal) *cobra.Command {
-	path := ""
+	path, site := "", arrival{}
 	c := a.onHub(name+" [FILE]", short, func(ctx context.Context, r *client, args []string) error {
+		if bundle := bundleIn(append(args, path)[0]); bundle != nil && name != "apply" {
+			return a.importAll(ctx, r, site, bundle, name == "plan")
+		} else if bundle != nil || site != (arrival{}) {
+			return connector.Problemf(connector.Config, "a file from export --all, --key-file and --override go together, and with plan or import")
+		}
 		defs, err := loadDefinitions(append(args, path)[0])
 		if err != nil {
 			return err
@@ -36,6 +42,9 @@ func (a *app) proposer(name, short, route string, p api.Proposal) *cobra.Command
 		return a.answer(r.json, err, plan, planLines(plan, name != "plan")...)
 	})
 	c.Flags().StringVar(&path, "config", "millrace.yaml", "the `file`, unless it is given as FILE")
+	if name != "apply" {
+		site.addFlags(c)
+	}
 	if name == "plan" {
 		c.Flags().BoolVar(&p.Merge, "import", false, "plan an import, which removes nothing")
 		return c
@@ -79,8 +88,11 @@ func planLines(plan hub.Plan, applied bool) (lines []string) {
 }
 
 func (a *app) definitions() []*cobra.Command {
-	version := int64(0)
+	version, whole, encryptTo := int64(0), false, ""
 	export := a.onHub("export", "Print a hub's definitions as YAML, without their secrets", func(ctx context.Context, r *client, _ []string) error {
+		if whole || encryptTo != "" {
+			return a.exportAll(ctx, r, encryptTo)
+		}
 		var out api.Export
 		if err := r.call(ctx, r.route("GET ~/export?version=%s", fmt.Sprint(version)), nil, &out); err != nil || r.json {
 			return a.answer(r.json, err, out)
@@ -89,13 +101,15 @@ func (a *app) definitions() []*cobra.Command {
 		return err
 	})
 	export.Flags().Int64Var(&version, "version", 0, "an earlier version's `number`")
+	export.Flags().BoolVar(&whole, "all", false, "print all hubs, users and grants as JSON, for a recovery hub")
+	export.Flags().StringVar(&encryptTo, "encrypt-to", "", "as --all, with the secrets encrypted to the public key in a `file`")
 	export.AddCommand(lister(a, "versions", "List the versions of a hub's definitions", "~/versions", "VERSION\tTIME\tAUTHOR\tCHANGES", func(v repository.Version) []string {
 		return []string{fmt.Sprint(v.Number), v.At.Local().Format(time.DateTime), v.Author, v.Note}
 	}))
 	return []*cobra.Command{
 		a.proposer("plan", "Show what a file would change in a hub, and what would be copied", "POST ~/plan", api.Proposal{}),
 		a.proposer("apply", "Make a hub's definitions those of a file", "POST ~/apply", api.Proposal{}),
-		a.proposer("import", "Add a file's definitions to a hub's, and remove none", "POST ~/apply", api.Proposal{Merge: true}),
+		a.proposer("import", "Add a file's definitions to a hub's, and remove none; or take in an export --all", "POST ~/apply", api.Proposal{Merge: true}),
 		export,
 	}
 }

@@ -23,11 +23,12 @@ import (
 	"github.com/millrace/millrace/internal/connector/odbc"
 	"github.com/millrace/millrace/internal/connector/postgres"
 	"github.com/millrace/millrace/internal/connector/sqlite"
+	"github.com/millrace/millrace/internal/connector/trino"
 )
 
 var drivers = connector.Registry{
 	postgres.Driver, mysql.Driver, sqlite.Driver, duckDriver, odbc.Driver, files.CSV, files.JSONL, files.Parquet, files.Blob, changelog.Driver,
-	kafka.Driver, httpapi.HTTPS, httpapi.HTTP, millrace.Driver,
+	kafka.Driver, httpapi.HTTPS, httpapi.HTTP, millrace.Driver, trino.Driver,
 }
 
 // The exit statuses.
@@ -69,14 +70,14 @@ func (a *app) root() *cobra.Command {
 A SOURCE or TARGET is one of these. A STORE is a folder, or a URL of S3, Azure Blob, FTP or SFTP.
   postgres://user@host/db   mysql://user@host/db (also MariaDB)   sqlite:PATH   duckdb:PATH   odbc:CONNECTION-STRING
   csv:STORE   jsonl:STORE   parquet:STORE   blob:STORE (whole files)   log:STORE (a change log)
-  kafka://host:9092/TOPIC-PREFIX   https://host/path
+  kafka://host:9092/TOPIC-PREFIX   https://host/path   trino://user@host/catalog (a source only)
 
 Exit status: 0 done, 1 data differs or a check failed, 2 wrong usage or configuration, 3 could not finish.`,
 		SilenceUsage: true, SilenceErrors: true,
 		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
 	}
 	root.AddCommand(a.demo(), a.init(), a.check(), a.sync(), a.compare(), a.refresh(), a.cutover(), a.replay(), a.log(), a.parked(), a.drop(), a.query())
-	root.AddCommand(append(a.definitions(), a.hub(), a.agent(), a.status(), a.job(), a.table(), a.conflict(), a.events("event", "Show a hub's events, or its audit trail"), a.alert(), a.cache(), a.user(), a.token())...)
+	root.AddCommand(append(a.definitions(), a.hub(), a.agent(), a.status(), a.job(), a.table(), a.conflict(), a.events("event", "Show a hub's events, or its audit trail"), a.alert(), a.cache(), a.user(), a.token(), a.cluster(), a.ping(), a.promote())...)
 	return root
 }
 

@@ -43,7 +43,17 @@ func (r *client) addFlags(c *cobra.Command) {
 	c.Flags().StringVar(&r.ca, "hub-ca", "", "a `file` with the certificate of the server's authority (default: MILLRACE_HUB_CA)")
 }
 
+// open finds the hub, and who is to sign in there.
 func (r *client) open() error {
+	if err := r.find(); err != nil {
+		return err
+	} else if password, given := r.user.Password(); given && password == "" {
+		return connector.Problemf(connector.Config, "the hub needs to know who you are").Fixf("set MILLRACE_TOKEN, or MILLRACE_PASSWORD and, unless you are admin, MILLRACE_USER")
+	}
+	return nil
+}
+
+func (r *client) find() error {
 	u, err := url.Parse(cmp.Or(r.address, os.Getenv("MILLRACE_HUB"), "http://"+usualListen))
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(strings.Trim(u.Path, "/"), "@/") || u.RawQuery+u.Fragment != "" {
 		return connector.Problemf(connector.Config, "the hub's URL cannot be read").Fixf("write it as http://host:4340 or https://user@host:4340/HUB")
@@ -54,9 +64,7 @@ func (r *client) open() error {
 		if password = cmp.Or(password, os.Getenv("MILLRACE_PASSWORD")); name == "admin" {
 			password = cmp.Or(password, os.Getenv(adminPassword))
 		}
-		if r.user = url.UserPassword(name, password); password == "" {
-			return connector.Problemf(connector.Config, "the hub needs to know who you are").Fixf("set MILLRACE_TOKEN, or MILLRACE_PASSWORD and, unless you are admin, MILLRACE_USER")
-		}
+		r.user = url.UserPassword(name, password)
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	if file := cmp.Or(r.ca, os.Getenv("MILLRACE_HUB_CA")); file != "" {

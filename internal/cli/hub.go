@@ -5,11 +5,13 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,7 +27,7 @@ import (
 	"github.com/millrace/millrace/internal/web"
 )
 
-const adminPassword = "MILLRACE_ADMIN_PASSWORD"
+const adminPassword, keyVariable = "MILLRACE_ADMIN_PASSWORD", "MILLRACE_SECRET_KEY"
 
 type hubFlags struct {
 	hub.Options
@@ -34,6 +36,7 @@ type hubFlags struct {
 	reset, sqlGiven                        bool
 	slots                                  hub.Slots
 	agent                                  agent.Flags
+	push                                   pusher
 	// password is that of admin at the first start, and ready, if set, is called once the server listens.
 	password string
 	ready    func(address string, site *web.Site)
@@ -49,10 +52,16 @@ func (a *app) hub() *cobra.Command {
   millrace hub --listen :4340 --tls-cert hub.pem --tls-key hub.key --repository postgres://millrace@db/hub --allow /srv/copies`
 	c.Flags().StringVar(&f.config, "config", "", "a `file` whose definitions the hub default gets at the start")
 	c.Flags().Var(slotsChoice(&f.slots), "slots", "what becomes of the slot of a channel that --config gives another source")
-	c.Flags().StringVar(&f.State, "state", "", "the `folder` for the repository, the key and the router logs (default: millrace/hub in the user's state folder)")
+	c.Flags().StringVar(&f.State, "state", "", "the `folder` for the repository, the key and the router logs (default: millrace/hub, or hub-NODE, in the user's state folder)")
 	c.Flags().StringVar(&f.listen, "listen", usualListen, "the `address` of the web UI and the API")
 	c.Flags().StringVar(&f.sqlListen, "sql-listen", "127.0.0.1:4341", "the `address` for PostgreSQL's clients, or off")
 	c.Flags().StringVar(&f.Repository, "repository", "", "a postgres:// `URL` (default: a SQLite file in --state)")
+	c.Flags().StringVar(&f.LogStore, "log-store", "", "the `store` that the nodes of a cluster share: a folder, or a URL of S3, Azure Blob or SFTP")
+	c.Flags().StringVar(&f.Node, "node", "", "this node's `name` in a cluster (default: the machine's, with the port of --listen)")
+	c.Flags().BoolVar(&f.Standby, "standby", false, "run no job, and fail /readyz, until no active node is left")
+	c.Flags().BoolVar(&f.Recovery, "recovery", false, "be another site's recovery hub: run nothing until millrace promote, and let its definitions use all of this machine")
+	c.Flags().StringVar(&f.RecoveryKey, "recovery-key", "", "a `file` with the secret key that opens what is pushed here")
+	f.push.addFlags(c)
 	c.Flags().StringVar(&f.certificate, "tls-cert", "", "a `file` with the server's certificates, in PEM")
 	c.Flags().StringVar(&f.key, "tls-key", "", "a `file` with their key")
 	c.Flags().StringVar(&f.ldap, "ldap", "", "a `file` that describes an LDAP directory")
@@ -68,6 +77,8 @@ func (a *app) hub() *cobra.Command {
 	return c
 }
 
+var nodeName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,99}$`)
+
 // read takes in the files that flags name.
 func (f *hubFlags) read() (defs config.Definitions, secure *tls.Config, err error) {
 	if f.History <= 0 || (f.certificate == "") != (f.key == "") {
@@ -75,6 +86,13 @@ func (f *hubFlags) read() (defs config.Definitions, secure *tls.Config, err erro
 	}
 	if f.Limits != (query.Limits{}) && (f.Limits.Concurrency < 1 || f.Limits.Timeout < 0) {
 		return defs, nil, connector.Problemf(connector.Config, "--query-concurrency has to be positive, and --query-timeout cannot be negative")
+	}
+	if f.LogStore == "" && (f.Standby || f.Node != "") || f.LogStore != "" && f.Repository == "" {
+		return defs, nil, connector.Problemf(connector.Config, "a node of a cluster needs both --repository and --log-store")
+	} else if f.Node != "" && !nodeName.MatchString(f.Node) {
+		return defs, nil, connector.Problemf(connector.Config, "a node's name has up to 100 letters, digits and any of _ . -")
+	} else if err := f.push.read(); err != nil {
+		return defs, nil, err
 	}
 	if f.config != "" {
 		if defs, err = loadDefinitions(f.config); err != nil {
@@ -100,6 +118,8 @@ func (f *hubFlags) read() (defs config.Definitions, secure *tls.Config, err erro
 	return defs, &tls.Config{Certificates: []tls.Certificate{pair}}, nil
 }
 
+func usualHubState() string { return filepath.Join(stateFolder(""), "hub") }
+
 func (a *app) serve(ctx context.Context, f *hubFlags) error {
 	defs, secure, err := f.read()
 	if err != nil {
@@ -110,19 +130,28 @@ func (a *app) serve(ctx context.Context, f *hubFlags) error {
 		return connector.Problemf(connector.Config, "%v", err).Fixf("name a free address with --listen")
 	}
 	defer func() { _ = listener.Close() }()
-	f.State, f.Key, f.Drivers, f.Console = cmp.Or(f.State, filepath.Join(stateFolder(""), "hub")), os.Getenv("MILLRACE_SECRET_KEY"), drivers, a.console.log
+	state := usualHubState()
+	if host, _ := os.Hostname(); f.LogStore != "" { // or the port is enough
+		f.Node = cmp.Or(f.Node, fmt.Sprint(cmp.Or(host, "node"), "-", listener.Addr().(*net.TCPAddr).Port))
+		state += "-" + f.Node
+	}
+	f.State, f.Key, f.Drivers, f.Console = cmp.Or(f.State, state), os.Getenv(keyVariable), drivers, a.console.log
 	f.Engine = openEngine
 	server, err := hub.Open(ctx, f.Options)
 	if err != nil {
 		return err
 	}
 	defer server.Close()
-	if first, _ := server.Hub(hub.Default); f.config != "" {
-		if err := first.Configure(ctx, defs, f.slots); err != nil {
-			return connector.Problemf(connector.Config, "--config: %v", err)
+	err = server.Repo.Exclusively(ctx, "configuration", func() error {
+		server.Refresh(ctx)
+		if first, _ := server.Hub(hub.Default); f.config != "" {
+			if err := first.Configure(ctx, defs, f.slots); err != nil {
+				return connector.Problemf(connector.Config, "--config: %v", err)
+			}
 		}
-	}
-	if err := a.makeAdmin(ctx, server, f.password, f.reset); err != nil {
+		return a.makeAdmin(ctx, server, f.password, f.reset)
+	})
+	if err != nil {
 		return err
 	}
 	ended := make(chan error, 2)
@@ -147,6 +176,7 @@ func (a *app) serve(ctx context.Context, f *hubFlags) error {
 	}
 	server.Log.Info("listening on " + address)
 	server.Start()
+	defer f.push.start(ctx, server)()
 	site := &web.Site{API: api.Handler(ctx, server), Drivers: drivers, Allowed: f.Allowed}
 	front := &http.Server{
 		Handler: site.Handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,

@@ -50,6 +50,7 @@ func admit(ctx context.Context, server *hub.Server, c pgwire.Credentials) (_ *qu
 	if c.User == "token" {
 		c.User = ""
 	}
+	server.Refresh(ctx)
 	id, err := server.Auth.SignIn(ctx, c.From, c.User, c.Password)
 	switch {
 	case errors.Is(err, auth.ErrDenied):

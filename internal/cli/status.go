@@ -26,7 +26,9 @@ func size(n int64) string { return humanize.Bytes(uint64(max(n, 0))) }
 
 func statusLines(s hub.Status) []string {
 	lines := []string{fmt.Sprintf("The hub %s has definitions of version %d, and %s of disk free.", s.Hub, s.Version, size(s.Disk.Free))}
-	if len(s.Jobs) == 0 {
+	if s.Dormant {
+		lines = append(lines, "It is a recovery hub, and runs nothing until millrace promote.")
+	} else if len(s.Jobs) == 0 {
 		lines = append(lines, "It has no channels. Add one in the web UI, or write a file with millrace init and start the hub with --config.")
 	}
 	var notes []string
@@ -89,6 +91,7 @@ func jobCells(j hub.Job) []string {
 			notes = append(notes, text)
 		}
 	}
+	note(j.Node != "" && j.Flows(), "on "+j.Node)
 	note(j.Copying > 0, fmt.Sprintf("copying %d tables", j.Copying))
 	note(j.Parked > 0, fmt.Sprintf("%d rows have parked changes", j.Parked))
 	note(j.Differs, "the copy differed")

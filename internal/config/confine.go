@@ -84,6 +84,7 @@ func (l Location) confine(a connector.Allowed, drivers connector.Registry) error
 		if !a.Covers(drivers.Bare(l.URL)) {
 			return errors.New("it would use the server's credentials for that bucket. Fix: start the hub with --allow and the bucket's URL")
 		}
+	case u.Scheme == "trino" && u.Hostname() != "": // it takes nothing from the server
 	case u.Scheme == "http" || u.Scheme == "https":
 		if !a.Covers(drivers.Bare(l.URL)) {
 			return errors.New("it would make requests from inside the server's network. Fix: start the hub with --allow and the start of that URL")

@@ -219,6 +219,32 @@ func (d Definitions) With(other Definitions) Definitions {
 	return definitions(root)
 }
 
+// Overridden has the keys of others in place of its own, in the entries that both have. It also returns the entries that only others have.
+func (d Definitions) Overridden(others Definitions) (_ Definitions, unused []string) {
+	out := definitions(clone(d.root))
+	for _, kind := range Kinds {
+		for _, name := range others.Names(kind) {
+			own, _ := out.entry(kind, name)
+			switch other, _ := others.entry(kind, name); {
+			case own == nil:
+				unused = append(unused, string(kind)+"."+name)
+			case own.Kind != yaml.MappingNode || other.Kind != yaml.MappingNode:
+				*own = *clone(other)
+			default:
+				// A password in the new URL replaces the old one.
+				other = clone(other)
+				if address, _ := child(other, "url"); address != nil {
+					movePassword(other, address)
+				}
+				for pair := range slices.Chunk(other.Content, 2) {
+					set(own, pair[0].Value, pair[1])
+				}
+			}
+		}
+	}
+	return out, unused
+}
+
 // Change is what happens to an entry.
 type Change struct {
 	Action string `json:"action" enum:"add,change,remove"`

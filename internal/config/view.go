@@ -10,6 +10,7 @@ import (
 // View is a query with a name.
 type View struct {
 	Query   string `yaml:"query" doc:"One SELECT over locations and other views"`
+	At      string `yaml:"at" doc:"A Trino location that runs the query, which is then in its SQL"`
 	Readers Names  `yaml:"readers" doc:"Who may query it besides editors: users, or roles as in role:viewer"`
 	Cache   Cache  `yaml:"cache" doc:"How a hub caches it"`
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/millrace/millrace/internal/store"
 )
 
 // Options is what every end is opened with.
@@ -31,6 +33,8 @@ type Options struct {
 	Keeps bool
 	// State is the sync's own folder.
 	State string
+	// Shared, unless it is nil, takes the place of State for all that another machine needs to go on.
+	Shared store.Store `cbor:"-"`
 	// MaskKey is the secret of hashed columns, for an end that masks them itself.
 	MaskKey []byte
 	// Confined means that SQL may open no file but the location's own.

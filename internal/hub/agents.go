@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -43,21 +44,57 @@ func (e *enrolled) current() (agent.Enrolment, Agent) {
 // An agent is asked how it is once in greetEvery, and in each round while it is awaited.
 const greetEvery = 10 * time.Second
 
-func (h *Hub) loadAgents(ctx context.Context) (err error) {
-	authorities := repository.NewFacts[agent.Authority](h.server.Repo, h.Name, "authority")
-	if h.authority, err = authorities.Get(ctx, "agents"); err == nil && h.authority.Key == nil {
-		if h.authority, err = agent.NewAuthority(); err == nil {
-			err = authorities.Put(ctx, "agents", h.authority)
-		}
+// loadAgents takes in what the repository has.
+func (h *Hub) loadAgents(ctx context.Context) error {
+	h.inviting.Lock()
+	defer h.inviting.Unlock()
+	authority, err := h.authorities().Get(ctx, "agents")
+	if err == nil && authority.Key == nil {
+		err = h.server.Repo.Exclusively(ctx, "authority", func() (err error) {
+			if authority, err = h.authorities().Get(ctx, "agents"); err != nil || authority.Key != nil {
+				return err
+			} else if authority, err = agent.NewAuthority(); err != nil {
+				return err
+			}
+			return h.authorities().Put(ctx, "agents", authority)
+		})
 	}
-	if err != nil {
+	all, failed := h.enrolments.All(ctx)
+	if err = cmp.Or(err, failed); err != nil {
 		return err
 	}
-	all, err := h.enrolments.All(ctx)
+	h.authority.Store(&authority)
+	h.mu.Lock()
+	for address, e := range h.agents {
+		if e.mu.Lock(); e.enrolment.ID != all[address].ID {
+			e.end()
+			delete(h.agents, address)
+		} else if now := all[address]; now.Invited == nil {
+			e.enrolment = now
+		}
+		if e.mu.Unlock(); e.life.Err() == nil {
+			delete(all, address)
+		}
+	}
+	h.mu.Unlock()
 	for address, enrolment := range all {
 		h.enrol(address, enrolment)
 	}
-	return err
+	return nil
+}
+
+func (h *Hub) authorities() repository.Facts[agent.Authority] {
+	return repository.NewFacts[agent.Authority](h.server.Repo, h.Name, "authority").Watched()
+}
+
+// reenrol stores an agent's new certificate, unless another node has revoked it.
+func (h *Hub) reenrol(ctx context.Context, address string, now agent.Enrolment) error {
+	return h.server.Repo.Exclusively(ctx, "agents", func() error {
+		if stored, err := h.enrolments.Get(ctx, address); err != nil || stored.ID != now.ID {
+			return cmp.Or(err, error(missing("agent", address)))
+		}
+		return h.enrolments.Put(ctx, address, now)
+	})
 }
 
 func (h *Hub) enrol(address string, enrolment agent.Enrolment) {
@@ -74,7 +111,7 @@ func (h *Hub) enrol(address string, enrolment agent.Enrolment) {
 		defer context.AfterFunc(e.life, cancel)()
 		for ok := true; ok; {
 			pause := greetEvery
-			if h.greet(ctx, e, false) != nil {
+			if h.dormant() || h.greet(ctx, e, false) != nil {
 				pause = round
 			}
 			ok = connector.Sleep(ctx, pause)
@@ -91,14 +128,14 @@ func (h *Hub) greet(ctx context.Context, e *enrolled, renew bool) error {
 	if e.life.Err() != nil {
 		return missing("agent", status.Address)
 	}
-	greeting, now, err := h.authority.Greet(call, status.Address, was, renew)
+	greeting, now, err := h.authority.Load().Greet(call, status.Address, was, renew)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	} else if call.Err() != nil && err != nil {
 		err = connector.Problemf(connector.Transient, "the agent at %s has not answered for %s", status.Address, trialTimeout)
 	}
 	if err == nil && (renew || was.Invited != nil || now.Expires.Sub(was.Expires).Abs() > time.Second) {
-		if err = h.enrolments.Put(ctx, status.Address, now); err == nil {
+		if err = h.reenrol(ctx, status.Address, now); err == nil {
 			h.server.Record(repository.Event{Hub: h.Name, Kind: repository.Audit, Message: "the agent " + status.Address + " has a certificate until " + now.Expires.Format(time.DateOnly)})
 		}
 	}
@@ -134,7 +171,7 @@ func (h *Hub) Pass(ctx context.Context, address string) (agent.Pass, error) {
 		}
 	}
 	enrolment, _ := e.current()
-	pass, err := h.authority.Pass(enrolment)
+	pass, err := h.authority.Load().Pass(enrolment)
 	pass.Revoked = e.life
 	return pass, err
 }
@@ -161,7 +198,7 @@ func (h *Hub) Invite(ctx context.Context, address string) (token string, _ error
 	} else if err := h.revoke(ctx, address); err != nil && !connector.Is(err, connector.Missing) {
 		return "", err
 	}
-	enrolment, token := h.authority.Invite()
+	enrolment, token := h.authority.Load().Invite()
 	if err := h.enrolments.Put(ctx, address, enrolment); err != nil {
 		return "", err
 	}
@@ -184,7 +221,7 @@ func (h *Hub) revoke(ctx context.Context, address string) error {
 	e.end()
 	e.greeting.Lock()
 	defer e.greeting.Unlock()
-	if err := h.enrolments.Delete(ctx, address); err != nil {
+	if err := h.server.Repo.Exclusively(ctx, "agents", func() error { return h.enrolments.Delete(ctx, address) }); err != nil {
 		return err
 	}
 	h.mu.Lock()

@@ -17,6 +17,7 @@ import (
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/pump"
 	"github.com/millrace/millrace/internal/repository"
+	"github.com/millrace/millrace/internal/store"
 )
 
 // Slots is what becomes of all that a channel has made in a source that it no longer reads.
@@ -153,21 +154,37 @@ func (h *Hub) planCopies(ctx context.Context, plan *Plan, old, b *blueprint, s *
 }
 
 // Apply stores a new version, and starts and stops jobs to match it.
-func (h *Hub) Apply(ctx context.Context, e Edit) (Plan, error) {
-	h.changing.Lock()
-	defer h.changing.Unlock()
+func (h *Hub) Apply(ctx context.Context, e Edit) (plan Plan, err error) {
+	err = h.change(ctx, func() (err error) {
+		plan, err = h.apply(ctx, e)
+		return err
+	})
+	if err == nil && len(plan.Changes) > 0 {
+		h.settle(ctx)
+	}
+	return plan, err
+}
+
+func (h *Hub) apply(ctx context.Context, e Edit) (Plan, error) {
 	plan, was, next, err := h.prepare(e)
 	if err != nil || len(plan.Changes)+len(was.broken) == 0 {
 		return plan, err
 	} else if h.life.Err() != nil {
 		return plan, connector.Problemf(connector.Transient, "the hub is stopping")
+	} else if h.standing.Dormant {
+		plan.Leaves = nil // their slots are another site's
 	} else if len(plan.Leaves) > 0 && e.Slots == "" {
 		l := plan.Leaves[0]
 		return plan, fmt.Errorf("%w, as the channel %s would no longer read %s, which may keep a slot and its log for it. Fix: apply with --slots drop to remove that, or with --slots keep to leave it", ErrConflict, l.Channel, l.Source)
 	}
+	release, err := h.seize(ctx, was, next)
+	if err != nil {
+		return plan, err
+	}
+	defer release()
 	// A client that hangs up must not leave this half done.
 	ctx = context.WithoutCancel(ctx)
-	h.stopChannels(func(c *channel) bool { return next.channels[c.name] == nil || next.channels[c.name].print != c.print })
+	h.stopChannels(func(c *channel) bool { return next.replaces(c.blueprint) })
 	defer h.startChannels(true)
 	left, gone := was.Definitions, []string{}
 	for leaves := plan.Leaves; len(leaves) > 0; {
@@ -194,7 +211,8 @@ func (h *Hub) Apply(ctx context.Context, e Edit) (Plan, error) {
 		}
 	}
 	if plan.Version, err = h.adopt(ctx, e.Author, next); err == nil {
-		plan.Notes = append(plan.Notes, h.Queries.Define(ctx, next.queryable)...)
+		plan.Notes = append(plan.Notes, h.defineQueries(ctx)...)
+		err = h.pinHere(ctx, was)
 	}
 	return plan, err
 }
@@ -214,14 +232,7 @@ func (h *Hub) adopt(ctx context.Context, author string, next *design) (int64, er
 		h.server.Record(repository.Event{Hub: h.Name, Kind: repository.Audit, Actor: author, Message: fmt.Sprintf("version %d: %s", v.Number, v.Note)})
 		version = v.Number
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.design, h.version = next, version
-	for name := range h.channels {
-		if next.channels[name] == nil {
-			delete(h.channels, name)
-		}
-	}
+	h.present(next, version)
 	return version, nil
 }
 
@@ -257,7 +268,8 @@ func (h *Hub) leave(ctx context.Context, leaves []Leave, b, next *blueprint, slo
 	if next != nil {
 		return notes, nil
 	}
-	return notes, errors.Join(os.RemoveAll(filepath.Join(h.dir, name)), h.paused.Delete(ctx, name), h.forget(ctx, func(job string) bool { return strings.HasPrefix(job, name+".") }))
+	return notes, errors.Join(os.RemoveAll(filepath.Join(h.dir, name)), h.paused.Delete(ctx, name), h.pins.Delete(ctx, name), h.reports.Delete(ctx, name),
+		h.forget(ctx, func(job string) bool { return strings.HasPrefix(job, name+".") }))
 }
 
 // drop removes what a lane has in its source, and with all in its targets and in the hub.
@@ -277,10 +289,15 @@ func (l *lane) drop(ctx context.Context, all bool) (notes []string, _ error) {
 			notes = append(notes, l.name+" has left its state in "+j.location+": "+err.Error())
 		}
 	}
-	if !all {
-		return notes, os.RemoveAll(l.routerDir())
+	err := l.hub.heritages.Delete(ctx, l.key())
+	if !all && l.router != nil {
+		return notes, errors.Join(err, l.router.Remove(ctx))
+	} else if !all {
+		return notes, err
+	} else if l.shared != nil {
+		err = errors.Join(err, store.RemoveAll(ctx, l.shared, "."))
 	}
-	return notes, errors.Join(os.RemoveAll(l.dir), l.hub.held.Delete(ctx, l.key()), l.hub.forget(ctx, func(job string) bool { return own[job] }))
+	return notes, errors.Join(err, os.RemoveAll(l.dir), l.hub.keys.Delete(ctx, l.key()), l.hub.held.Delete(ctx, l.key()), l.hub.forget(ctx, func(job string) bool { return own[job] }))
 }
 
 // forget removes what the repository has of some jobs.

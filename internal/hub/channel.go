@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -21,7 +22,9 @@ import (
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/pump"
+	"github.com/millrace/millrace/internal/repository"
 	"github.com/millrace/millrace/internal/scheduler"
+	"github.com/millrace/millrace/internal/store"
 )
 
 // channel is a blueprint's jobs. A change of it replaces them all.
@@ -36,6 +39,10 @@ type channel struct {
 	paused  []change.Name
 	// verify is nil unless it is a mesh.
 	verify *job
+	// lease is nil outside a cluster. Published is what the other nodes were last told.
+	lease      *repository.Lease
+	publishing sync.Mutex
+	published  report
 }
 
 // lane is the way of one of a channel's sources to all its targets.
@@ -43,6 +50,9 @@ type lane struct {
 	*channel
 	*source
 	dir string
+	// shared is its folder in the log store, or nil.
+	shared   store.Store
+	heritage heritage
 	// router and capture are nil if the source is a change log already.
 	router  *changelog.Router
 	capture *job
@@ -64,15 +74,21 @@ func (l *lane) key() string { return dotted(l.name, l.label) }
 // syncName differs between repositories, so that no hub takes another's slot.
 func (h *Hub) syncName(channel, label string, target ...string) string {
 	parts := append([]string{dotted(channel, label)}, target...)
-	sum := sha256.Sum256([]byte(strings.Join(append([]string{h.server.Repo.ID, h.Name}, parts...), "\n")))
+	sum := sha256.Sum256([]byte(strings.Join(append([]string{h.identity()}, parts...), "\n")))
 	return fmt.Sprintf("%.28s-%x", strings.ReplaceAll(strings.Join(parts, "-"), ".", "-"), sum[:4])
 }
 
-func (l *lane) routerDir() string { return filepath.Join(l.dir, "router") }
-
 // openChannel makes the jobs, and starts none.
 func (h *Hub) openChannel(ctx context.Context, b *blueprint) (c *channel, err error) {
-	c = &channel{blueprint: b, hub: h}
+	h.mu.Lock()
+	c = &channel{blueprint: b, hub: h, lease: cmp.Or(h.locks[b.name], h.server.Repo.Lease())}
+	h.mu.Unlock()
+	life := ctx
+	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
+	defer cancel()
+	if c.lease != nil {
+		defer context.AfterFunc(c.lease.Life, cancel)()
+	}
 	if c.paused, err = h.paused.Get(ctx, b.name); err != nil {
 		return nil, err
 	}
@@ -86,8 +102,19 @@ func (h *Hub) openChannel(ctx context.Context, b *blueprint) (c *channel, err er
 			return nil, err
 		}
 	}
-	c.life, c.end = context.WithCancel(ctx)
+	if c.life, c.end = context.WithCancel(life); c.lease != nil {
+		stop := context.AfterFunc(c.lease.Life, c.end)
+		context.AfterFunc(c.life, func() { stop() })
+	}
 	return c, nil
+}
+
+// held fails once another node may run the channel.
+func (c *channel) held() error {
+	if c.lease == nil {
+		return nil
+	}
+	return c.lease.Confirm()
 }
 
 func (c *channel) addLane(ctx context.Context, s *source) (err error) {
@@ -99,9 +126,14 @@ func (c *channel) addLane(ctx context.Context, s *source) (err error) {
 	} else if l.held == (connector.Held{}) {
 		l.held.Room = 1
 	}
-	if kind(s.address) == "log" {
+	at, files, err := l.place(ctx)
+	if err != nil {
+		return err
+	} else if l.heritage, err = c.hub.heritages.Get(ctx, l.key()); err != nil {
+		return err
+	} else if kind(s.address) == "log" {
 		l.open()
-	} else if l.router, err = changelog.OpenRouter(ctx, l.routerDir()); err != nil {
+	} else if l.router, err = changelog.OpenRouter(ctx, at.Join("router"), store.Within(files, "router", nil)); err != nil {
 		return err
 	} else {
 		l.addCapture()
@@ -161,7 +193,8 @@ func (l *lane) addTarget(r config.Route, schedule scheduler.Schedule) {
 	relayed := whole
 	if l.router != nil {
 		whole.Hub.Capture = &l.capture.pump
-		relayed.Source = l.router.Reader(changelog.Origin{Location: whole.Source, Sync: l.capture.pump.Name, Whole: l.sites != nil, Recopy: l.recopy})
+		relayed.Source = l.router.Reader(changelog.Origin{Location: whole.Source, Sync: l.capture.pump.Name, Whole: l.sites != nil, Generation: l.hub.generation(),
+			Heir: func(p change.Position) bool { return l.inherited().Heirs[integrate.name] == p }, Recopy: l.recopy})
 		relayed.RefreshOnGap, relayed.StopOnSchemaChange = true, false
 	}
 	if integrate = l.add(Integrate, r.To, schedule, relayed, (*job).integrate); r.To == l.from && l.sites != nil {
@@ -255,6 +288,7 @@ func nextRound(ctx context.Context) bool {
 
 func (l *lane) watch() {
 	var gauged time.Time
+	var listed uint64
 	complain := l.hub.complainer()
 	for nextRound(l.life) {
 		// The positions are those of the round before, so that a target that has just come to a copy can still take it.
@@ -268,11 +302,18 @@ func (l *lane) watch() {
 				complain("cannot note the position of "+j.name, err)
 			}
 		}
+		if l == l.lanes[0] {
+			complain("cannot tell the other nodes of "+l.name, l.publish(l.life))
+		}
 		if l.router == nil {
 			continue
 		}
+		// An export has the capture's records.
+		if now := l.router.Listed(); now != listed && l.hub.server.Repo.Revise(l.life) == nil {
+			listed = now
+		}
 		// A site takes no copy, so it needs the log from its start.
-		if l.sites == nil || !slices.ContainsFunc(positions, func(p change.Position) bool { return !l.router.Has(p) }) {
+		if !l.awaitsHeir() && (l.sites == nil || !slices.ContainsFunc(positions, func(p change.Position) bool { return !l.router.Has(p) })) {
 			complain("cannot prune the router log of "+l.key(), l.router.Trim(l.life, positions, time.Now().Add(-l.keep)))
 		}
 		if since, at := time.Since(gauged), l.capture.position(); at.Token != "" && (since > gaugeEvery || since > idleGaugeEvery && l.capture.state() != scheduler.Running) {
@@ -310,7 +351,7 @@ func (j *job) load(ctx context.Context) (err error) {
 		j.result, err = h.results.Get(ctx, j.name)
 		return err
 	case Capture:
-		state, _ := pump.Stored(ctx, j.pump) // it is a local file, and there once it has run
+		state, _ := pump.Stored(ctx, j.pump) // it is there once it has run
 		j.pulse.Position, j.records = state.Position, slices.Collect(maps.Values(state.Records))
 	case Integrate:
 		if j.stored, err = h.positions.Get(ctx, j.name); err != nil {

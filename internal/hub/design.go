@@ -2,8 +2,10 @@ package hub
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"github.com/millrace/millrace/internal/agent"
 	"github.com/millrace/millrace/internal/alert"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/pump"
 	"github.com/millrace/millrace/internal/query"
 	"github.com/millrace/millrace/internal/scheduler"
@@ -39,6 +42,8 @@ type blueprint struct {
 	compareAt       scheduler.Schedule
 	keep, hangAfter time.Duration
 	maxSize         int64
+	// local means that one of its locations is a file of this machine.
+	local bool
 	// sites is nil unless it is a mesh.
 	sites pump.Sites
 }
@@ -139,6 +144,7 @@ func (h *Hub) blueprintOf(defs config.Definitions, name string) (*blueprint, err
 			job.Name, job.Timeout, job.Log = h.syncName(name, r.From), silence, h.log
 			b.sites = append(b.sites, job)
 		}
+		b.local = b.local || isLocal(r.Job.Source) || isLocal(r.Job.Target)
 		parts, s.routes = append(parts, r.To, location(r.To)), append(s.routes, r)
 		s.integrateAt = append(s.integrateAt, schedule(r.Channel.Integrate.Schedule, "continuous"))
 	}
@@ -157,6 +163,18 @@ func (h *Hub) blueprintOf(defs config.Definitions, name string) (*blueprint, err
 	b.print = string(text)
 	return b, cmp.Or(err, cmp.Or(errs[:]...))
 }
+
+func isLocal(l connector.Location) bool {
+	_, far := l.(*agent.Location)
+	return !far && connector.PathOf(l) != ""
+}
+
+// replaces reports whether a channel is gone from the design, or runs otherwise.
+func (d *design) replaces(b *blueprint) bool {
+	return d.channels[b.name] == nil || d.channels[b.name].print != b.print
+}
+
+func (b *blueprint) digest() string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(b.print))) }
 
 // kind is the scheme of a location's address.
 func kind(address string) string {

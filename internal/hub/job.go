@@ -16,6 +16,7 @@ import (
 	"github.com/millrace/millrace/internal/pump"
 	"github.com/millrace/millrace/internal/repository"
 	"github.com/millrace/millrace/internal/scheduler"
+	"github.com/millrace/millrace/internal/store"
 )
 
 // Kind is what a job does.
@@ -52,6 +53,8 @@ type job struct {
 	stored  change.Position
 	// bridge lets it pass a gap, and parking a refused change, until it has caught up.
 	bridge, parking atomic.Bool
+	// fenced means that another pump has taken its place once.
+	fenced atomic.Bool
 }
 
 // silence is how long a server may say nothing before it counts as lost.
@@ -66,7 +69,10 @@ func (l *lane) add(kind Kind, location string, schedule scheduler.Schedule, p pu
 		p.KeyDir = filepath.Join(l.dir, "masks") // what the agent has masked goes to all targets
 	}
 	hosting := *p.Hub
-	hosting.Pulse, hosting.Alive = j.takePulse, func() { j.Progress(false) }
+	hosting.Pulse, hosting.Alive, hosting.Held = j.takePulse, func() { j.Progress(false) }, l.channel.held
+	if l.shared != nil {
+		p.Shared = store.Within(l.shared, filepath.Base(p.StateDir), nil)
+	}
 	p.Hub, p.Log, p.Progress, p.Timeout, p.Follow = &hosting, l.hub.server.logger(l.hub.Name, j.name), j, silence, schedule.Continuous
 	j.pump, l.jobs = p, append(l.jobs, j)
 	return j
@@ -108,7 +114,12 @@ func (j *job) run(ctx context.Context, text json.RawMessage) error {
 	} else if err := json.Unmarshal(text, &args); err != nil {
 		return err
 	}
-	return advise(j.work(j, ctx, args))
+	err := j.work(j, ctx, args)
+	// A node that froze in the midst of its claim completes that when it wakes, and then does no more.
+	if connector.Is(err, connector.Fenced) && j.lane.lease != nil && !j.fenced.Swap(true) {
+		return connector.Problemf(connector.Transient, "%s", connector.AsProblem(err).Cause)
+	}
+	return advise(err)
 }
 
 func (j *job) state() scheduler.State {
@@ -132,6 +143,9 @@ func (j *job) save(was scheduler.State, now scheduler.Status) error {
 	}
 	if was != now.State {
 		h.server.Record(e)
+	}
+	if was.Held() != now.State.Held() {
+		_ = keep(h.server.Repo.Revise) // for an export; or the next change does
 	}
 	return err
 }

@@ -57,7 +57,7 @@ func (j *job) addRun(ctx context.Context, r Run) error {
 
 // Runs lists a comparison's, the newest first.
 func (h *Hub) Runs(ctx context.Context, name string) ([]Run, error) {
-	if _, err := h.job(name); err != nil {
+	if _, err := h.Job(ctx, name); err != nil {
 		return nil, err
 	}
 	return h.runs.Get(ctx, name)

@@ -37,6 +37,13 @@ type Options struct {
 	State string
 	// Repository is a postgres:// URL, or empty for a file in State.
 	Repository string
+	// LogStore makes the server a node of a cluster, with the name Node.
+	LogStore, Node string
+	Standby        bool
+	// Recovery keeps hubs dormant until they are promoted.
+	Recovery bool
+	// RecoveryKey is a file with the key that opens the secrets of an import.
+	RecoveryKey string
 	// Key is 32 bytes in hex, or empty for a file in State.
 	Key       string
 	Drivers   connector.Registry
@@ -64,18 +71,35 @@ type Server struct {
 	// Lost gets an error if another server has taken the repository.
 	Lost chan error
 
-	lock    *flock.Flock
-	life    context.Context
-	end     context.CancelFunc
-	running sync.WaitGroup
-	names   repository.Facts[bool]
+	// cluster is nil for a server on its own.
+	cluster   *cluster
+	cacheName string
+	lock      *flock.Flock
+	life      context.Context
+	end       context.CancelFunc
+	running   sync.WaitGroup
+	names     repository.Facts[bool]
 
-	mu   sync.Mutex
-	hubs map[string]*Hub
+	// naming is held while hubs are opened or closed.
+	naming  sync.Mutex
+	started bool
+	mu      sync.Mutex
+	hubs    map[string]*Hub
 }
 
 // Open loads the hubs, and starts none of their jobs.
-func Open(ctx context.Context, o Options) (_ *Server, err error) {
+func Open(ctx context.Context, o Options) (*Server, error) {
+	s, err := newServer(ctx, o)
+	if err != nil {
+		return nil, err
+	} else if err := s.load(ctx); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func newServer(ctx context.Context, o Options) (_ *Server, err error) {
 	if o.State, err = filepath.Abs(o.State); err == nil {
 		err = os.MkdirAll(o.State, 0o700)
 	}
@@ -87,10 +111,6 @@ func Open(ctx context.Context, o Options) (_ *Server, err error) {
 		return nil, connector.Problemf(connector.Config, "cannot use %s: %v", o.State, cmp.Or(err, errors.New("another hub runs there"))).Fixf("name another folder with --state")
 	}
 	s.life, s.end = context.WithCancel(context.WithoutCancel(ctx))
-	if err := s.load(ctx); err != nil {
-		s.Close()
-		return nil, err
-	}
 	return s, nil
 }
 
@@ -99,7 +119,7 @@ func (s *Server) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	file := filepath.Join(s.State, "repository.db")
+	file := filepath.Join(s.State, repositoryFile)
 	if s.Repository == "" {
 		// SQLite would make it readable by all.
 		f, err := os.OpenFile(file, os.O_CREATE|os.O_WRONLY, 0o600)
@@ -108,20 +128,51 @@ func (s *Server) load(ctx context.Context) error {
 		}
 		_ = f.Close()
 	} else if !strings.Contains(s.Repository, "://") {
-		return connector.Problemf(connector.Config, "--repository takes a postgres:// URL").Fixf("leave it out, for a SQLite file in --state")
+		return errNoURL
 	}
-	if s.Repo, err = repository.Open(ctx, cmp.Or(s.Repository, file), key); err != nil {
+	if s.Repo, err = repository.Open(ctx, cmp.Or(s.Repository, file), key, s.Node); err != nil {
 		return err
 	}
-	s.Auth, s.Log, s.names = auth.New(s.Repo, s.Directory), s.logger("", ""), repository.NewFacts[bool](s.Repo, "", "hub")
+	s.Auth, s.Log, s.names = auth.New(s.Repo, s.Directory), s.logger("", ""), repository.NewFacts[bool](s.Repo, "", "hub").Watched()
+	if err := s.Repo.Exclusively(ctx, "start", func() error { return s.join(ctx) }); err != nil {
+		return err
+	}
+	return s.loadHubs(ctx)
+}
+
+const repositoryFile = "repository.db"
+
+var errNoURL = connector.Problemf(connector.Config, "--repository takes a postgres:// URL").Fixf("leave it out, for a SQLite file in --state")
+
+// loadHubs opens those that the repository has, and closes the others.
+func (s *Server) loadHubs(ctx context.Context) error {
+	s.naming.Lock()
+	defer s.naming.Unlock()
 	names, err := s.names.All(ctx)
-	names[Default] = true
+	if names[Default] = true; err != nil {
+		return err
+	}
+	for _, h := range s.Hubs() {
+		if !names[h.Name] {
+			s.closeHub(h)
+		} else if err := h.refresh(ctx); err != nil {
+			return err
+		}
+		delete(names, h.Name)
+	}
 	for name := range names {
-		if err == nil {
-			s.hubs[name], err = s.openHub(ctx, name)
+		if err := s.openHub(ctx, name); err != nil {
+			return fmt.Errorf("the hub %s: %w", name, err)
 		}
 	}
-	return err
+	return nil
+}
+
+func (s *Server) closeHub(h *Hub) {
+	h.stop()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.hubs, h.Name)
 }
 
 func (s *Server) key(ctx context.Context) ([]byte, error) {
@@ -150,11 +201,17 @@ func (s *Server) key(ctx context.Context) ([]byte, error) {
 
 // Start runs the jobs of all hubs.
 func (s *Server) Start() {
+	s.naming.Lock()
+	defer s.naming.Unlock()
 	for _, h := range s.Hubs() {
 		h.start()
 	}
+	if s.started = true; s.cluster != nil {
+		s.running.Go(s.cluster.observe)
+		s.running.Go(s.cluster.balance)
+	}
 	s.running.Go(func() {
-		for nextRound(s.life) {
+		for s.cluster == nil && nextRound(s.life) {
 			if err := s.Repo.Hold(s.life); connector.Is(err, connector.Config) {
 				s.Lost <- fmt.Errorf("the repository: %w", err)
 				return
@@ -173,11 +230,15 @@ func (s *Server) Start() {
 // Close ends all jobs. They go on at the next start.
 func (s *Server) Close() {
 	s.end()
+	s.running.Wait()
 	for _, h := range s.Hubs() {
 		h.stop()
 	}
-	if s.running.Wait(); s.Repo != nil {
+	if s.Repo != nil {
 		s.Repo.Close()
+	}
+	if s.cluster != nil {
+		s.cluster.files.Close()
 	}
 	_ = s.lock.Unlock()
 }
@@ -186,7 +247,7 @@ func (s *Server) Close() {
 func (s *Server) Hubs() []*Hub {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.DeleteFunc(byKey(s.hubs), func(h *Hub) bool { return h == nil })
+	return byKey(s.hubs)
 }
 
 func byKey[T any](all map[string]T) (values []T) {
@@ -212,22 +273,12 @@ func (s *Server) Hub(name string) (*Hub, error) {
 
 // AddHub makes an empty one, unless it is there.
 func (s *Server) AddHub(ctx context.Context, name string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if !config.ValidName.MatchString(name) {
 		return connector.Problemf(connector.Config, "a hub's name has up to 64 letters, digits, _ and -")
-	} else if s.hubs[name] != nil {
-		return nil
+	} else if err := s.names.Put(ctx, name, true); err != nil {
+		return err
 	}
-	h, err := s.openHub(ctx, name)
-	if err == nil {
-		err = s.names.Put(ctx, name, true)
-	}
-	if err == nil {
-		s.hubs[name] = h
-		h.start()
-	}
-	return err
+	return s.loadHubs(ctx)
 }
 
 // RemoveHub removes one that has no channels and no views, either of which may have a slot.
@@ -236,20 +287,20 @@ func (s *Server) RemoveHub(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	h.changing.Lock()
-	defs, _ := h.Definitions()
-	if name == Default || len(defs.Names(config.Channels))+len(defs.Names(config.Views)) > 0 {
-		h.changing.Unlock()
-		return connector.Problemf(connector.Config, "only a hub without channels and views can be removed, and never the hub %s", Default).Fixf("remove those first")
+	err = h.change(ctx, func() error {
+		if defs, _ := h.Definitions(); name == Default || len(defs.Names(config.Channels))+len(defs.Names(config.Views)) > 0 {
+			return connector.Problemf(connector.Config, "only a hub without channels and views can be removed, and never the hub %s", Default).Fixf("remove those first")
+		} else if err := s.names.Delete(ctx, name); err != nil {
+			return err
+		}
+		h.end()
+		return nil
+	})
+	if err == nil {
+		err = s.loadHubs(ctx)
 	}
-	h.end()
-	h.changing.Unlock()
-	h.stop()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.hubs, name)
-	if err := errors.Join(s.Auth.RemoveHub(ctx, name), s.Repo.RemoveHub(ctx, name), os.RemoveAll(h.dir)); err != nil {
+	if err != nil {
 		return err
 	}
-	return s.names.Delete(ctx, name)
+	return errors.Join(s.Auth.RemoveHub(ctx, name), s.Repo.RemoveHub(ctx, name), os.RemoveAll(h.dir))
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/millrace/millrace/internal/alert"
@@ -16,6 +17,7 @@ import (
 type Status struct {
 	Hub      string        `json:"hub"`
 	Version  int64         `json:"version" doc:"Of the definitions"`
+	Dormant  bool          `json:"dormant,omitempty" doc:"It is a recovery hub, and runs nothing until it is promoted"`
 	Disk     alert.Disk    `json:"disk"`
 	Channels []Channel     `json:"channels"`
 	Jobs     []Job         `json:"jobs"`
@@ -35,6 +37,7 @@ type Channel struct {
 	SourceBytes int64    `json:"source_log_bytes" doc:"The log that the source keeps for it"`
 	SourceRoom  float64  `json:"source_log_headroom" doc:"The share of the source's retention that is left"`
 	Paused      []string `json:"paused,omitempty"`
+	Node        string   `json:"node,omitempty" doc:"The one of a cluster that runs it"`
 }
 
 // Job is a job's state and figures.
@@ -44,6 +47,7 @@ type Job struct {
 	Kind     Kind   `json:"kind" enum:"activate,capture,integrate,refresh,compare,cutover,verify"`
 	From     string `json:"from,omitempty" doc:"Its source, in a channel that has several"`
 	Location string `json:"location,omitempty" doc:"Its target"`
+	Node     string `json:"node,omitempty" doc:"The one of a cluster that runs it"`
 	scheduler.Status
 	Lag     float64       `json:"lag_seconds" doc:"Of a capture or integrate job. Zero for a source that is idle, and rising for one that cannot be read"`
 	Rate    float64       `json:"rows_per_second"`
@@ -67,7 +71,7 @@ func (j Job) Flows() bool { return j.Kind == Capture || j.Kind == Integrate }
 
 func (j *job) describe(ctx context.Context) Job {
 	c := j.lane
-	out := Job{Name: j.name, Channel: c.name, Kind: j.kind, From: j.from, Location: j.location}
+	out := Job{Name: j.name, Channel: c.name, Kind: j.kind, From: j.from, Location: j.location, Node: c.hub.server.Node}
 	out.Status, _ = j.Status()
 	out.Args, out.Owed = nil, false
 	j.mu.Lock()
@@ -97,17 +101,22 @@ func (j *job) describe(ctx context.Context) Job {
 // Job returns one.
 func (h *Hub) Job(ctx context.Context, name string) (Job, error) {
 	j, err := h.job(name)
-	if err != nil {
-		return Job{}, err
+	if err == nil && j.lane.life.Err() == nil {
+		return j.describe(ctx), nil
 	}
-	return j.describe(ctx), nil
+	for _, j := range h.Status(ctx).Jobs {
+		if j.Name == name {
+			return j, nil
+		}
+	}
+	return Job{}, missing("job", name).Fixf("see millrace job list")
 }
 
-// Status asks no database.
+// Status asks no source or target.
 func (h *Hub) Status(ctx context.Context) Status {
 	s := Status{Hub: h.Name, Disk: disk(h.server.State), Channels: []Channel{}, Jobs: []Job{}, Alarms: []alert.Alarm{}, Agents: h.Agents()}
 	h.mu.Lock()
-	channels := byKey(h.channels)
+	channels, plans := maps.Clone(h.channels), byKey(h.design.channels)
 	for _, n := range byKey(h.alarms) {
 		if !n.Resolved {
 			s.Alarms = append(s.Alarms, n.Alarm)
@@ -118,20 +127,27 @@ func (h *Hub) Status(ctx context.Context) Status {
 			State: scheduler.Error, Problem: h.design.broken[name].Error(), Fix: "mend that, and apply the definitions again",
 		}})
 	}
-	s.Version = h.version
+	s.Version, s.Dormant = h.version, h.standing.Dormant
 	h.mu.Unlock()
-	for _, c := range channels {
-		for _, j := range c.jobs {
-			s.Jobs = append(s.Jobs, j.describe(ctx))
+	others := sync.OnceValue(func() map[string]report { return h.elsewhere(ctx) })
+	for _, b := range plans {
+		var r report
+		if c := channels[b.name]; c != nil && (c.lease == nil || c.lease.Life.Err() == nil) {
+			r = c.report(ctx)
+		} else if r = h.placed(b.name, others()[b.name]); s.Dormant || r.Jobs == nil {
+			continue
 		}
-		s.Channels = append(s.Channels, c.describe())
+		s.Jobs = append(s.Jobs, r.Jobs...)
+		if r.Channel.Name != "" {
+			s.Channels = append(s.Channels, r.Channel)
+		}
 	}
 	return s
 }
 
 // describe has the figures of the source that is worst off, as each has a router and a limit of its own.
 func (c *channel) describe() Channel {
-	one := Channel{Name: c.name, From: c.sources[0].from, Between: c.sites != nil, RouterLimit: c.maxSize, SourceRoom: 1}
+	one := Channel{Name: c.name, From: c.sources[0].from, Between: c.sites != nil, RouterLimit: c.maxSize, SourceRoom: 1, Node: c.hub.server.Node}
 	for _, l := range c.lanes {
 		l.mu.Lock()
 		one.Sources, one.SourceBytes, one.SourceRoom = append(one.Sources, l.from), max(one.SourceBytes, l.held.Bytes), min(one.SourceRoom, l.held.Room)

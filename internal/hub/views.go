@@ -47,12 +47,14 @@ func Queryable(defs config.Definitions, drivers connector.Registry, passes agent
 	}
 	for _, name := range defs.Names(config.Views) {
 		settings, err := defs.View(name)
-		v := query.View{Query: settings.Query, Readers: settings.Readers}
+		v := query.View{Query: settings.Query, At: settings.At, Readers: settings.Readers}
 		if err == nil {
 			v.Cache, err = cachingOf(settings.Cache, d)
 		}
 		if err = cmp.Or(err, checkReaders(v.Readers)); err == nil && v.Query == "" {
 			err = errors.New("it has no query")
+		} else if at := d.Locations[v.At].Location; err == nil && v.At != "" && (at == nil || kind(at.Address()) != "trino" || v.Cache.Mode == query.Live) {
+			err = errors.New("at takes a Trino location, and the view can then have no live cache")
 		}
 		if err != nil {
 			first = cmp.Or(first, config.Within(config.Views, name, err))

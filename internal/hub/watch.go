@@ -32,6 +32,9 @@ func (h *Hub) watch() {
 	// failed and beaten go by alert, and the first also by sink.
 	failed, beaten := map[string]time.Time{}, map[string]time.Time{}
 	for nextRound(ctx) {
+		if !h.keepsWatch(ctx) {
+			continue
+		}
 		alerts := h.alerts()
 		status := h.Status(ctx)
 		if time.Since(sampled) >= cmp.Or(h.server.SampleEvery, sampleEvery)-round/2 && len(status.Jobs) > 0 {
@@ -63,6 +66,22 @@ func (h *Hub) watch() {
 			}
 		}
 	}
+}
+
+// keepsWatch is true on one node at a time. The others only learn of the alarms.
+func (h *Hub) keepsWatch(ctx context.Context) bool {
+	if h.server.cluster == nil {
+		return !h.dormant()
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	known, err := h.told.All(ctx)
+	if err == nil {
+		h.mu.Lock()
+		h.alarms = known
+		h.mu.Unlock()
+	}
+	return err == nil && h.server.Leads() && !h.dormant()
 }
 
 // sample keeps the figures, with the mean rates since the status before.

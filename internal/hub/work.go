@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/millrace/millrace/internal/changelog"
 	"github.com/millrace/millrace/internal/compare"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
@@ -96,7 +97,10 @@ func (j *job) activate(ctx context.Context, _ Args) error {
 		return err
 	default:
 	}
-	err := c.begin(ctx, j)
+	err := c.inherit(ctx, j)
+	if err == nil {
+		err = c.begin(ctx, j)
+	}
 	if err == nil {
 		c.open()
 	}
@@ -122,9 +126,15 @@ func (j *job) capture(ctx context.Context, _ Args) error {
 	return j.lane.route(ctx, p)
 }
 
+func (l *lane) captureOptions() connector.Options {
+	p := l.capture.pump
+	return connector.Options{Sync: p.Name, State: p.StateDir, Shared: p.Shared, Timeout: p.Timeout}
+}
+
 func (l *lane) route(ctx context.Context, p pump.Job) error {
-	why, err := l.router.Heal(ctx, connector.Options{Sync: p.Name, State: p.StateDir, Timeout: p.Timeout})
+	why, err := l.router.Heal(ctx, l.captureOptions())
 	if why != "" {
+		err = errors.Join(err, l.disinherit(ctx))
 		p.Log.Warn("the router log is lost, so it is begun anew and every target is refreshed: " + why)
 	}
 	if err == nil {
@@ -140,6 +150,10 @@ func (j *job) integrate(ctx context.Context, _ Args) error {
 	j.mu.Lock()
 	j.done = append(j.done[max(0, len(j.done)-mostRuns):], result)
 	j.mu.Unlock()
+	if errors.Is(err, changelog.ErrSucceeded) {
+		_ = j.lane.capture.Command(ctx, scheduler.Suspend, nil) // or it would take the other site's slot; it may be stopped already
+		return err
+	}
 	// A rule may name a new column that the capture is about to find.
 	if capture := j.lane.capture; connector.Is(err, connector.Config) && capture != nil && capture.schedule.Continuous {
 		if level, _ := j.lane.catchUp(ctx, capture); level {

@@ -7,6 +7,7 @@
 package poll
 
 import (
+	"bytes"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hkdf"
@@ -49,6 +50,18 @@ func Open(dir string) (*Store, error) {
 		return nil, fmt.Errorf("cannot keep row hashes: %w. Fix: name a writable folder with --state", err)
 	}
 	return s, nil
+}
+
+// Secret returns that of a folder, after putting another in its place unless that is nil.
+func Secret(dir string, other []byte) ([]byte, error) {
+	s, err := Open(dir)
+	if err != nil {
+		return nil, err
+	} else if len(other) == secretSize && !bytes.Equal(s.secret, other) {
+		s.secret = other
+		err = s.writeSecret()
+	}
+	return s.secret, err
 }
 
 func (s *Store) writeSecret() error {

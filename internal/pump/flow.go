@@ -59,11 +59,14 @@ type flow struct {
 	repair      *repair
 	// capture is nil unless the job reads a site of a mesh.
 	capture *mesh.Capture
+	// firm may be confirmed to the source, and soft once it has stood since softAt for long enough.
+	firm, soft uint64
+	softAt     time.Time
 }
 
 // flow applies changes until the job is done, which is its only nil result.
 func (s *session) flow(ctx context.Context) error {
-	f := &flow{session: s, pending: map[change.Name]change.Counts{}, restedAt: time.Now()}
+	f := &flow{session: s, pending: map[change.Name]change.Counts{}, restedAt: time.Now(), firm: s.position.Mark}
 	if s.Mesh != nil && !s.routed() {
 		f.capture = &mesh.Capture{Mesh: s.Mesh.ID, Clock: s.position.Clock}
 	}
@@ -75,7 +78,7 @@ func (s *session) flow(ctx context.Context) error {
 	}
 	defer func() {
 		if f.stopRepair(); f.stream != nil {
-			f.stream.Confirm(s.position.Mark)
+			f.stream.Confirm(f.confirmable())
 			f.stream.Close()
 		}
 	}()
@@ -99,7 +102,7 @@ func (s *session) flow(ctx context.Context) error {
 		}
 		s.pulse()
 		if f.stream != nil {
-			f.stream.Confirm(s.position.Mark)
+			f.stream.Confirm(f.confirmable())
 			bundles = f.stream.Bundles()
 		}
 		var err error
@@ -127,6 +130,19 @@ func (s *session) flow(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// confirmable holds back a position that a hub's capture has reached without changes, until its targets have had time to store it.
+// So the source's log still reaches a target that is level, should the router log be lost.
+func (f *flow) confirmable() uint64 {
+	if f.Hub == nil || f.relay != nil || !f.Follow {
+		return f.position.Mark
+	} else if f.soft <= f.firm {
+		f.soft, f.softAt = f.position.Mark, time.Now()
+	} else if time.Since(f.softAt) > hostedIdleCommit+time.Second {
+		f.firm = f.soft
+	}
+	return f.firm
 }
 
 func (f *flow) untilAlarm() time.Duration {
@@ -336,6 +352,7 @@ func (f *flow) take(ctx context.Context, b *change.Bundle) error {
 		b.Release()
 	}
 	if !b.Open {
+		f.firm = f.position.Mark
 		f.report(f.pending)
 		clear(f.pending)
 	}

@@ -19,6 +19,8 @@ type Hosting struct {
 	Pulse func(Pulse)
 	// Alive is called whenever rows are read.
 	Alive func()
+	// Held, unless it is nil, fails once another node may have the job.
+	Held func() error
 	// CatchUp has the hub's jobs carry out the target's requests, and bring it level with the source. It reports false if they are stopped.
 	CatchUp func(context.Context) (bool, error)
 	// Capture is the job that reads the source, if this one reads what that has written.
@@ -51,6 +53,13 @@ type Pulse struct {
 	Parked int
 	// Records is nil unless they have changed.
 	Records []*connector.Record
+}
+
+func (h *Hosting) held() error {
+	if h == nil || h.Held == nil {
+		return nil
+	}
+	return h.Held()
 }
 
 func (h *Hosting) bell() chan struct{} {
@@ -212,6 +221,23 @@ func Gauge(ctx context.Context, job Job, p change.Position) (connector.Held, err
 		return gauge.Held(ctx, p)
 	}
 	return connector.Held{Room: 1}, nil
+}
+
+// Verify fails with class Gap if the log of a job's source does not reach back to a position. Moved means that it is another server's by now.
+func Verify(ctx context.Context, job Job, p change.Position) (moved bool, _ error) {
+	source, err := job.Source.Source(ctx, newPump(job).options(job.Target))
+	if err != nil {
+		return false, err
+	}
+	defer source.Close()
+	log, logged := connector.As[connector.Log](source)
+	aligner, aligns := connector.As[connector.Aligner](source)
+	if !logged || !aligns {
+		return false, connector.Problemf(connector.Gap, "the source has no log")
+	} else if err := log.Verify(ctx, p); err != nil {
+		return false, err
+	}
+	return aligner.Align(ctx, p) != nil, nil
 }
 
 // goLive starts the logged tables of a router or a site, which takes no copy of them.

@@ -18,6 +18,7 @@ import (
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/mesh"
+	"github.com/millrace/millrace/internal/store"
 )
 
 // Capture is a way of finding a table's changes.
@@ -55,6 +56,8 @@ type Job struct {
 	Sieves, Unshaped bool
 	// StateDir holds this sync's row hashes, and what a target cannot keep.
 	StateDir string
+	// Shared, unless it is nil, has what another machine needs of that.
+	Shared store.Store
 
 	Follow             bool
 	Overwrite          bool

@@ -82,7 +82,7 @@ type session struct {
 
 func (p *pump) options(peer connector.Location) connector.Options {
 	keeps := !p.Unshaped && slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.Shape.Mode != "" && r.Shape.Mode != Mirror })
-	return connector.Options{Keeps: keeps, Hosted: p.Hub != nil, Sync: p.Name, Peer: peer.Address(), Timeout: p.Timeout, BundleSize: p.BundleSize, Workers: p.Workers, Follow: p.Follow, State: p.StateDir, Log: p.Log}
+	return connector.Options{Keeps: keeps, Hosted: p.Hub != nil, Sync: p.Name, Peer: peer.Address(), Timeout: p.Timeout, BundleSize: p.BundleSize, Workers: p.Workers, Follow: p.Follow, State: p.StateDir, Shared: p.Shared, Log: p.Log}
 }
 
 func (p *pump) connect(ctx context.Context) (*session, error) {
@@ -192,6 +192,9 @@ func (s *session) claim(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := s.Hub.held(); err != nil {
+		return err
+	}
 	state, err := s.target.Claim(ctx, s.owner, s.claimed)
 	if err != nil {
 		return err
@@ -207,8 +210,10 @@ func (s *session) claim(ctx context.Context) error {
 		inUse[r.Hashes] = true
 	}
 	poll.Prune(s.StateDir, inUse)
-	return nil
+	return s.hashes().Fetch(ctx, inUse)
 }
+
+func (p *pump) hashes() poll.Shared { return poll.Shared{Dir: p.StateDir, Files: p.Shared} }
 
 func (s *session) run(ctx context.Context) (err error) {
 	if err := s.claim(ctx); err != nil {
@@ -266,7 +271,9 @@ func withGapFix(p *connector.Problem) *connector.Problem {
 
 // commit makes the open transaction durable, at the position seen.
 func (s *session) commit(ctx context.Context) error {
-	if err := s.target.Commit(ctx, s.seen); err != nil {
+	if err := s.Hub.held(); err != nil {
+		return err
+	} else if err := s.target.Commit(ctx, s.seen); err != nil {
 		return err
 	}
 	s.position, s.committedAt = s.seen, time.Now()
@@ -282,6 +289,11 @@ func (s *session) save(ctx context.Context, records []*connector.Record) error {
 				return err
 			}
 		}
+		if old := s.records[r.Table.Name]; r.Hashes != "" && (old == nil || old.Hashes != r.Hashes) {
+			if err := s.hashes().Add(ctx, r.Hashes); err != nil {
+				return err
+			}
+		}
 		if err := s.target.Save(ctx, r); err != nil {
 			return err
 		}
@@ -292,6 +304,7 @@ func (s *session) save(ctx context.Context, records []*connector.Record) error {
 	for _, r := range records {
 		if old := s.records[r.Table.Name]; old != nil && old.Hashes != r.Hashes && s.store != nil {
 			s.store.Remove(old.Hashes)
+			s.hashes().Remove(ctx, old.Hashes)
 		}
 		s.records[r.Table.Name], s.told = r, false
 	}

@@ -141,7 +141,9 @@ func (s *speller) literal(value string, of change.Type) term {
 		t.sql = map[bool]string{true: "(1 = 1)", false: "(1 = 0)"}[strings.HasPrefix(value, "t")]
 	case isExact(t.kind) && plainNumber.MatchString(value) && slices.Contains(s.d.kinds, t.kind):
 		// MySQL takes one beyond 63 bits for unsigned.
-		if t.sql, t.unsigned = value, s.d.hidesKeys && t.kind == change.Decimal && t.scale == 0; value[0] == '-' {
+		if t.sql, t.unsigned = value, s.d.hidesKeys && t.kind == change.Decimal && t.scale == 0; form != "" {
+			t.sql = form.of(value)
+		} else if value[0] == '-' {
 			t.sql = "(" + value + ")"
 		}
 	case t.kind == change.Text && !strings.ContainsRune(value, 0) && (!s.d.alien || isASCII(value)):

@@ -40,6 +40,10 @@ type dialect struct {
 	// hidesKeys means that it takes no expression of GROUP BY in other clauses.
 	hidesKeys bool
 	literals  map[change.Kind]template
+	// ieee means that NaN is neither equal to nor greater than anything, and local that a moment comes in the zone that it was stored with.
+	ieee, local bool
+	// skipsFirst means that OFFSET stands before LIMIT.
+	skipsFirst bool
 }
 
 type template string
@@ -122,7 +126,19 @@ var dialects = func() map[string]dialect {
 			}
 		},
 	}
-	return map[string]dialect{"postgres": postgres, "duckdb": duckdb, "mysql": mysql, "mariadb": mysql, "sqlite": sqlite}
+	trino := dialect{
+		ident: ident, kinds: append(slices.Clone(shared), change.Bool), like: true, sortsNulls: true, ieee: true, local: true, skipsFirst: true,
+		same: "@", sorted: "@", unsorted: "@", arm: "@", wide: "CAST(@ AS bigint)", total: "@", null: "(@ IS NULL)", zoned: "(@ AT TIME ZONE 'UTC')", part: "extract(# FROM @)",
+		literals: map[change.Kind]template{
+			change.Decimal: "DECIMAL '@'", change.Float: "DOUBLE '@'", change.Date: "DATE '@'", change.Timestamp: "TIMESTAMP '@'", change.TimestampTZ: "TIMESTAMP '@ UTC'",
+		},
+		column: func(t *term, c change.Column) {
+			if padded(c) {
+				t.kind = opaque
+			}
+		},
+	}
+	return map[string]dialect{"trino": trino, "postgres": postgres, "duckdb": duckdb, "mysql": mysql, "mariadb": mysql, "sqlite": sqlite}
 }()
 
 func isDated(kind change.Kind) bool {

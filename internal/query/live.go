@@ -95,7 +95,7 @@ func (x *expansion) copied(v *view, c baseCopy) (*table, error) {
 // job is the sync from one location, without its tables.
 func (v *view) job(key, location string) (job pump.Job, err error) {
 	w := v.world
-	owner := w.ID
+	owner := w.ID + w.Node
 	if at := w.sites[v.Cache.Location]; at != nil {
 		job.Target, owner = at.location, w.Locations[at.name].Print
 	} else if job.Target, err = w.Drivers.Open("duckdb:"+w.file(), connector.Keys{}); err != nil {
@@ -123,11 +123,15 @@ func copyName(key, location string, name change.Name) string {
 func (v *view) follow(ctx context.Context) {
 	for pause := time.Duration(0); ctx.Err() == nil; {
 		var start time.Time
+		drops := v.drops.Load()
 		err := v.shelf(ctx, "load", func(s shelf) error {
 			start = time.Now()
 			return v.lead(ctx, s)
 		})
-		v.report(ctx, err)
+		// A sync that is dropped as it starts fails in any way, which says nothing of the next.
+		if v.drops.Load() == drops {
+			v.report(ctx, err)
+		}
 		var took time.Duration
 		if !start.IsZero() {
 			took = time.Since(start)
@@ -343,6 +347,7 @@ func (v *view) unfollow(ctx context.Context, gone bool) error {
 	if err != nil {
 		return err
 	}
+	defer v.drops.Add(1)
 	return v.shelf(ctx, "sweep", func(s shelf) (err error) {
 		for _, location := range f.locations {
 			job, failed := v.job(s.key, location)

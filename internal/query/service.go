@@ -34,6 +34,8 @@ type Options struct {
 	Limits
 	// Name is the hub's, and ID tells it from every other.
 	Name, ID string
+	// Node, in a cluster, tells its own caches from those of the other nodes.
+	Node string
 	// Folder is made when it is first needed.
 	Folder  string
 	Engine  func(context.Context, connector.EngineOptions) (connector.Engine, error)
@@ -51,7 +53,9 @@ type Location struct {
 
 // View is a query with a name. It runs with the right to read all.
 type View struct {
-	Query   string
+	Query string
+	// At, if it is set, is the location that runs Query, which is in its own SQL.
+	At      string
 	Readers []string
 	Cache   Caching
 }
@@ -150,7 +154,7 @@ func (s *Service) Define(ctx context.Context, d Definitions) (notes []string) {
 
 func (w *world) same(d Definitions) bool {
 	return maps.EqualFunc(w.Locations, d.Locations, func(a, b Location) bool { return a.Secret == b.Secret }) && maps.EqualFunc(w.Views, d.Views, func(a, b View) bool {
-		return a.Query == b.Query && slices.Equal(a.Readers, b.Readers) && a.Cache.same(b.Cache)
+		return a.Query == b.Query && a.At == b.At && slices.Equal(a.Readers, b.Readers) && a.Cache.same(b.Cache)
 	})
 }
 

@@ -329,6 +329,35 @@ func (s *site) describe(ctx context.Context, views map[change.Name]bool) (map[ch
 	return found, nil
 }
 
+// query describes a statement in the site's own SQL as a table.
+func (s *site) query(ctx context.Context, sql string) (t *table, _ error) {
+	def := &change.Table{Query: strings.TrimRight(sql, "; \n\t")}
+	key := change.Name{Table: def.Query}
+	s.mu.Lock()
+	t = s.tables[key]
+	if s.mu.Unlock(); t != nil && time.Since(t.seen) < remembered {
+		return t, nil
+	}
+	var relation string
+	err := s.consult(ctx, func(source connector.Source) error {
+		querier, _ := connector.As[connector.Querier](source)
+		relation = querier.Relation(def)
+		return querier.DescribeQuery(ctx, def)
+	})
+	if err != nil {
+		return nil, err
+	}
+	t = newTable(def)
+	t.site, t.relation, t.seen = s, relation, time.Now()
+	if t.dialect, err = s.speech(ctx, def.Engine); err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tables[key] = t
+	return t, nil
+}
+
 // speech asks a database what its dialect depends on.
 func (s *site) speech(ctx context.Context, engine string) (*dialect, error) {
 	s.mu.Lock()

@@ -65,6 +65,8 @@ func (p *planner) statementFor(q *node, columns []change.Column, hidden bool) (_
 	sql, items := s.query(q, nil, func(_ int, t term) string {
 		if s.d.untyped { // or its driver goes by the declared type
 			return "+" + t.sql
+		} else if s.d.local && t.kind == change.TimestampTZ {
+			return s.d.zoned.of(t.sql)
 		}
 		return t.sql
 	})
@@ -105,7 +107,11 @@ func (s *speller) query(q *node, outer map[string]term, item func(int, term) str
 	if q.Having != nil {
 		rest += " HAVING " + s.condition(q.Having)
 	}
-	return "SELECT " + strings.Join(list, ", ") + rest + s.orders(q.Orders) + s.count(" LIMIT ", q.Limit) + s.count(" OFFSET ", q.Offset), items
+	limit, offset := s.count(" LIMIT ", q.Limit), s.count(" OFFSET ", q.Offset)
+	if s.d.skipsFirst {
+		limit, offset = offset, limit
+	}
+	return "SELECT " + strings.Join(list, ", ") + rest + s.orders(q.Orders) + limit + offset, items
 }
 
 // groups leaves only keys in scope.

@@ -77,7 +77,7 @@ func (s *speller) value(n *node) term {
 
 // comparable applies a template if a term is text.
 func (s *speller) comparable(t term, text template) string {
-	if !slices.Contains(s.d.kinds, t.kind) {
+	if !slices.Contains(s.d.kinds, t.kind) || t.kind == change.Float && s.d.ieee && text != "" {
 		s.no()
 	} else if t.kind == change.Text && (t.literal == nil || !s.d.hidesKeys) {
 		return text.of(t.sql)
@@ -249,6 +249,13 @@ func (s *speller) compare(left *node, kind string, right *node) term {
 	} else {
 		a = s.value(left)
 		b = s.against(right, a)
+	}
+	if symbol := comparisons[kind]; s.d.ieee && a.kind == change.Float && b.kind == a.kind && (a.literal != nil) != (b.literal != nil) && !strings.HasPrefix(symbol, "IS") {
+		// NaN has to be greater than the literal.
+		if opposite := map[bool]map[string]string{true: {">": "<=", ">=": "<"}, false: {"<": ">=", "<=": ">"}}[b.literal != nil][symbol]; opposite != "" {
+			return truth("(NOT (" + a.sql + " " + opposite + " " + b.sql + "))")
+		}
+		return truth("(" + a.sql + " " + symbol + " " + b.sql + ")")
 	}
 	symbol, this, that := comparisons[kind], s.comparable(a, s.d.sorted), s.comparable(b, s.d.sorted)
 	if symbol == "=" || symbol == "<>" {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace/millrace/internal/change"
@@ -31,6 +32,8 @@ type view struct {
 	loading  *load
 	trouble  error
 	troubled time.Time
+	// drops counts the times that this server has dropped the syncs of a live cache.
+	drops atomic.Int64
 	// wanted ends the pause after a live cache has failed.
 	wanted chan struct{}
 	// own is the site of a partial cache.
@@ -73,6 +76,8 @@ func (v *view) footing(ctx context.Context, path ...*view) (*footing, error) {
 		return f, nil
 	} else if slices.Contains(path, v) {
 		return nil, cycle(v)
+	} else if v.At != "" {
+		return &footing{[]string{v.At}, digest(v.Query, w.Locations[v.At].Print)}, nil
 	}
 	engine, err := w.engine(ctx)
 	if err != nil {
@@ -135,7 +140,7 @@ func (x *expansion) view(v *view) (*node, error) {
 			return found, err
 		}
 	}
-	q, err := x.statement(v.Query)
+	q, err := x.definition(v)
 	if err != nil {
 		return nil, err
 	}
@@ -145,6 +150,20 @@ func (x *expansion) view(v *view) (*node, error) {
 		found.Renamed = append(found.Renamed, c.Name)
 	}
 	return found, err
+}
+
+func (x *expansion) definition(v *view) (*node, error) {
+	if v.At == "" {
+		return x.statement(v.Query)
+	} else if x.tables != nil {
+		return nil, mistake("a live cache cannot stand on the view %s, which %s runs", v.name, v.At).Fixf("choose a full or a partial cache")
+	}
+	t, err := v.world.sites[v.At].query(x.ctx, v.Query)
+	if err != nil {
+		return nil, err
+	}
+	leaf := t.leaf(v.name)
+	return selectOf(leaf.Renamed, leaf), nil
 }
 
 // described also proves that the view's query needs nothing of the one around it.
@@ -177,7 +196,7 @@ func (x *expansion) viewColumns(v *view) ([]change.Column, error) {
 	}
 	apart := *x
 	apart.Describe, apart.summary = true, new(summary)
-	q, err := apart.statement(v.Query)
+	q, err := apart.definition(v)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -36,14 +37,23 @@ const longestMessage = 16 << 10
 
 // Record gives an event its id and time, and stores it.
 func (r *Repository) Record(ctx context.Context, e Event) error {
+	channel, _, _ := strings.Cut(storable(e.Job), ".")
+	all := []statement{{"INSERT INTO millrace_events (hub, at, kind, level, job, actor, message, channel) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+		[]any{e.Hub, time.Now().UnixMicro(), e.Kind, e.Level, storable(e.Job), storable(e.Actor), storable(e.Message[:min(len(e.Message), longestMessage)]), channel}}}
+	if r.node != "" { // what mu does within one
+		all = slices.Insert(all, 0, statement{"SELECT pg_advisory_xact_lock($1)", []any{keyOf("events")}})
+	}
+	defer r.announce()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	channel, _, _ := strings.Cut(storable(e.Job), ".")
-	_, err := r.db.ExecContext(ctx, "INSERT INTO millrace_events (hub, at, kind, level, job, actor, message, channel) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
-		e.Hub, time.Now().UnixMicro(), e.Kind, e.Level, storable(e.Job), storable(e.Actor), storable(e.Message[:min(len(e.Message), longestMessage)]), channel)
+	return r.write(ctx, all...)
+}
+
+func (r *Repository) announce() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	close(r.recorded)
 	r.recorded = make(chan struct{})
-	return err
 }
 
 // Recorded is closed after the next event.
@@ -105,15 +115,11 @@ type Sample struct {
 
 // AddSamples keeps one of a job for each second.
 func (r *Repository) AddSamples(ctx context.Context, hub string, samples []Sample) error {
-	return r.inOne(ctx, func(tx *sql.Tx) error {
-		for _, s := range samples {
-			_, err := tx.ExecContext(ctx, "INSERT INTO millrace_samples VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING", hub, s.Job, s.At.Unix(), s.Lag, s.Rate, s.Backlog, s.Held)
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	var all []statement
+	for _, s := range samples {
+		all = append(all, statement{"INSERT INTO millrace_samples VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING", []any{hub, s.Job, s.At.Unix(), s.Lag, s.Rate, s.Backlog, s.Held}})
+	}
+	return r.write(ctx, all...)
 }
 
 // Samples lists those of a job between two seconds since 1970, the newest first. Those of each step of seconds

@@ -14,6 +14,8 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
@@ -33,6 +35,10 @@ type Repository struct {
 	// lock is a connection to PostgreSQL that keeps other servers out.
 	lock   *sql.Conn
 	shared bool
+	// node is empty outside a cluster. In one, all writes go through lease, and so end with it.
+	node   string
+	config *pgx.ConnConfig
+	lease  atomic.Pointer[Lease]
 
 	// mu gives events their ids in the order in which they can be seen, and recorded is closed after each.
 	mu       sync.Mutex
@@ -58,8 +64,9 @@ var migrations = []string{`
 const lockKey = 0x6d696c6c72616365
 
 // Open takes a postgres:// URL or the path of a file, and a key of 32 bytes. It migrates an older repository.
-func Open(ctx context.Context, address string, key []byte) (_ *Repository, err error) {
-	r := &Repository{recorded: make(chan struct{})}
+// With the name of a node, it joins a cluster.
+func Open(ctx context.Context, address string, key []byte, node string) (_ *Repository, err error) {
+	r := &Repository{node: node, recorded: make(chan struct{})}
 	block, err := aes.NewCipher(key)
 	if err != nil {
 		return nil, err
@@ -74,10 +81,12 @@ func Open(ctx context.Context, address string, key []byte) (_ *Repository, err e
 		r.db.SetMaxOpenConns(1)
 	}
 	if err == nil {
-		err = r.migrate(ctx, dialect, serial)
-	}
-	if err == nil {
-		err = r.identify(ctx)
+		err = r.Exclusively(ctx, "migration", func() error {
+			if err := r.migrate(ctx, dialect, serial); err != nil {
+				return err
+			}
+			return r.identify(ctx)
+		})
 	}
 	if err != nil {
 		r.Close()
@@ -93,9 +102,19 @@ func (r *Repository) connect(ctx context.Context, address string) error {
 		return connector.Problemf(connector.Config, "its URL cannot be read").Fixf("write it as postgres://user@host/db, and percent-encode any of @ / ? # %% in the password")
 	}
 	r.db, r.shared = stdlib.OpenDB(*config), true
-	r.db.SetMaxOpenConns(8)
-	return r.Hold(ctx)
+	if r.db.SetMaxOpenConns(8); r.node == "" {
+		return r.Hold(ctx)
+	}
+	r.config = leaseConfig(config)
+	// The lease of a machine that has crashed lasts for a while.
+	for until := time.Now().Add(Silence + 2*time.Second); ; {
+		if _, err = r.Join(ctx); !errors.Is(err, errNameTaken) || time.Now().After(until) || !connector.Sleep(ctx, time.Second/4) {
+			return err
+		}
+	}
 }
+
+var errInUse = connector.Problemf(connector.Config, "another hub uses it").Fixf("stop that one, or name another database; or give both the same --log-store, for a cluster")
 
 // Hold takes the lock of a PostgreSQL repository, again if its connection was lost. It fails with class Config if another server has it.
 func (r *Repository) Hold(ctx context.Context) (err error) {
@@ -112,7 +131,7 @@ func (r *Repository) Hold(ctx context.Context) (err error) {
 		_, r.lock = r.lock.Close(), nil
 	}
 	if err == nil && !free {
-		return connector.Problemf(connector.Config, "another hub uses it").Fixf("stop that one, or name another database")
+		return errInUse
 	}
 	return err
 }
@@ -138,9 +157,12 @@ func (r *Repository) migrate(ctx context.Context, dialect goose.Dialect, serial 
 }
 
 // identify also proves the key.
-func (r *Repository) identify(ctx context.Context) (err error) {
+func (r *Repository) identify(ctx context.Context) error {
 	ids := NewFacts[string](r, "", "repository")
-	if r.ID, err = ids.Get(ctx, "id"); err == nil && r.ID == "" {
+	all, err := ids.All(ctx)
+	if all["moved"] != "" {
+		return connector.Problemf(connector.Config, "it has been moved to PostgreSQL").Fixf("name that with --repository")
+	} else if r.ID = all["id"]; err == nil && r.ID == "" {
 		r.ID = rand.Text()
 		err = ids.Put(ctx, "id", r.ID)
 	}
@@ -151,6 +173,9 @@ func (r *Repository) identify(ctx context.Context) (err error) {
 func (r *Repository) Close() {
 	if r.lock != nil {
 		_ = r.lock.Close()
+	}
+	if l := r.lease.Load(); l != nil {
+		l.close()
 	}
 	if r.db != nil {
 		_ = r.db.Close()
@@ -171,6 +196,25 @@ func (r *Repository) RemoveHub(ctx context.Context, hub string) error {
 		if err == nil {
 			// A later hub of that name must not show it.
 			_, err = tx.ExecContext(ctx, "UPDATE millrace_events SET hub = '' WHERE hub = $1", hub)
+		}
+		return err
+	})
+}
+
+// statement is one that writes.
+type statement struct {
+	sql  string
+	args []any
+}
+
+// write runs some statements in one transaction.
+func (r *Repository) write(ctx context.Context, all ...statement) error {
+	if r.node != "" {
+		return r.lease.Load().write(all)
+	}
+	return r.inOne(ctx, func(tx *sql.Tx) (err error) {
+		for i := 0; i < len(all) && err == nil; i++ {
+			_, err = tx.ExecContext(ctx, all[i].sql, all[i].args...)
 		}
 		return err
 	})

@@ -55,13 +55,13 @@ func TestRepository(t *testing.T) {
 			refused := func(key []byte, want string) {
 				t.Helper()
 				testenv.Eventually(t, func() error {
-					if _, err := Open(ctx, address, key); err == nil || !strings.Contains(err.Error(), want) {
+					if _, err := Open(ctx, address, key, ""); err == nil || !strings.Contains(err.Error(), want) {
 						return fmt.Errorf("got %w, want %s", err, want)
 					}
 					return nil
 				})
 			}
-			r, err := Open(ctx, address, key)
+			r, err := Open(ctx, address, key, "")
 			must(t, err)
 			fill(t, r)
 			if check(t, r); r.AddVersion(ctx, "h", Version{Number: 3}) == nil {
@@ -84,7 +84,7 @@ func TestRepositoryOfFormat1(t *testing.T) {
 	data, err := os.ReadFile("testdata/repository-1.db")
 	path := filepath.Join(t.TempDir(), "db")
 	must(t, err, os.WriteFile(path, data, 0o600))
-	r, err := Open(t.Context(), path, key)
+	r, err := Open(t.Context(), path, key, "")
 	must(t, err)
 	defer r.Close()
 	check(t, r)

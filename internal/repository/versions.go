@@ -17,8 +17,7 @@ type Version struct {
 
 // AddVersion fails if the hub has one of that number.
 func (r *Repository) AddVersion(ctx context.Context, hub string, v Version) error {
-	_, err := r.db.ExecContext(ctx, "INSERT INTO millrace_versions VALUES ($1, $2, $3, $4, $5, $6)", hub, v.Number, v.Author, v.At.UnixMicro(), v.Note, r.seal(v.Text, hub))
-	return err
+	return r.write(ctx, statement{"INSERT INTO millrace_versions VALUES ($1, $2, $3, $4, $5, $6)", []any{hub, v.Number, v.Author, v.At.UnixMicro(), v.Note, r.seal(v.Text, hub)}}, revise())
 }
 
 // Versions lists those before a number, the newest first.

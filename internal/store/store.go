@@ -123,6 +123,15 @@ func (l Location) Split() (Location, string) {
 	return Location{&u}, name
 }
 
+// Join returns a folder in a location.
+func (l Location) Join(folder string) Location {
+	u := *l.url
+	if u.Path = path.Join(l.url.Path, folder); l.Local() {
+		u.Path = filepath.Join(l.url.Path, folder)
+	}
+	return Location{&u}
+}
+
 // Fences reports whether only one of two calls of Create can succeed.
 func (l Location) Fences() bool { return !strings.HasPrefix(l.url.Scheme, "ftp") }
 

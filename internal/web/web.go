@@ -55,7 +55,7 @@ func (s *Site) Handler() http.Handler {
 		"GET /query": (*visit).queryPage, "POST /query": (*visit).runQuery, "POST /query/catalog": (*visit).catalog, "POST /query/columns": (*visit).columns,
 		"GET /views": (*visit).views, "GET /view": (*visit).viewForm, "POST /view": (*visit).saveView,
 
-		"GET /events": (*visit).events, "GET /server-log": (*visit).serverLog,
+		"GET /cluster": (*visit).cluster, "GET /events": (*visit).events, "GET /server-log": (*visit).serverLog,
 		"GET /account": (*visit).account, "POST /account/password": (*visit).changePassword, "POST /account/token": (*visit).makeToken,
 		"GET /users": (*visit).users, "POST /users": (*visit).saveUser, "POST /hubs": (*visit).addHub,
 	} {

@@ -185,7 +185,7 @@ func (s *sink) Settle(ctx context.Context, notes *outlet.Notes, first bool) erro
 		}
 	}
 	if notes.Set(planNote, nil); err == nil && first {
-		err = outlet.RemoveAll(ctx, s.files, s.staging)
+		err = store.RemoveAll(ctx, s.files, s.staging)
 	}
 	return s.trouble(err)
 }

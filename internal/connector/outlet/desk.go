@@ -20,21 +20,26 @@ type Desk struct {
 	Dir   string
 	Files store.Store
 	Lock  *flock.Flock
+	// shared means that Files are not in Dir.
+	shared bool
 }
 
 // OpenDesk makes no folder.
-func OpenDesk(ctx context.Context, dir string) (d Desk, err error) {
-	if d.Dir, err = filepath.Abs(dir); err == nil {
-		d.Lock = flock.New(filepath.Join(d.Dir, "lock"))
+func OpenDesk(ctx context.Context, o connector.Options, name string) (d Desk, err error) {
+	if d.Dir, err = filepath.Abs(filepath.Join(o.State, name)); err != nil {
+		return d, d.Trouble(err)
+	} else if d.Lock, d.shared = flock.New(filepath.Join(d.Dir, "lock")), o.Shared != nil; d.shared {
+		d.Files = store.Within(o.Shared, name, nil)
+	} else {
 		d.Files, err = store.Folder(d.Dir).Open(ctx, 0)
 	}
 	return d, d.Trouble(err)
 }
 
 // Trouble classes an error of the folder.
-func (Desk) Trouble(err error) error {
-	if err == nil {
-		return nil
+func (d Desk) Trouble(err error) error {
+	if err == nil || d.shared {
+		return Trouble(err)
 	}
 	return connector.Problemf(connector.Config, "cannot keep the target's state: %v", err).Fixf("name a writable folder with --state")
 }
@@ -72,7 +77,9 @@ func (d Desk) Asked(ctx context.Context) (requests []connector.Request, _ error)
 	for _, name := range names {
 		var r connector.Request
 		// One that is done meanwhile is gone.
-		if text, err := d.Files.Get(ctx, requestsFolder+"/"+name, 1<<20); err == nil && strings.HasSuffix(name, ".json") && json.Unmarshal(text, &r) == nil {
+		if text, err := d.Files.Get(ctx, requestsFolder+"/"+name, 1<<20); err != nil && d.shared && !errors.Is(err, fs.ErrNotExist) {
+			return nil, d.Trouble(err)
+		} else if err == nil && strings.HasSuffix(name, ".json") && json.Unmarshal(text, &r) == nil {
 			requests = append(requests, r)
 		}
 	}
@@ -88,4 +95,6 @@ func (d Desk) Answer(ctx context.Context, done []connector.Request) (err error) 
 }
 
 // Forget implements connector.Target.
-func (d Desk) Forget(context.Context) error { return d.Trouble(os.RemoveAll(d.Dir)) }
+func (d Desk) Forget(ctx context.Context) error {
+	return d.Trouble(errors.Join(os.RemoveAll(d.Dir), store.RemoveAll(ctx, d.Files, ".")))
+}

@@ -171,21 +171,6 @@ func (s *Shelf) publish(ctx context.Context) error {
 }
 
 // Forget implements Book.
-func (s *Shelf) Forget(ctx context.Context) error { return Trouble(RemoveAll(ctx, s.Files, s.Folder)) }
-
-// RemoveAll removes a folder with all in it.
-func RemoveAll(ctx context.Context, files store.Store, folder string) error {
-	entries, err := files.Entries(ctx, folder)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	for i := 0; i < len(entries) && err == nil; i++ {
-		if name := path.Join(folder, entries[i].Name); entries[i].Folder {
-			err = RemoveAll(ctx, files, name)
-		} else {
-			err = files.Delete(ctx, name)
-		}
-	}
-	_ = files.Delete(ctx, folder) // a bucket has none
-	return err
+func (s *Shelf) Forget(ctx context.Context) error {
+	return Trouble(store.RemoveAll(ctx, s.Files, s.Folder))
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -44,7 +43,7 @@ type Target struct {
 
 // New takes over the Sink.
 func New(ctx context.Context, to Config, o connector.Options) (connector.Target, error) {
-	desk, err := OpenDesk(ctx, filepath.Join(o.State, "outlet"))
+	desk, err := OpenDesk(ctx, o, "outlet")
 	if err != nil {
 		to.Close()
 		return nil, err

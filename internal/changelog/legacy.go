@@ -1,0 +1,109 @@
+package changelog
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Legacy is what a capture knows of its tables. With the positions in the targets, it lets a hub go on that lacks the router log.
+type Legacy struct {
+	Log string `json:"log"`
+	// Catalog is the commit from which it holds.
+	Catalog uint64                     `json:"catalog"`
+	Records map[string]json.RawMessage `json:"records"`
+	Tables  map[string]listing         `json:"tables"`
+}
+
+// Legacy is nil for a log that has not begun.
+func (r *Router) Legacy(ctx context.Context, o connector.Options) (*Legacy, error) {
+	writer, err := r.Writer(Routing{}).Target(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	defer writer.Close()
+	t := writer.(*target)
+	state, err := t.State(ctx)
+	// The capture removes its state as soon as it has written the next.
+	for tries := 0; tries < 5 && err == nil && t.head != nil && len(state.Records) == 0; tries++ {
+		state, err = t.State(ctx)
+	}
+	if err != nil || t.head == nil || t.kept.Catalog == 0 {
+		return nil, err
+	}
+	return &Legacy{t.head.Log, t.kept.Catalog, t.kept.Records, t.kept.Tables}, nil
+}
+
+// Inherit begins an empty router where the source's log, by verify, still reaches for the target that is furthest behind.
+// Verify also tells whether that is on another server by now. Before the log is begun,
+// keep is told the positions that can go on in it, which may be none.
+func (r *Router) Inherit(ctx context.Context, o connector.Options, l *Legacy, positions []change.Position, verify func(change.Position) (moved bool, _ error), keep func([]change.Position) error) error {
+	var heirs []change.Position
+	var start change.Position
+	last, moved := l.Catalog, false
+	for _, p := range slices.SortedFunc(slices.Values(positions), func(a, b change.Position) int { return cmp.Compare(a.Mark, b.Mark) }) {
+		at, err := parsePlace(p)
+		if err != nil || at.log != l.Log || at.number < l.Catalog || at.origin.Token == "" {
+			continue
+		}
+		elsewhere, err := verify(at.origin)
+		if connector.Is(err, connector.Gap) || elsewhere && p.Mark != at.origin.Mark {
+			continue
+		} else if err != nil {
+			return err
+		}
+		// On another server the marks are counted anew from one position, and say nothing about any other.
+		if moved = moved || elsewhere; moved && at.origin != start {
+			heirs = nil
+		}
+		if heirs == nil || at.origin.Mark < start.Mark {
+			start = at.origin
+		}
+		heirs, last = append(heirs, p), max(last, at.number)
+	}
+	if err := keep(heirs); err != nil || heirs == nil {
+		return err
+	}
+	writer, err := r.Writer(Routing{}).Target(ctx, o)
+	if err != nil {
+		return err
+	}
+	defer writer.Close()
+	t := writer.(*target)
+	if _, err := t.Claim(ctx, newID(), false); err != nil {
+		return err
+	} else if err := t.trouble(t.files.Put(ctx, prunedName, []byte(strconv.FormatUint(last+1, 10)+"\n"))); err != nil {
+		return err
+	}
+	// The numbers go on, as the targets know their tables' versions by them.
+	t.head = &Manifest{Header: Header{Log: newID(), Number: last, ID: idOf(last, time.Now().UTC()), Router: new(Totals)}, Commit: File{SHA256: digest([]byte(l.Log))}}
+	if err := t.append(ctx, new(transaction).catalog(l.Tables), kept{Version: formatVersion, Position: start, Catalog: last + 1, Records: maps.Clone(l.Records), Tables: l.Tables}); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.oldest = last + 1
+	return nil
+}
+
+// bridge returns the last commit that has no change after a mark.
+func (r *relay) bridge(ctx context.Context, head *Manifest, mark uint64) (*Manifest, error) {
+	if head.Position.Mark < mark {
+		return nil, connector.Problemf(connector.Transient, "the capture has not yet read as far as this target is")
+	}
+	first := max(r.pruned(ctx), 1)
+	after, err := r.search(ctx, first, head.Number, func(m *Manifest) bool { return m.Position.Mark > mark })
+	if err != nil {
+		return nil, err
+	} else if after == first {
+		return nil, connector.Problemf(connector.Gap, "the router log begins after this target's position")
+	}
+	return r.manifest(ctx, after-1)
+}

@@ -1,0 +1,163 @@
+// Package trino is a Trino cluster as a source, by its REST protocol.
+package trino
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+const engine, example = "trino", "trino://user@host:8080/CATALOG"
+
+var options = connector.Driver{Schemes: []string{engine}, Options: []connector.Option{
+	{Name: "schema", Doc: "The default schema. Default: default", Text: true},
+	{Name: "catalogs", Doc: "Further catalogs, with commas between. Their schemas are named CATALOG.SCHEMA", Text: true},
+	{Name: "tls", Doc: "Default: on with a password or a ca, and else off", Choices: []string{"on", "off"}},
+	{Name: "ca", Doc: "A file with the authority of the server's certificate"},
+}}
+
+// Driver opens trino: URLs.
+var Driver = connector.Driver{Title: "Trino", Schemes: options.Schemes, Example: example, Options: options.Options, Parse: parse}
+
+type location struct {
+	// server has the scheme and the host.
+	server         url.URL
+	user           *url.Userinfo
+	catalog        string
+	others         []string
+	schema, trusts string
+}
+
+func parse(text string) (connector.Location, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Hostname() == "" || strings.Trim(u.Path, "/") == "" || strings.ContainsAny(strings.Trim(u.Path, "/"), "@/.") || strings.Contains(u.RawQuery, "@") || u.Fragment != "" {
+		return nil, connector.Problemf(connector.Config, "the URL cannot be read").Fixf("write it as %s, and percent-encode any of @ / ? # %% in a password", example)
+	}
+	chosen := map[string]string{}
+	rest, err := options.ReadOptions(u.RawQuery, func(name, value string) error {
+		chosen[name] = value
+		return nil
+	})
+	l := &location{user: u.User, catalog: strings.Trim(u.Path, "/"), schema: cmp.Or(chosen["schema"], "default"), trusts: chosen["ca"]}
+	l.others = strings.FieldsFunc(chosen["catalogs"], func(r rune) bool { return r == ',' })
+	l.server = url.URL{Scheme: "http", Host: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "8080"))}
+	if _, password := u.User.Password(); chosen["tls"] == "on" || chosen["tls"] == "" && (password || l.trusts != "") {
+		l.server = url.URL{Scheme: "https", Host: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "8443"))}
+	}
+	return l, cmp.Or(err, options.Unknown(rest))
+}
+
+func (l *location) Address() string { return engine + "://" + l.server.Host + "/" + l.catalog }
+
+func (*location) Target(context.Context, connector.Options) (connector.Target, error) {
+	return nil, connector.Problemf(connector.Config, "Trino can be read, but not written to").Fixf("write to what it reads, such as parquet:")
+}
+
+func (l *location) Source(_ context.Context, o connector.Options) (connector.Source, error) {
+	transport := &http.Transport{TLSHandshakeTimeout: o.Timeout, ResponseHeaderTimeout: o.Timeout, DialContext: (&net.Dialer{Timeout: o.Timeout}).DialContext}
+	if l.trusts != "" {
+		text, err := os.ReadFile(l.trusts)
+		if transport.TLSClientConfig = (&tls.Config{RootCAs: x509.NewCertPool()}); err != nil || !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(text) {
+			return nil, connector.Problemf(connector.Config, "no certificate can be read from %s", l.trusts).Fixf("give ca a file in PEM format")
+		}
+	}
+	return &source{l, transport}, nil
+}
+
+// page is one answer of the server.
+type page struct {
+	NextURI string
+	Columns []struct{ Name, Type string }
+	Data    [][]json.RawMessage
+	Error   *struct{ Message, ErrorName, ErrorType string }
+}
+
+// failure is one that the server has named.
+type failure struct {
+	*connector.Problem
+	name string
+}
+
+func (f failure) Unwrap() error { return f.Problem }
+
+// mostPage bounds the bytes of one. The server aims at 16 MB or less.
+const mostPage = 256 << 20
+
+func (s *source) request(ctx context.Context, method, path, sql string) (p page, _ error) {
+	for attempt := 0; ; attempt++ {
+		request, err := http.NewRequestWithContext(ctx, method, s.server.String()+path, strings.NewReader(sql))
+		if err != nil {
+			return p, err
+		}
+		request.Header = http.Header{
+			"X-Trino-User": {cmp.Or(s.user.Username(), "millrace")}, "X-Trino-Source": {"millrace"}, "X-Trino-Catalog": {s.catalog}, "X-Trino-Schema": {s.schema},
+			"X-Trino-Time-Zone": {"UTC"}, "X-Trino-Client-Capabilities": {"PARAMETRIC_DATETIME"}, // or times are rounded to milliseconds
+		}
+		if password, given := s.user.Password(); given {
+			request.SetBasicAuth(s.user.Username(), password)
+		}
+		response, err := s.transport.RoundTrip(request)
+		if err != nil {
+			return p, cmp.Or(ctx.Err(), error(connector.Problemf(connector.Transient, "no Trino answers at %s: %v", &s.server, err)))
+		} else if response.StatusCode == http.StatusOK {
+			err = json.NewDecoder(io.LimitReader(response.Body, mostPage)).Decode(&p)
+		}
+		// The protocol has a client ask again after these.
+		busy := slices.Contains([]int{http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}, response.StatusCode)
+		switch _ = response.Body.Close(); {
+		case err != nil:
+			return p, cmp.Or(ctx.Err(), error(connector.Problemf(connector.Transient, "the answer of %s cannot be read: %v", &s.server, err)))
+		case response.StatusCode == http.StatusOK:
+			return p, nil
+		case !busy:
+			return p, connector.Problemf(connector.Config, "%s has answered %s", &s.server, response.Status).Fixf("check the address, the user, the password and the option tls")
+		case attempt == 6 || !connector.Sleep(ctx, 100*time.Millisecond<<attempt):
+			return p, connector.Problemf(connector.Transient, "%s has answered %s", &s.server, response.Status)
+		}
+	}
+}
+
+// run calls each with the pages of a statement that have columns. It cancels one that it does not read to its end.
+func (s *source) run(ctx context.Context, sql string, each func(page) error) error {
+	p, err := s.request(ctx, http.MethodPost, "/v1/statement", sql)
+	for err == nil && p.Error == nil {
+		if p.Columns != nil {
+			err = each(p)
+		}
+		if p.NextURI == "" {
+			return err
+		}
+		// Behind a proxy the server may name another host, which must not get the password.
+		next, failed := url.Parse(p.NextURI)
+		if failed != nil {
+			return connector.Problemf(connector.Failed, "%s has not said where its answer goes on", &s.server)
+		} else if err == nil {
+			p, err = s.request(ctx, http.MethodGet, next.RequestURI(), "")
+		}
+		if err != nil {
+			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+			_, _ = s.request(last, http.MethodDelete, next.RequestURI(), "") // or the server gives it up after a while
+			cancel()
+		}
+	}
+	if err != nil {
+		return err
+	}
+	f := failure{&connector.Problem{Quotes: true, Cause: p.Error.Message}, p.Error.ErrorName}
+	if p.Error.ErrorType != "USER_ERROR" {
+		f.Class = connector.Transient
+	}
+	return f
+}

@@ -1,0 +1,66 @@
+package repository
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// MoveTo copies all into an empty repository in PostgreSQL that has the same key. This one cannot be opened afterwards.
+func (r *Repository) MoveTo(ctx context.Context, to *Repository) error {
+	err := to.inOne(ctx, func(tx *sql.Tx) error {
+		used := false
+		if err := tx.QueryRowContext(ctx, "SELECT EXISTS (SELECT FROM millrace_facts WHERE kind <> 'repository')").Scan(&used); err != nil {
+			return err
+		} else if used {
+			return connector.Problemf(connector.Config, "that database holds a repository already").Fixf("name an empty one")
+		} else if _, err := tx.ExecContext(ctx, "TRUNCATE millrace_facts, millrace_versions, millrace_events, millrace_samples"); err != nil {
+			return err
+		}
+		for _, table := range []string{"facts", "versions", "events", "samples"} {
+			if err := r.copyTable(ctx, tx, "millrace_"+table); err != nil {
+				return fmt.Errorf("the %s: %w", table, err)
+			}
+		}
+		_, err := tx.ExecContext(ctx, "SELECT setval(pg_get_serial_sequence('millrace_events', 'id'), max(id)) FROM millrace_events")
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return NewFacts[string](r, "", "repository").Put(ctx, "moved", "postgres")
+}
+
+func (r *Repository) copyTable(ctx context.Context, tx *sql.Tx, table string) error {
+	rows, err := r.db.QueryContext(ctx, "SELECT * FROM "+table)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = rows.Close() }()
+	columns, err := rows.Columns()
+	var tuples []string
+	var args []any
+	flush := func() {
+		if err == nil && args != nil {
+			_, err = tx.ExecContext(ctx, "INSERT INTO "+table+" OVERRIDING SYSTEM VALUE VALUES "+strings.Join(tuples, ", "), args...)
+		}
+		tuples, args = nil, nil
+	}
+	for err == nil && rows.Next() {
+		values, into, places := make([]any, len(columns)), make([]any, len(columns)), make([]string, len(columns))
+		for i := range values {
+			into[i], places[i] = &values[i], fmt.Sprint("$", len(args)+i+1)
+		}
+		err = rows.Scan(into...)
+		if tuples, args = append(tuples, "("+strings.Join(places, ", ")+")"), append(args, values...); len(tuples) == 500 {
+			flush()
+		}
+	}
+	if flush(); err != nil {
+		return err
+	}
+	return rows.Err()
+}

@@ -1,0 +1,5 @@
+package web
+
+import "github.com/millrace/millrace/internal/hub"
+
+func (v *visit) cluster() { v.show("cluster", "Cluster", all[hub.Node](v, "/nodes")) }
