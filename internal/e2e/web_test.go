@@ -130,7 +130,7 @@ func TestWebFromAnEmptyHub(t *testing.T) {
 	b.follow("Locations").look("locations").follow("Edit: dw").click("More options").fill("sslmode", "allow").click("Review").sees("give it again")
 	b.fill("Password", testenv.Password).click("Review").follow("Save")
 	h.answers("locations/dw", "sslmode=allow")
-	b.follow("Overview", "c", "Edit").click("Remove…", "Drop it").follow("Remove c").sees("Set up your first channel")
+	b.follow("Overview", "c", "Edit").sees("public.secrets").click("Remove…", "Drop it").follow("Remove c").sees("Set up your first channel")
 	p.leftNothing()
 }
 

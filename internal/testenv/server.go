@@ -195,14 +195,14 @@ func (s *Server) launch(c *exec.Cmd, answers func() error) error {
 		return err
 	}
 	s.process, s.exited = c.Process, exited
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(3 * time.Minute); time.Now().Before(deadline); {
 		if answers() == nil {
 			return nil
 		}
 		select {
 		case <-exited:
 			deadline = time.Time{}
-		case <-time.After(10 * time.Millisecond):
+		case <-time.After(map[bool]time.Duration{false: 10, true: 200}[s.Engine == "trino"] * time.Millisecond):
 		}
 	}
 	text, _ := os.ReadFile(log.Name())

@@ -51,6 +51,15 @@ func Store(t testing.TB, kind string) string {
 	return fmt.Sprintf("sftp://%s@%s%s/%s?key=%s/key&known_hosts=%[5]s/known_hosts", s.user(), host, s.DataDir(), name, s.Dir)
 }
 
+// NewBucket starts MinIO, and returns the URL of a store in it.
+func NewBucket() (*Server, string, error) {
+	s, err := newStoreServer("s3")
+	if err != nil {
+		return nil, "", err
+	}
+	return s, "s3://bucket?use_path_style=true&endpoint=http://" + address(s.Port), nil
+}
+
 func (s *Server) user() string {
 	if s.owner != nil {
 		return "nobody"
