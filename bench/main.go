@@ -37,6 +37,7 @@ var workloads = []struct {
 	{"tables", manyTables},
 	{"idle", idle},
 	{"idle-hub", idleHub},
+	{"takeover", takeover},
 	{"agent-copy", farCopy},
 	{"agent-small", farSmall},
 	{"hash", hashing},

@@ -121,7 +121,7 @@ func latency(b *bench, rows int) {
 	script := filepath.Join(b.folder(), "insert.sql")
 	b.must(os.WriteFile(script, []byte("INSERT INTO pings (sent) VALUES (clock_timestamp());"), 0o600))
 	for range *rounds {
-		for _, c := range entered(millrace, throughHub, native) {
+		for _, c := range entered(millrace, throughHub, throughMinIO, native) {
 			b.scope(func() {
 				source := b.database()
 				source.Exec(fmt.Sprintf("CREATE TABLE pings (id bigserial PRIMARY KEY, sent timestamptz); INSERT INTO pings (sent) SELECT NULL FROM generate_series(1, %d)", rows))
