@@ -117,9 +117,9 @@ func (s *site) user(name, hub, role string) {
 
 // needs says which role a route takes. The first that matches counts.
 var needs = [][2]string{
-	{`^GET /(hubs|me|tokens|metrics)$|^PUT /me$|^(POST|DELETE) /(tokens|session)`, "anybody"},
+	{`^GET /(hubs|me|tokens|metrics|nodes)$|^PUT /me$|^(POST|DELETE) /(tokens|session)`, "anybody"},
 	{`/roles|/agents/`, "owner"},
-	{`^\w+ /(users|events)|^\w+ /hubs/\{name\}$`, "admin"},
+	{`^\w+ /(users|events|nodes/|export|import|promote)|^\w+ /hubs/\{name\}$`, "admin"},
 	{`/(plan|apply|vet|probe)$|^(PUT|DELETE) /hubs/\{hub\}/(locations|groups|channels|views|alerts)/\{name\}$`, "editor"},
 	{`/(result|conflicts|restore|park|parked|retry|check|test|run|cancel|suspend|resume|disable|enable|pause|load|clear)$`, "operator"},
 	{`^GET /hubs/\{hub\}/|/query$`, "viewer"},
