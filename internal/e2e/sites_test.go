@@ -114,7 +114,11 @@ func TestTwoSites(t *testing.T) {
 	top.define("between: [a, b]")
 	a.Exec("ALTER TABLE only_a ADD c int; UPDATE only_a SET c = 5")
 	b.Exec("UPDATE only_a SET id = 1; TRUNCATE t; INSERT INTO t VALUES (7, 'alone')")
-	top.do("sync").exits(3, "differ in public.only_a, public.t")
+	told := top.do("sync").exits(3, "differ in", "public.t, by").stderr.String()
+	// The winner has the new column only if that has reached b before its update is read.
+	if differs := a.Text("SELECT c FROM only_a") != b.Text("SELECT c FROM only_a"); strings.Contains(told, "differ in public.only_a") != differs {
+		t.Fatal(differs, told)
+	}
 	top.do("compare").exits(1)
 	top.do("refresh").exits(2, "--from")
 	top.do("refresh --from b").exits(0)
