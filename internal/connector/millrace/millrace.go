@@ -174,20 +174,12 @@ func (*source) Estimate(context.Context, string) (int64, error) { return -1, nil
 // Snapshot has no moment that all its tables share.
 func (s *source) Snapshot(ctx context.Context, names []change.Name) (connector.Snapshot, error) {
 	tables, err := s.Describe(ctx, names)
-	return snapshot{s, tables}, err
+	return snapshot{tables, s}, err
 }
 
 type snapshot struct {
+	connector.Described
 	source *source
-	tables map[change.Name]*change.Table
-}
-
-func (s snapshot) Table(name change.Name) *change.Table { return s.tables[name] }
-func (snapshot) Mark() uint64                           { return 0 }
-func (snapshot) Close()                                 {}
-
-func (snapshot) Split(context.Context, *change.Table) ([]string, int64, error) {
-	return []string{""}, 0, nil
 }
 
 func (s snapshot) Scan(ctx context.Context, t *change.Table, _ string, emit func(*change.Batch) error) error {

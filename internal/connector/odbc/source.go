@@ -71,20 +71,12 @@ func (c *column) portable() change.Column {
 
 func (s *source) Snapshot(ctx context.Context, names []change.Name) (connector.Snapshot, error) {
 	defs, err := s.Describe(ctx, names)
-	return snapshot{s, defs}, err
+	return snapshot{defs, s}, err
 }
 
 type snapshot struct {
+	connector.Described
 	source *source
-	defs   map[change.Name]*change.Table
-}
-
-func (s snapshot) Table(name change.Name) *change.Table { return s.defs[name] }
-func (snapshot) Mark() uint64                           { return 0 }
-func (snapshot) Close()                                 {}
-
-func (snapshot) Split(context.Context, *change.Table) ([]string, int64, error) {
-	return []string{""}, 0, nil
 }
 
 func (s snapshot) Scan(ctx context.Context, def *change.Table, _ string, emit func(*change.Batch) error) error {
