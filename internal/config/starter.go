@@ -79,7 +79,7 @@ func Starter(source, target string) (text, channel string, variables []string) {
 					ask()
 					continue
 				}
-				variable := role + "_" + strings.ToUpper(m[2])
+				variable := role + "_" + strings.ToUpper(notInVariable.ReplaceAllString(m[2], "_"))
 				key, variables = key+";"+m[2]+"={${"+variable+"}}", append(variables, variable)
 			}
 			address = strings.TrimSuffix(address, ";")
@@ -97,8 +97,11 @@ func Starter(source, target string) (text, channel string, variables []string) {
 	return text, channel, variables
 }
 
-// odbcSecret matches such a part of a connection string. In braces it may have semicolons.
-var odbcSecret = regexp.MustCompile(`(?i)(^odbc:|;)\s*(\w*(?:pwd|password|token|secret))\s*=\s*(?:\{(?:[^}]|\}\})*\}|[^;]*);?`)
+var (
+	// odbcSecret matches such a part of a connection string. In braces it may have semicolons.
+	odbcSecret    = regexp.MustCompile(`(?i)(^odbc:|;)\s*([\w .-]*(?:pwd|password|passphrase|token|secret|key))\s*=\s*(?:\{(?:[^}]|\}\})*\}|[^;]*);?`)
+	notInVariable = regexp.MustCompile(`\W+`)
+)
 
 var lastName = regexp.MustCompile(`[:/]([A-Za-z][\w-]{0,13})[\w.-]*$`)
 

@@ -22,4 +22,8 @@ func TestAStarterHasNoPassword(t *testing.T) {
 			t.Errorf("%s asks for %v, and gives\n%s", address, variables, text)
 		}
 	}
+	text, _, variables := Starter("odbc:DSN=sales; Access Token=hush;api-key={hush;}", "sqlite:copy.db")
+	if !strings.Contains(text, `"odbc:DSN=sales;Access Token={${SOURCE_ACCESS_TOKEN}};api-key={${SOURCE_API_KEY}}"`) || len(variables) != 2 {
+		t.Errorf("it asks for %v, and gives\n%s", variables, text)
+	}
 }

@@ -37,7 +37,7 @@ func parse(url string) (connector.Location, error) {
 		m := attribute.FindStringSubmatch(rest)
 		if m == nil || strings.ContainsRune(rest, 0) {
 			return nil, connector.Problemf(connector.Config, "the connection string cannot be read").
-				Fixf("write it as odbc:DSN=NAME or odbc:Driver=NAME;Server=HOST;Database=DB, with braces around a value that has a semicolon")
+				Fixf("write it as odbc:DSN=NAME or odbc:Driver=NAME;Server=HOST;Database=DB, with braces around a value that has a semicolon, and }} for a } in braces")
 		}
 		name, value := strings.ToLower(m[1]), strings.TrimSpace(m[2])
 		if rest = rest[len(m[0]):]; slices.Contains(public, name) {
