@@ -129,6 +129,8 @@ func TestODBC(t *testing.T) {
 	p.source.Exec("UPDATE t SET n = 0.25 WHERE id % 2 = 1")
 	through.start("sync").exits(3, "Nothing was skipped")
 	p.target.Want("SELECT n FROM t", "0.1")
+	p.source.Exec(`CREATE TABLE "Millrace_Work_1" (id int PRIMARY KEY)`)
+	through.start("sync").exits(2, "is a name of Millrace's own")
 	through.target.URL = strings.Replace(p.target.ODBC(), "Database=", "Database=no", 1)
 	through.start("check").exits(2, "does not exist")
 }

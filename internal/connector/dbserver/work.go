@@ -11,7 +11,7 @@ import (
 
 // A work table is empty between transactions. Its name stands for its sync, its table and its columns.
 
-func (s *sink) workPrefix() string { return "millrace_work_" + sqltarget.Digest(s.Options.Sync)[:8] }
+func (s *sink) workPrefix() string { return outlet.WorkPrefix + sqltarget.Digest(s.Options.Sync)[:8] }
 
 // furnish names a layout's work table, and makes it if need be. With sweep, it then drops those for earlier columns.
 func (s *sink) furnish(ctx context.Context, l *layout, sweep bool) error {

@@ -13,12 +13,16 @@ import (
 	"github.com/millrace/millrace/internal/connector"
 )
 
-// BookTable is the name of a TableBook.
-const BookTable = "millrace_books"
+const (
+	// BookTable is the name of a TableBook.
+	BookTable = "millrace_books"
+	// WorkPrefix begins the name of a table in which a sink gathers changes.
+	WorkPrefix = "millrace_work_"
+)
 
 // Reserved fails for a table that would take the place of a book or a work table.
 func Reserved(place change.Name) error {
-	if name := strings.ToLower(place.Table); name != BookTable && !strings.HasPrefix(name, "millrace_work_") {
+	if name := strings.ToLower(place.Table); name != BookTable && !strings.HasPrefix(name, WorkPrefix) {
 		return nil
 	}
 	return connector.Problemf(connector.Config, "%s is a name of Millrace's own in this target", place.Table).Fixf("exclude the table, or rename it")
