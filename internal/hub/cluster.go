@@ -247,12 +247,16 @@ const joining = 10 * time.Second
 // lostNodes names those that are down, unless they were drained first, as for an upgrade. While this node has
 // lost the repository, or has just come back to it, the others may only seem so. It then names none that was not told of.
 func (s *Server) lostNodes(told func(node string) bool) (lost []string) {
-	for _, n := range s.Nodes() {
-		c := s.cluster
-		c.mu.Lock()
-		drained, sure := c.known[n.Name].Draining, c.viewed != nil && c.viewed.Life.Err() == nil && time.Since(c.joined) > joining
-		c.mu.Unlock()
-		if n.State == "down" && !drained && (told(n.Name) || sure && time.Since(n.Started) > joining) {
+	c := s.cluster
+	if c == nil {
+		return nil
+	}
+	nodes := s.Nodes()
+	c.mu.Lock()
+	known, sure := c.known, c.viewed != nil && c.viewed.Life.Err() == nil && time.Since(c.joined) > joining
+	c.mu.Unlock()
+	for _, n := range nodes {
+		if n.State == "down" && !known[n.Name].Draining && (told(n.Name) || sure && time.Since(n.Started) > joining) {
 			lost = append(lost, n.Name)
 		}
 	}

@@ -105,11 +105,12 @@ func (c *copier) takeSnapshot(ctx context.Context) (err error) {
 	for _, t := range c.tables {
 		all, polled = append(all, stored([]*connector.Record{t.record})...), polled && t.record.Polled
 	}
+	var snap connector.Snapshot
 	if polled {
-		c.snap, err = c.source.Snapshot(ctx, all)
-		return err
+		snap, err = c.source.Snapshot(ctx, all)
+	} else {
+		snap, err = c.log.LogSnapshot(ctx, all)
 	}
-	snap, err := c.log.LogSnapshot(ctx, all)
 	if err == nil {
 		c.snap = snap
 	}

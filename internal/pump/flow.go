@@ -189,9 +189,11 @@ func (f *flow) between(ctx context.Context) (done bool, err error) {
 				}
 			}
 		}
-		if f.stream, err = f.log.Read(ctx, f.position, f.goal, watches); err != nil {
+		stream, err := f.log.Read(ctx, f.position, f.goal, watches)
+		if err != nil {
 			return false, err
 		}
+		f.stream = stream
 	}
 	if f.poll == nil && (f.nextPoll.IsZero() || f.Follow && time.Now().After(f.nextPoll)) {
 		f.startPoll(ctx)

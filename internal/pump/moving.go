@@ -25,9 +25,11 @@ func Attend(ctx context.Context, job Job, start bool) (_ context.Context, stop f
 	job.keep, job.Follow, job.Progress = true, true, progress
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
+		var err error
 		defer close(ended)
-		_, err := Run(ctx, job)
-		cancel(err)
+		defer func() { cancel(err) }()
+		defer connector.Contain(&err)
+		_, err = Run(ctx, job)
 	}()
 	select {
 	case <-progress.caughtUp:

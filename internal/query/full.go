@@ -123,10 +123,14 @@ func (v *view) pour(ctx context.Context, s shelf, e *entry) error {
 		t := storedTable(e.Name, f.Columns)
 		e.Columns, filled = headings(f.Columns), make(chan error, 1)
 		go func() {
-			err := s.Fill(ctx, t, func() (*change.Batch, error) { return <-batches, context.Cause(ctx) })
-			if filled <- err; err != nil {
-				fail(err)
-			}
+			var err error
+			defer func() {
+				if filled <- err; err != nil {
+					fail(err)
+				}
+			}()
+			defer connector.Contain(&err)
+			err = s.Fill(ctx, t, func() (*change.Batch, error) { return <-batches, context.Cause(ctx) })
 		}()
 		return func(b *change.Batch) error {
 			kept := b.Filter(func(int) bool { return true })
