@@ -1,6 +1,7 @@
 package change
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -35,4 +36,12 @@ func (b *Batch) Show(row int) *Shown {
 		shown.Cells = append(shown.Cells, cell)
 	}
 	return shown
+}
+
+// RowCount spells a number of rows, as in "1 row".
+func RowCount[N int | int64](n N) string {
+	if n == 1 {
+		return "1 row"
+	}
+	return fmt.Sprint(n, " rows")
 }

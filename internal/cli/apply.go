@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace/millrace/internal/api"
+	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/hub"
@@ -68,7 +69,7 @@ func planLines(plan hub.Plan, applied bool) (lines []string) {
 			line += " again"
 		}
 		if c.Rows > 0 {
-			line += fmt.Sprintf(", about %d rows", c.Rows)
+			line += ", about " + change.RowCount(c.Rows)
 		}
 		lines = append(lines, line)
 	}

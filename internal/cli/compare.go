@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/compare"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
@@ -181,11 +182,9 @@ func verdict(result *compare.Result, asked pump.Comparison) string {
 	case skipped:
 		return "No difference is known, but not all tables could be compared."
 	case repaired > 0:
-		return fmt.Sprintf("Repaired %d rows. The copy is now right.", repaired)
-	case unsettled == 1:
-		return "No difference was found, but 1 row changed too often to tell."
+		return fmt.Sprintf("Repaired %s. The copy is now right.", change.RowCount(repaired))
 	case unsettled > 0:
-		return fmt.Sprintf("No difference was found, but %d rows changed too often to tell.", unsettled)
+		return fmt.Sprintf("No difference was found, but %s changed too often to tell.", change.RowCount(unsettled))
 	}
 	return "The copy is right."
 }

@@ -137,7 +137,7 @@ func (c *console) Loaded(table change.Name, whole bool) {
 		return
 	}
 	if delete(c.copies, table); whole {
-		c.print(fmt.Sprintf("copied %s: %d rows in %s", table, p.rows, time.Since(p.started).Round(10*time.Millisecond)))
+		c.print(fmt.Sprintf("copied %s: %s in %s", table, change.RowCount(p.rows), time.Since(p.started).Round(10*time.Millisecond)))
 	}
 	if p.bar != nil {
 		p.bar.Abort(true)

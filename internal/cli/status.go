@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/scheduler"
@@ -92,8 +94,8 @@ func jobCells(j hub.Job) []string {
 		}
 	}
 	note(j.Node != "" && j.Flows(), "on "+j.Node)
-	note(j.Copying > 0, fmt.Sprintf("copying %d tables", j.Copying))
-	note(j.Parked > 0, fmt.Sprintf("%d rows have parked changes", j.Parked))
+	note(j.Copying > 0, "copying "+english.Plural(j.Copying, "table", ""))
+	note(j.Parked > 0, change.RowCount(j.Parked)+" with parked changes")
 	note(j.Differs, "the copy differed")
 	note(j.Kind == hub.Compare && j.Runs > 0 && !j.Differs, "the copy was right")
 	note(j.Missed, "missed its last time")

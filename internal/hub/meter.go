@@ -129,7 +129,7 @@ func (j *job) Loaded(table change.Name, whole bool) {
 	rows := j.copyOf(table).Rows
 	delete(j.copies, table)
 	if j.mu.Unlock(); whole {
-		j.pump.Log.Info(fmt.Sprintf("copied %s: %d rows", table, rows))
+		j.pump.Log.Info(fmt.Sprintf("copied %s: %s", table, change.RowCount(rows)))
 	}
 }
 

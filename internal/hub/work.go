@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/changelog"
 	"github.com/millrace/millrace/internal/compare"
 	"github.com/millrace/millrace/internal/config"
@@ -221,7 +222,7 @@ func (j *job) compare(ctx context.Context, args Args) error {
 	if err := j.addRun(ctx, run); err != nil {
 		return err
 	}
-	if line := fmt.Sprintf("compared %d rows: %d differed, %d were repaired", run.Rows, run.Differences, run.Repaired); found.Equal {
+	if line := fmt.Sprintf("compared %s: %d differed, %d were repaired", change.RowCount(run.Rows), run.Differences, run.Repaired); found.Equal {
 		p.Log.Info(line + ". The copy is right")
 	} else {
 		p.Log.Warn(line + ". The copy differs")

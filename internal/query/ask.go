@@ -128,9 +128,9 @@ func (x *expansion) explain(q *node, columns []change.Column, out *connector.Bat
 	}
 	var lines []string
 	for _, step := range x.summary.Plan {
-		lines = append(lines, fmt.Sprintf("%s sent %d rows for", step.Location, step.Rows), "  "+step.SQL)
+		lines = append(lines, fmt.Sprintf("%s sent %s for", step.Location, change.RowCount(step.Rows)), "  "+step.SQL)
 	}
-	lines = append(append(lines, Remarks(x.summary.Summary)...), fmt.Sprintf("The answer has %d rows, and took %s", rows, time.Since(start).Round(100*time.Microsecond)))
+	lines = append(append(lines, Remarks(x.summary.Summary)...), fmt.Sprintf("The answer has %s, and took %s", change.RowCount(rows), time.Since(start).Round(100*time.Microsecond)))
 	for _, line := range lines {
 		out.Add(change.Value, []byte(line))
 		out.End(change.Row{})

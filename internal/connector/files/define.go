@@ -134,7 +134,7 @@ func (s *source) layOut(t *table, k *knowledge) error {
 	for _, file := range slices.Sorted(maps.Keys(k.Files)) {
 		found := k.Files[file]
 		if names = format.Union(names, found.Names); found.Titles > 0 && len(t.doubts) == 0 {
-			t.doubts = append(t.doubts, connector.Problemf(connector.Warning, "%s has %d rows above its header, which are taken for a title", file, found.Titles).
+			t.doubts = append(t.doubts, connector.Problemf(connector.Warning, "%s has %s above its header, taken for a title", file, change.RowCount(found.Titles)).
 				Fixf("if that is wrong, add ?header= with the number of its line to the URL"))
 		}
 		if at := slices.IndexFunc(found.Names, unnamed.MatchString); at > 0 && s.dialect.Header == 0 && s.kind == csv && len(t.doubts) == 0 {
