@@ -119,6 +119,9 @@ func TestTwoSites(t *testing.T) {
 	if differs := a.Text("SELECT c FROM only_a") != b.Text("SELECT c FROM only_a"); strings.Contains(told, "differ in public.only_a") != differs {
 		t.Fatal(differs, told)
 	}
+	for range 3 { // none of these failures may count against a later command
+		top.do("sync").exits(3, "differ in")
+	}
 	top.do("compare").exits(1)
 	top.do("compare --diff-file keys").exits(2, "for one source and one target")
 	top.do("refresh").exits(2, "--from")

@@ -48,6 +48,8 @@ func (s Status) Discreet() Status {
 	return s
 }
 
+func (s *Status) forgive() { s.Failures, s.Problem, s.Fix, s.Private = 0, "", "", nil }
+
 // Spec is what a job does, and when.
 type Spec struct {
 	Schedule Schedule
@@ -268,9 +270,16 @@ func (j *Job) Progress(well bool) {
 	defer j.mu.Unlock()
 	j.progressedAt = time.Now()
 	if s := &j.status; s.State == Hanging || s.State == Retrying && (well || time.Since(s.Since) > longPause) {
-		s.Failures, s.Problem, s.Fix, s.Private = 0, "", "", nil
+		s.forgive()
 		_ = j.move(progress)
 	}
+}
+
+// Forgive forgets its failures, so that its pauses are short again. It leaves the state as it is.
+func (j *Job) Forgive() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.status.forgive()
 }
 
 func (j *Job) end(err error) {
