@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 	"sync"
@@ -131,9 +132,7 @@ func (l location) tryOpen(ctx context.Context, write bool, o connector.Options) 
 		_, err = c.sql.ExecContext(ctx, "USE "+catalog+"; SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
 	}
 	if err == nil && o.Confined && !h.confined {
-		// DuckDB puts the ending of its log before a question mark.
-		at := strings.Index(l.Path+"?", "?")
-		own := sqltarget.List([]string{"", ".wal", ".wal.checkpoint", ".wal.recovery"}, func(ending string) string { return sqltarget.String(l.Path[:at] + ending + l.Path[at:]) })
+		own := sqltarget.List([]string{"", ".wal", ".wal.checkpoint", ".wal.recovery"}, func(ending string) string { return sqltarget.String(l.beside(ending)) })
 		_, err = c.sql.ExecContext(ctx, "SET allowed_paths = ["+own+"]; SET enable_external_access = false")
 		h.confined = err == nil
 	}
@@ -142,6 +141,12 @@ func (l location) tryOpen(ctx context.Context, write bool, o connector.Options) 
 		return nil, err
 	}
 	return c, nil
+}
+
+// beside names a file of DuckDB's own, such as its log. DuckDB puts the ending before a question mark.
+func (l location) beside(ending string) string {
+	at := strings.Index(l.Path+"?", "?")
+	return l.Path[:at] + ending + l.Path[at:]
 }
 
 // attach opens the file. To a reader, a missing file is an empty database.
@@ -165,7 +170,7 @@ func (c *conn) attach(ctx context.Context, write bool) (err error) {
 	}
 	if _, err = h.db.ExecContext(context.WithoutCancel(ctx), fmt.Sprintf("SET memory_limit = '%dMB'; %s", h.memory, attach)); err == nil {
 		h.writable = write
-		return nil
+		return c.foldLog()
 	}
 	switch text := err.Error(); {
 	case !write && strings.Contains(text, "Failure while replaying WAL"):
@@ -176,6 +181,23 @@ func (c *conn) attach(ctx context.Context, write bool) (err error) {
 	default:
 		return connector.Problemf(connector.Config, "cannot open %s: %s", c.Address(), firstLine(text)).Fixf("check the path, its permissions, and the kind before it")
 	}
+}
+
+// foldLog takes what a killed writer has left in the log into the file. Only a checkpoint that is asked for does that whole:
+// one that DuckDB makes by itself leaves those rows out of each index that was not used since, and queries by that index then miss them.
+func (c *conn) foldLog() error {
+	h := c.handle
+	if _, err := os.Stat(c.beside(".wal")); !h.writable || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	_, err := h.db.Exec(fmt.Sprintf("RESET memory_limit; CHECKPOINT %s; SET memory_limit = '%dMB'", catalog, h.memory))
+	if err == nil {
+		return nil
+	}
+	_, _ = h.db.Exec("PRAGMA disable_checkpoint_on_shutdown") // an engine that refuses this writes no more
+	_ = h.db.Close()
+	h.db, h.confined = nil, false
+	return connector.Problemf(connector.Transient, "cannot recover %s: %s", c.Address(), firstLine(err.Error())).Fixf("check the disk and its free space")
 }
 
 // create makes the file under another name, as a kill would leave one that DuckDB never opens again. If that fails, attach tells why.
