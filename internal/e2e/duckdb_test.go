@@ -23,7 +23,7 @@ func TestASyncGoesOnInACompactedDuckDBFile(t *testing.T) {
 	p.sync()
 	p.source.Exec("UPDATE t SET v = 'new' WHERE id = 1")
 	compact := p.state + "/compact.duckdb"
-	p.target.Exec("ATTACH '" + compact + "' AS compact; COPY FROM DATABASE f TO compact; DETACH compact")
+	p.target.Exec("CHECKPOINT; ATTACH '" + compact + "' AS compact; COPY FROM DATABASE f TO compact; DETACH compact")
 	must(t, os.Rename(compact, p.target.Name))
 	p.did("sync", "public.t updated 1")
 	p.same()
