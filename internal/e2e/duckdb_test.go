@@ -4,6 +4,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/millrace/millrace/internal/testenv"
 )
 
 func TestDuckDBKeepsItsIndexesAfterAKill(t *testing.T) {
@@ -27,4 +29,22 @@ func TestASyncGoesOnInACompactedDuckDBFile(t *testing.T) {
 	must(t, os.Rename(compact, p.target.Name))
 	p.did("sync", "public.t updated 1")
 	p.same()
+}
+
+func TestASyncCompactsOnlyTheDuckDBTablesThatItAloneWrites(t *testing.T) {
+	t.Parallel()
+	for channel, stored := range map[string]string{"": "t|9", ", source_column: key": "t|30009"} {
+		a, b := testenv.New(t, "postgres"), testenv.New(t, "duckdb")
+		a.Exec("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t SELECT generate_series(1, 30009), 'a'")
+		top := newTopology(t, "from: a, to: b"+channel, a, b)
+		top.do("sync").exits(0)
+		a.Exec("DELETE FROM t WHERE id > 9")
+		b.Exec("CREATE TABLE mine (id int PRIMARY KEY); INSERT INTO mine FROM range(30000); DELETE FROM mine WHERE id > 0")
+		top.do("sync").exits(0)
+		b.Want("SELECT table_name, estimated_size FROM duckdb_tables() WHERE table_name IN ('t', 'mine') ORDER BY 1", "mine|30000 "+stored)
+		a.Exec("UPDATE t SET v = 'c' WHERE id = 1; INSERT INTO t VALUES (10, 'd')")
+		top.do("sync").exits(0)
+		top.do("compare").exits(0)
+		top.do("drop").exits(0)
+	}
 }

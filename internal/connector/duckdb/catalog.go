@@ -46,8 +46,7 @@ func (c *conn) tables(ctx context.Context, names []change.Name) (map[change.Name
 	wanted := map[change.Name][]change.Name{}
 	var list []string
 	for _, n := range names {
-		folded := change.Name{Schema: sqltarget.Fold(n.Schema), Table: sqltarget.Fold(n.Table)}
-		wanted[folded], list = append(wanted[folded], n), append(list, strings.ReplaceAll(n.Table, "/", ""))
+		wanted[fold(n)], list = append(wanted[fold(n)], n), append(list, strings.ReplaceAll(n.Table, "/", ""))
 	}
 	rows, err := c.Query(ctx, catalogQuery, strings.Join(list, "/"))
 	found := map[change.Name]*table{}
@@ -56,11 +55,15 @@ func (c *conn) tables(ctx context.Context, names []change.Name) (map[change.Name
 		if err := json.Unmarshal([]byte(row[0]), t); err != nil {
 			return nil, err
 		}
-		for _, n := range wanted[change.Name{Schema: sqltarget.Fold(t.Schema), Table: sqltarget.Fold(t.Name)}] {
+		for _, n := range wanted[fold(change.Name{Schema: t.Schema, Table: t.Name})] {
 			found[n] = t
 		}
 	}
 	return found, err
+}
+
+func fold(n change.Name) change.Name {
+	return change.Name{Schema: sqltarget.Fold(n.Schema), Table: sqltarget.Fold(n.Table)}
 }
 
 func quote(n change.Name) string {

@@ -24,7 +24,7 @@ type dialect struct {
 func (d dialect) Traits() sqltarget.Traits {
 	return sqltarget.Traits{
 		Engine: engine, Begin: []string{"BEGIN"}, RowID: []string{"rowid"},
-		File: true, FoldTables: true, FoldColumns: true, Replace: true, Scans: true,
+		File: true, FoldTables: true, FoldColumns: true, Replace: true, Scans: true, Compact: d.compact,
 		Wanted: func() bool {
 			wanted, _ := d.queue().Running(context.Background(), nil)
 			return wanted
@@ -209,8 +209,7 @@ const allIndexes dbfile.Indexes = "SELECT index_name, table_name FROM duckdb_ind
 func (dialect) Index(ctx context.Context, c sqltarget.Conn, table change.Name, t *change.Table, key bool, indexes []change.Index) ([]string, error) {
 	stmts, err := allIndexes.Create(ctx, c, table, quote(table), indexes)
 	if key {
-		// An index is built in memory, whatever the limit.
-		stmts = append(stmts, "RESET memory_limit", "ALTER TABLE "+quote(table)+" ADD PRIMARY KEY ("+sqltarget.KeyList(t)+")")
+		stmts = append(stmts, "ALTER TABLE "+quote(table)+" ADD PRIMARY KEY ("+sqltarget.KeyList(t)+")")
 	}
 	return stmts, err
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -60,6 +61,7 @@ func (l location) Target(_ context.Context, o connector.Options) (connector.Targ
 // other processes only, so a second hold would corrupt it.
 type handle struct {
 	db       *sql.DB
+	started  time.Time
 	users    int
 	writable bool
 	// confined cannot be undone, and lasts as long as db.
@@ -67,7 +69,34 @@ type handle struct {
 	// memory is the limit in megabytes. It starts low, to keep DuckDB from
 	// caching all that passes, and grows when an operation needs more.
 	memory int
+	// fixed means that the limit is the user's, and so stays.
+	fixed bool
+	// spared has the names of the tables that could not be compacted.
+	spared sync.Map
 }
+
+// limit returns the statement that puts the limit in force.
+func (h *handle) limit() string {
+	handles.Lock()
+	defer handles.Unlock()
+	return fmt.Sprintf("SET memory_limit = '%dMB'", h.memory)
+}
+
+// grow raises the limit of memory if that is what DuckDB lacked. The lock is held.
+func (h *handle) grow(err error) bool {
+	e, is := errors.AsType[*duckdb.Error](err)
+	if is = is && !h.fixed && h.memory < 1<<20 && lacksMemory(e); is {
+		h.memory *= 4
+	}
+	return is
+}
+
+// lacksMemory also finds that cause in the failure of a commit, a checkpoint or a recovery.
+func lacksMemory(e *duckdb.Error) bool {
+	return e.Type == duckdb.ErrorTypeOutOfMemory || allocation.MatchString(firstLine(e.Msg))
+}
+
+var allocation = regexp.MustCompile("(?i)failed to pin block|could not allocate block|failed to allocate data")
 
 var handles = struct {
 	sync.Mutex
@@ -157,6 +186,7 @@ func (c *conn) attach(ctx context.Context, write bool) (err error) {
 			return err
 		}
 		h.db.SetMaxIdleConns(0)
+		h.started = time.Now()
 		if _, err := h.db.ExecContext(ctx, "SET temp_directory = "+sqltarget.String(c.Path+".tmp")); err != nil {
 			return err
 		}
@@ -170,9 +200,16 @@ func (c *conn) attach(ctx context.Context, write bool) (err error) {
 	}
 	if _, err = h.db.ExecContext(context.WithoutCancel(ctx), fmt.Sprintf("SET memory_limit = '%dMB'; %s", h.memory, attach)); err == nil {
 		h.writable = write
-		return c.foldLog()
+		if err = c.foldLog(); err == nil {
+			return nil
+		} else if h.grow(err) {
+			return c.attach(ctx, write)
+		}
+		return connector.Problemf(connector.Transient, "cannot recover %s: %s", c.Address(), firstLine(err.Error())).Fixf("check the disk and its free space")
 	}
 	switch text := err.Error(); {
+	case h.grow(err):
+		return c.attach(ctx, write)
 	case !write && strings.Contains(text, "Failure while replaying WAL"):
 		// Some of what a killed writer leaves can only be recovered by a writer.
 		return c.attach(ctx, true)
@@ -190,14 +227,19 @@ func (c *conn) foldLog() error {
 	if _, err := os.Stat(c.beside(".wal")); !h.writable || errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	_, err := h.db.Exec(fmt.Sprintf("RESET memory_limit; CHECKPOINT %s; SET memory_limit = '%dMB'", catalog, h.memory))
-	if err == nil {
-		return nil
+	_, err := h.db.Exec("CHECKPOINT " + catalog)
+	if err != nil {
+		_, _ = h.db.Exec("PRAGMA disable_checkpoint_on_shutdown") // an engine that refuses this writes no more
+		h.stop()
 	}
-	_, _ = h.db.Exec("PRAGMA disable_checkpoint_on_shutdown") // an engine that refuses this writes no more
-	_ = h.db.Close()
+	return err
+}
+
+func (h *handle) stop() {
+	if h.db != nil {
+		_ = h.db.Close()
+	}
 	h.db, h.confined = nil, false
-	return connector.Problemf(connector.Transient, "cannot recover %s: %s", c.Address(), firstLine(err.Error())).Fixf("check the disk and its free space")
 }
 
 // create makes the file under another name, as a kill would leave one that DuckDB never opens again. If that fails, attach tells why.
@@ -221,12 +263,11 @@ func (c *conn) release() {
 		_, _ = c.sql.ExecContext(context.Background(), "ROLLBACK")
 		_ = c.sql.Close()
 	}
-	// The engine stays, as it takes far longer to start than a file to attach.
-	// One that cannot detach has failed for good.
+	// The engine stays for a while, as it takes far longer to start than a file to attach. With time it gathers
+	// dead entries in its eviction queues, beyond its limit of memory. One that cannot detach has failed for good.
 	if h := c.handle; h.users == 1 {
-		if _, err := h.db.Exec("DETACH " + catalog); err != nil {
-			_ = h.db.Close()
-			h.db, h.confined = nil, false
+		if _, err := h.db.Exec("DETACH " + catalog); err != nil || time.Since(h.started) > time.Minute {
+			h.stop()
 		}
 	}
 	c.handle.users--
@@ -250,14 +291,13 @@ func (c *conn) classify(err error) error {
 	cause := firstLine(e.Msg)
 	has := func(text string) bool { return strings.Contains(strings.ToLower(cause), text) }
 	p := connector.Problemf(connector.Failed, "%s: %s", c.Address(), cause)
+	handles.Lock()
+	defer handles.Unlock()
 	switch {
-	case e.Type == duckdb.ErrorTypeOutOfMemory || has("failed to pin block") || has("could not allocate block") || has("failed to allocate data"):
-		handles.Lock()
-		defer handles.Unlock()
-		if c.handle.memory < 1<<20 {
-			c.handle.memory *= 4
-			p = connector.Problemf(connector.Transient, "DuckDB needs more memory for %s; raising its limit to %d MB", c.Path, c.handle.memory)
-		}
+	case c.handle.grow(err):
+		p = connector.Problemf(connector.Transient, "DuckDB needs more memory for %s; raising its limit to %d MB", c.Path, c.handle.memory)
+	case c.handle.fixed && lacksMemory(e):
+		p.Cause, p.Fix = "a live cache needs more memory than is allowed", "raise --query-memory"
 	case has("duplicate key") || has("foreign key"):
 		p.Class, p.Cause, p.Fix = connector.Conflict, cause, "remove the other row or the constraint in the target, or run millrace refresh"
 	case e.Type == duckdb.ErrorTypeConstraint || e.Type == duckdb.ErrorTypeConversion || e.Type == duckdb.ErrorTypeOutOfRange || has("malformed json"):

@@ -3,19 +3,17 @@ package duckdb
 import (
 	"context"
 	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/millrace/millrace/internal/connector"
-	"github.com/millrace/millrace/internal/connector/dbfile"
 	"github.com/millrace/millrace/internal/connector/sqltarget"
 )
 
 // A kill can come at any moment at which another process could look.
 func TestANewFileIsNeverHalfThere(t *testing.T) {
 	for range 5 {
-		l, sizes := location{dbfile.File{Engine: engine, Path: filepath.Join(t.TempDir(), "a.duckdb")}}, make(chan int64)
+		l, sizes := newFile(t), make(chan int64)
 		go func() {
 			info, err := os.Stat(l.Path)
 			for err != nil {
@@ -36,7 +34,7 @@ func TestANewFileIsNeverHalfThere(t *testing.T) {
 
 // Wherever a transaction is interrupted, the file has to be free afterwards.
 func TestInterruptFreesTheFile(t *testing.T) {
-	l := location{dbfile.File{Engine: engine, Path: filepath.Join(t.TempDir(), "a.duckdb")}}
+	l := newFile(t)
 	for i := range 150 {
 		c, err := l.tryOpen(t.Context(), true, connector.Options{})
 		if err != nil {
@@ -49,5 +47,15 @@ func TestInterruptFreesTheFile(t *testing.T) {
 		}
 		cancel()
 		c.Close()
+	}
+}
+
+// The killed writer had raised its limit, and the next one starts low.
+func TestRecoveryTakesTheMemoryThatItNeeds(t *testing.T) {
+	c := connect(t, newFile(t), true)
+	c.text("CREATE TABLE t (id text PRIMARY KEY); INSERT INTO t SELECT md5(range::text) FROM range(200000); CHECKPOINT")
+	c.text("INSERT INTO t SELECT md5('more' || range) FROM range(10000)")
+	for _, write := range []bool{false, true} {
+		connect(t, c.killed().starting(4), write).want("SELECT count(*) FROM t", "[[210000]]")
 	}
 }

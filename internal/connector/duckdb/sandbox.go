@@ -22,6 +22,7 @@ import (
 // sandbox implements connector.Engine. It holds its file's handle for good, which a pump into that file then shares.
 type sandbox struct {
 	holder *conn
+	db     *sql.DB
 	idle   chan *session
 	// locks has a channel for each name that is held.
 	locks sync.Map
@@ -46,7 +47,10 @@ func OpenEngine(ctx context.Context, o connector.EngineOptions) (connector.Engin
 		holder.Close()
 		return nil, err
 	}
-	return &sandbox{holder: holder, idle: make(chan *session, 16)}, nil
+	handles.Lock()
+	defer handles.Unlock()
+	holder.handle.fixed = true
+	return &sandbox{holder: holder, db: holder.handle.db, idle: make(chan *session, 16)}, nil
 }
 
 func (e *sandbox) Close() {
@@ -56,8 +60,8 @@ func (e *sandbox) Close() {
 	e.holder.Close()
 	handles.Lock()
 	defer handles.Unlock()
-	if h := e.holder.handle; h.users == 0 && h.db != nil {
-		_ = h.db.Close()
+	if h := e.holder.handle; h.users == 0 {
+		h.stop()
 		delete(handles.byFile, e.holder.Identity())
 	}
 }
@@ -75,7 +79,7 @@ func (e *sandbox) use(ctx context.Context, do func(*session) error) (err error) 
 	case s = <-e.idle:
 	default:
 		s = &session{calls: map[string]bindings.PreparedStatement{}}
-		if s.Conn, err = e.holder.handle.db.Conn(ctx); err != nil {
+		if s.Conn, err = e.db.Conn(ctx); err != nil {
 			return err
 		}
 	}
@@ -192,7 +196,7 @@ type cache struct {
 }
 
 func (e *sandbox) Keep(ctx context.Context) (connector.Cache, error) {
-	c, err := e.holder.handle.db.Conn(ctx)
+	c, err := e.db.Conn(ctx)
 	if err != nil {
 		return nil, err
 	} else if _, err := c.ExecContext(ctx, "USE "+catalog); err != nil {

@@ -92,6 +92,8 @@ type Traits struct {
 	File bool
 	// Wanted is set for a file that shuts out other processes while it is open. It reports whether one waits.
 	Wanted func() bool
+	// Compact is set for an engine that keeps dead rows. It gives commit the statements that write one of the tables anew, for each that needs it.
+	Compact func(ctx context.Context, c Conn, tables []change.Name, commit func(stmts []string) error) error
 	// OneWriter allows one transaction at a time.
 	OneWriter bool
 	// InlineKey means that a key can only be declared with its table.

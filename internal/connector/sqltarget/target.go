@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
@@ -50,6 +51,8 @@ type Target struct {
 	placed map[*change.Table]bool
 	litter []string
 	lot    lot
+	// compacted is when its tables were last offered for that.
+	compacted time.Time
 	// aside commits beside the open transaction.
 	aside session
 }
@@ -184,7 +187,34 @@ func (t *Target) Commit(ctx context.Context, p change.Position) error {
 	t.position, t.lot.refused = p, nil
 	t.run(t.litter...)
 	t.litter = nil
-	return t.flush(ctx)
+	if err := t.flush(ctx); err != nil {
+		return err
+	}
+	return t.compact(ctx)
+}
+
+// compact offers the tables that only this sync writes, under its claim.
+func (t *Target) compact(ctx context.Context) error {
+	if t.traits.Compact == nil || time.Since(t.compacted) < time.Minute {
+		return nil
+	}
+	var own []change.Name
+	for _, s := range *t.sites.Load() {
+		if s.built != nil {
+			own = append(own, t.dialect.Place(s.built))
+		}
+	}
+	if len(own) == 0 {
+		return nil
+	}
+	defer func() { t.compacted = time.Now() }()
+	return t.traits.Compact(ctx, t.conn, own, func(stmts []string) error {
+		return t.atomically(ctx, func() error {
+			t.hold()
+			t.run(stmts...)
+			return nil
+		})
+	})
 }
 
 // Rollback implements connector.Applier.

@@ -1,0 +1,91 @@
+package duckdb
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+)
+
+// DuckDB keeps the deleted rows of a table that has an index, and an update is a delete and an insert. So such a table
+// is written anew once most of it is dead, which costs less than one row for each change.
+
+// fewDead is the number of dead rows that any table may have.
+const fewDead = 20_000
+
+// bloat is a table with an index, as the catalog has it.
+type bloat struct {
+	Schema, Table string
+	// Stored counts dead rows too.
+	Stored int64
+	// Make creates it empty, with its indexes and comments.
+	Make []string
+}
+
+const bloatQuery = `WITH t AS (SELECT * FROM duckdb_tables() WHERE database_name = current_database() AND index_count > 0 AND estimated_size > $1::BIGINT),
+	i AS (SELECT * FROM duckdb_indexes() WHERE database_name = current_database())
+SELECT to_json({"schema": schema_name, "table": table_name, stored: estimated_size,
+	make: list_concat([sql], (SELECT list(i.sql) FROM i WHERE i.table_oid = t.table_oid), (
+		SELECT list('COMMENT ON ' || kind || ' ' || array_to_string(['"' || replace(part, '"', '""') || '"' FOR part IN name], '.') || ' IS ''' || replace(text, '''', '''''') || '''') FROM (
+			SELECT 'TABLE', [current_database(), t.schema_name, t.table_name], t.comment
+			UNION ALL SELECT 'COLUMN', [database_name, schema_name, table_name, column_name], comment FROM duckdb_columns() c WHERE c.table_oid = t.table_oid AND database_name = current_database()
+			UNION ALL SELECT 'INDEX', [database_name, schema_name, index_name], comment FROM i WHERE i.table_oid = t.table_oid
+		) c(kind, name, text) WHERE text IS NOT NULL))})::VARCHAR
+FROM t`
+
+func (b bloat) name() change.Name { return change.Name{Schema: b.Schema, Table: b.Table} }
+
+// rewrite copies the rows twice. Renaming the old table would save one copy, but fails the queries that are reading it.
+func (b bloat) rewrite() []string {
+	const aside = "temp.main.millrace_aside"
+	table := quote(b.name())
+	return slices.Concat([]string{"CREATE TEMP TABLE " + aside + " AS FROM " + table, "DROP TABLE " + table}, b.Make, []string{"INSERT INTO " + table + " FROM " + aside, "DROP TABLE " + aside})
+}
+
+// compact is sqltarget's Traits.Compact.
+func (d dialect) compact(ctx context.Context, own sqltarget.Conn, tables []change.Name, commit func([]string) error) error {
+	c := own.(*conn)
+	rows, err := c.Query(ctx, bloatQuery, strconv.Itoa(fewDead))
+	if err != nil {
+		return err
+	}
+	for _, row := range rows {
+		var b bloat
+		if err := json.Unmarshal([]byte(row[0]), &b); err != nil {
+			return err
+		}
+		if _, spared := c.handle.spared.Load(b.name()); spared || !slices.ContainsFunc(tables, func(n change.Name) bool { return fold(n) == fold(b.name()) }) {
+			continue
+		}
+		count, err := c.Query(ctx, "SELECT count(*) FROM "+quote(b.name()))
+		if err != nil {
+			return err
+		} else if live, _ := strconv.ParseInt(count[0][0], 10, 64); b.Stored-live <= max(live, fewDead) {
+			continue
+		}
+		if err := c.growing(ctx, func() error { return commit(b.rewrite()) }); ctx.Err() != nil || connector.Is(err, connector.Fenced) {
+			return err
+		} else if err != nil {
+			c.handle.spared.Store(b.name(), true)
+			d.options.Log.Warn(fmt.Sprintf("%s keeps its deleted rows, as it could not be written anew: %s", b.name(), connector.AsProblem(err).Cause))
+		}
+	}
+	return nil
+}
+
+// growing tries again for as long as a failure raises the limit of memory.
+func (c *conn) growing(ctx context.Context, try func() error) error {
+	for {
+		before := c.handle.limit()
+		if err := try(); err == nil || c.handle.limit() == before {
+			return err
+		} else if _, err := c.Query(ctx, c.handle.limit()); err != nil {
+			return err
+		}
+	}
+}
