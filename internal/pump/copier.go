@@ -291,13 +291,17 @@ func pipe(ctx context.Context, write func(context.Context, io.Writer) error, rea
 func (c *copier) mend(ctx context.Context) error {
 	loaders, closeAll := c.loaders()
 	defer closeAll()
-	var tasks []task
+	var mends, finishes []task
 	for _, t := range c.tables {
 		if t.resumed {
-			tasks = append(tasks, task{t, c.mendTable})
+			mends, finishes = append(mends, task{t, c.mendTable}), append(finishes, task{t, c.finish})
 		}
 	}
-	return c.work(ctx, loaders, tasks)
+	if err := c.work(ctx, loaders, mends); err != nil {
+		return err
+	}
+	// While another table is being mended, DuckDB would index the rows that were removed from this one.
+	return c.work(ctx, loaders, finishes)
 }
 
 // mendSize bounds the keys mended at once, each time by a pass over staging.
@@ -340,10 +344,7 @@ func (c *copier) mendTable(ctx context.Context, l connector.Loader, t *tableCopy
 		return flush()
 	})
 	if err == nil || errors.Is(err, errPast) {
-		err = flush()
+		return flush()
 	}
-	if err != nil {
-		return err
-	}
-	return c.finish(ctx, l, t)
+	return err
 }

@@ -298,7 +298,7 @@ func (c *conn) classify(err error) error {
 		p = connector.Problemf(connector.Transient, "DuckDB needs more memory for %s; raising its limit to %d MB", c.Path, c.handle.memory)
 	case c.handle.fixed && lacksMemory(e):
 		p.Cause, p.Fix = "a live cache needs more memory than is allowed", "raise --query-memory"
-	case has("duplicate key") || has("foreign key"):
+	case has("duplicate key") || has("contains duplicates") || has("foreign key"):
 		p.Class, p.Cause, p.Fix = connector.Conflict, cause, "remove the other row or the constraint in the target, or run millrace refresh"
 	case e.Type == duckdb.ErrorTypeConstraint || e.Type == duckdb.ErrorTypeConversion || e.Type == duckdb.ErrorTypeOutOfRange || has("malformed json"):
 		p.Class, p.Cause, p.Fix = connector.Refused, cause, "change the target's table so that it takes the row, or use --on-error park"
