@@ -26,6 +26,11 @@ type sandbox struct {
 	idle   chan *session
 	// locks has a channel for each name that is held.
 	locks sync.Map
+	// memory is the limit in bytes.
+	memory int64
+	// stop ends what runs in tidying.
+	stop    context.CancelFunc
+	tidying sync.WaitGroup
 }
 
 // session is a connection, with the statements that Call has prepared.
@@ -50,10 +55,15 @@ func OpenEngine(ctx context.Context, o connector.EngineOptions) (connector.Engin
 	handles.Lock()
 	defer handles.Unlock()
 	holder.handle.fixed = true
-	return &sandbox{holder: holder, db: holder.handle.db, idle: make(chan *session, 16)}, nil
+	life, stop := context.WithCancel(context.WithoutCancel(ctx))
+	e := &sandbox{holder: holder, db: holder.handle.db, idle: make(chan *session, 16), memory: o.Memory, stop: stop}
+	e.tidying.Go(func() { e.keepTidy(life) })
+	return e, nil
 }
 
 func (e *sandbox) Close() {
+	e.stop()
+	e.tidying.Wait()
 	for len(e.idle) > 0 {
 		(<-e.idle).close()
 	}

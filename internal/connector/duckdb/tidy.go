@@ -1,0 +1,38 @@
+package duckdb
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// keepTidy does for an engine that is never let go what the end of its life does for others.
+func (e *sandbox) keepTidy(ctx context.Context) {
+	for wait := time.Minute; connector.Sleep(ctx, wait); {
+		if wait = time.Minute; e.tidy() != nil {
+			wait = time.Second
+		}
+	}
+}
+
+// tidy fails while a transaction is writing. It empties the log, and then the eviction queues, whose dead entries
+// DuckDB counts against no limit. Only an eviction removes them, and asking for a limit that cannot be met is one.
+func (e *sandbox) tidy() error {
+	c, ctx := e.holder, context.Background()
+	if _, err := c.exec(ctx, "CHECKPOINT "+catalog); err != nil {
+		return err
+	}
+	// An engine that holds more would have too much to read again, or to spill.
+	if small, err := c.Query(ctx, "SELECT 1 FROM duckdb_memory() HAVING sum(memory_usage_bytes) < 128e6"); len(small) == 0 {
+		return err
+	}
+	// An index takes 256 KB that cannot be evicted, so no query ever meets the low limit.
+	if _, err := c.exec(ctx, "CREATE TEMP TABLE IF NOT EXISTS millrace_pin (n int PRIMARY KEY); INSERT OR IGNORE INTO millrace_pin VALUES (1)"); err != nil {
+		return err
+	}
+	_, _ = c.exec(ctx, "SET memory_limit = '128KB'")
+	_, err := c.exec(ctx, fmt.Sprintf("SET memory_limit = '%dB'", e.memory))
+	return err
+}

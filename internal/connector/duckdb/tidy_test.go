@@ -1,0 +1,54 @@
+package duckdb
+
+import (
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+func TestTidyingFailsNoQueryAndKeepsTheLimit(t *testing.T) {
+	l := newFile(t)
+	opened, err := OpenEngine(t.Context(), connector.EngineOptions{File: l.Path, Memory: 64 << 20})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(opened.Close)
+	e, c := opened.(*sandbox), connect(t, l, true)
+	c.text("CREATE TABLE t AS SELECT range AS n FROM range(20000)")
+	done := make(chan struct{})
+	var queries sync.WaitGroup
+	queries.Go(func() {
+		defer close(done)
+		for range 100 {
+			if got, err := e.Call(t.Context(), "SELECT count(DISTINCT n || $1) FROM "+catalog+".t", "x"); got != "20000" {
+				t.Error(got, err)
+				return
+			}
+		}
+	})
+	for running := true; running; {
+		select {
+		case <-done:
+			running = false
+		default:
+		}
+		if err := e.tidy(); err != nil {
+			t.Error(err)
+			break
+		}
+	}
+	queries.Wait()
+	if _, err := os.Stat(l.beside(".wal")); err == nil {
+		t.Error("the log is still there")
+	}
+	if err := e.tidy(); err != nil {
+		t.Fatal(err)
+	}
+	c.want("SELECT memory_usage_bytes FROM duckdb_memory() WHERE tag = 'BASE_TABLE'", "[[0]]")
+	if _, err := c.Query(t.Context(), "SELECT len(list(n)) FROM range(20000000) t(n)"); err == nil || !strings.Contains(err.Error(), "--query-memory") {
+		t.Error(err)
+	}
+}
