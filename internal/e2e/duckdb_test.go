@@ -11,7 +11,8 @@ import (
 func TestDuckDBKeepsItsIndexesAfterAKill(t *testing.T) {
 	p := shared(t, "duckdb", threeRows)
 	p.sync()
-	p.target.Exec("CREATE TABLE mine AS SELECT range AS n FROM range(50000); CREATE INDEX by_n ON mine (n)")
+	p.target.Exec(`CREATE TABLE mine (twice AS (2 * n), n bigint); INSERT INTO mine FROM range(50000); CREATE INDEX by_n ON mine (n);
+		CREATE MACRO next(x) AS x + 1; CREATE INDEX by_next ON t (next(id))`)
 	// This leaves what a kill does: a row that is only in the file's log.
 	p.target.Exec("PRAGMA disable_checkpoint_on_shutdown; INSERT INTO mine VALUES (70000)")
 	_, err := os.Stat(strings.Replace(p.target.Name, "?", ".wal?", 1))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
@@ -59,7 +60,8 @@ func (d dialect) compact(ctx context.Context, own sqltarget.Conn, tables []chang
 		if err := json.Unmarshal([]byte(row[0]), &b); err != nil {
 			return err
 		}
-		if _, spared := c.handle.spared.Load(b.name()); spared || !slices.ContainsFunc(tables, func(n change.Name) bool { return fold(n) == fold(b.name()) }) {
+		failed, spared := c.handle.spared.Load(b.name())
+		if spared && time.Since(failed.(time.Time)) < time.Hour || !slices.ContainsFunc(tables, func(n change.Name) bool { return fold(n) == fold(b.name()) }) {
 			continue
 		}
 		count, err := c.Query(ctx, "SELECT count(*) FROM "+quote(b.name()))
@@ -68,10 +70,10 @@ func (d dialect) compact(ctx context.Context, own sqltarget.Conn, tables []chang
 		} else if live, _ := strconv.ParseInt(count[0][0], 10, 64); b.Stored-live <= max(live, fewDead) {
 			continue
 		}
-		if err := c.growing(ctx, func() error { return commit(b.rewrite()) }); ctx.Err() != nil || connector.Is(err, connector.Fenced) {
+		if err := d.growing(ctx, c, func() error { return commit(b.rewrite()) }); ctx.Err() != nil || connector.Is(err, connector.Fenced) {
 			return err
 		} else if err != nil {
-			c.handle.spared.Store(b.name(), true)
+			c.handle.spared.Store(b.name(), time.Now())
 			d.options.Log.Warn(fmt.Sprintf("%s keeps its deleted rows, as it could not be written anew: %s", b.name(), connector.AsProblem(err).Cause))
 		}
 	}
@@ -79,12 +81,15 @@ func (d dialect) compact(ctx context.Context, own sqltarget.Conn, tables []chang
 }
 
 // growing tries again for as long as a failure raises the limit of memory.
-func (c *conn) growing(ctx context.Context, try func() error) error {
+func (d dialect) growing(ctx context.Context, c *conn, try func() error) error {
 	for {
 		before := c.handle.limit()
-		if err := try(); err == nil || c.handle.limit() == before {
+		err := try()
+		if err == nil || c.handle.limit() == before {
 			return err
-		} else if _, err := c.Query(ctx, c.handle.limit()); err != nil {
+		}
+		d.options.Log.Warn(connector.AsProblem(err).Cause)
+		if _, err := c.Query(ctx, c.handle.limit()); err != nil {
 			return err
 		}
 	}

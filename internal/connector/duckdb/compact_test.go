@@ -131,8 +131,8 @@ func TestCompactingTakesTheMemoryThatItNeeds(t *testing.T) {
 	c.text("CREATE TABLE t (id text); " + bloated + "; CREATE TABLE other (n int)")
 	rows := c.text("SELECT count(*) FROM t")
 	c = connect(t, c.killed().starting(8), true)
-	if before, warned := c.handle.limit(), c.compact(change.Name{Schema: "main", Table: "t"}); warned != "" || c.handle.limit() == before {
-		t.Fatal(before, warned)
+	if warned := c.compact(change.Name{Schema: "main", Table: "t"}); !strings.Contains(warned, "raising its limit") {
+		t.Fatal(warned)
 	}
 	c.want("SELECT max(estimated_size) FROM duckdb_tables()", rows)
 }

@@ -83,8 +83,7 @@ func (dialect) Inspect(ctx context.Context, c sqltarget.Conn, names []change.Nam
 			if x.Unique {
 				// DuckDB loads such an index at the first insert. Until then it misses
 				// deletes, and takes a row that is put back for a duplicate.
-				first := sqltarget.Ident(t.Columns[0].Name)
-				e.Mute = []string{"INSERT INTO " + quote(name) + " (" + first + ") SELECT " + first + " FROM " + quote(name) + " WHERE false"}
+				e.Mute = []string{insertNothing(name, t.Columns[0].Name)}
 				e.Uniques = append(e.Uniques, nil)
 			}
 		}

@@ -7,7 +7,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"regexp"
 	"strings"
@@ -71,7 +70,7 @@ type handle struct {
 	memory int
 	// fixed means that the limit is the user's, and so stays.
 	fixed bool
-	// spared has the names of the tables that could not be compacted.
+	// spared has the time at which a table last failed to be compacted, by its name.
 	spared sync.Map
 }
 
@@ -200,7 +199,7 @@ func (c *conn) attach(ctx context.Context, write bool) (err error) {
 	}
 	if _, err = h.db.ExecContext(context.WithoutCancel(ctx), fmt.Sprintf("SET memory_limit = '%dMB'; %s", h.memory, attach)); err == nil {
 		h.writable = write
-		if err = c.foldLog(); err == nil {
+		if err = c.loadIndexes(); err == nil {
 			return nil
 		} else if h.grow(err) {
 			return c.attach(ctx, write)
@@ -218,21 +217,6 @@ func (c *conn) attach(ctx context.Context, write bool) (err error) {
 	default:
 		return connector.Problemf(connector.Config, "cannot open %s: %s", c.Address(), firstLine(text)).Fixf("check the path, its permissions, and the kind before it")
 	}
-}
-
-// foldLog takes what a killed writer has left in the log into the file. Only a checkpoint that is asked for does that whole:
-// one that DuckDB makes by itself leaves those rows out of each index that was not used since, and queries by that index then miss them.
-func (c *conn) foldLog() error {
-	h := c.handle
-	if _, err := os.Stat(c.beside(".wal")); !h.writable || errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	_, err := h.db.Exec("CHECKPOINT " + catalog)
-	if err != nil {
-		_, _ = h.db.Exec("PRAGMA disable_checkpoint_on_shutdown") // an engine that refuses this writes no more
-		h.stop()
-	}
-	return err
 }
 
 func (h *handle) stop() {
