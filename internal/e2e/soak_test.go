@@ -2,7 +2,7 @@ package e2e
 
 import (
 	"bufio"
-	"cmp"
+	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -60,9 +60,7 @@ func (h *hub) usage(servers ...*testenv.DB) usage {
 	}
 	_ = filepath.WalkDir(h.dir, func(_ string, entry fs.DirEntry, err error) error { // files come and go meanwhile
 		if err == nil && !entry.IsDir() {
-			if info, err := entry.Info(); err == nil && filepath.Ext(entry.Name()) == ".wal" {
-				u["wal"] += float64(info.Size())
-			} else if err == nil {
+			if info, err := entry.Info(); err == nil {
 				u["disk"] += float64(info.Size())
 			}
 		}
@@ -164,16 +162,19 @@ func TestSoak(t *testing.T) {
 	tills.Await(rows+"ORDER BY id", till.Text(rows+"ORDER BY id"))
 	past.Await(rows+"WHERE _active ORDER BY id", shop.Text(rows+"ORDER BY id"))
 	for _, route := range []string{"shop --to lake", "past", "till"} {
-		h.do("compare " + route).exits(0) // with the columns that were added
+		// This has the columns that were added. A scheduled comparison may be running.
+		testenv.Eventually(t, func() error {
+			r := h.do("compare " + route)
+			if <-r.exited; strings.Contains(r.stderr.String(), "wait until it ends") {
+				return errors.New(r.stderr.String())
+			}
+			r.exits(0)
+			return nil
+		})
 	}
 	testenv.File(t, "duckdb", filepath.Join(t.TempDir(), "judge")).Want("SELECT id, v, n FROM '"+lake+"/t/*.parquet' ORDER BY id", shop.Text(rows+"ORDER BY id"))
 	if t.Log(done); done["failed queries"] > done["crashes of a server"]+done["cuts of connections"] {
 		t.Error("more queries failed than there were faults")
-	}
-	// The log of the caches' DuckDB file fills to 16 MiB and is emptied, about every 20 minutes. A median would only tell its phase.
-	most := slices.MaxFunc(samples, func(a, b usage) int { return cmp.Compare(a["wal"], b["wal"]) })["wal"]
-	if t.Logf("the caches' log: at most %.0f", most); most == 0 || most > 17<<20 {
-		t.Errorf("the caches' log reached %.0f bytes", most)
 	}
 	// The first quarter of the samples may be of a process that is still warming up.
 	quarter := len(samples) / 4

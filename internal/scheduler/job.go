@@ -124,7 +124,9 @@ var ErrState = errors.New("not now")
 func (j *Job) move(e Event) error {
 	was := j.status.State
 	now, can := was.After(e)
-	if !can {
+	if !can && e == Run && (was.Active() || was == Pending) {
+		return fmt.Errorf("%w: the job is %s; wait until it ends, or cancel it", ErrState, was)
+	} else if !can {
 		return fmt.Errorf("%w: the job is %s", ErrState, was)
 	} else if now != was {
 		j.status.State, j.status.Since = now, time.Now()
