@@ -14,14 +14,15 @@ import (
 )
 
 // DuckDB keeps the deleted rows of a table that has an index, and an update is a delete and an insert. So such a table
-// is written anew once most of it is dead, which costs less than one row for each change.
+// is written anew once most of it is dead, which costs less than one row for each change. DuckDB's own
+// vacuum_rebuild_indexes is experimental, and serves only tables below a number of rows.
 
 // fewDead is the number of dead rows that any table may have.
 const fewDead = 20_000
 
 // bloat is a table with an index, as the catalog has it.
 type bloat struct {
-	Schema, Table string
+	change.Name
 	// Stored counts dead rows too.
 	Stored int64
 	// Make creates it empty, with its indexes and comments.
@@ -39,12 +40,10 @@ SELECT to_json({"schema": schema_name, "table": table_name, stored: estimated_si
 		) c(kind, name, text) WHERE text IS NOT NULL))})::VARCHAR
 FROM t`
 
-func (b bloat) name() change.Name { return change.Name{Schema: b.Schema, Table: b.Table} }
-
 // rewrite copies the rows twice. Renaming the old table would save one copy, but fails the queries that are reading it.
 func (b bloat) rewrite() []string {
 	const aside = "temp.main.millrace_aside"
-	table := quote(b.name())
+	table := quote(b.Name)
 	return slices.Concat([]string{"CREATE TEMP TABLE " + aside + " AS FROM " + table, "DROP TABLE " + table}, b.Make, []string{"INSERT INTO " + table + " FROM " + aside, "DROP TABLE " + aside})
 }
 
@@ -60,11 +59,11 @@ func (d dialect) compact(ctx context.Context, own sqltarget.Conn, tables []chang
 		if err := json.Unmarshal([]byte(row[0]), &b); err != nil {
 			return err
 		}
-		failed, spared := c.handle.spared.Load(b.name())
-		if spared && time.Since(failed.(time.Time)) < time.Hour || !slices.ContainsFunc(tables, func(n change.Name) bool { return fold(n) == fold(b.name()) }) {
+		failed, spared := c.handle.spared.Load(b.Name)
+		if spared && time.Since(failed.(time.Time)) < time.Hour || !slices.ContainsFunc(tables, func(n change.Name) bool { return fold(n) == fold(b.Name) }) {
 			continue
 		}
-		count, err := c.Query(ctx, "SELECT count(*) FROM "+quote(b.name()))
+		count, err := c.Query(ctx, "SELECT count(*) FROM "+quote(b.Name))
 		if err != nil {
 			return err
 		} else if live, _ := strconv.ParseInt(count[0][0], 10, 64); b.Stored-live <= max(live, fewDead) {
@@ -73,8 +72,8 @@ func (d dialect) compact(ctx context.Context, own sqltarget.Conn, tables []chang
 		if err := d.growing(ctx, c, func() error { return commit(b.rewrite()) }); ctx.Err() != nil || connector.Is(err, connector.Fenced) {
 			return err
 		} else if err != nil {
-			c.handle.spared.Store(b.name(), time.Now())
-			d.options.Log.Warn(fmt.Sprintf("%s keeps its deleted rows, as it could not be written anew: %s", b.name(), connector.AsProblem(err).Cause))
+			c.handle.spared.Store(b.Name, time.Now())
+			d.options.Log.Warn(fmt.Sprintf("%s keeps its deleted rows, as it could not be written anew: %s", b.Name, connector.AsProblem(err).Cause))
 		}
 	}
 	return nil
