@@ -146,8 +146,10 @@ func (p *pump) requestsFor(state connector.State, kind connector.RequestKind) (r
 			defaultSchema = r.Table.Name.Schema
 		}
 	}
-	if problems := p.Tables.check(known, defaultSchema, true); len(problems) > 0 {
-		return nil, false, problems[0]
+	for _, problem := range p.Tables.check(known, defaultSchema, true) {
+		if problem.Class != connector.Warning {
+			return nil, false, problem
+		}
 	}
 	for _, name := range known {
 		if p.Tables.Has(name, defaultSchema) {

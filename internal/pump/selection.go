@@ -90,7 +90,8 @@ func (s Selection) Selects(def *change.Table) bool {
 }
 
 // check finds patterns that match nothing, which are most likely mistyped. An
-// exclusion may outlive its table, so it is held to this only at first.
+// exclusion may outlive its table, so it is held to this only at first. One with
+// wildcards may be meant for tables that come and go, so it only gets a warning.
 func (s Selection) check(names []change.Name, defaultSchema string, first bool) (problems []*connector.Problem) {
 	if s.lax {
 		return nil
@@ -98,7 +99,8 @@ func (s Selection) check(names []change.Name, defaultSchema string, first bool) 
 		problems = s.only.check(names, defaultSchema, first)
 	}
 	for i, p := range slices.Concat(s.include, s.expected, s.exclude) {
-		if i >= len(s.include)+len(s.expected) && !first || slices.ContainsFunc(names, func(n change.Name) bool { return p.matches(n, defaultSchema) }) {
+		excludes := i >= len(s.include)+len(s.expected)
+		if excludes && !first || slices.ContainsFunc(names, func(n change.Name) bool { return p.matches(n, defaultSchema) }) {
 			continue
 		}
 		problem := connector.Problemf(connector.Config, "the pattern %q matches no table", p.text).Fixf("the source has %s", sample(names))
@@ -107,9 +109,13 @@ func (s Selection) check(names []change.Name, defaultSchema string, first bool) 
 				problem.Fix = "write " + n.String()
 			}
 		}
+		if excludes && !exact(p.text) {
+			problem.Class = connector.Warning
+		}
 		problems = append(problems, problem)
 	}
-	if len(problems) == 0 && !slices.ContainsFunc(names, func(n change.Name) bool { return s.Has(n, defaultSchema) }) {
+	refused := slices.ContainsFunc(problems, func(p *connector.Problem) bool { return p.Class != connector.Warning })
+	if !refused && !slices.ContainsFunc(names, func(n change.Name) bool { return s.Has(n, defaultSchema) }) {
 		problems = append(problems, connector.Problemf(connector.Config, "there is no table to copy").Fixf("check the database's name and the patterns; the source has %s", sample(names)))
 	}
 	return problems
