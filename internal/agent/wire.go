@@ -19,7 +19,7 @@ import (
 )
 
 // protocol rises with every change of a method or of a type that is sent. Both sides must have the same.
-const protocol = "3"
+const protocol = "4"
 
 // The names in gRPC. They never change, so that any two releases can tell each other their protocol.
 const route, protocolKey, releaseKey = "/millrace.Agent/Call", "millrace-protocol", "millrace-release"

@@ -24,6 +24,8 @@ type Shaped struct {
 	// Lenient means that an update or delete may be of a row that the target
 	// lacks, and an insert of one that it has.
 	Lenient bool `json:"lenient,omitempty"`
+	// Filtered means that some of those changes are of rows which the target must not learn of.
+	Filtered bool `json:"filtered,omitempty"`
 	// Source, if it is set, is what all rows have in SourceColumn, which ends the key. Other sources have rows in the table too.
 	// SourceInKey means that the table's own key has that column, so that two sources may use the same keys.
 	Source      string `json:"source,omitempty"`

@@ -85,6 +85,9 @@ type Column struct {
 	Generated bool `json:"generated,omitempty"`
 	// Computed is Generated with values that the source gives, in its log too.
 	Computed bool `json:"computed,omitempty"`
+	// Inputs names the columns that the source generates this one from, or has AnyColumn.
+	Inputs   []string `json:"inputs,omitempty"`
+	Equality Equality `json:"equality,omitzero"`
 	// Hidden columns are left out of SELECT *.
 	Hidden bool `json:"hidden,omitempty"`
 	// Remedy is the option of the source's URL that deals with values which
@@ -99,7 +102,7 @@ type Column struct {
 	Respells bool `json:"-" cbor:"respells,omitempty"`
 	// Lossy means that a remedy changes some values, so that the source cannot be asked for them.
 	Lossy bool `json:"-" cbor:"lossy,omitempty"`
-	// Masked means that an agent has put text in place of the values, whatever their type.
+	// Masked means that a sieve has put text in place of the values, whatever their type.
 	Masked bool `json:"masked,omitempty"`
 	// Fill is the value of this column in rows older than the column.
 	Fill *string `json:"fill,omitempty"`
@@ -143,6 +146,10 @@ type Table struct {
 	Unlogged string `json:"unlogged,omitempty"`
 	// Heirs means that other tables inherit from it. Their rows are in its queries, and not in its copies.
 	Heirs bool `json:"-" cbor:"heirs,omitempty"`
+	// Ancestors are the tables that it inherits from, directly or not.
+	Ancestors []Ancestor `json:"ancestors,omitempty"`
+	// Sifted is, in a router log, the digest of the sieve that the table's rows have passed.
+	Sifted string `json:"sifted,omitempty"`
 	// Lenient means that the source's changes are as Shaped.Lenient says.
 	Lenient bool `json:"lenient,omitempty"`
 	// Parted means that each range of the table is a name, a NUL and a stamp, and that equal ranges have equal rows.

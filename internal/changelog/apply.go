@@ -13,6 +13,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/outlet"
 )
 
 // draft is a commit in the making. Its parts are in the store already.
@@ -49,11 +50,12 @@ func (t *target) put(ctx context.Context, b *change.Batch, ordered bool, room in
 	} else if err := t.claimRoom(len(p.Data)); err != nil {
 		return p, nil, err
 	}
-	data, err := t.keys.seal(p.Data)
+	p.Part = fmt.Sprintf("%s/%010d.arrow.zst%s", t.folder, t.serial.Add(1), t.header().extension())
+	data, err := t.seal(p.Part, p.Data)
 	if err != nil {
 		return p, nil, err
 	}
-	p.Data, p.Part = nil, fmt.Sprintf("%s/%010d.arrow.zst%s", t.folder, t.serial.Add(1), t.header().extension())
+	p.Data = nil
 	return p, []File{{p.Part, int64(len(data)), digest(data)}}, t.trouble(t.files.Put(ctx, p.Part, data))
 }
 
@@ -92,7 +94,12 @@ func (t *target) addGroup(ctx context.Context, batches []*change.Batch, from fun
 		entry, listed := t.listed()[key]
 		if !listed || !entry.Def.SameRows(t.publish(b.Table, false)) {
 			return connector.Problemf(connector.Stale, "the log has it with other columns, or not at all").In(b.Table.Name)
-		} else if b = t.plain(b, from(b.Table.Name), entry.Def.Lenient); b.Len() == 0 {
+		}
+		b, err := t.sent.Admit(ctx, b, from(b.Table.Name))
+		if err != nil {
+			return err
+		}
+		if b = t.plain(b, from(b.Table.Name)); b.Len() == 0 {
 			continue
 		} else if size += footprint(b); size > mostRows {
 			return tooLarge(b)
@@ -119,22 +126,29 @@ func (t *target) addGroup(ctx context.Context, batches []*change.Batch, from fun
 }
 
 // plain returns the changes from a mark on, each with a time, in the forms that a log has.
-func (t *target) plain(b *change.Batch, from uint64, lenient bool) *change.Batch {
+func (t *target) plain(b *change.Batch, from uint64) *change.Batch {
 	// But for a router, a table that a cascade changes is polled, so those here are only notes on its parent.
 	wanted := func(r change.Row) bool {
 		return (r.Op <= change.Truncate || t.router != nil) && (r.Commit == 0 || r.Commit >= from)
 	}
-	if !slices.ContainsFunc(b.Rows, func(r change.Row) bool { return !wanted(r) || r.At == 0 || lenient && r.Op == change.Before }) {
+	filtered := b.Table.Shaped != nil && b.Table.Shaped.Filtered
+	if !slices.ContainsFunc(b.Rows, func(r change.Row) bool { return !wanted(r) || r.At == 0 || filtered && r.Op == change.Before }) {
 		return b
 	}
 	to, now := &change.Batch{Table: b.Table}, time.Now().UnixMicro()
 	for row, r := range b.Rows {
-		if !wanted(r) || r.Op == change.Before && !wanted(b.Rows[row+1]) {
+		switch {
+		case !wanted(r) || r.Op == change.Before && !wanted(b.Rows[row+1]):
 			continue
-		} else if lenient && row > 0 && b.Rows[row-1].Op == change.Before {
-			// A filter has put the cells there that it fetched from the source.
-			to.Fill(b, row, b, row-1)
-		} else {
+		case filtered && r.Op == change.Before && outlet.SameKey(b, row):
+			// The row enters the filter, and this one has all its cells.
+			to.Copy(b, row)
+			to.Rows[to.Len()-1].Op = change.Insert
+		case filtered && r.Op == change.Before:
+			_ = to.AddCells(b.AppendCells(nil, row, b.Table.Key), b.Table.Key, r) // they were just encoded
+		case filtered && row > 0 && b.Rows[row-1].Op == change.Before && outlet.SameKey(b, row-1):
+			continue
+		default:
 			to.Copy(b, row)
 		}
 		if r.At == 0 {
@@ -196,6 +210,7 @@ func (t *target) Promote(ctx context.Context, records []*connector.Record, from 
 		} else if copied == nil {
 			return connector.Problemf(connector.Stale, "its copy was given up").In(name)
 		}
+		t.sent.Promote(name)
 		def := t.publish(r.Table, r.Polled)
 		// A table that was dropped gives way to one that is renamed to its name.
 		maps.DeleteFunc(tables, func(_ string, other listing) bool { return other.Def.Name == def.Name })
@@ -244,6 +259,7 @@ func (t *target) Rollback(ctx context.Context) {
 	t.remove(ctx, slices.Concat(t.open.list.parts, t.open.changes.parts))
 	t.open = transaction{}
 	t.spool.Rollback()
+	t.sent.Rollback()
 }
 
 // remove deletes parts that no commit will name. Those that it misses are left to Prune.

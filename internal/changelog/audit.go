@@ -62,6 +62,9 @@ func (l *Log) Events(ctx context.Context, c *Commit, wanted func(*change.Table) 
 
 // Opens reports whether the keys are meant to open a commit. A sender may have none that do.
 func (l *Log) Opens(m *Manifest) bool {
+	if m.Version == sealedVersion {
+		return l.HubKey != nil
+	}
 	return !m.Encrypted || len(l.keys.secret)+len(l.keys.trusted) > 0
 }
 

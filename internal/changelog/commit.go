@@ -26,7 +26,7 @@ const (
 )
 
 // Commit writes to the store only what a reader can see. A position that moves alone is kept in the state folder.
-func (t *target) Commit(ctx context.Context, p change.Position) (err error) {
+func (t *target) Commit(ctx context.Context, p change.Position) error {
 	gather := gatherFor
 	if t.router != nil && t.store.Local() {
 		gather = routeFor
@@ -41,6 +41,10 @@ func (t *target) Commit(ctx context.Context, p change.Position) (err error) {
 			return err
 		}
 	}
+	sets, keysChanged, err := t.sent.Prepare(ctx)
+	if err != nil {
+		return err
+	}
 	// From here the parts stay, as a commit that fails may have gone through.
 	tx, next := t.open, *t.kept
 	t.open = transaction{}
@@ -54,6 +58,9 @@ func (t *target) Commit(ctx context.Context, p change.Position) (err error) {
 			return err
 		}
 	}
+	if keysChanged {
+		next.Sent, t.unsaved = sets, true
+	}
 	if next.Position = p; tx.records != nil {
 		next.Records, t.unsaved = maps.Clone(next.Records), true
 		maps.Copy(next.Records, tx.records)
@@ -66,7 +73,7 @@ func (t *target) Commit(ctx context.Context, p change.Position) (err error) {
 	case t.router != nil && next.Catalog != 0 && p != t.kept.Position:
 		// A target's copy waits for the position to pass it.
 		err = t.append(ctx, new(draft), next)
-	case tx.records != nil || p != t.kept.Position:
+	case tx.records != nil || keysChanged || p != t.kept.Position:
 		if next.After, err = t.number(), t.holds(ctx); err == nil {
 			err = t.write(ctx, t.stateName(), next)
 		}
@@ -76,6 +83,7 @@ func (t *target) Commit(ctx context.Context, p change.Position) (err error) {
 	}
 	t.kept, t.wroteAt = &next, time.Now()
 	t.spool.Commit()
+	t.sent.Commit(ctx, sets)
 	return t.Answer(ctx, tx.done)
 }
 
@@ -121,6 +129,9 @@ func (t *target) totals(d *draft) *Totals {
 }
 
 func (t *target) header() *Header {
+	if t.router != nil {
+		return &Header{Version: sealedVersion}
+	}
 	return &Header{Version: formatVersion, Encrypted: len(t.keys.recipients) > 0, Signed: len(t.keys.signers) > 0}
 }
 
@@ -154,7 +165,7 @@ func (t *target) append(ctx context.Context, d *draft, state kept) error {
 	}
 	if err != nil {
 		return connector.Problemf(connector.Failed, "cannot write commit %d: %v", h.Number, err).Fixf("send fewer tables to one log")
-	} else if text, err = t.keys.seal(text); err != nil {
+	} else if text, err = t.seal(h.commitName(), text); err != nil {
 		return err
 	}
 	m := &Manifest{*h, File{h.commitName(), int64(len(text)), digest(text)}}

@@ -169,7 +169,11 @@ func as(t *change.Table, emit func(*change.Batch) error) func(*change.Batch) err
 
 func (s *directSnapshot) Scan(ctx context.Context, t *change.Table, part string, emit func(*change.Batch) error) error {
 	if !s.polled(t.Name) {
-		return s.direct.Scan(ctx, s.ruled(t), part, as(t, emit))
+		sifted, err := s.relay.origin.Sift(ctx, t, emit)
+		if err != nil {
+			return err
+		}
+		return s.direct.Scan(ctx, s.ruled(t), part, as(t, sifted))
 	}
 	found, _ := s.copies.Load(t.Name)
 	c := found.(*Commit)
@@ -192,6 +196,10 @@ func (s *directSnapshot) ScanRaw(ctx context.Context, t *change.Table, cols []in
 func (s *directSnapshot) Fetch(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error {
 	if s.polled(keys.Table.Name) {
 		return connector.Problemf(connector.Stale, "it is polled, and a change lacks cells").In(keys.Table.Name)
+	}
+	emit, err := s.relay.origin.Sift(ctx, keys.Table, emit)
+	if err != nil {
+		return err
 	}
 	asked := *keys
 	asked.Table = s.ruled(keys.Table)

@@ -27,6 +27,7 @@ func (loader) Close() {} // and not the target's
 func (t *target) Loader() connector.Loader { return loader{target: t} }
 
 func (t *target) dropCopy(ctx context.Context, name change.Name) {
+	t.sent.Unstage(name)
 	if copied, _ := t.copies.LoadAndDelete(name); copied != nil {
 		t.remove(ctx, copied.(*staged).parts)
 	}
@@ -35,7 +36,12 @@ func (t *target) dropCopy(ctx context.Context, name change.Name) {
 func (l loader) Stage(ctx context.Context, def *change.Table, _ []string) error {
 	l.dropCopy(ctx, def.Name)
 	l.copies.Store(def.Name, new(staged))
+	l.sent.Stage(def)
 	return nil
+}
+
+func (l loader) Finish(ctx context.Context, def *change.Table) error {
+	return l.sent.Finish(ctx, def.Name)
 }
 
 // inlineCopy is the size up to which a small table stands in the commit itself, among thousands of others.
@@ -47,6 +53,9 @@ func (l loader) Load(ctx context.Context, def *change.Table, _ string, scan func
 	return scan(func(b *change.Batch) error {
 		if b.Len() == 0 {
 			return nil
+		}
+		if err := l.sent.Load(ctx, b); err != nil {
+			return err
 		}
 		copied.mu.Lock()
 		room := inlineCopy * max(0, 1-len(copied.pieces))

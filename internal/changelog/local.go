@@ -29,6 +29,7 @@ type kept struct {
 	// Both go by the quoted name at the source.
 	Records map[string]json.RawMessage `json:"records"`
 	Tables  map[string]listing         `json:"tables"`
+	Sent    outlet.KeySets             `json:"sent,omitempty"`
 }
 
 // listing is a table that the log has. One that is gone from the source is no longer listed, but may still get earlier changes.

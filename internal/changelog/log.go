@@ -21,7 +21,7 @@ import (
 var Driver = connector.Driver{
 	Title: "Change log", Schemes: []string{"log"}, Example: "log:STORE", Parse: parse,
 	Path:    "A folder on the hub's machine, or a URL with s3://, azblob://, ftp://, ftps:// or sftp://",
-	Options: connector.StoreOptions, Blind: true,
+	Options: connector.StoreOptions, Blind: true, Permanent: true,
 }
 
 func parse(url string) (connector.Location, error) {
@@ -42,6 +42,8 @@ type Location struct {
 	IDs []string
 	// SenderSQL lets the SQL in the tables' definitions run in a target.
 	SenderSQL bool
+	// HubKey opens a router log.
+	HubKey []byte
 
 	// router is set where a hub has opened its log.
 	router  *Router
@@ -198,9 +200,9 @@ func (l *Log) manifest(ctx context.Context, n uint64) (*Manifest, error) {
 	switch syntax, _ := errors.AsType[*json.SyntaxError](err); {
 	case syntax != nil && strings.HasPrefix(syntax.Error(), "unexpected end"):
 		return nil, arriving{l.fault(name, "is truncated")}
-	case m != nil && m.Version > formatVersion:
+	case m != nil && (m.Version > sealedVersion || m.Version > formatVersion && m.Router == nil):
 		return nil, connector.Problemf(connector.Config, "%s: %s has the format %d", l.Address(), name, m.Version).Fixf("use a newer Millrace")
-	case err != nil || m.Version != formatVersion || !m.sound():
+	case err != nil || !m.sound():
 		return nil, l.fault(name, "was altered, or is no manifest")
 	case m.Number != n:
 		return nil, l.fault(name, "is out of order: it holds commit %d", m.Number)
@@ -238,6 +240,12 @@ func (l *Log) content(ctx context.Context, h *Header, f File, limit int64) ([]by
 	data, err := l.fetch(ctx, f)
 	if err != nil {
 		return nil, err
+	}
+	if h.Version == sealedVersion {
+		if len(l.keys.trusted) > 0 {
+			return nil, l.fault(f.Name, "%v", errUntrusted)
+		}
+		return l.unseal(f.Name, data)
 	}
 	switch data, err = l.keys.open(h, data, limit); {
 	case errors.Is(err, errNotForUs):

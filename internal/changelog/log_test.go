@@ -73,13 +73,43 @@ func TestStateOfFormat1(t *testing.T) {
 	}
 }
 
+// The golden router has one table of one row. Its key is 32 zeros.
+func TestRouterOfFormat2(t *testing.T) {
+	ctx, log := t.Context(), at(t, "testdata/router-2")
+	read := func(key []byte) (values []string, _ error) {
+		log.HubKey = key
+		opened, err := log.Open(ctx, 0)
+		must(t, err)
+		head, err := opened.Head(ctx)
+		must(t, err)
+		c, err := opened.Commit(ctx, head)
+		if err != nil {
+			return nil, err
+		}
+		err = opened.Events(ctx, c, func(*change.Table) bool { return true }, func(e Event) error {
+			_, v := e.Batch.Cell(e.Row, 1)
+			values = append(values, string(v))
+			return nil
+		})
+		return values, err
+	}
+	if values, err := read(make([]byte, 32)); err != nil || !slices.Equal(values, []string{"é"}) {
+		t.Fatal(values, err)
+	}
+	for _, key := range [][]byte{nil, []byte("another")} {
+		if _, err := read(key); !connector.Is(err, connector.Config) {
+			t.Error(err)
+		}
+	}
+}
+
 // The golden router has a polled table's copy, which the position stands after, then an insert and a delete.
 func TestRouterOfFormat1(t *testing.T) {
 	ctx := t.Context()
 	position := change.Position{Token: "router1 jaa7h4dxrx4hap3hw3lgvkkh6i 16117832355263749924 c34d2317eaa6d1e98de3e794fc92f2ec8164d8796768c2499bf1f85ee7fbfe8c 1"}
 	place := at(t, "testdata/router-1").store
 	files, _ := place.Open(ctx, 0)
-	router, err := OpenRouter(ctx, place, files)
+	router, err := OpenRouter(ctx, place, files, nil)
 	must(t, err)
 	opened, err := router.Reader(Origin{}).Source(ctx, connector.Options{})
 	must(t, err)

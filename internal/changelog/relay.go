@@ -24,6 +24,8 @@ type Origin struct {
 	Generation int
 	// Heir reports whether a position in another log is one that this log was begun for.
 	Heir func(change.Position) bool
+	// Sift does to the rows that are read from the source what the capture does to those in the log.
+	Sift func(ctx context.Context, def *change.Table, emit func(*change.Batch) error) (func(*change.Batch) error, error)
 	// Recopy asks the capture for a new copy of a polled table. Calls with the same id are one request.
 	Recopy func(ctx context.Context, table change.Name, id string) error
 }

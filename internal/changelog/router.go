@@ -39,10 +39,10 @@ type Totals struct {
 // commitSize is about what the two files of a small commit take of a disk.
 const commitSize = 8 << 10
 
-// OpenRouter opens the log at a place, which need not exist. It takes the files of that.
-func OpenRouter(ctx context.Context, at store.Location, files store.Store) (r *Router, err error) {
+// OpenRouter opens the log at a place, which need not exist. It takes the files of that, and the hub's key.
+func OpenRouter(ctx context.Context, at store.Location, files store.Store, key []byte) (r *Router, err error) {
 	r = &Router{files: files, changed: make(chan struct{}), holds: map[*uint64]bool{}}
-	if r.log, err = (&Location{store: at, router: r}).Open(ctx, 0); err != nil {
+	if r.log, err = (&Location{store: at, router: r, HubKey: key}).Open(ctx, 0); err != nil {
 		return nil, err
 	}
 	// What is damaged here, Heal finds.
@@ -117,7 +117,7 @@ type Routing struct {
 
 // Writer returns the target of the capture.
 func (r *Router) Writer(routing Routing) connector.Location {
-	return &Location{store: r.log.store, router: r, routing: routing}
+	return &Location{store: r.log.store, router: r, routing: routing, HubKey: r.log.HubKey}
 }
 
 // whole fails if no reader could start at the head.

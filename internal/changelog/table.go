@@ -16,14 +16,16 @@ import (
 func (l *Location) publish(def *change.Table, polled bool) *change.Table {
 	t := &change.Table{
 		Name: def.Place(def.Name.Schema), Engine: def.Engine, ID: def.ID, DefaultSchema: def.Place("").Schema == "", Lenient: def.Shaped != nil && def.Shaped.Lenient,
-		Columns: slices.Clone(def.Columns), Key: def.Key, Indexes: def.Indexes, Needs: def.Needs,
+		Columns: slices.Clone(def.Columns), Key: def.Key, Indexes: def.Indexes, Needs: def.Needs, Ancestors: def.Ancestors,
 	}
 	// A router's targets are to get what they would from the source.
-	if l.router != nil && polled {
-		t.Unlogged = "it is polled"
-		return t
-	} else if l.router != nil {
-		t.Links = def.Links
+	if l.router != nil {
+		t.Sifted = def.Sifted
+		if polled {
+			t.Unlogged = "it is polled"
+		} else {
+			t.Links = def.Links
+		}
 		return t
 	}
 	// The changes of a polled table have no order, which a unique index would need.
@@ -57,7 +59,7 @@ func printOf(def *change.Table) (p fingerprint) {
 
 // adopt returns a table for a receiver. A definition holds SQL, which is left out unless the sender may run that in the target.
 func (l *Location) adopt(t Table, run uint64) *change.Table {
-	def := &change.Table{Name: t.Def.Name, Engine: t.Def.Engine, ID: t.Def.ID, DefaultSchema: t.Def.DefaultSchema, Lenient: t.Def.Lenient, Key: t.Def.Key}
+	def := &change.Table{Name: t.Def.Name, Engine: t.Def.Engine, ID: t.Def.ID, DefaultSchema: t.Def.DefaultSchema, Lenient: t.Def.Lenient, Key: t.Def.Key, Ancestors: t.Def.Ancestors}
 	if l.router != nil {
 		*def = *t.Def
 	}

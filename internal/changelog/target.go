@@ -34,6 +34,7 @@ type target struct {
 
 	open  transaction
 	spool outlet.Spool
+	sent  *outlet.SentKeys
 	// folder holds this connection's parts, which serial numbers.
 	folder string
 	serial atomic.Uint64
@@ -60,7 +61,7 @@ func (l *Location) Target(ctx context.Context, o connector.Options) (connector.T
 	if err != nil {
 		return nil, err
 	}
-	return &target{Log: log, local: local{desk}, options: o, spool: outlet.Spool{Dir: desk.Dir}}, nil
+	return &target{Log: log, local: local{desk}, options: o, spool: outlet.Spool{Dir: desk.Dir}, sent: outlet.NewSentKeys(desk.Files, "sent")}, nil
 }
 
 func (t *target) Close() {
@@ -170,7 +171,7 @@ func (t *target) Survey(_ context.Context, records []*connector.Record) (map[cha
 	for _, r := range records {
 		name, def := r.Table.Name, t.publish(r.Table, false)
 		_, listed := t.kept.Tables[keyOf(name)]
-		site := connector.Site{Exists: listed, Blind: t.router == nil || t.routing.Blind, Computes: t.routing.Computes, Hollow: t.router != nil}
+		site := connector.Site{Exists: listed, Blind: t.router == nil || t.routing.Blind, Computes: t.routing.Computes, Hollow: t.router != nil, Permanent: true}
 		if other, taken := places[def.Name]; r.Phase == connector.Gone {
 		} else if err := checkTable(def, t.router != nil); err != nil {
 			site.Problems = append(site.Problems, connector.Problemf(connector.Config, "a log cannot hold %s: %v", name, err).Fixf("leave it out, or give it another name"))
@@ -234,7 +235,10 @@ func (t *target) Claim(ctx context.Context, owner string, again bool) (state con
 	if state, err = t.State(ctx); err == nil && t.router != nil && t.options.Shared != nil && t.kept.Catalog != 0 {
 		err = t.append(ctx, new(draft), *t.kept)
 	}
-	return state, err
+	if err != nil {
+		return state, err
+	}
+	return state, t.sent.Claim(ctx, t.kept.Sent, func() error { return t.holds(ctx) })
 }
 
 func newID() string { return strings.ToLower(rand.Text()) }

@@ -27,7 +27,7 @@ import (
 	"github.com/millrace/millrace/internal/web"
 )
 
-const adminPassword, keyVariable = "MILLRACE_ADMIN_PASSWORD", "MILLRACE_SECRET_KEY"
+const adminPassword, keyVariable = "MILLRACE_ADMIN_PASSWORD", hub.KeyVariable
 
 type hubFlags struct {
 	hub.Options

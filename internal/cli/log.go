@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace/millrace/internal/changelog"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/pump"
 )
 
@@ -31,6 +32,9 @@ func (a *app) logCommand(f *flags, use, short string, run func(context.Context, 
 		}
 		at := location.(*changelog.Location)
 		if at.Keys, err = f.keys, f.bound(at); err != nil {
+			return err
+		}
+		if at.HubKey, err = hub.RouterKey(connector.PathOf(at)); err != nil {
 			return err
 		}
 		log, err := at.Open(c.Context(), max(f.job.Timeout, time.Second))

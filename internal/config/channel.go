@@ -33,6 +33,8 @@ type Route struct {
 	Channel Channel
 	// Blind means that the target cannot look at its rows.
 	Blind bool
+	// Permanent means that nothing which it has taken can be changed or removed.
+	Permanent bool
 }
 
 // Routes reads a channel.
@@ -93,6 +95,7 @@ func (d *Document) route(node *yaml.Node, c Channel, from, to string, drivers co
 	}
 	target, _ := drivers.Find(settings.URL) // it has been opened
 	r.Channel, r.Blind = r.Channel.For(target), target.Blind
+	r.Permanent = target.Permanent
 	entry := -1
 	if err = r.Channel.settle(&r.Job); err == nil {
 		r.Job.Tables, r.Job.Rules, entry, err = r.Channel.rules()

@@ -83,6 +83,8 @@ type Driver struct {
 	Fragment bool
 	// As a target, it is Blind if it cannot look at its rows, and takes Events if its only mode is append.
 	Blind, Events bool
+	// Permanent is as in Site.
+	Permanent bool
 	// Portable means that a URL has the same Address on any machine.
 	Portable bool
 	// SelfContained means that it takes no settings or credentials from its machine, but for the files that its options name.

@@ -55,6 +55,12 @@ type Record struct {
 	Taken int64 `json:"-" cbor:"taken,omitempty"`
 	// Seeding is, while a table of a mesh is Copying, what the copy may do.
 	Seeding Seeding `json:"seeding,omitempty"`
+	// Predecessors are the IDs of the tables with hidden values that had this name before.
+	Predecessors []uint32 `json:"predecessors,omitempty"`
+	// Checksum stands, while the table is Idle, for the rows that the sync has left in the target.
+	Checksum string `json:"checksum,omitempty"`
+	// Redactions are, for Promote, what the copy's rule hides and the rows in the target may show.
+	Redactions []Redaction `json:"-" cbor:"redactions,omitempty"`
 	// Copied is the number of rows that the last copy read, for a process that
 	// asked for it.
 	Copied int64 `json:"copied,omitempty"`
@@ -93,6 +99,8 @@ type Site struct {
 	Computes bool
 	// Blind means that the target cannot look at its rows, and so cannot follow a cascade.
 	Blind bool
+	// Permanent means that nothing which the target has taken can be changed or removed.
+	Permanent bool
 	// Hollow means that the target takes no copy of a table that the log serves, only its changes.
 	Hollow   bool
 	Problems []*Problem

@@ -125,7 +125,7 @@ func runSQL(t *testing.T, end *testenv.DB, sql string) ([][]string, error) {
 	if isFolder(end) {
 		reader := testenv.New(t, "duckdb")
 		reader.Exec("SET GLOBAL file_search_path = '" + end.Name + "'")
-		end = reader
+		sql, end = strings.ReplaceAll(sql, "FOLDER", end.Name), reader
 	}
 	if query, found := strings.CutPrefix(sql, "select "); found {
 		sql = "SELECT " + query
@@ -208,9 +208,13 @@ func (p *pair) dump(end *testenv.DB) string {
 	if testenv.IsMySQL(end.Engine) {
 		tables = "SELECT concat('`', table_name, '`') FROM information_schema.tables WHERE table_schema = database()"
 	}
+	row := "*"
+	if end.Engine == "duckdb" {
+		row = "t::text"
+	}
 	var all strings.Builder
 	for _, table := range end.Query(tables) {
-		all.WriteString(end.Text("SELECT * FROM " + table[0]))
+		all.WriteString(end.Text("SELECT " + row + " FROM " + table[0] + " AS t"))
 	}
 	return all.String()
 }
@@ -225,7 +229,7 @@ func (p *pair) dumpFolder(end *testenv.DB) string {
 			return err
 		}
 		if filepath.Ext(path) == ".parquet" {
-			all.WriteString(testenv.New(p.t, "duckdb").Text(fmt.Sprintf("SELECT * FROM '%s'", path)))
+			all.WriteString(testenv.New(p.t, "duckdb").Text(fmt.Sprintf("SELECT t::text FROM '%s' AS t", path)))
 		}
 		data, err := os.ReadFile(path)
 		all.Write(data)

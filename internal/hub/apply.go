@@ -142,12 +142,15 @@ func (h *Hub) planCopies(ctx context.Context, plan *Plan, old, b *blueprint, s *
 			}
 		}
 		r.Job.Name, r.Job.Timeout, r.Job.Log = h.syncName(b.name, s.label), trialTimeout, h.log
-		copies, err := pump.Copies(ctx, before, r.Job)
+		copies, err := pump.Copies(ctx, before, r.Job, r.Permanent)
 		if err != nil {
 			return err
 		}
 		for _, c := range copies {
 			plan.Copies = append(plan.Copies, Copy{b.name, r.To, c})
+			for _, note := range c.Notes {
+				plan.Notes = append(plan.Notes, b.name+" to "+r.To+", "+note)
+			}
 		}
 	}
 	return nil

@@ -68,8 +68,9 @@ func (l *lane) add(kind Kind, location string, schedule scheduler.Schedule, p pu
 	if l.sites != nil && (kind == Activate || kind == Verify) {
 		j.from = "" // these are the whole mesh's
 	}
-	if j.name = dotted(l.name, string(kind), j.from, location); p.Sieves {
-		p.KeyDir = filepath.Join(l.dir, "masks") // what the agent has masked goes to all targets
+	j.name = dotted(l.name, string(kind), j.from, location)
+	if p.Sieves || l.router != nil {
+		p.KeyDir = filepath.Join(l.dir, "masks") // what a sieve has masked goes to all targets
 	}
 	hosting := *p.Hub
 	hosting.Pulse, hosting.Alive, hosting.Held = j.takePulse, func() { j.Progress(false) }, l.channel.held

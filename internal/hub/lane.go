@@ -56,7 +56,7 @@ func (c *channel) addLane(ctx context.Context, s *source) (err error) {
 		return err
 	} else if kind(s.address) == "log" {
 		l.open()
-	} else if l.router, err = changelog.OpenRouter(ctx, at.Join("router"), store.Within(files, "router", nil)); err != nil {
+	} else if l.router, err = changelog.OpenRouter(ctx, at.Join("router"), store.Within(files, "router", nil), c.hub.server.secret); err != nil {
 		return err
 	} else {
 		l.addCapture()
@@ -84,7 +84,7 @@ func (l *lane) addCapture() {
 			routing.Computes = routing.Computes && reflect.ValueOf(rule.Shape).IsZero()
 		}
 	}
-	// Each target shapes its own rows.
+	// The capture only drops what is hidden from all targets. Each target shapes its own rows.
 	p.Target, p.Name, p.StateDir, p.Park, p.Unshaped = l.router.Writer(routing), l.hub.syncName(l.name, l.label), filepath.Join(l.dir, "capture"), false, true
 	p.Hub = &pump.Hosting{Bell: pump.NewBell(), Visible: visible, CatchUp: func(ctx context.Context) (bool, error) { return l.catchUp(ctx, l.capture) }}
 	if l.sites == nil {
@@ -117,7 +117,7 @@ func (l *lane) addTarget(r config.Route, schedule scheduler.Schedule) {
 	if l.router != nil {
 		whole.Hub.Capture = &l.capture.pump
 		relayed.Source = l.router.Reader(changelog.Origin{Location: whole.Source, Sync: l.capture.pump.Name, Whole: l.sites != nil, Generation: l.hub.stands().Generation,
-			Heir: func(p change.Position) bool { return l.inherited().Heirs[integrate.name] == p }, Recopy: l.recopy})
+			Heir: func(p change.Position) bool { return l.inherited().Heirs[integrate.name] == p }, Recopy: l.recopy, Sift: l.capture.pump.Sift})
 		relayed.RefreshOnGap, relayed.StopOnSchemaChange = true, false
 	}
 	if integrate = l.add(Integrate, r.To, schedule, relayed, (*job).integrate); r.To == l.from && l.sites != nil {

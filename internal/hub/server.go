@@ -4,11 +4,8 @@ package hub
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"maps"
 	"os"
@@ -26,7 +23,6 @@ import (
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/query"
 	"github.com/millrace/millrace/internal/repository"
-	"github.com/millrace/millrace/internal/store"
 )
 
 // Default is the hub that every server has.
@@ -74,11 +70,13 @@ type Server struct {
 	// cluster is nil for a server on its own.
 	cluster   *cluster
 	cacheName string
-	lock      *flock.Flock
-	life      context.Context
-	end       context.CancelFunc
-	running   sync.WaitGroup
-	names     repository.Facts[bool]
+	// secret is the key of the repository and the router logs.
+	secret  []byte
+	lock    *flock.Flock
+	life    context.Context
+	end     context.CancelFunc
+	running sync.WaitGroup
+	names   repository.Facts[bool]
 
 	// naming is held while hubs are opened or closed.
 	naming  sync.Mutex
@@ -119,6 +117,7 @@ func (s *Server) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.secret = key
 	file := filepath.Join(s.State, repositoryFile)
 	if s.Repository == "" {
 		// SQLite would make it readable by all.
@@ -173,30 +172,6 @@ func (s *Server) closeHub(h *Hub) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.hubs, h.Name)
-}
-
-func (s *Server) key(ctx context.Context) ([]byte, error) {
-	const name = "secret.key"
-	text, from := []byte(s.Key), "MILLRACE_SECRET_KEY"
-	if s.Key == "" {
-		files, err := store.Folder(s.State).Open(ctx, 0)
-		if err != nil {
-			return nil, err
-		} else if text, err = files.Get(ctx, name, 1024); errors.Is(err, fs.ErrNotExist) {
-			key := make([]byte, 32)
-			_, _ = rand.Read(key)
-			text = []byte(hex.EncodeToString(key) + "\n")
-			err = files.Create(ctx, name, text)
-		}
-		if from = filepath.Join(s.State, name); cmp.Or(err, os.Chmod(from, 0o600)) != nil {
-			return nil, connector.Problemf(connector.Config, "cannot keep a key in %s: %v", from, err).Fixf("set MILLRACE_SECRET_KEY")
-		}
-	}
-	key, err := hex.DecodeString(strings.TrimSpace(string(text)))
-	if err != nil || len(key) != 32 {
-		return nil, connector.Problemf(connector.Config, "%s is not 32 bytes in hex", from).Fixf("make a key with openssl rand -hex 32")
-	}
-	return key, nil
 }
 
 // Start runs the jobs of all hubs.

@@ -38,9 +38,13 @@ func (l *lane) keepKeys(ctx context.Context) error {
 		}
 	}
 	maps.Copy(keys, stored)
+	if dirs["masks"] != "" && stored["masks"] == nil {
+		// A target that has masked with a secret of its own keeps its hashes.
+		keys["masks"] = stored[dotted(string(Integrate), l.routes[0].To)]
+	}
 	for name, dir := range dirs {
 		if err == nil {
-			keys[name], err = poll.Secret(dir, stored[name])
+			keys[name], err = poll.Secret(dir, keys[name])
 		}
 	}
 	if err != nil || len(keys) == len(stored) {

@@ -83,6 +83,9 @@ func (s *session) assess(ctx context.Context) ([]*decision, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.findUnsifted(ctx, names); err != nil {
+		return nil, err
+	}
 	exists := make(map[change.Name]bool, len(names))
 	var look []change.Name
 	for _, name := range names {
@@ -229,8 +232,11 @@ func schemaChanged(name change.Name) error {
 		Fixf("sync once with --on-schema-change follow")
 }
 
-// outgrown reports whether a polled table may now hold rows that its copy cannot.
+// outgrown reports whether a polled table may now hold rows that its copy cannot, or values that its rule does not hide.
 func outgrown(was, now *change.Table) bool {
+	if (was.Rule != nil || len(now.Ancestors) > 0) && !was.HasLineage(now) {
+		return true
+	}
 	return !was.SameRows(now) || !slices.Equal(was.Needs, now.Needs) ||
 		!slices.EqualFunc(was.Columns, now.Columns, func(a, b change.Column) bool {
 			return (b.NotNull || !a.NotNull) && (!a.Generated || a.Default == b.Default)

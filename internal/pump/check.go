@@ -10,6 +10,7 @@ import (
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/mesh"
+	"github.com/millrace/millrace/internal/shape"
 )
 
 // Check finds all that would keep a job from running. It changes nothing.
@@ -150,8 +151,13 @@ func (s *session) vet(ctx context.Context, decisions []*decision, all bool) (pro
 		if !all && !copied[name] {
 			continue
 		}
-		if p := s.exposes(r.Table); p != nil {
+		if p := s.exposes(r.Table, records); p != nil {
 			problems = append(problems, p)
+		}
+		if s.Unshaped {
+			if err := shape.CheckSieve(nil, r.Table); err != nil {
+				problems = append(problems, connector.AsProblem(err))
+			}
 		}
 		if p := mesh.Unfit(r.Table, s.unlogged(r.Table)); s.Mesh != nil && p != nil {
 			problems = append(problems, p)
@@ -179,10 +185,12 @@ func (s *session) vet(ctx context.Context, decisions []*decision, all bool) (pro
 			problems = append(problems, connector.Problemf(connector.Warning, "%s is kept current by reading it whole and hashing: %s", name, why))
 		}
 	}
-	if len(defs) == 0 {
-		return problems, nil
+	found, err := s.vetReturning(ctx, decisions)
+	problems = append(problems, found...)
+	if err != nil || len(defs) == 0 {
+		return problems, err
 	}
-	found, err := s.source.Check(ctx, defs)
+	found, err = s.source.Check(ctx, defs)
 	if problems = append(problems, found...); err == nil && len(logged) > 0 {
 		found, err = s.log.CheckLog(ctx, logged, s.position.Token != "")
 		problems = append(problems, found...)

@@ -131,12 +131,12 @@ func (s *session) early(name change.Name) bool {
 
 // paused counts in the tables whose cascades pass through a paused one.
 func (s *session) paused(name change.Name, path ...change.Name) bool {
-	if s.Hub == nil || len(s.Hub.Paused) == 0 && (s.relay == nil || !s.relay.Outdated()) || slices.Contains(path, name) {
+	if s.Hub == nil || len(s.Hub.Paused)+len(s.unsifted) == 0 && (s.relay == nil || !s.relay.Outdated()) || slices.Contains(path, name) {
 		return false
 	} else if r := s.records[name]; r != nil && slices.ContainsFunc(r.Table.Links, func(l change.Link) bool { return s.paused(l.Parent, append(path, name)...) }) {
 		return true
 	}
-	return slices.Contains(s.Hub.Paused, name) || s.early(name)
+	return slices.Contains(s.Hub.Paused, name) || s.early(name) || s.unsifted[name]
 }
 
 // lag tells an idle source from a stuck one. Now and then the end of the log is probed, and a job that has not reached it is behind.

@@ -33,6 +33,9 @@ func (s *session) plan(ctx context.Context) error {
 	if err := s.admit(problems); err != nil {
 		return err
 	}
+	if err := s.guardLeftOut(ctx, decisions); err != nil {
+		return err
+	}
 	if len(decisions) > 0 {
 		if err := s.enact(ctx, decisions); err != nil {
 			return err

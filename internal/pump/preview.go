@@ -15,10 +15,13 @@ type Copy struct {
 	Table string `json:"table"`
 	Rows  int64  `json:"rows" doc:"The source's estimate, which may be zero"`
 	Again bool   `json:"again,omitempty" doc:"The target has it, under other rules"`
+	// Notes say what those rules have hidden and the new ones do not, and what the target cannot take back.
+	Notes []string `json:"-"`
 }
 
 // Copies lists what a job would copy, after another with the same two ends or, for nil, as the first. It asks only the source.
-func Copies(ctx context.Context, before *Job, job Job) (copies []Copy, _ error) {
+// Permanent is as in connector.Site.
+func Copies(ctx context.Context, before *Job, job Job, permanent bool) (copies []Copy, _ error) {
 	s := &session{pump: newPump(job), queries: map[change.Name]string{}}
 	source, err := job.Source.Source(ctx, s.options(job.Target))
 	if err != nil {
@@ -42,6 +45,9 @@ func Copies(ctx context.Context, before *Job, job Job) (copies []Copy, _ error) 
 	var snap connector.Snapshot
 	was := newPump(*cmp.Or(before, &job))
 	for _, name := range names {
+		if def := defs[name]; def == nil && s.queries[name] != "" {
+			defs[name], _ = describeQuery(ctx, source, name, s.queries[name]) // one that fails has no columns to tell of
+		}
 		def, c := defs[name], Copy{Table: name.String(), Again: before != nil && before.Tables.Has(name, source.DefaultSchema())}
 		if def == nil {
 			def = &change.Table{Name: name, DefaultSchema: name.Schema == source.DefaultSchema()}
@@ -53,6 +59,11 @@ func Copies(ctx context.Context, before *Job, job Job) (copies []Copy, _ error) 
 				return nil, err
 			}
 			defer snap.Close()
+		}
+		if c.Again {
+			old, _ := was.rulesFor(def).Shape.Resolve(def)
+			now, _ := s.rulesFor(def).Shape.Resolve(def)
+			c.Notes = ruleNotes(def, old, now, permanent)
 		}
 		if def := snap.Table(name); def != nil {
 			_, c.Rows, _ = snap.Split(ctx, def) // without an estimate it is copied all the same

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -56,6 +57,8 @@ type ruling struct {
 	Polling Polling     `json:"polling,omitzero"`
 	Shape   *shape.Rule `json:"shape,omitempty"`
 	Sieve   *shape.Rule `json:"sieve,omitempty"`
+	// Sifted is set in a hub's capture, which lists the table with it. It is as in change.Table.
+	Sifted string `json:"sifted,omitempty"`
 }
 
 func rulingOf(def *change.Table) (r ruling) {
@@ -65,7 +68,8 @@ func rulingOf(def *change.Table) (r ruling) {
 
 func exact(pattern string) bool { return !strings.ContainsAny(pattern, "*?") }
 
-// rulesFor joins the job's rules that match a table. Only a rule with its exact name leaves a Pattern.
+// rulesFor joins the job's rules that match a table, and what the rules of its ancestors hide.
+// Only a rule with its exact name leaves a Pattern.
 func (p *pump) rulesFor(def *change.Table) Rule {
 	all := Rule{Polling: Polling{Method: Auto}}
 	defaultSchema, s := "", &all.Shape
@@ -74,6 +78,9 @@ func (p *pump) rulesFor(def *change.Table) Rule {
 	}
 	for i, r := range p.Rules {
 		if !p.patterns[i].matches(def.Name, defaultSchema) {
+			if slices.ContainsFunc(def.Ancestors, p.patterns[i].matchesAncestor) {
+				inherit(s, r.Shape)
+			}
 			continue
 		} else if !exact(r.Pattern) {
 			s.Optional = append(s.Optional, r.Shape.Columns()...)
@@ -89,11 +96,8 @@ func (p *pump) rulesFor(def *change.Table) Rule {
 			cmp.Or(b.Changes, a.Changes), cmp.Or(b.Sequence, a.Sequence), cmp.Or(b.Operation, a.Operation),
 		}
 		all.MaxDeletes = cmp.Or(r.MaxDeletes, all.MaxDeletes)
-		if s.Where != "" && r.Shape.Where != "" {
-			s.Where = "(" + s.Where + ") && (" + r.Shape.Where + ")"
-		}
-		s.Where, s.Include, s.Exclude = cmp.Or(s.Where, r.Shape.Where), append(s.Include, r.Shape.Include...), append(s.Exclude, r.Shape.Exclude...)
-		s.Rename, s.Types, s.Compute, s.Mask = union(s.Rename, r.Shape.Rename), union(s.Types, r.Shape.Types), union(s.Compute, r.Shape.Compute), union(s.Mask, r.Shape.Mask)
+		addHiding(s, r.Shape)
+		s.Rename, s.Types, s.Compute = union(s.Rename, r.Shape.Rename), union(s.Types, r.Shape.Types), union(s.Compute, r.Shape.Compute)
 		s.Source, s.SourceInKey, s.Peer = cmp.Or(r.Shape.Source, s.Source), s.SourceInKey || r.Shape.SourceInKey, s.Peer || r.Shape.Peer
 		s.Schema, s.Table, s.Mode, s.Fivetran = cmp.Or(r.Shape.Schema, s.Schema), cmp.Or(r.Shape.Table, s.Table), cmp.Or(r.Shape.Mode, s.Mode), s.Fivetran && !r.OwnNames || r.Shape.Fivetran
 	}
@@ -101,6 +105,22 @@ func (p *pump) rulesFor(def *change.Table) Rule {
 		s.Mode, s.Fivetran = "", false
 	}
 	return all
+}
+
+// addHiding adds the filter, the masks and the choice of columns of another rule.
+func addHiding(r *shape.Rule, other shape.Rule) {
+	if r.Where != "" && other.Where != "" {
+		r.Where = "(" + r.Where + ") && (" + other.Where + ")"
+	}
+	r.Where = cmp.Or(r.Where, other.Where)
+	r.Include, r.Exclude = append(r.Include, other.Include...), append(r.Exclude, other.Exclude...)
+	r.Mask = union(r.Mask, other.Mask)
+}
+
+// inherit adds what an ancestor's rule hides. That may name columns which only the ancestor computes.
+func inherit(r *shape.Rule, ancestor shape.Rule) {
+	addHiding(r, ancestor)
+	r.Optional = slices.Concat(r.Optional, ancestor.Include, ancestor.Exclude, slices.Sorted(maps.Keys(ancestor.Mask)))
 }
 
 func union[V any](a, b map[string]V) map[string]V {
@@ -125,12 +145,22 @@ func (p *pump) method(def *change.Table) Capture {
 
 // rule gives a definition from the catalog its Rule.
 func (s *session) rule(def *change.Table) (*change.Table, error) {
-	if r := s.records[def.Name]; s.keep && r != nil {
+	if r := s.records[def.Name]; s.keep && r != nil && !s.sifts() {
+		return ruled(def, withoutSieve(r.Table)), nil
+	} else if s.keep && r != nil {
 		return ruled(def, r.Table.Rule), nil
 	} else if s.keep {
 		return def, nil
 	}
+	if r := s.records[def.Name]; r != nil && s.relay == nil { // a relay's definitions have it from their capture
+		def = def.WithLineage(r.Table)
+	}
 	asked := s.rulesFor(def)
+	var derived []string
+	if asked.Shape, derived = asked.Shape.Resolve(def); len(derived) > 0 && !s.Unshaped {
+		s.warn(fmt.Sprintf("%s: hiding %s too, which the source generates from hidden columns. To keep such a column, list it under include",
+			def.Name, strings.Join(derived, ", ")))
+	}
 	journaled := asked.Polling.Method == Table
 	if s.relay != nil { // these are its capture's business
 		asked.Key, asked.Polling = nil, Polling{Method: Auto}
@@ -155,13 +185,14 @@ func (s *session) rule(def *change.Table) (*change.Table, error) {
 			s.warn(def.Name.String() + " is read whole and hashed, as " + why)
 		}
 	}
-	if asked.Shape.Hashes() && (s.Sieves || !s.Unshaped) {
+	if asked.Shape.Hashes() {
 		key, err := s.maskKey()
 		if asked.Shape.KeyID = shape.KeyID(key); err != nil {
 			return nil, err
 		}
 	}
 	if r.Sieve = s.sieve(def, asked.Shape, journaled); s.Unshaped {
+		r.Sifted = digestOf(r.Sieve)
 		asked.Shape = shape.Rule{Lenient: asked.Shape.Lenient}
 	}
 	if !reflect.ValueOf(asked.Shape).IsZero() {
@@ -172,21 +203,6 @@ func (s *session) rule(def *change.Table) (*change.Table, error) {
 		return def, nil
 	}
 	return ruled(def, text), err
-}
-
-// sieve returns what the source is to do to a table's rows before they leave it.
-func (s *session) sieve(def *change.Table, asked shape.Rule, journaled bool) *shape.Rule {
-	if !s.Sieves {
-		return nil
-	}
-	sieve, bare := asked.Sieve(def)
-	if sieve != nil && journaled {
-		s.warn(def.Name.String() + " is filtered and masked only after it has left the agent, as it is captured by a change table")
-		return nil
-	} else if len(bare) > 0 {
-		s.warn("the columns " + strings.Join(bare, ", ") + " of " + def.Name.String() + " leave the agent as they are, as others are computed from them")
-	}
-	return sieve
 }
 
 // unruled reports whether a table has had no rule, and gets none.
@@ -204,6 +220,7 @@ func ruled(def *change.Table, rule json.RawMessage) *change.Table {
 	next.Rule = rule
 	r := rulingOf(&next)
 	if r.Sieve != nil {
+		next.Sifted = cmp.Or(r.Sifted, def.Sifted)
 		next.Columns = slices.Clone(def.Columns)
 		for i, c := range next.Columns {
 			_, next.Columns[i].Masked = r.Sieve.Mask[c.Name]
@@ -215,11 +232,11 @@ func ruled(def *change.Table, rule json.RawMessage) *change.Table {
 	return &next
 }
 
-func (p *pump) maskKey() ([]byte, error) {
-	if p.MaskKey != "" {
-		return []byte(p.MaskKey), nil
+func (j Job) maskKey() ([]byte, error) {
+	if j.MaskKey != "" {
+		return []byte(j.MaskKey), nil
 	}
-	store, err := poll.Open(cmp.Or(p.KeyDir, p.StateDir))
+	store, err := poll.Open(cmp.Or(j.KeyDir, j.StateDir))
 	if err != nil {
 		return nil, err
 	}
@@ -228,9 +245,10 @@ func (p *pump) maskKey() ([]byte, error) {
 
 // shaped puts the tables' shapes before a target.
 func (s *session) shaped(target connector.Target) connector.Target {
-	return &shape.Target{Target: target, Key: s.maskKey, Fetch: func(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error {
+	fetch := func(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error {
 		return shape.From(s.source)(ctx, keys, emit)
-	}}
+	}
+	return &shape.Target{Target: target, Key: s.maskKey, Fetch: fetch, Sifts: s.Unshaped && !s.Sieves}
 }
 
 // reshape decides about a table whose rule has changed.
@@ -248,8 +266,11 @@ func (s *session) reshape(r *connector.Record, now *change.Table) (*decision, er
 	} else if (was.Mode != is.Mode || was.Fivetran != is.Fivetran) && (site.Exists || !seen) {
 		return nil, connector.Problemf(connector.Config, "the target's table for %s is kept in the mode %s", now.Name, cmp.Or(was.Mode, "mirror")).
 			Fixf("give the same mode and system columns as before; or drop or rename that table, to start anew")
-	} else if is.Mode != "" && len(is.Mask) > 0 && !reflect.DeepEqual(was.Mask, is.Mask) {
-		s.warn("the past and deleted rows of " + now.Name.String() + " keep the values that they had before its masks changed. Delete them in the target if they must go")
+	}
+	if !s.Unshaped {
+		for _, note := range ruleNotes(now, *was, *is, s.sites[now.Name].Permanent) {
+			s.warn(note)
+		}
 	}
 	return d, nil
 }
@@ -271,26 +292,4 @@ func (s *session) idleRules(records []*connector.Record, copied map[change.Name]
 		}
 	}
 	return problems
-}
-
-// exposes guards against a new table that is a shaped one under another name, as after a rename or for a backup.
-func (s *session) exposes(def *change.Table) *connector.Problem {
-	hides := func(def *change.Table) (rule shape.Rule) {
-		if r := cmp.Or(rulingOf(def).Shape, rulingOf(def).Sieve); r != nil {
-			rule = shape.Rule{Where: r.Where, Include: r.Include, Exclude: r.Exclude, Mask: r.Mask}
-		}
-		return rule
-	}
-	if s.records[def.Name] != nil || s.rulesFor(def).Pattern != "" {
-		return nil
-	}
-	for _, r := range s.records {
-		if r.Table.Rule == nil || slices.ContainsFunc(r.Table.Columns, func(c change.Column) bool { return def.Column(c.Name) < 0 }) {
-			continue
-		} else if was := hides(r.Table); !reflect.ValueOf(was).IsZero() && !reflect.DeepEqual(was, hides(def)) {
-			return connector.Problemf(connector.Config, "the new table %s has the columns of %s, but not its masks and filters", def.Name, r.Table.Name).In(def.Name).
-				Fixf("list it by its name under tables, with the rules that it needs, or exclude it")
-		}
-	}
-	return nil
 }

@@ -74,6 +74,13 @@ func (p pattern) matches(n change.Name, defaultSchema string) bool {
 	return p.text == "*" || n.Schema == defaultSchema && p.MatchString(n.Table) || strings.Contains(p.text, ".") && p.MatchString(n.String())
 }
 
+func (p pattern) matchesAncestor(a change.Ancestor) bool {
+	if a.DefaultSchema {
+		return p.matches(a.Name, a.Name.Schema)
+	}
+	return p.matches(a.Name, "")
+}
+
 // Has reports whether a table is selected.
 func (s Selection) Has(n change.Name, defaultSchema string) bool {
 	matches := func(p pattern) bool { return p.matches(n, defaultSchema) }

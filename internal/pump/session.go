@@ -46,6 +46,9 @@ type session struct {
 	// skipped holds the new tables that cannot be copied, with when that was found.
 	skipped map[change.Name]time.Time
 
+	// unsifted holds the tables that wait for their capture to take up new masks or filters.
+	unsifted map[change.Name]bool
+
 	// healed holds the mark at which each table of a recording was last found stale.
 	healed map[change.Name]uint64
 	// gapped means that the position was given up, and no copy has been put in place since.
@@ -88,6 +91,7 @@ func (p *pump) connect(ctx context.Context) (*session, error) {
 	s := &session{
 		pump: p, sites: map[change.Name]connector.Site{}, skipped: map[change.Name]time.Time{}, healed: map[change.Name]uint64{},
 		stale: map[change.Name]string{}, reshaped: map[change.Name]string{}, queries: map[change.Name]string{},
+		unsifted: map[change.Name]bool{},
 	}
 	// The two ends are opened at once, as each takes several round trips.
 	opened := make(chan error, 1)
@@ -287,6 +291,9 @@ func (s *session) save(ctx context.Context, records []*connector.Record) error {
 			if err := shape.CheckSieve(old.Table, r.Table); err != nil {
 				return err
 			}
+		}
+		if old := s.records[r.Table.Name]; old != nil {
+			r.Predecessors = predecessors(old, r.Table)
 		}
 		if old := s.records[r.Table.Name]; r.Hashes != "" && (old == nil || old.Hashes != r.Hashes) {
 			if err := s.hashes().Add(ctx, r.Hashes); err != nil {

@@ -30,6 +30,9 @@ type Rule struct {
 	Mask    map[string]Mask   `json:"mask,omitempty"`
 	// Optional lists the columns named above that the table need not have.
 	Optional []string `json:"optional,omitempty"`
+	// Exact is set where the expressions calculate. A stored rule without it has its numbers in columns of floats and
+	// bigints, and a copy that exact numbers may not give.
+	Exact bool `json:"exact,omitempty"`
 	// KeyID tells the key of the hashes from another.
 	KeyID string `json:"key_id,omitempty"`
 	// Schema and Table replace the parts of the name.
@@ -51,6 +54,19 @@ type Rule struct {
 type Mask struct {
 	Hash     bool    `json:"hash,omitempty"`
 	Constant *string `json:"constant,omitempty"`
+	// Ignores is what two values may differ in and still have one hash.
+	Ignores change.Equality `json:"ignores,omitzero"`
+}
+
+// appendMasked appends what stands in for a value, or returns nil for NULL.
+func (m Mask) appendMasked(dst, key, value []byte) []byte {
+	switch {
+	case m.Constant != nil:
+		return append(dst, *m.Constant...)
+	case m.Hash && value != nil:
+		return hash(dst, key, m.Ignores.Canonical(value))
+	}
+	return nil
 }
 
 // Columns lists the source's columns that the rule names outside expressions.
@@ -97,10 +113,10 @@ type Shape struct {
 	key           []byte
 	// intact means that rows keep their columns and values, and mirror the source's.
 	intact bool
-	// sifted means that the source has applied the filter. blind means that it has masked the key, so that it cannot be asked for rows.
+	// sifted means that a sieve has applied the filter. blind means that it has masked the key, so that the source cannot be asked for rows.
 	sifted, blind bool
-	// whole means that updates get all their cells.
-	whole bool
+	// masksKey is set in such a sieve, which therefore sends along the cells that an update lacks.
+	masksKey bool
 }
 
 // output is where a column's values come from: a column of the source, or else an expression.
@@ -108,6 +124,8 @@ type output struct {
 	col  int
 	mask *Mask
 	expr *expression
+	// computed is the name that the rule gives expr.
+	computed string
 	// done means that the mask is on already, and blank that the column is left out.
 	done, blank bool
 	// source is set for change.SourceColumn.
@@ -132,7 +150,7 @@ func New(t *change.Table, r Rule, key []byte) (*Shape, error) {
 	def := *t
 	def.Columns, def.Key, def.Rule, def.Fingerprint = nil, make([]int, len(t.Key)), nil, nil
 	def.Shaped = &change.Shaped{Origin: t, As: t.Place(""), Mode: r.Mode, Fivetran: r.Fivetran, Lenient: len(t.Key) > 0 && (r.Lenient || r.Peer || r.Where != ""),
-		Source: r.Source, SourceInKey: r.SourceInKey, Peer: r.Peer}
+		Filtered: len(t.Key) > 0 && r.Where != "", Source: r.Source, SourceInKey: r.SourceInKey, Peer: r.Peer}
 	def.Shaped.As.Schema, def.Shaped.As.Table = cmp.Or(r.Schema, def.Shaped.As.Schema), cmp.Or(r.Table, t.Name.Table)
 	plain := len(r.Columns())+len(r.Compute)+len(r.Source) == 0
 	s := &Shape{Def: &def, origin: t, key: key, intact: plain && r.Where == "" && r.Mode == "" && !r.Lenient}
@@ -173,7 +191,10 @@ func New(t *change.Table, r Rule, key []byte) (*Shape, error) {
 		if err != nil {
 			return nil, bad("the expression of %s: %v", name, err)
 		}
-		out, c := output{expr: e}, change.Column{Name: name, Type: e.gives, Mapped: true}
+		if !r.Exact {
+			e.gives = e.gave
+		}
+		out, c := output{expr: e, computed: name}, change.Column{Name: name, Type: e.gives, Mapped: true}
 		if mask, masked := r.Mask[name]; masked {
 			out.mask, c = &mask, s.masked(c, mask)
 		}
@@ -188,7 +209,10 @@ func New(t *change.Table, r Rule, key []byte) (*Shape, error) {
 			}
 			c.Cast, c.Mapped, c.Default, c.Collation, c.Identity = &cast, true, "", "", false
 		}
-		c.Name = cmp.Or(r.Rename[c.Name], c.Name)
+		c.Name, c.Inputs = cmp.Or(r.Rename[c.Name], c.Name), slices.Clone(c.Inputs)
+		for j, input := range c.Inputs {
+			c.Inputs[j] = cmp.Or(r.Rename[input], input)
+		}
 	}
 	if r.Source != "" {
 		if def.Column(change.SourceColumn) >= 0 {
@@ -265,7 +289,7 @@ func (s *Shape) masked(c change.Column, mask Mask) change.Column {
 	hidden := change.Column{ID: c.ID, Name: c.Name, Type: change.Type{Kind: change.Text}, Mapped: true, Fill: mask.Constant, NotNull: c.NotNull && mask != Mask{}}
 	if mask.Hash {
 		if hidden.Type.Size = 2 * sha256.Size; c.Fill != nil {
-			hidden.Fill = new(string(hash(nil, s.key, []byte(*c.Fill))))
+			hidden.Fill = new(string(mask.appendMasked(nil, s.key, []byte(*c.Fill))))
 		}
 	} else if mask.Constant == nil {
 		hidden.Type = c.Type

@@ -9,14 +9,17 @@ import (
 	"github.com/millrace/millrace/internal/connector"
 )
 
-// A sieve is the part of a rule that an agent applies, before rows leave it: the filter, the masks, and the columns
-// that are left out, which become NULL. Rows keep their table's definition, so all that lies between the agent and the
-// target treats them like any others.
+// A sieve is the part of a rule that is applied before rows leave an agent or enter a router log: the filter, the masks,
+// and the columns that are left out, which become NULL. Rows keep their table's definition, so all that lies between
+// the sieve and the target treats them like any others.
 
 // Sieve returns that part, or nil. It also lists the hidden columns that pass all the same, as others are computed from them.
 func (r Rule) Sieve(t *change.Table) (sieve *Rule, bare []string) {
 	sieve = &Rule{Where: r.Where, Include: slices.Clone(r.Include), Exclude: slices.Clone(r.Exclude), Mask: maps.Clone(r.Mask), Optional: r.Optional, KeyID: r.KeyID}
 	for _, name := range slices.Sorted(maps.Keys(r.Compute)) {
+		if slices.Contains(sieve.Columns(), name) {
+			sieve.Optional = append(slices.Clone(sieve.Optional), name) // the sieve computes nothing
+		}
 		e, err := compile(t, r.Compute[name], false)
 		for i := 0; err == nil && i < len(e.cols); i++ { // New tells of an error
 			column := t.Columns[e.cols[i]].Name
@@ -46,7 +49,7 @@ func NewSieve(t *change.Table, key []byte) (s *Shape, err error) {
 	for col, c := range t.Columns {
 		out := output{col: col, blank: r.drops(c.Name)}
 		if mask, masked := r.Mask[c.Name]; masked && !out.blank {
-			out.mask, s.whole = &mask, s.whole || slices.Contains(t.Key, col)
+			out.mask, s.masksKey = &mask, s.masksKey || slices.Contains(t.Key, col)
 		}
 		s.outputs = append(s.outputs, out)
 	}
@@ -55,6 +58,7 @@ func NewSieve(t *change.Table, key []byte) (s *Shape, err error) {
 	} else if s.where, err = compile(t, r.Where, true); err != nil {
 		return nil, connector.Problemf(connector.Config, "%s: the filter: %v", t.Name, err).In(t.Name)
 	}
+	s.filter = s.where
 	return s, nil
 }
 

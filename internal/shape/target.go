@@ -17,8 +17,10 @@ type Target struct {
 	connector.Target
 	Key   func() ([]byte, error)
 	Fetch Fetch
+	// Sifts means that rows have yet to pass their sieve.
+	Sifts bool
 
-	shapes sync.Map // by *change.Table
+	shapes, sieves sync.Map // of *Shape, by *change.Table
 }
 
 // Shape returns nil for a table without a rule.
@@ -41,6 +43,25 @@ func (t *Target) Shape(def *change.Table) (s *Shape, err error) {
 	}
 	known, _ := t.shapes.LoadOrStore(def, s)
 	return known.(*Shape), nil
+}
+
+// sieve returns nil unless the table's rows have one to pass.
+func (t *Target) sieve(def *change.Table) (*Shape, error) {
+	if !t.Sifts || def.Rule == nil {
+		return nil, nil
+	}
+	if known, ok := t.sieves.Load(def); ok {
+		return known.(*Shape), nil
+	}
+	key, err := t.Key()
+	if err != nil {
+		return nil, err
+	}
+	s, err := NewSieve(def, key)
+	if err == nil {
+		t.sieves.Store(def, s)
+	}
+	return s, err
 }
 
 // shaper converts definitions until one fails.
@@ -154,13 +175,16 @@ func (t *Target) Prepare(ctx context.Context, tables []*change.Table) error {
 
 func (t *Target) rows(ctx context.Context, batches []*change.Batch) (shaped []*change.Batch, _ error) {
 	for _, b := range batches {
-		s, err := t.Shape(b.Table)
-		if s != nil {
-			b, err = s.Rows(ctx, b, t.Fetch)
+		for _, step := range []func(*change.Table) (*Shape, error){t.sieve, t.Shape} {
+			s, err := step(b.Table)
+			if s != nil {
+				b, err = s.Rows(ctx, b, t.Fetch)
+			}
+			if err != nil {
+				return nil, err
+			}
 		}
-		if err != nil {
-			return nil, err
-		} else if b.Len() > 0 {
+		if b.Len() > 0 {
 			shaped = append(shaped, b)
 		}
 	}
@@ -224,15 +248,29 @@ func (t *Target) Promote(ctx context.Context, records []*connector.Record, from 
 	s, shaped := shaper{Target: t}, slices.Clone(records)
 	for i, r := range records {
 		shaped[i] = s.record(r)
-	}
-	if s.err != nil {
-		return s.err
+		if s.err != nil {
+			return s.err
+		}
+		shaped[i].Redactions = t.redactions(r)
 	}
 	err := t.Target.Promote(ctx, shaped, from, care)
 	for i, r := range records {
 		r.Built = origin(shaped[i].Built)
 	}
 	return err
+}
+
+// redactions needs a record whose rules have been found sound.
+func (t *Target) redactions(r *connector.Record) []connector.Redaction {
+	now, _ := t.Shape(r.Table)
+	if now == nil {
+		return nil
+	}
+	was, _ := t.Shape(r.Built)
+	if was == nil && r.Built != nil {
+		was, _ = New(r.Built, Rule{}, nil) // an empty rule suits any table
+	}
+	return now.redactions(was)
 }
 
 // Loader implements connector.Target.

@@ -68,6 +68,15 @@ func (r reader) Describe(ctx context.Context, names []change.Name) (map[change.N
 		}
 		tables[name] = t
 	}
+	if err != nil {
+		return nil, err
+	}
+	creates, err := r.Query(ctx, "SELECT schema_name, table_name, sql FROM duckdb_tables() WHERE database_name = current_database()")
+	for _, row := range creates {
+		if t := tables[change.Name{Schema: row[0], Table: row[1]}]; t != nil {
+			dbfile.DescribeColumns(t, row[2])
+		}
+	}
 	return tables, err
 }
 

@@ -2,6 +2,7 @@ package files
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"path"
 	"slices"
@@ -16,6 +17,7 @@ import (
 // appended are the columns that the mode adds.
 var appended = []change.Column{
 	{Name: "_op", Type: change.Type{Kind: change.Text}}, {Name: "_at", Type: change.Type{Kind: change.TimestampTZ, Scale: 6}}, {Name: "_seq", Type: change.Type{Kind: change.Int, Size: 8}},
+	{Name: "_absent", Type: change.Type{Kind: change.JSON}},
 }
 
 // appender writes the changes of one day to one version of a table.
@@ -62,6 +64,12 @@ func (s *sink) append(ctx context.Context, def *change.Table, events []outlet.Ev
 			b.Add(change.Value, []byte(e.Op))
 			b.Add(change.Value, format.AppendMoment(cell[:0], time.UnixMicro(e.At), change.TimestampTZ))
 			b.Add(change.Value, strconv.AppendInt(cell[:0], e.Seq, 10))
+			if len(e.Absent) == 0 {
+				b.Add(change.Null, nil)
+			} else {
+				names, _ := json.Marshal(e.Absent) // any strings can be
+				b.Add(change.Value, names)
+			}
 			b.End(change.Row{})
 		}
 		if err := a.write(ctx, b); err != nil {

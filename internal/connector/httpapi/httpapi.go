@@ -29,7 +29,7 @@ var HTTPS, HTTP = driver("https"), driver("http")
 
 func driver(scheme string) connector.Driver {
 	d := connector.Driver{
-		Title: strings.ToUpper(scheme), Schemes: []string{scheme}, Example: scheme + "://host/path", Path: "The rest of the URL, as in //api.example/orders", Fragment: true, Blind: true, Events: true, Portable: true,
+		Title: strings.ToUpper(scheme), Schemes: []string{scheme}, Example: scheme + "://host/path", Path: "The rest of the URL, as in //api.example/orders", Fragment: true, Blind: true, Events: true, Permanent: true, Portable: true,
 		Options: append([]connector.Option{
 			{Name: "table", Doc: "The name of a source's table. Default: the end of its path", Text: true},
 			{Name: "rows", Doc: "Where an answer has its rows, as in data.items. Default: its only list", Text: true},

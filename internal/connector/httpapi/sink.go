@@ -24,7 +24,9 @@ func (l *location) Target(ctx context.Context, o connector.Options) (connector.T
 	if err != nil {
 		return nil, err
 	}
-	return outlet.New(ctx, outlet.Config{Sink: sink{c}, Identity: l.Address(), Modes: []change.Mode{change.Append}, Span: time.Second, Batch: l.batch}, o)
+	return outlet.New(ctx, outlet.Config{
+		Sink: sink{c}, Identity: l.Address(), Modes: []change.Mode{change.Append}, Permanent: true, Span: time.Second, Batch: l.batch,
+	}, o)
 }
 
 // sink posts changes, one request at a time.
@@ -47,7 +49,7 @@ func (sink) Vet(b *change.Batch) (err error) {
 	return err
 }
 
-func quoted(text string) []byte {
+func quoted[T string | []string](text T) []byte {
 	spelled, _ := json.Marshal(text) // any string can be
 	return spelled
 }
@@ -73,6 +75,9 @@ func (s sink) Send(ctx context.Context, events []outlet.Event, _ *outlet.Notes) 
 		}
 		if err == nil && e.Op != outlet.Truncate && (e.Op != outlet.Delete || len(def.Key) == 0) {
 			body, err = writers[def].Append(append(body, `,"row":`...), e.Batch, e.Row, def.All())
+		}
+		if len(e.Absent) > 0 {
+			body = append(append(body, `,"absent":`...), quoted(e.Absent)...)
 		}
 		if body = append(body, '}'); err == nil && (len(body) > mostBody || i+1 == len(events)) {
 			err, first = s.post(ctx, fmt.Sprintf("%s-%d-%d", s.options.Sync, events[first].Seq, e.Seq), append(body, "]}"...)), i+1

@@ -102,6 +102,9 @@ func (e *envelope) message(event outlet.Event) (r *kgo.Record, err error) {
 			r.Key = append(r.Key, e.closing...)
 		}
 	}
+	if len(event.Absent) > 0 {
+		r.Headers = []kgo.RecordHeader{{Key: "millrace.absent", Value: spelled(event.Absent)}}
+	}
 	before, after := []byte("null"), row
 	if event.Op == outlet.Delete {
 		before, after = after, before

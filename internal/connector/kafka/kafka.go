@@ -45,7 +45,7 @@ var options = connector.Driver{Schemes: []string{"kafka"}, Options: []connector.
 }}
 
 // Driver opens kafka: URLs.
-var Driver = connector.Driver{Title: "Kafka", Schemes: options.Schemes, Example: "kafka://host:9092/TOPIC-PREFIX", Options: options.Options, Blind: true, Events: true, Portable: true, Parse: parse,
+var Driver = connector.Driver{Title: "Kafka", Schemes: options.Schemes, Example: "kafka://host:9092/TOPIC-PREFIX", Options: options.Options, Blind: true, Events: true, Permanent: true, Portable: true, Parse: parse,
 	SelfContained: true, Database: connector.Part{Label: "Topic prefix"}, User: connector.Part{Optional: true}}
 
 type location struct {

@@ -43,7 +43,7 @@ func (l *location) Target(ctx context.Context, o connector.Options) (connector.T
 		c.Close()
 		return nil, err
 	}
-	to := outlet.Config{Sink: s, Identity: c.Identity(), Modes: []change.Mode{change.Append}, Replays: true, Span: time.Second}
+	to := outlet.Config{Sink: s, Identity: c.Identity(), Modes: []change.Mode{change.Append}, Replays: true, Permanent: true, Span: time.Second}
 	if s.transactional {
 		to.Book, to.Atomic, to.Span = &book{sink: s}, true, l.timeout/4
 	}

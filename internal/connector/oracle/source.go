@@ -33,6 +33,10 @@ func (engine) Tables(ctx context.Context, db *dbserver.DB, views bool) ([]change
 func (engine) Describe(ctx context.Context, db *dbserver.DB, names []change.Name) (map[change.Name]*change.Table, error) {
 	return db.Catalog(ctx, columnsSQL, names, func(row []string) change.Column {
 		c := change.Column{Name: row[0], Native: row[1], NotNull: row[7] == "N", Computed: row[8] == "YES" && row[1] != "XMLTYPE"}
+		if c.Computed {
+			c.Inputs = []string{change.AnyColumn}
+		}
+		c.Equality.Padding = c.Native == "CHAR" || c.Native == "NCHAR"
 		switch precision, scale := row[2], row[3]; c.Native {
 		case "NUMBER":
 			if scale != "" { // INTEGER has no precision

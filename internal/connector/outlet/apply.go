@@ -20,6 +20,7 @@ type transaction struct {
 	due     int64
 	records map[change.Name]json.RawMessage
 	done    []connector.Request
+	notes   map[string]any
 }
 
 // mostUnsaved bounds the bytes of pieces that are only in memory.
@@ -46,7 +47,7 @@ func (t *Target) Apply(ctx context.Context, batches []*change.Batch, _ connector
 func (t *Target) add(ctx context.Context, batches []*change.Batch, from func(change.Name) uint64) error {
 	var plain []*change.Batch
 	for _, b := range batches {
-		b, err := plainRows(b, t.plain(b.Table), from(b.Table.Name), false, t.to.Completes)
+		b, err := t.admit(ctx, b, from(b.Table.Name))
 		if err != nil {
 			return err
 		} else if b.Len() == 0 {
@@ -66,6 +67,24 @@ func (t *Target) add(ctx context.Context, batches []*change.Batch, from func(cha
 		return t.save(ctx)
 	}
 	return nil
+}
+
+// admit returns the changes from a mark on as the Sink gets them.
+func (t *Target) admit(ctx context.Context, b *change.Batch, from uint64) (_ *change.Batch, err error) {
+	switch {
+	case filtered(b.Table) && !t.to.Database:
+		if b, err = t.sent.Admit(ctx, b, from); err != nil {
+			return nil, err
+		}
+	case b.Table.Mode() == change.Append && !t.to.Completes:
+		b = withoutFetched(b)
+	}
+	return plainRows(b, t.plain(b.Table), from, false, t.carries(b.Table))
+}
+
+// carries reports whether a table's fetched cells stay in their Before rows. The alternative is to put them into the updates.
+func (t *Target) carries(def *change.Table) bool {
+	return t.to.Completes || def.Mode() == change.Append
 }
 
 // save gives the pieces in memory their files.
@@ -117,6 +136,10 @@ func (t *Target) Promote(ctx context.Context, records []*connector.Record, from 
 		if found == nil {
 			return connector.Problemf(connector.Stale, "its copy was given up").In(r.Table.Name)
 		}
+		if err := t.queueRedactions(ctx, r); err != nil {
+			return err
+		}
+		t.sent.Promote(r.Table.Name)
 		c, now := found.(*copying), time.Now().UnixMicro()
 		c.End, c.Copied, c.Again = int(c.pieces.Load()), cmp.Or(r.Taken, now), r.Built != nil
 		t.open.runs, t.open.bytes, t.open.due, names = append(t.open.runs, c.run), t.open.bytes+c.bytes.Load(), earlier(t.open.due, now), append(names, r.Table.Name)
@@ -137,6 +160,7 @@ func (t *Target) Rollback(context.Context) {
 	t.open = transaction{}
 	clear(t.unsaved)
 	t.spool.Rollback()
+	t.sent.Rollback()
 }
 
 // Commit implements connector.Applier.
@@ -149,8 +173,18 @@ func (t *Target) Commit(ctx context.Context, p change.Position) error {
 	if wait := time.Until(time.UnixMicro(tx.due)); t.options.Follow && tx.records == nil && wait > 0 && tx.bytes < 1<<20 && !connector.Sleep(ctx, time.Until(t.wroteAt.Add(min(wait/4, time.Second)))) {
 		return ctx.Err()
 	}
+	sets, changed, err := t.sent.Prepare(ctx)
+	if err != nil {
+		return err
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if changed {
+		t.notes.Set(sentNote, sets)
+	}
+	for name, value := range tx.notes {
+		t.notes.Set(name, value)
+	}
 	for _, r := range tx.runs {
 		h.Queue = extend(h.Queue, r)
 	}
@@ -172,6 +206,7 @@ func (t *Target) Commit(ctx context.Context, p change.Position) error {
 		return t.failure
 	}
 	t.spool.Commit()
+	t.sent.Commit(ctx, sets)
 	t.wroteAt = time.Now()
 	return t.Answer(ctx, tx.done)
 }

@@ -77,6 +77,9 @@ func (d *delivery) send(ctx context.Context, r *run) (err error) {
 		return Trouble(err)
 	}
 	events, at := r.events(batches), h.At
+	if !d.to.Completes {
+		events = withFetched(events)
+	}
 	for i := range events {
 		e := &events[i]
 		if e.Seq, e.At, at = h.Seq+int64(i), max(at, e.At), max(at, e.At); e.Op == Begin && h.Sent == 0 {

@@ -32,6 +32,9 @@ func (l loader) Stage(ctx context.Context, def *change.Table, _ []string) error 
 		return err
 	}
 	l.dropCopy(ctx, def.Name)
+	if !l.to.Database {
+		l.sent.Stage(def)
+	}
 	c := &copying{run: run{Name: newName(), table: def.Name}}
 	if stager, is := l.to.Sink.(Stager); is && def.Mode() == "" {
 		c.stage, err = stager.Stage(ctx, l.plain(def))
@@ -54,6 +57,9 @@ func (l loader) Load(ctx context.Context, def *change.Table, _ string, scan func
 	c, plain := found.(*copying), l.plain(def)
 	rows := func(emit func(*change.Batch) error) error {
 		return scan(func(b *change.Batch) error {
+			if err := l.sent.Load(ctx, b); err != nil {
+				return err
+			}
 			b, err := plainRows(b, plain, 0, true, false)
 			if err != nil || b.Len() == 0 {
 				return err
@@ -72,8 +78,13 @@ func (l loader) Load(ctx context.Context, def *change.Table, _ string, scan func
 	})
 }
 
+func (l loader) Finish(ctx context.Context, def *change.Table) error {
+	return l.sent.Finish(ctx, def.Name)
+}
+
 // dropCopy leaves what it cannot remove to the next Claim.
 func (t *Target) dropCopy(ctx context.Context, name change.Name) {
+	t.sent.Unstage(name)
 	if found, _ := t.copies.LoadAndDelete(name); found != nil {
 		for c, n := found.(*copying), 0; n < int(c.pieces.Load()) && t.to.Queue.Delete(ctx, path.Join(t.to.Folder, c.piece(n))) == nil; {
 			n++
@@ -85,7 +96,6 @@ func (t *Target) dropCopy(ctx context.Context, name change.Name) {
 type OnePass struct{}
 
 func (OnePass) Pending(context.Context, *change.Table) ([]string, int, error) { return nil, 0, nil }
-func (OnePass) Finish(context.Context, *change.Table) error                   { return nil }
 
 func (OnePass) Spooled(context.Context, *change.Table, func(*change.Batch) error) error {
 	return errors.ErrUnsupported

@@ -23,7 +23,8 @@ func plainTable(def *change.Table) *change.Table {
 }
 
 // plainRows returns the rows from a mark on, as they are in a table from plainTable. Unless they are of a copy, each has a time.
-func plainRows(b *change.Batch, def *change.Table, from uint64, copied, completes bool) (*change.Batch, error) {
+// A shape puts the cells that it has fetched into the Before row. Unless the table carries them there, they go into the update.
+func plainRows(b *change.Batch, def *change.Table, from uint64, copied, carries bool) (*change.Batch, error) {
 	if copied && !slices.ContainsFunc(b.Table.Columns, func(c change.Column) bool { return c.Cast != nil }) {
 		same := *b
 		same.Table = def
@@ -31,20 +32,19 @@ func plainRows(b *change.Batch, def *change.Table, from uint64, copied, complete
 	}
 	// A table that a cascade changes is polled, so those here are only notes on its parent.
 	wanted := func(r change.Row) bool { return r.Op <= change.Truncate && (r.Commit == 0 || r.Commit >= from) }
-	// A shape puts the cells that it has fetched into the Before row.
-	fetched := !completes && len(def.Key) > 0 && (def.Shaped.Lenient || def.Mode() == change.Append)
+	fills := !carries && len(def.Key) > 0
 	to, now := &change.Batch{Table: def}, time.Now().UnixMicro()
 	to.Grow(b.Len(), b.Size())
 	var buffer []byte
 	for row, r := range b.Rows {
-		if !wanted(r) || r.Op == change.Before && (!wanted(b.Rows[row+1]) || fetched && !slices.ContainsFunc(def.Key, func(col int) bool { return !b.Equal(row, row+1, col) })) {
+		if !wanted(r) || r.Op == change.Before && (!wanted(b.Rows[row+1]) || fills && SameKey(b, row)) {
 			continue
 		}
 		for col := range def.Columns {
 			state, v := b.Cell(row, col)
-			if state == change.Absent && fetched && row > 0 && b.Rows[row-1].Op == change.Before {
+			if state == change.Absent && fills && row > 0 && b.Rows[row-1].Op == change.Before {
 				state, v = b.Cell(row-1, col)
-			} else if r.Op == change.Before && !completes && len(def.Key) > 0 && !slices.Contains(def.Key, col) {
+			} else if r.Op == change.Before && fills && !slices.Contains(def.Key, col) {
 				state, v = change.Absent, nil
 			}
 			if c := &b.Table.Columns[col]; v != nil && c.Cast != nil && !c.Cast.Holds(c.Type) {

@@ -83,6 +83,10 @@ type Config struct {
 	// Completes means that it takes absent cells from the row that it has. Only without one does it need those that a shape has
 	// fetched, which may be later ones; they stay in a Before row, even if the key is the same.
 	Completes bool
+	// Database means that a delete of a row which it lacks leaves no trace. Any other Sink gets none; see SentKeys.
+	Database bool
+	// Permanent is as in connector.Site.
+	Permanent bool
 	// Atomic means that what was sent takes effect as the Book is written, and not before.
 	Atomic bool
 	// Span, unless it is zero, is how long a delivery goes on before the Book is told how far it is.
@@ -113,6 +117,8 @@ type Event struct {
 	// Old is the row with the identity that Row had before, which may be Row itself.
 	Row, Old int
 	Op       Op
+	// Absent names the columns that the source's log has left out of an appended row, as the change did not touch them.
+	Absent []string
 	// Again means, for Begin, that there has been a copy before.
 	Again bool
 	// Seq rises by one with each event. At, in microseconds, never goes back.

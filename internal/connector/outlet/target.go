@@ -36,6 +36,7 @@ type Target struct {
 	changes run
 	unsaved map[string][]byte
 	spool   Spool
+	sent    *SentKeys
 	wroteAt time.Time
 	copies  sync.Map // of *copying, by the source's name
 	tables  sync.Map // of *change.Table, by what plainTable made it from
@@ -55,7 +56,10 @@ func New(ctx context.Context, to Config, o connector.Options) (connector.Target,
 		to.Book = &Shelf{Files: desk.Files, Folder: "book"}
 	}
 	to.Batch = cmp.Or(to.Batch, 1000)
-	return &Target{Desk: desk, to: to, options: o, spool: Spool{Dir: desk.Dir}, changes: run{Name: newName()}, unsaved: map[string][]byte{}}, nil
+	return &Target{
+		Desk: desk, to: to, options: o, spool: Spool{Dir: desk.Dir}, changes: run{Name: newName()}, unsaved: map[string][]byte{},
+		sent: NewSentKeys(to.Queue, path.Join(path.Dir(to.Folder), "sent")),
+	}, nil
 }
 
 func newName() string { return strings.ToLower(rand.Text()[:12]) }
@@ -66,6 +70,7 @@ func (t *Target) Identity() string { return t.to.Identity }
 // Close implements connector.Target.
 func (t *Target) Close() {
 	t.spool.Close()
+	t.sent.Rollback()
 	t.to.Close()
 	_ = t.Lock.Unlock()
 }
@@ -129,7 +134,7 @@ func (t *Target) Survey(ctx context.Context, records []*connector.Record) (map[c
 		if err != nil {
 			return nil, err
 		}
-		site := connector.Site{Blind: true, Exists: place.HasRows || place.Owner != "" || own && known.Shape() != nil && !place.Missing}
+		site := connector.Site{Blind: true, Permanent: t.to.Permanent, Exists: place.HasRows || place.Owner != "" || own && known.Shape() != nil && !place.Missing}
 		if !own {
 			site.HasRows, site.Owner = place.HasRows, place.Owner
 		} else if place.Missing {
@@ -217,11 +222,18 @@ func (t *Target) Claim(ctx context.Context, owner string, again bool) (state con
 	if err == nil {
 		err = t.sweep(ctx)
 	}
-	if err != nil {
+	var sets KeySets
+	if err := cmp.Or(err, t.notes.Get(sentNote, &sets)); err != nil {
+		return state, err
+	}
+	if err := t.sent.Claim(ctx, sets, func() error { return t.holds(ctx, owner) }); err != nil {
 		return state, err
 	}
 	return t.State(ctx)
 }
+
+// sentNote has the KeySets.
+const sentNote = "sent"
 
 // sweep removes the pieces that a predecessor has not committed.
 func (t *Target) sweep(ctx context.Context) error {

@@ -21,6 +21,7 @@ type (
 		Qualified    string
 		Partitioned  bool
 		Heirs        bool
+		Ancestors    []change.Name
 		Attributes   int
 		Columns      []pgColumn
 		Indexes      []pgIndex
@@ -79,6 +80,10 @@ func dependencies(where string) string {
 // command that wrote its system columns.
 var catalogQuery = `SELECT c.oid::int8, n.nspname AS schema, c.relname AS name, format('%I.%I', n.nspname, c.relname) AS qualified,
 	c.relkind = 'p' AS partitioned, c.relnatts AS attributes, c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS heirs,
+	(WITH RECURSIVE up (oid) AS (SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid
+		UNION SELECT inhparent FROM up JOIN pg_inherits ON inhrelid = up.oid)
+		SELECT json_agg(json_build_object('schema', un.nspname, 'table', u.relname) ORDER BY u.oid)
+		FROM up JOIN pg_class u USING (oid) JOIN pg_namespace un ON un.oid = u.relnamespace) AS ancestors,
 	(SELECT json_agg(q ORDER BY num) FROM (
 		SELECT a.attnum AS num, a.attname AS name, format_type(a.atttypid, a.atttypmod) AS native, a.atttypid::int8 AS type,
 			a.atttypmod AS mod, a.xmin, a.attgenerated <> '' AS generated, a.attidentity <> '' AS identity,
@@ -182,6 +187,7 @@ func (b *builder) build() (described, error) {
 	for _, c := range b.Columns {
 		b.addColumn(c)
 	}
+	b.addLineage()
 	key := b.chooseKey()
 	for _, index := range b.Indexes {
 		if index.OID != key && b.need(index.Deps) {
@@ -194,6 +200,17 @@ func (b *builder) build() (described, error) {
 	var err error
 	b.def.Fingerprint, err = json.Marshal(b.print)
 	return described{table: &b.def, composites: b.uses}, err
+}
+
+func (b *builder) addLineage() {
+	for _, name := range b.Ancestors {
+		b.def.Ancestors = append(b.def.Ancestors, change.Ancestor{Name: name, DefaultSchema: name.Schema == "public"})
+	}
+	for col, c := range b.Columns {
+		if c.Generated {
+			b.def.SetInputs(col, c.Default)
+		}
+	}
 }
 
 func (b *builder) addNeeds(stmts []string) {
@@ -242,6 +259,10 @@ func (b *builder) addColumn(c pgColumn) {
 	col := change.Column{
 		ID: c.Num, Name: c.Name, Type: b.types.portable(c.Type, c.Mod), NotNull: c.NotNull,
 		Native: c.Native, Collation: c.Collation, Identity: c.Identity, Respells: base.OID == pgtype.JSONBOID,
+	}
+	col.Equality = change.Equality{
+		Padding: base.OID == pgtype.BPCharOID,
+		Case:    base.Extension != nil && base.Extension.Name == "citext" && !strings.HasSuffix(base.Name, "[]"),
 	}
 	if len(c.Fills) == 1 {
 		col.Fill = c.Fills[0]

@@ -30,6 +30,9 @@ func (engine) Describe(ctx context.Context, db *dbserver.DB, names []change.Name
 			if c.NotNull, c.Computed = row[3] == "N", row[2] == "VIRTUAL"; row[5] == "Y" {
 				t.Key = append(t.Key, i)
 			}
+			if c.Computed {
+				c.Inputs = []string{change.AnyColumn}
+			}
 			t.Columns = append(t.Columns, c)
 		}
 		found[name] = t

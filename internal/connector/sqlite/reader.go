@@ -129,6 +129,13 @@ func (r reader) Describe(ctx context.Context, names []change.Name) (map[change.N
 			}
 		}
 		slices.SortFunc(t.Key, func(a, b int) int { return cmp.Compare(columns[a].key, columns[b].key) })
+		create, err := r.Query(ctx, "SELECT sql FROM sqlite_schema WHERE name = $1 COLLATE NOCASE AND type = 'table'", name.Table)
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range create {
+			dbfile.DescribeColumns(t, row[0])
+		}
 		if err := r.profile(ctx, t); err != nil {
 			return nil, err
 		}

@@ -3,6 +3,7 @@ package sqlserver
 import (
 	"context"
 	"database/sql"
+	"strings"
 	"sync"
 
 	"github.com/millrace/millrace/internal/change"
@@ -26,10 +27,18 @@ WHERE o.name IN (NAMES) ORDER BY o.object_id, c.column_id`
 func (engine) Describe(ctx context.Context, db *dbserver.DB, names []change.Name) (map[change.Name]*change.Table, error) {
 	return db.Catalog(ctx, columnsSQL, names, func(row []string) change.Column {
 		native := declare(row[2], dbserver.Number(row[3]), dbserver.Number(row[4]), dbserver.Number(row[5]))
-		return change.Column{
+		c := change.Column{
 			Name: row[0], ID: dbserver.Number(row[1]), Native: native, Type: typeOf(native), Collation: row[6], NotNull: row[7] == "0", Identity: row[8] == "1",
 			Computed: row[9] != "0" || native == "timestamp",
 		}
+		if row[9] != "0" {
+			c.Inputs = []string{change.AnyColumn}
+		}
+		if c.Collation != "" {
+			caseless := strings.Contains(c.Collation, "_CI_") && !strings.Contains(c.Collation, "Turkish")
+			c.Equality = change.Equality{Padding: true, Case: caseless}
+		}
+		return c
 	})
 }
 

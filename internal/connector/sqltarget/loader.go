@@ -61,6 +61,9 @@ func (s *shared) kept(def *change.Table, c change.Column) *Column {
 	was := site.built.Columns[at]
 	// The user may have changed the live column's type already.
 	live, want := s.column(site.Existing, was.Name), s.want(def, c).Native
+	if live != nil && def.Mode() != "" && c.Mapped && c.Cast == nil && c.Type.Kind == change.Text && live.Type.Holds(c.Type) {
+		return live // a mask has changed, and the past rows keep their column
+	}
 	if live == nil || live.Native != want && s.want(site.built, was).Native != want || s.regenerated(def, was, c) {
 		return nil
 	}

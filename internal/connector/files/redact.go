@@ -1,0 +1,179 @@
+package files
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"path"
+	"slices"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/format"
+	"github.com/millrace/millrace/internal/store"
+)
+
+// Redact implements outlet.Redactor. It writes the appended files anew. A mirror's are all replaced by its copy.
+func (s *sink) Redact(ctx context.Context, def *change.Table, redactions []connector.Redaction) error {
+	if def.Mode() != change.Append {
+		return nil
+	}
+	folder := folderOf(def)
+	names, err := s.present(ctx, folder)
+	if err != nil {
+		return err
+	}
+	l, err := s.label(ctx, folder)
+	if err != nil || l == nil { // without a label the files are somebody else's
+		return err
+	}
+	r := &redactor{sink: s, columns: map[string]connector.Redaction{}, guarded: l.Guarded}
+	for _, redaction := range redactions {
+		r.columns[format.Key(redaction.Column)] = redaction
+	}
+	for _, name := range names {
+		if path.Ext(name) != "."+s.kind {
+			continue
+		}
+		if err := r.redactFile(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type redactor struct {
+	*sink
+	// columns go by format.Key.
+	columns map[string]connector.Redaction
+	// guarded means that an apostrophe may stand before a value of CSV.
+	guarded bool
+}
+
+func (r *redactor) redactFile(ctx context.Context, name string) error {
+	file, err := store.Scratch("")
+	if err != nil {
+		return r.trouble(err)
+	}
+	defer func() { _ = file.Close() }()
+	out := bufio.NewWriterSize(file, 64<<10)
+	err = r.read(ctx, name, new(label), func(rows format.Rows) error {
+		if r.kind == jsonl {
+			return r.redactLines(rows, out)
+		}
+		return r.redactTable(rows, out)
+	})
+	if err := cmp.Or(err, r.trouble(out.Flush())); err != nil {
+		return err
+	}
+	size, _ := file.Seek(0, io.SeekCurrent) // that of an open file cannot fail
+	staged, err := r.stage(ctx, io.NewSectionReader(file, 0, size))
+	r.plan.Moves = append(r.plan.Moves, move{staged, name})
+	return err
+}
+
+// redactLines keeps the text of the other members.
+func (r *redactor) redactLines(rows format.Rows, out io.Writer) error {
+	var line []byte
+	for {
+		cells, err := rows.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		line = append(line[:0], '{')
+		for i, cell := range cells {
+			redaction, hidden := r.columns[format.Key(rows.Names()[i])]
+			if cell.Form == format.Missing || redaction.Excluded {
+				continue
+			}
+			line, _ = format.AppendString(line, []byte(rows.Names()[i])) // it was read as UTF-8
+			line = append(line, ':')
+			if hidden {
+				line = appendRedacted(line, redaction, cell)
+			} else {
+				line = append(line, cell.Raw...)
+			}
+			line = append(line, ',')
+		}
+		if _, err := out.Write(append(bytes.TrimSuffix(line, []byte(",")), "}\n"...)); err != nil {
+			return r.trouble(err)
+		}
+	}
+}
+
+func appendRedacted(dst []byte, redaction connector.Redaction, cell format.Cell) []byte {
+	if cell.Form == format.Null {
+		cell.Value = nil
+	}
+	value := redaction.Apply(cell.Value)
+	if value == nil {
+		return append(dst, "null"...)
+	}
+	dst, _ = format.AppendString(dst, value) // a hash, or a constant from YAML
+	return dst
+}
+
+// columnsOf returns the columns that stay, and the place of each in the file. Those of CSV are all text.
+func (r *redactor) columnsOf(rows format.Rows) (def *change.Table, places []int) {
+	def = new(change.Table)
+	for i, name := range rows.Names() {
+		c := change.Column{Name: name, Type: change.Type{Kind: change.Text}}
+		redaction := r.columns[format.Key(name)]
+		if typed, is := rows.(*format.Parquet); is && redaction.Type.Kind == "" {
+			c.Type = typed.Columns[i].Type
+		}
+		if !redaction.Excluded {
+			def.Columns, places = append(def.Columns, c), append(places, i)
+		}
+	}
+	return def, places
+}
+
+func (r *redactor) redactTable(rows format.Rows, out io.Writer) error {
+	def, places := r.columnsOf(rows)
+	e, err := r.encoder(out, def, false)
+	if err != nil {
+		return err
+	}
+	b := connector.NewBatcher(def, e.write)
+	hidden := func(c change.Column) bool { _, is := r.columns[format.Key(c.Name)]; return is }
+	masked := slices.DeleteFunc(def.All(), func(col int) bool { return !hidden(def.Columns[col]) })
+	for {
+		cells, err := rows.Next()
+		if errors.Is(err, io.EOF) {
+			return cmp.Or(b.Flush(), e.end())
+		} else if err != nil {
+			return err
+		}
+		for col, place := range places {
+			value := cells[place].Value
+			if cells[place].Form == format.Missing {
+				value = nil
+			}
+			if slices.Contains(masked, col) {
+				value = r.columns[format.Key(def.Columns[col].Name)].Apply(r.unguard(value))
+			}
+			if value == nil {
+				b.Add(change.Null, nil)
+			} else {
+				b.Add(change.Value, value)
+			}
+		}
+		b.End(change.Row{})
+		if err := b.FlushIfFull(); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *redactor) unguard(value []byte) []byte {
+	if r.guarded && r.kind == csv {
+		return bytes.TrimPrefix(value, []byte("'"))
+	}
+	return value
+}

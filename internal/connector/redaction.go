@@ -1,0 +1,45 @@
+package connector
+
+import "github.com/millrace/millrace/internal/change"
+
+// Redaction hides a column in the rows that a target has kept from before the column's mask or exclusion.
+type Redaction struct {
+	// Column has the name and the spelling that those rows have.
+	Column string
+	// Excluded means that the column goes, and Key that it identifies rows.
+	Excluded, Key bool
+	// Type is the one that the column needs for what replaces its values. It is zero if the column keeps its own.
+	Type change.Type
+	// Constant or Hash replaces the values. Without either they become NULL. Hash holds the key of the masks, and so
+	// does not travel to an agent.
+	Constant *string
+	Hash     func(value []byte) []byte `cbor:"-"`
+	// Maybe means that an earlier sync wrote the rows, and may have hashed them. Hash then leaves hashes as they are.
+	Maybe bool
+}
+
+// Apply returns what replaces a value. Nil is NULL.
+func (r Redaction) Apply(value []byte) []byte {
+	switch {
+	case r.Constant != nil:
+		return append([]byte{}, *r.Constant...)
+	case r.Hash != nil && value != nil:
+		return r.Hash(value)
+	}
+	return nil
+}
+
+// Feasible returns the redactions that a target can carry out with the hashes that it has been given.
+func Feasible(table change.Name, all []Redaction) (feasible []Redaction, _ error) {
+	for _, r := range all {
+		switch {
+		case r.Hash == nil && r.Maybe:
+		case r.Hash == nil && r.Key:
+			return nil, Problemf(Config, "the target cannot hash %s in the past rows of %s, as it is in their key", r.Column, table).
+				In(table).Fixf("drop or rename that table in the target, and sync again")
+		default:
+			feasible = append(feasible, r)
+		}
+	}
+	return feasible, nil
+}

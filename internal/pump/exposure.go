@@ -1,0 +1,145 @@
+package pump
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/shape"
+)
+
+// Rules go by names, and data can move to another name: by a rename, a backup copy or a detached partition.
+// So a table that may hold another's hidden values is refused until a rule says what becomes of them.
+
+// hiding returns the part of a table's rule that keeps values from the target.
+func hiding(def *change.Table) shape.Rule {
+	stored := rulingOf(def)
+	r := cmp.Or(stored.Shape, stored.Sieve, new(shape.Rule))
+	return shape.Rule{Where: r.Where, Include: r.Include, Exclude: r.Exclude, Mask: r.Mask}
+}
+
+// covers reports whether a table's rule hides all of its values that the rule of another would.
+func covers(def, other *change.Table) bool {
+	own, theirs := hiding(def), hiding(other)
+	if !strings.Contains(own.Where, theirs.Where) {
+		return false
+	}
+	for _, c := range other.Columns {
+		if at := def.Counterpart(other, c); theirs.HidesColumn(c.Name) && (at < 0 || !own.HidesColumn(def.Columns[at].Name)) {
+			return false
+		}
+	}
+	return true
+}
+
+// resembles reports whether a table shows a column that another hides or is filtered by, and has either most of that
+// table's columns or no others.
+func resembles(def, other *change.Table) bool {
+	own, theirs := hiding(def), hiding(other)
+	var filtered []string
+	if !strings.Contains(own.Where, theirs.Where) {
+		filtered = theirs.FilterColumns(other)
+	}
+	shared, sensitive := 0, false
+	for _, c := range other.Columns {
+		if def.Column(c.Name) >= 0 {
+			shared++
+			shown := theirs.HidesColumn(c.Name) && !own.HidesColumn(c.Name)
+			sensitive = sensitive || shown || slices.Contains(filtered, c.Name)
+		}
+	}
+	return shared == len(other.Columns) || sensitive && (2*shared > len(other.Columns) || shared == len(def.Columns))
+}
+
+// exposes finds a table that is about to be copied without the masks and filters of the data that it may hold.
+func (s *session) exposes(def *change.Table, after []*connector.Record) *connector.Problem {
+	known := s.records[def.Name]
+	if known == nil && s.rulesFor(def).Pattern != "" || known != nil && !bytes.Equal(known.Table.Rule, def.Rule) {
+		return nil // the user has just said what it gets
+	}
+	for _, r := range sorted(s.records) {
+		other := r.Table
+		if other.Rule == nil || other.Name == def.Name || !hiding(other).Hides() || covers(def, other) {
+			continue
+		}
+		var relation string
+		switch {
+		case known != nil && def.ID != 0 && known.Table.ID == def.ID:
+			continue
+		case def.ID != 0 && (def.ID == other.ID || slices.Contains(r.Predecessors, def.ID)):
+			relation = "was renamed from " + other.Name.String()
+		case resembles(def, other) && (known == nil || !resembles(known.Table, other)):
+			relation = "has the columns of " + other.Name.String()
+		case def.ID == 0 && known == nil && isGone(other.Name, after) && s.rulesFor(other).Pattern != "":
+			// Without numbers of tables, a rename looks like one table going and another coming.
+			relation = "may have the rows of " + other.Name.String() + ", which is gone"
+		default:
+			continue
+		}
+		return connector.Problemf(connector.Config, "the new table %s %s, but not its masks and filters", def.Name, relation).
+			In(def.Name).Fixf("list it by its name under tables, with the rules that it needs, or exclude it")
+	}
+	return nil
+}
+
+func isGone(name change.Name, records []*connector.Record) bool {
+	return slices.ContainsFunc(records, func(r *connector.Record) bool {
+		return r.Table.Name == name && r.Phase == connector.Gone
+	})
+}
+
+// predecessors returns those of the record that follows old.
+func predecessors(old *connector.Record, now *change.Table) []uint32 {
+	if old.Table.ID != now.ID && old.Table.Rule != nil && hiding(old.Table).Hides() {
+		return append(slices.Clone(old.Predecessors), old.Table.ID)
+	}
+	return old.Predecessors
+}
+
+// ruleNotes says what a change of a table's rule shows that was hidden, and what it cannot take back.
+// Permanent is as in connector.Site.
+func ruleNotes(def *change.Table, was, now shape.Rule, permanent bool) (notes []string) {
+	var hidden, shown []string
+	for _, name := range columnNames(def, now) {
+		switch before, after := was.Secrecy(name), now.Secrecy(name); {
+		case after > before:
+			hidden = append(hidden, name)
+		case after < before:
+			shown = append(shown, name)
+		}
+	}
+	note := func(format string, args ...any) {
+		notes = append(notes, def.Name.String()+": "+fmt.Sprintf(format, args...))
+	}
+	moved := was.Schema != now.Schema || was.Table != now.Table
+	switch columns := strings.Join(hidden, ", "); {
+	case len(hidden) == 0:
+	case permanent:
+		note("the target cannot be rewritten, so the values of %s that it has had stay there. Remove them yourself", columns)
+	case moved:
+		note("the table under its former name keeps the values of %s. Drop it yourself", columns)
+	}
+	if len(shown) > 0 {
+		note("a mask or exclusion is removed or weakened, so the target gets more of %s", strings.Join(shown, ", "))
+	}
+	if !strings.Contains(now.Where, was.Where) {
+		note("its filter is removed or changed, so the target may get rows that were hidden")
+	}
+	if !strings.Contains(was.Where, now.Where) && (permanent || now.Mode != "") {
+		note("the rows that the new filter leaves out stay in the target, as past or deleted ones")
+	}
+	return notes
+}
+
+// columnNames lists a table's columns, and those that a rule computes.
+func columnNames(def *change.Table, rule shape.Rule) (names []string) {
+	for _, c := range def.Columns {
+		names = append(names, c.Name)
+	}
+	return append(names, slices.Sorted(maps.Keys(rule.Compute))...)
+}
