@@ -50,7 +50,7 @@ var flowing = map[string]func(context.Context, request) ([]any, error){
 		if err := r.arguments(r.call, &keys); err != nil {
 			return nil, err
 		}
-		emit, err := shape.Sift(ctx, keys.Table, r.key, r.emit)
+		emit, err := shape.Sift(ctx, keys.Table, r.key, shape.InAgent, r.emit)
 		if err != nil {
 			return nil, err
 		}
@@ -148,7 +148,7 @@ type sifted struct {
 }
 
 func (s sifted) Scan(ctx context.Context, def *change.Table, part string, emit emitter) error {
-	emit, err := shape.Sift(ctx, def, s.key, emit)
+	emit, err := shape.Sift(ctx, def, s.key, shape.InAgent, emit)
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ func streaming(ctx context.Context, r request) (_ []any, err error) {
 	}
 	sieves := map[change.Name]*shape.Shape{}
 	for _, w := range watches {
-		if sieves[w.Table.Name], err = shape.NewSieve(w.Table, r.key); err != nil {
+		if sieves[w.Table.Name], err = shape.NewSieve(w.Table, r.key, shape.InAgent); err != nil {
 			return nil, err
 		}
 	}

@@ -62,7 +62,7 @@ func (l *Log) Events(ctx context.Context, c *Commit, wanted func(*change.Table) 
 
 // Opens reports whether the keys are meant to open a commit. A sender may have none that do.
 func (l *Log) Opens(m *Manifest) bool {
-	if m.Version == sealedVersion {
+	if m.Sealed() {
 		return l.HubKey != nil
 	}
 	return !m.Encrypted || len(l.keys.secret)+len(l.keys.trusted) > 0

@@ -181,7 +181,7 @@ func (m *Manifest) sound() bool {
 			return false
 		}
 	}
-	known := m.Version == formatVersion || m.Version == sealedVersion
+	known := m.Version == formatVersion || m.Sealed()
 	return known && word.MatchString(m.Log) && word.MatchString(m.State) && word.MatchString(m.Commit.SHA256) && m.ID == idOf(m.Number, m.When()) &&
 		0 < m.Base && m.Base <= m.Catalog && m.Catalog <= m.Number && m.Epoch < mostNumber &&
 		m.Commit.Name == m.commitName() && 0 < m.Commit.Size && m.Commit.Size <= mostJSON+1<<20

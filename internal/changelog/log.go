@@ -241,7 +241,7 @@ func (l *Log) content(ctx context.Context, h *Header, f File, limit int64) ([]by
 	if err != nil {
 		return nil, err
 	}
-	if h.Version == sealedVersion {
+	if h.Sealed() {
 		if len(l.keys.trusted) > 0 {
 			return nil, l.fault(f.Name, "%v", errUntrusted)
 		}

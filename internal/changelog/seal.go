@@ -13,6 +13,9 @@ import (
 // bytes, and then its content under AES-256-GCM. Each file has a key of its own, which is derived from its name.
 const sealedVersion = 2
 
+// Sealed reports whether the commit's files are encrypted with a hub's key.
+func (h *Header) Sealed() bool { return h.Version == sealedVersion }
+
 func (l *Log) fileCipher(name string) (cipher.AEAD, error) {
 	key, err := hkdf.Key(sha256.New, l.HubKey, nil, "millrace router log "+name, 32)
 	if err != nil {

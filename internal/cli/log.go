@@ -76,7 +76,7 @@ func (a *app) logList() *cobra.Command {
 	return a.logCommand(f, "list", "List a log's commits", func(ctx context.Context, log *changelog.Log) error {
 		out, job := a.list(f, "commits"), ""
 		err := log.Walk(ctx, func(m *changelog.Manifest) error {
-			item, holds := listed{ID: m.ID, Number: m.Number, Time: m.When(), Bytes: m.Commit.Size, Base: m.Base, Encrypted: m.Encrypted, Signed: m.Signed}, "encrypted"
+			item, holds := listed{ID: m.ID, Number: m.Number, Time: m.When(), Bytes: m.Commit.Size, Base: m.Base, Encrypted: m.Encrypted || m.Sealed(), Signed: m.Signed}, "encrypted"
 			for _, part := range m.Parts {
 				item.Bytes += part.Size
 			}

@@ -57,6 +57,9 @@ type Record struct {
 	Seeding Seeding `json:"seeding,omitempty"`
 	// Predecessors are the IDs of the tables with hidden values that had this name before.
 	Predecessors []uint32 `json:"predecessors,omitempty"`
+	// FormerNames has the names that columns had in earlier copies. A target that renames no column has past rows
+	// under those. Promote brings them up to date.
+	FormerNames map[string][]string `json:"former_names,omitempty"`
 	// Checksum stands, while the table is Idle, for the rows that the sync has left in the target.
 	Checksum string `json:"checksum,omitempty"`
 	// Redactions are, for Promote, what the copy's rule hides and the rows in the target may show.

@@ -52,8 +52,8 @@ type Job struct {
 	MaskKey string
 	// KeyDir is StateDir for that secret, where several jobs must share it.
 	KeyDir string
-	// Sieves means that the source filters and masks rows before they leave it. Unshaped means that no more than that is
-	// done to them: by the source if it Sieves, and otherwise by the job.
+	// Sieves means that the source filters and masks rows before they leave it. Unshaped means that rows pass only
+	// their sieves, as in a hub's capture.
 	Sieves, Unshaped bool
 	// StateDir holds this sync's row hashes, and what a target cannot keep.
 	StateDir string

@@ -278,7 +278,7 @@ func (r reading) diff(ctx context.Context, record *connector.Record) (d *poll.De
 		w := poll.Window{Changed: r.scan(ctx, r.over(r.def.All(), all+" WHERE "+condition))}
 		keys := r.over(r.def.Key, "SELECT "+r.list("t.", r.def.Key)+r.from())
 		w.Keys = r.scan(ctx, keys)
-		if sieve := rulingOf(r.def).Sieve; r.pump.Sieves && sieve != nil && sieve.Where != "" {
+		if sieve := rulingOf(r.def).Sieve; sieve != nil && !sieve.InHub && sieve.Where != "" {
 			w.Keys = r.siftedKeys(ctx, r.over(r.def.All(), all), keys, *sieve)
 		} else if w.Gone = p.Deletes != ""; w.Gone {
 			count, err := r.number(ctx, "SELECT count(*)"+r.v()+r.from())

@@ -145,10 +145,8 @@ func (p *pump) method(def *change.Table) Capture {
 
 // rule gives a definition from the catalog its Rule.
 func (s *session) rule(def *change.Table) (*change.Table, error) {
-	if r := s.records[def.Name]; s.keep && r != nil && !s.sifts() {
-		return ruled(def, withoutSieve(r.Table)), nil
-	} else if s.keep && r != nil {
-		return ruled(def, r.Table.Rule), nil
+	if r := s.records[def.Name]; s.keep && r != nil {
+		return ruled(def, s.storedRule(r.Table)), nil
 	} else if s.keep {
 		return def, nil
 	}
@@ -248,7 +246,7 @@ func (s *session) shaped(target connector.Target) connector.Target {
 	fetch := func(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error {
 		return shape.From(s.source)(ctx, keys, emit)
 	}
-	return &shape.Target{Target: target, Key: s.maskKey, Fetch: fetch, Sifts: s.Unshaped && !s.Sieves}
+	return &shape.Target{Target: target, Key: s.maskKey, Fetch: fetch, Sifts: s.Unshaped}
 }
 
 // reshape decides about a table whose rule has changed.

@@ -293,7 +293,7 @@ func (s *session) save(ctx context.Context, records []*connector.Record) error {
 			}
 		}
 		if old := s.records[r.Table.Name]; old != nil {
-			r.Predecessors = predecessors(old, r.Table)
+			r.Predecessors, r.FormerNames = predecessors(old, r.Table), old.FormerNames
 		}
 		if old := s.records[r.Table.Name]; r.Hashes != "" && (old == nil || old.Hashes != r.Hashes) {
 			if err := s.hashes().Add(ctx, r.Hashes); err != nil {

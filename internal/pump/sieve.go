@@ -14,21 +14,27 @@ import (
 // A sieve keeps hidden values from an agent's link and from a router log. An agent applies it to all that it sends.
 // Without one, a hub's capture applies it before the router, and an integrate job to what it reads from the source.
 
-// sifts reports whether the job's rows pass a sieve.
-func (s *session) sifts() bool { return s.Sieves || s.Unshaped || s.relay != nil }
+// usesRouter reports whether the job writes or reads a router log.
+func (s *session) usesRouter() bool { return s.Unshaped || s.relay != nil }
 
 // sieve returns the part of a table's rule that is applied first, or nil.
 func (s *session) sieve(def *change.Table, asked shape.Rule, journaled bool) *shape.Rule {
-	if !s.sifts() {
+	if !s.Sieves && !s.usesRouter() {
 		return nil
 	}
 	sieve, bare := asked.Sieve(def)
-	if s.Sieves && sieve != nil && journaled {
+	switch {
+	case !s.Sieves:
+	case sieve != nil && journaled:
 		s.warn(def.Name.String() + " is filtered and masked only after it has left the agent, as it is captured by a change table")
-		return nil
-	}
-	if s.Sieves && len(bare) > 0 {
+	case len(bare) > 0:
 		s.warn("the columns " + strings.Join(bare, ", ") + " of " + def.Name.String() + " leave the agent as they are, as others are computed from them")
+	}
+	if sieve != nil && (!s.Sieves || journaled) {
+		if !s.usesRouter() {
+			return nil
+		}
+		sieve.InHub = true
 	}
 	return sieve
 }
@@ -42,17 +48,17 @@ func digestOf(sieve *shape.Rule) string {
 	return connector.Digest(string(text))
 }
 
-// Sift puts a table's sieve before what takes its rows, unless the source is an agent, which has applied it.
+// Sift puts a table's sieve before what takes its rows, unless an agent has applied it.
 func (j Job) Sift(ctx context.Context, def *change.Table, emit func(*change.Batch) error) (func(*change.Batch) error, error) {
 	sieve := rulingOf(def).Sieve
-	if j.Sieves || sieve == nil {
+	if sieve == nil || !sieve.InHub {
 		return emit, nil
 	}
 	key, err := j.maskKey()
 	if err != nil {
 		return nil, err
 	}
-	return shape.Sift(ctx, def, key, emit)
+	return shape.Sift(ctx, def, key, shape.InHub, emit)
 }
 
 // findUnsifted notes the tables whose rows in the router log have passed another sieve than the job's rules ask for.
@@ -82,10 +88,10 @@ func (s *session) findUnsifted(ctx context.Context, names []change.Name) error {
 	return nil
 }
 
-// withoutSieve returns a stored rule for a job that reads the source's rows as they are.
-func withoutSieve(def *change.Table) json.RawMessage {
+// storedRule returns a record's rule, without the hub's sieve if the job reads the source's rows as they are.
+func (s *session) storedRule(def *change.Table) json.RawMessage {
 	r := rulingOf(def)
-	if r.Sieve == nil {
+	if r.Sieve == nil || !r.Sieve.InHub || s.usesRouter() {
 		return def.Rule
 	}
 	r.Sieve = nil

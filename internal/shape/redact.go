@@ -96,3 +96,32 @@ func (s *Shape) hidesInputOf(was *Shape, e *expression) bool {
 		return origin >= 0 && !s.shows(origin)
 	})
 }
+
+// withFormerNames repeats each redaction for the names that its column has had.
+func withFormerNames(redactions []connector.Redaction, former map[string][]string) []connector.Redaction {
+	all := slices.Clone(redactions)
+	for _, r := range redactions {
+		for _, name := range former[r.Column] {
+			r.Column = name
+			all = append(all, r)
+		}
+	}
+	return all
+}
+
+// formerNames returns those of a shaped record, once its copy is in place. A name that is in use again is left out.
+func formerNames(r *connector.Record) map[string][]string {
+	if r.Built == nil {
+		return nil
+	}
+	former := map[string][]string{}
+	for _, old := range r.Built.Columns {
+		at := r.Table.Counterpart(r.Built, old)
+		names := append(slices.Clone(r.FormerNames[old.Name]), old.Name)
+		names = slices.DeleteFunc(names, func(name string) bool { return r.Table.Column(name) >= 0 })
+		if at >= 0 && len(names) > 0 {
+			former[r.Table.Columns[at].Name] = names
+		}
+	}
+	return former
+}

@@ -46,6 +46,8 @@ type Rule struct {
 	Source      string `json:"source,omitempty"`
 	SourceInKey bool   `json:"source_in_key,omitempty"`
 	Peer        bool   `json:"peer,omitempty"`
+	// InHub marks a sieve that a hub applies, and not an agent.
+	InHub bool `json:"in_hub,omitempty"`
 	// sieve is the part that the source has applied already, if any.
 	sieve *Rule
 }

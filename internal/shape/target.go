@@ -17,7 +17,7 @@ type Target struct {
 	connector.Target
 	Key   func() ([]byte, error)
 	Fetch Fetch
-	// Sifts means that rows have yet to pass their sieve.
+	// Sifts means that the target is a router log, before which the sieves of the stage InHub are applied.
 	Sifts bool
 
 	shapes, sieves sync.Map // of *Shape, by *change.Table
@@ -57,7 +57,7 @@ func (t *Target) sieve(def *change.Table) (*Shape, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := NewSieve(def, key)
+	s, err := NewSieve(def, key, InHub)
 	if err == nil {
 		t.sieves.Store(def, s)
 	}
@@ -246,16 +246,21 @@ func (t *Target) Unpark(ctx context.Context, def *change.Table) error {
 // Promote implements connector.Applier.
 func (t *Target) Promote(ctx context.Context, records []*connector.Record, from map[change.Name]uint64, care connector.Care) error {
 	s, shaped := shaper{Target: t}, slices.Clone(records)
+	former := make([]map[string][]string, len(records))
 	for i, r := range records {
 		shaped[i] = s.record(r)
 		if s.err != nil {
 			return s.err
 		}
-		shaped[i].Redactions = t.redactions(r)
+		shaped[i].Redactions = withFormerNames(t.redactions(r), r.FormerNames)
+		former[i] = formerNames(shaped[i])
 	}
 	err := t.Target.Promote(ctx, shaped, from, care)
 	for i, r := range records {
 		r.Built = origin(shaped[i].Built)
+		if err == nil {
+			r.FormerNames = former[i]
+		}
 	}
 	return err
 }

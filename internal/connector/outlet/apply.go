@@ -20,7 +20,6 @@ type transaction struct {
 	due     int64
 	records map[change.Name]json.RawMessage
 	done    []connector.Request
-	notes   map[string]any
 }
 
 // mostUnsaved bounds the bytes of pieces that are only in memory.
@@ -181,9 +180,6 @@ func (t *Target) Commit(ctx context.Context, p change.Position) error {
 	defer t.mu.Unlock()
 	if changed {
 		t.notes.Set(sentNote, sets)
-	}
-	for name, value := range tx.notes {
-		t.notes.Set(name, value)
 	}
 	for _, r := range tx.runs {
 		h.Queue = extend(h.Queue, r)
