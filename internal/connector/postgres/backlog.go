@@ -75,6 +75,8 @@ func (st *stream) fetchBacklog(ctx context.Context) error {
 }
 
 func (st *stream) fetchSlice(ctx context.Context, c *conn, slot string, end uint64) (transactions int, err error) {
+	// The call has a snapshot until its last row is read.
+	defer st.source.locks.guard(ctx, c)()
 	var failed error
 	err = c.call(ctx, func() error {
 		rows := c.pg.ExecParams(ctx, "SELECT data FROM pg_logical_slot_get_binary_changes($1, $2, NULL, 'proto_version', '1', 'publication_names', $3)",

@@ -3,6 +3,7 @@ package postgres
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"net/url"
 	"os"
 	"os/exec"
@@ -63,18 +64,52 @@ var (
 		`^-- Name: .*; Type: CHECK CONSTRAINT; .*\n--\n\nALTER TABLE .*\n    ADD CONSTRAINT .* NOT VALID;$`)
 )
 
+// dumpAttempts bounds how often pg_dump is started again after it has given way.
+const dumpAttempts = 10
+
+// runDump runs pg_dump, which locks every table until it ends. It is stopped if another session waits for it.
+func (s *source) runDump(ctx context.Context, address string) (script []byte, gaveWay bool, _ error) {
+	session := "millrace dump " + rand.Text()
+	dump := exec.CommandContext(ctx, "pg_dump", "--schema-only", "--no-owner", "--no-privileges", "--no-tablespaces", "--no-publications", "--no-subscriptions",
+		"--no-password", "--encoding=UTF8", "--exclude-schema=millrace", "--exclude-table=*.millrace_stage_*", "--dbname="+address)
+	var complaint bytes.Buffer
+	dump.Stderr = &complaint
+	dump.Env = append(os.Environ(), "PGPASSWORD="+s.config.Password, "PGAPPNAME="+session, "PGOPTIONS=-c standard_conforming_strings=on")
+
+	// The connection is shared, and an interrupted call would close it.
+	steady := context.WithoutCancel(ctx)
+	const ofDump = " FROM pg_stat_activity WHERE application_name = $1"
+	blocking := func(context.Context) bool {
+		rows, _ := s.query(steady, "SELECT"+ofDump+" AND pid IN ("+blockersQuery+")", session)
+		return len(rows) > 0
+	}
+	stop := connector.GiveWay(ctx, blocking, func() {
+		gaveWay = true
+		_, _ = s.query(steady, "SELECT pg_terminate_backend(pid)"+ofDump, session)
+	})
+	script, err := dump.Output()
+	stop()
+	if err != nil {
+		return nil, gaveWay, connector.Problemf(connector.Failed, "pg_dump failed: %s", strings.Join(strings.Fields(complaint.String()+" "+err.Error()), " "))
+	}
+	return script, false, nil
+}
+
 func (s *source) Dump(ctx context.Context) (string, error) {
 	address, err := s.forLibpq()
 	if err != nil {
 		return "", err
 	}
-	dump := exec.CommandContext(ctx, "pg_dump", "--schema-only", "--no-owner", "--no-privileges", "--no-tablespaces", "--no-publications", "--no-subscriptions",
-		"--no-password", "--encoding=UTF8", "--exclude-schema=millrace", "--exclude-table=*.millrace_stage_*", "--dbname="+address)
-	var complaint bytes.Buffer
-	dump.Env, dump.Stderr = append(os.Environ(), "PGPASSWORD="+s.config.Password, "PGOPTIONS=-c standard_conforming_strings=on"), &complaint
-	out, err := dump.Output()
+	var out []byte
+	gaveWay := true
+	for attempt := 0; gaveWay && attempt < dumpAttempts; attempt++ {
+		out, gaveWay, err = s.runDump(ctx, address)
+	}
+	if gaveWay {
+		return "", connector.GaveWay(s.Address())
+	}
 	if err != nil {
-		return "", connector.Problemf(connector.Failed, "pg_dump failed: %s", strings.Join(strings.Fields(complaint.String()+" "+err.Error()), " "))
+		return "", err
 	}
 	script := needless.ReplaceAllString(string(out), "")
 	if m := restriction.FindStringSubmatch(script); m != nil {

@@ -58,6 +58,8 @@ type conn struct {
 	wire    *wire
 	busy    atomic.Int32
 	done    chan struct{}
+	// gaveWay means that the connection was cut, as another session waited for its locks.
+	gaveWay atomic.Bool
 
 	pid, system, database, started, user string
 	version                              int

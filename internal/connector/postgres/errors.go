@@ -83,6 +83,9 @@ func (c *conn) classify(ctx context.Context, err error) error {
 		return err
 	}
 	address := c.server.Address()
+	if c.gaveWay.Load() {
+		return connector.GaveWay(address)
+	}
 	e, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
 		if c.wire.cut.Load() {

@@ -67,6 +67,16 @@ func printOf(t *change.Table) *fingerprint {
 	return f
 }
 
+// leaves lists the parts that hold rows.
+func (f *fingerprint) leaves() (oids []uint32) {
+	for _, p := range f.Parts {
+		if p.Leaf {
+			oids = append(oids, p.OID)
+		}
+	}
+	return oids
+}
+
 func findColumn(columns []columnPrint, num int) *columnPrint {
 	if at := slices.IndexFunc(columns, func(c columnPrint) bool { return c.Num == num }); at >= 0 {
 		return &columns[at]

@@ -45,6 +45,7 @@ WHERE ` + usersOwn("pg_class", "c.oid") + ` ORDER BY n.nspname, c.relname`
 func (s *source) Counters(ctx context.Context) ([]connector.Counter, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.locks.guard(ctx, s.conn)()
 	counters, err := queryAs[connector.Counter](ctx, s.conn, countersQuery)
 	// The view pg_sequences shows no value after a restart or setval(…, false).
 	for some := range slices.Chunk(counters, 200) {

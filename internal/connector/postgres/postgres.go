@@ -67,6 +67,7 @@ func (l *location) Address() string {
 
 func (l *location) Source(ctx context.Context, o connector.Options) (connector.Source, error) {
 	s := &source{server: server{l, o}, slot: slotName(o.Sync), known: map[uint32]described{}}
+	s.locks = &lockMonitor{server: s.server}
 	var err error
 	s.conn, err = s.connect(ctx, reading)
 	if err != nil {

@@ -25,6 +25,8 @@ func (s *source) DescribeQuery(ctx context.Context, t *change.Table) error {
 	defer s.mu.Unlock()
 	// The connection is shared, and has to get its own path back.
 	ctx = context.WithoutCancel(ctx)
+	// Preparing a join holds one table while it waits for the next.
+	defer s.locks.guard(ctx, s.conn)()
 	var described *pgconn.StatementDescription
 	_, err := s.conn.run(ctx, beginRead+usualPath)
 	if err == nil {
@@ -64,27 +66,33 @@ func (s *source) Literal(_ change.Column, values ...string) string {
 	return sqltarget.List(values, sqltarget.String)
 }
 
-// readQuery is read for a view or a query. Its tables are known only once it has locked them.
-func (s *snapshot) readQuery(ctx context.Context, t *change.Table, scan func(c *conn, from string) error) error {
-	begin := beginRead + "SET TRANSACTION SNAPSHOT " + sqltarget.String(s.id) + ";"
-	if t.ID == 0 { // else it is a part of a table, whose values must print as in its copy
-		begin += usualPath
-	}
-	return s.borrow(ctx, func(c *conn) error {
-		if _, err := c.run(ctx, begin); err != nil {
-			return err
-		} else if err := scan(c, t.From("")); err != nil {
-			return err
-		}
-		rewritten, err := c.run(ctx, `SELECT FROM pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation WHERE l.pid = pg_backend_pid() AND l.relation >= 16384
-			AND (c.oid IS NULL OR c.relkind IN ('r', 'm') AND c.relfilenode <> pg_relation_filenode(c.oid))`)
-		if len(rewritten) > 0 {
-			return connector.Problemf(connector.Stale, "a table behind it was rewritten while it was being read").In(t.Name)
-		} else if err == nil {
-			_, err = c.run(ctx, "COMMIT")
-		}
+// rewrittenQuery finds the tables that a transaction has locked, and that are no longer as its snapshot knows them.
+const rewrittenQuery = `SELECT FROM pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation
+	WHERE l.pid = pg_backend_pid() AND l.relation >= 16384
+	AND (c.oid IS NULL OR c.relkind IN ('r', 'm') AND c.relfilenode <> pg_relation_filenode(c.oid))`
+
+// readQuery is readTable for a view or a query. Its tables are known only once it has locked them.
+func (s *snapshot) readQuery(ctx context.Context, c *conn, t *change.Table, scan scanner) error {
+	if err := s.begin(ctx, c); err != nil {
 		return err
-	})
+	}
+	if t.ID == 0 { // else it is a part of a table, whose values must print as in its copy
+		if _, err := c.run(ctx, usualPath); err != nil {
+			return err
+		}
+	}
+	if err := scan(c, t.From(""), "TRUE"); err != nil {
+		return err
+	}
+	rewritten, err := c.run(ctx, rewrittenQuery)
+	if err != nil {
+		return err
+	}
+	if len(rewritten) > 0 {
+		return connector.Problemf(connector.Stale, "a table behind it was rewritten while it was being read").In(t.Name)
+	}
+	_, err = c.run(ctx, "COMMIT")
+	return err
 }
 
 // Writers implements connector.Versioned. All transactions that a snapshot does

@@ -26,6 +26,7 @@ func (s *source) Select(ctx context.Context, t *change.Table, emit func(*change.
 	// Ending this context sends a cancel request, where closing the result would read it to its end.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	defer s.locks.guard(ctx, s.conn)()
 	b := connector.NewBatcher(t, emit)
 	var refused error
 	err := s.conn.call(ctx, func() error {

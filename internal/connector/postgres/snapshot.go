@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -17,10 +18,13 @@ import (
 // that scan.
 type snapshot struct {
 	server
+	locks  *lockMonitor
 	holder *conn
-	id     string
-	mark   uint64
-	tables map[change.Name]*change.Table
+	// unguard ends the checks for sessions that wait for the holder.
+	unguard func()
+	id      string
+	mark    uint64
+	tables  map[change.Name]*change.Table
 
 	mu   sync.Mutex
 	idle []*conn
@@ -38,7 +42,8 @@ func (s *source) snapshot(ctx context.Context, names []change.Name, exported str
 	if err != nil {
 		return nil, err
 	}
-	snap := &snapshot{server: s.server, holder: holder, mark: mark}
+	snap := &snapshot{server: s.server, locks: s.locks, holder: holder, mark: mark}
+	snap.unguard = s.locks.guard(ctx, holder)
 	sql := beginRead + byIndex
 	if exported != "" {
 		sql += "SET TRANSACTION SNAPSHOT " + sqltarget.String(exported) + ";"
@@ -46,10 +51,10 @@ func (s *source) snapshot(ctx context.Context, names []change.Name, exported str
 	rows, err := holder.run(ctx, sql+"SELECT pg_export_snapshot()")
 	if err == nil {
 		snap.id = rows[0][0]
-		snap.tables, err = s.describe(ctx, holder, names)
+		snap.tables, err = s.describeUnlocked(ctx, holder, names)
 	}
 	if err != nil {
-		holder.Close()
+		snap.Close()
 		if vanished(err) {
 			connector.AsProblem(err).Class = connector.Transient
 		}
@@ -58,10 +63,24 @@ func (s *source) snapshot(ctx context.Context, names []change.Name, exported str
 	return snap, nil
 }
 
+// describeUnlocked reads definitions inside a transaction, and leaves it without the locks on the catalog.
+func (s *source) describeUnlocked(ctx context.Context, c *conn, names []change.Name) (map[change.Name]*change.Table, error) {
+	if _, err := c.run(ctx, "SAVEPOINT catalog"); err != nil {
+		return nil, err
+	}
+	tables, err := s.describe(ctx, c, names)
+	if err != nil {
+		return nil, err
+	}
+	_, err = c.run(ctx, "ROLLBACK TO catalog")
+	return tables, err
+}
+
 func (s *snapshot) Table(name change.Name) *change.Table { return s.tables[name] }
 func (s *snapshot) Mark() uint64                         { return s.mark }
 
 func (s *snapshot) Close() {
+	s.unguard()
 	for _, c := range s.idle {
 		c.Close()
 	}
@@ -95,7 +114,7 @@ func (s *snapshot) borrow(ctx context.Context, use func(*conn) error) (err error
 			return err
 		}
 	}
-	if err := use(c); err != nil {
+	if err := use(c); err != nil || c.gaveWay.Load() {
 		c.Close()
 		return err
 	}
@@ -105,32 +124,88 @@ func (s *snapshot) borrow(ctx context.Context, use func(*conn) error) (err error
 	return nil
 }
 
-// read runs scan inside the snapshot, with the table locked. After a rewrite
-// an old snapshot sees an empty table and no error, so the files are compared.
-func (s *snapshot) read(ctx context.Context, t *change.Table, scan func(c *conn, from string) error) error {
+// scanner runs one query on a connection in the snapshot. It reads the rows t of from that meet the condition where.
+type scanner func(c *conn, from, where string) error
+
+// mostFruitlessReads bounds how often in a row a read gives way before it has reached a new row.
+const mostFruitlessReads = 10
+
+// read runs scan inside the snapshot. If that has to give way to another session, it runs again once the table is
+// free. A scan that delivers rows as they come passes them through rows, so that none is delivered twice.
+func (s *snapshot) read(ctx context.Context, t *change.Table, rows *replay, scan scanner) error {
+	readOnce := s.readTable
 	if t.Query != "" {
-		return s.readQuery(ctx, t, scan)
+		readOnce = s.readQuery
 	}
-	moved := connector.Problemf(connector.Stale, "it was altered while it was being copied").In(t.Name)
-	leaves, files, only := s.storage(t)
-	err := s.borrow(ctx, func(c *conn) error {
-		rows, err := c.run(ctx, fmt.Sprintf(`%s SET TRANSACTION SNAPSHOT %s; LOCK TABLE %s%s IN ACCESS SHARE MODE;
-			SELECT %s::regclass::oid = %d AND ARRAY(SELECT pg_relation_filenode(unnest('%s'::oid[]))) = '%s'`,
-			beginRead, sqltarget.String(s.id), only, quote(t.Name), sqltarget.String(quote(t.Name)), t.ID, oidArray(leaves), oidArray(files)))
-		if c := code(err); c == "22023" || c == "55000" || c == "42704" {
-			return connector.Problemf(connector.Transient, "lost the connection that held the snapshot of %s", s.Address())
-		} else if err != nil {
+	for fruitless := 0; ; {
+		before, gaveWay := rows.delivered, false
+		rows.restart()
+		err := s.borrow(ctx, func(c *conn) error {
+			stop := s.locks.guard(ctx, c)
+			err := readOnce(ctx, c, t, scan)
+			stop()
+			gaveWay = c.gaveWay.Load()
+			return err
+		})
+		if err == nil {
+			return rows.finish()
+		}
+		fruitless++
+		if rows.delivered != before {
+			fruitless = 0
+		}
+		if !gaveWay || rows.failed || fruitless == mostFruitlessReads {
 			return err
 		}
-		if rows[0][0] != "t" {
-			return moved
-		}
-		if err := scan(c, only+quote(t.Name)); err != nil {
-			return err
-		}
-		_, err = c.run(ctx, "COMMIT")
+	}
+}
+
+// begin starts a transaction with the snapshot's view.
+func (s *snapshot) begin(ctx context.Context, c *conn) error {
+	_, err := c.run(ctx, beginRead+"SET TRANSACTION SNAPSHOT "+sqltarget.String(s.id))
+	if err != nil && s.holder.gaveWay.Load() {
+		return connector.GaveWay(s.Address())
+	}
+	if c := code(err); c == "22023" || c == "55000" || c == "42704" {
+		return connector.Problemf(connector.Transient, "lost the connection that held the snapshot of %s", s.Address())
+	}
+	return err
+}
+
+// unmovedQuery checks that a table's name, files and partitions are still those that a snapshot knows. After a rewrite
+// or a detach, an old snapshot misses rows and gets no error. A partition that the snapshot already shows as being
+// detached is no part of the table.
+const unmovedQuery = `SELECT %[1]s::regclass::oid = %[2]d
+	AND ARRAY(SELECT pg_relation_filenode(unnest('%[3]s'::oid[]))) = '%[4]s'
+	AND NOT EXISTS (SELECT FROM unnest('%[5]s'::oid[]) AS leaf WHERE coalesce(pg_partition_root(leaf)::oid, leaf) <> %[2]d
+		AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhdetachpending AND inhrelid = coalesce(pg_partition_root(leaf)::oid, leaf)))`
+
+// readTable runs scan once, with the table locked.
+func (s *snapshot) readTable(ctx context.Context, c *conn, t *change.Table, scan scanner) error {
+	if err := s.begin(ctx, c); err != nil {
 		return err
-	})
+	}
+	stored, files, only := s.storage(t)
+	from, where := only+quote(t.Name), "TRUE"
+	var leaves []uint32
+	if print := printOf(s.tables[t.Name]); print.Partitioned {
+		// A query finds the partitions of now, whatever its snapshot. Naming each would take privileges on each.
+		leaves = print.leaves()
+		where = "t.tableoid = ANY ('" + oidArray(leaves) + "'::oid[])"
+	}
+	rows, err := c.run(ctx, "LOCK TABLE "+from+" IN ACCESS SHARE MODE;"+fmt.Sprintf(unmovedQuery,
+		sqltarget.String(quote(t.Name)), t.ID, oidArray(stored), oidArray(files), oidArray(leaves)))
+
+	moved := connector.Problemf(connector.Stale, "it was altered while it was being copied").In(t.Name)
+	if err == nil && rows[0][0] != "t" {
+		return moved
+	}
+	if err == nil {
+		err = scan(c, from, where)
+	}
+	if err == nil {
+		_, err = c.run(ctx, "COMMIT")
+	}
 	if c := code(err); c == "42P01" || c == "42703" || c == "3F000" { // no such table, column, schema
 		return moved
 	}
@@ -171,6 +246,9 @@ func selectList(t *change.Table, cols []int) string {
 	return strings.Join(names, ", ")
 }
 
+// inOrder does without parallel workers, which would give a replay its rows in another order.
+const inOrder = "SET LOCAL max_parallel_workers_per_gather = 0;"
+
 // copyOut sends a range to w, one row for each Write.
 func (s *snapshot) copyOut(ctx context.Context, t *change.Table, cols []int, part, format string, w func(row []byte) error) error {
 	where := " WHERE " + t.Condition()
@@ -183,16 +261,22 @@ func (s *snapshot) copyOut(ctx context.Context, t *change.Table, cols []int, par
 		}
 		where += fmt.Sprintf(" AND t.ctid >= '(%d,0)' AND t.ctid < '(%d,0)'", from, to)
 	}
-	return s.read(ctx, t, func(c *conn, from string) error {
-		out := rowWriter{write: w}
+	var rows replay
+	deliver := func(row []byte) error {
+		fresh, err := rows.next(row)
+		if !fresh {
+			return err
+		}
+		return rows.received(w(row))
+	}
+	return s.read(ctx, t, &rows, func(c *conn, from, known string) error {
+		query := "SELECT " + selectList(t, cols) + " FROM " + from + " AS t" + where + " AND " + known
+		out := rowWriter{write: deliver}
 		err := c.call(ctx, func() error {
-			_, err := c.pg.CopyTo(ctx, &out, "COPY (SELECT "+selectList(t, cols)+" FROM "+from+" AS t"+where+") TO STDOUT (FORMAT "+format+")")
+			_, err := c.pg.CopyTo(ctx, &out, inOrder+"COPY ("+query+") TO STDOUT (FORMAT "+format+")")
 			return err
 		})
-		if out.err != nil {
-			return out.err
-		}
-		return err
+		return cmp.Or(out.err, err)
 	})
 }
 
@@ -260,13 +344,21 @@ func (s *snapshot) Fetch(ctx context.Context, keys *change.Batch, emit func(*cha
 		terms = append(terms, fmt.Sprintf(`%s %s d.%s::%s AND format('%%s', %[1]s) COLLATE "C" = d.%[3]s`, selectList(t, []int{col}), equals, alias, t.Columns[col].Native))
 	}
 	b := connector.NewBatcher(t, emit)
-	return s.read(ctx, t, func(c *conn, from string) error {
+	var found replay
+	deliver := func(cells [][]byte) error {
+		fresh, err := found.next(cells...)
+		if !fresh {
+			return err
+		}
+		return found.received(addRow(b, cells))
+	}
+	err := s.read(ctx, t, &found, func(c *conn, from, known string) error {
 		var refused error
 		err := c.call(ctx, func() error {
-			rows := c.pg.ExecParams(ctx, "SELECT "+selectList(t, t.All())+" FROM "+from+" AS t WHERE EXISTS (SELECT FROM unnest("+strings.Join(params, ", ")+
+			rows := c.pg.ExecParams(ctx, "SELECT "+selectList(t, t.All())+" FROM "+from+" AS t WHERE "+known+" AND EXISTS (SELECT FROM unnest("+strings.Join(params, ", ")+
 				") AS d ("+strings.Join(aliases, ", ")+") WHERE "+strings.Join(terms, " AND ")+")", arrays, nil, []int16{1}, nil)
 			for refused == nil && rows.NextRow() {
-				refused = addRow(b, rows.Values())
+				refused = deliver(rows.Values())
 			}
 			_, err := rows.Close()
 			return err
@@ -275,9 +367,11 @@ func (s *snapshot) Fetch(ctx context.Context, keys *change.Batch, emit func(*cha
 			return refused
 		} else if c := code(err); strings.HasPrefix(c, "22") || strings.HasPrefix(c, "23") {
 			return connector.Problemf(connector.Stale, "its key's type no longer takes all the keys that it had").In(t.Name)
-		} else if err != nil {
-			return err
 		}
-		return b.Flush()
+		return err
 	})
+	if err != nil {
+		return err
+	}
+	return b.Flush()
 }

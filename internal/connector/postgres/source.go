@@ -14,7 +14,8 @@ import (
 type source struct {
 	server
 	// slot names the slot and the publication.
-	slot string
+	slot  string
+	locks *lockMonitor
 
 	mu   sync.Mutex // guards conn
 	conn *conn

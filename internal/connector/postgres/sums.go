@@ -59,9 +59,9 @@ func (s *snapshot) bucketOf(t *change.Table) string {
 
 // Sums implements connector.Hasher.
 func (s *snapshot) Sums(ctx context.Context, t *change.Table, seed int64, sums *connector.Sums) error {
-	return s.read(ctx, t, func(c *conn, from string) error {
-		rows, err := c.run(ctx, fmt.Sprintf("SET LOCAL enable_sort = off; SELECT %s, count(*), sum(%s) %% 9223372036854775807 FROM %s AS t WHERE %s GROUP BY 1",
-			s.bucketOf(t), s.hashOf(t, t.All(), seed), from, t.Condition()))
+	return s.read(ctx, t, new(replay), func(c *conn, from, known string) error {
+		rows, err := c.run(ctx, fmt.Sprintf("SET LOCAL enable_sort = off; SELECT %s, count(*), sum(%s) %% 9223372036854775807 FROM %s AS t WHERE %s AND %s GROUP BY 1",
+			s.bucketOf(t), s.hashOf(t, t.All(), seed), from, t.Condition(), known))
 		for _, row := range rows {
 			bucket, _ := strconv.Atoi(row[0])
 			count, _ := strconv.ParseInt(row[1], 10, 64)
