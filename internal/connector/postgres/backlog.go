@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 )
 
@@ -15,6 +16,18 @@ import (
 // back; where that is too far, the rest is streamed. Slices are lengths of log,
 // in bundle sizes.
 const firstSlice, largestSlice, longestRestart = 2, 64, 1 << 30
+
+// largestResult bounds the temporary file in which the server holds a slice's changes.
+// The length of the log says nothing about that file: a compressed value can be
+// hundreds of times larger as text, and a transaction may begin before its slice.
+const largestResult = 512 << 20
+
+// limitResults has the server enforce largestResult, and returns a row if it does.
+// The setting takes a privilege, but a DBA may also have given the role a limit.
+var limitResults = fmt.Sprintf(`DO 'BEGIN
+		IF pg_size_bytes(current_setting(''temp_file_limit'')) NOT BETWEEN 0 AND %[1]d THEN SET temp_file_limit = %[2]d; END IF;
+	EXCEPTION WHEN insufficient_privilege THEN END';
+	SELECT WHERE pg_size_bytes(current_setting('temp_file_limit')) BETWEEN 0 AND %[1]d`, largestResult, largestResult>>10)
 
 // fewTransactions in a slice mean that they are large. Streaming is quicker for
 // those, as the target can begin sooner.
@@ -38,6 +51,10 @@ func (st *stream) fetchBacklog(ctx context.Context) error {
 		return err
 	}
 	defer c.Close()
+	// A stream needs no file, so it serves wherever the file cannot be bounded.
+	if limited, err := c.run(ctx, limitResults); len(limited) == 0 {
+		return err
+	}
 	// This moves the point from which the server keeps and rereads its log.
 	release := func() error {
 		_, err := c.Query(ctx, "SELECT pg_replication_slot_advance($1, $2)", st.source.slot, formatLSN(st.confirmed.Load()))
@@ -57,15 +74,17 @@ func (st *stream) fetchBacklog(ctx context.Context) error {
 		if len(slot) == 0 || err != nil {
 			break
 		}
-		var transactions int
-		transactions, err = st.fetchSlice(ctx, c, spare, min(d.Position.Mark+size, d.Backlog))
+		var transactions, bytes int
+		transactions, bytes, err = st.fetchSlice(ctx, c, spare, min(d.Position.Mark+size, d.Backlog))
 		last := d.Position.Mark >= d.Backlog || transactions < fewTransactions
-		if err == nil && (last || size == largest) {
+		next := nextSlice(size, largest, bytes)
+		if err == nil && (last || next <= size) {
 			err = release()
 		}
-		if size = min(4*size, largest); last {
+		if last {
 			break
 		}
+		size = next
 	}
 	// What the server refuses here, as for a limit on temporary files, it may yet stream.
 	if answered(err) && !d.inside {
@@ -74,7 +93,14 @@ func (st *stream) fetchBacklog(ctx context.Context) error {
 	return err
 }
 
-func (st *stream) fetchSlice(ctx context.Context, c *conn, slot string, end uint64) (transactions int, err error) {
+// nextSlice returns the length of the slice after one whose result had some bytes. It
+// aims at half of largestResult, as the work on a result that is too large is lost.
+func nextSlice(size, largest uint64, bytes int) uint64 {
+	fitting := size * (largestResult / 2) / uint64(max(bytes, 1))
+	return max(min(4*size, largest, fitting), 1)
+}
+
+func (st *stream) fetchSlice(ctx context.Context, c *conn, slot string, end uint64) (transactions, bytes int, err error) {
 	// The call has a snapshot until its last row is read.
 	defer st.source.locks.guard(ctx, c)()
 	var failed error
@@ -82,6 +108,7 @@ func (st *stream) fetchSlice(ctx context.Context, c *conn, slot string, end uint
 		rows := c.pg.ExecParams(ctx, "SELECT data FROM pg_logical_slot_get_binary_changes($1, $2, NULL, 'proto_version', '1', 'publication_names', $3)",
 			arguments([]string{slot, formatLSN(end), st.source.slot}), nil, nil, []int16{1})
 		for rows.NextRow() {
+			bytes += len(rows.Values()[0])
 			if failed = st.decoder.message(ctx, rows.Values()[0]); failed != nil {
 				_ = c.wire.Close() // or the rest would be read
 				break
@@ -94,9 +121,9 @@ func (st *stream) fetchSlice(ctx context.Context, c *conn, slot string, end uint
 		return err
 	})
 	if failed != nil {
-		return 0, failed
+		return 0, 0, failed
 	} else if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
-	return transactions, st.decoder.reached(ctx, end)
+	return transactions, bytes, st.decoder.reached(ctx, end)
 }
