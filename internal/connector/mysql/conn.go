@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/client"
@@ -62,6 +63,8 @@ type conn struct {
 	purpose purpose
 	socket  net.Conn
 	id      uint32
+	// gaveWay means that the connection was cut, as another session waited for its locks.
+	gaveWay atomic.Bool
 	packets
 }
 

@@ -81,6 +81,9 @@ func (c *conn) classify(ctx context.Context, err error) error {
 		return err
 	}
 	address := c.Address()
+	if c.gaveWay.Load() {
+		return connector.GaveWay(address)
+	}
 	e, answered := errors.AsType[*protocol.MyError](err)
 	_, network := errors.AsType[*net.OpError](err)
 	switch {

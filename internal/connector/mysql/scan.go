@@ -7,6 +7,7 @@ import (
 	"math/big"
 	"slices"
 	"strings"
+	"time"
 
 	protocol "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -21,6 +22,7 @@ func (s *snapshot) borrow(ctx context.Context, t *change.Table, use func(*conn) 
 		return ctx.Err()
 	case c := <-s.idle:
 		defer func() { s.idle <- c }()
+		defer c.guardTable(ctx, t)()
 		err = use(c)
 		if _, failed := c.Query(ctx, "ROLLBACK TO millrace"); err == nil {
 			err = failed
@@ -145,6 +147,31 @@ func within(t *change.Table, part string) (where string) {
 }
 
 func (s *snapshot) Scan(ctx context.Context, t *change.Table, part string, emit func(*change.Batch) error) error {
+	if !locksWriters(t) {
+		return s.scan(ctx, t, part, emit)
+	}
+	// Writers wait for the whole scan, so that must not wait for its receiver.
+	var rows spool
+	defer rows.close()
+	err := s.scan(ctx, t, part, func(b *change.Batch) error { return rows.add(event{body: b.Encode(nil)}) })
+	if err != nil {
+		return err
+	}
+	return rows.each(func(e event) error {
+		b, err := change.Decode(t, e.body)
+		if err != nil {
+			return err
+		}
+		return emit(b)
+	})
+}
+
+// locksWriters reports whether a table's engine lets nobody write to it while it is read.
+func locksWriters(t *change.Table) bool {
+	return slices.Contains([]string{"MyISAM", "Aria", "MEMORY", "MRG_MYISAM", "MRG_MyISAM", "CSV"}, printOf(t).Engine)
+}
+
+func (s *snapshot) scan(ctx context.Context, t *change.Table, part string, emit func(*change.Batch) error) error {
 	if _, late := s.Late(t.Name); late {
 		return moved(t, s.scanLocked(ctx, t, emit))
 	}
@@ -185,15 +212,28 @@ func (s *snapshot) scanLocked(ctx context.Context, t *change.Table, emit func(*c
 		return err
 	}
 	defer c.Close()
-	if _, err := c.Query(ctx, rawText+"; LOCK TABLES "+quote(t.Name)+" AS t READ"); err != nil {
+	// Writers queue behind a lock that waits, so it waits by seconds, and lets them through in between.
+	for {
+		_, err = c.Query(ctx, rawText+", lock_wait_timeout = 1; LOCK TABLES "+quote(t.Name)+" AS t READ")
+		if code(err) != protocol.ER_LOCK_WAIT_TIMEOUT || !connector.Sleep(ctx, time.Second) {
+			break
+		}
+	}
+	if err != nil {
 		return err
 	}
+	defer c.guardReadLock(ctx, t.Name)()
 	mark, err := s.End(ctx)
 	if err != nil {
 		return err
 	}
 	s.late.Store(t.Name, mark)
-	return s.selectRows(ctx, c, t, "", emit)
+	err = s.selectRows(ctx, c, t, "", emit)
+	if c.gaveWay.Load() && connector.Is(err, connector.Transient) {
+		return connector.Problemf(connector.Transient, "stopped reading %s, as its engine makes writers wait for the whole read", t.Name).
+			Fixf("copy it while nobody writes to it, or from a replica; or run ALTER TABLE %s ENGINE = InnoDB", quote(t.Name))
+	}
+	return err
 }
 
 func (s *snapshot) Fetch(ctx context.Context, keys *change.Batch, emit func(*change.Batch) error) error {

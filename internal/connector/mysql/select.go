@@ -26,16 +26,23 @@ func (s *source) selecting(ctx context.Context, sql string, to receiver) error {
 	}
 	err := s.conn.run(ctx, []byte(sql), to)
 	if err != nil && ctx.Err() != nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Timeout)
-		defer cancel()
-		if other, failed := s.connect(ctx, listening); failed == nil {
-			if other.instance == s.instance {
-				_, _ = other.Query(ctx, "KILL QUERY "+strconv.Itoa(int(s.conn.id))) // or it has ended
-			}
-			other.Close()
-		}
+		s.kill(ctx, s.conn, "QUERY")
 	}
 	return err
+}
+
+// kill ends the QUERY or the CONNECTION of c, from another connection and even if ctx has ended.
+func (s *source) kill(ctx context.Context, c *conn, what string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Timeout)
+	defer cancel()
+	other, err := s.connect(ctx, listening)
+	if err != nil {
+		return
+	}
+	defer other.Close()
+	if other.instance == c.instance {
+		_, _ = other.Query(ctx, "KILL "+what+" "+strconv.Itoa(int(c.id))) // or it has ended
+	}
 }
 
 func (s *source) Select(ctx context.Context, t *change.Table, emit func(*change.Batch) error) error {
@@ -46,6 +53,7 @@ func (s *source) Select(ctx context.Context, t *change.Table, emit func(*change.
 			codecs[i].name = "float"
 		}
 	}
+	defer s.conn.guardQuery(ctx, t.Query)()
 	var refused error
 	err := s.selecting(ctx, t.Query, receiver{row: func(cells [][]byte) error {
 		for i, v := range cells {

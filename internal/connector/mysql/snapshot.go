@@ -216,19 +216,11 @@ func (s *snapshot) fix(ctx context.Context, names, locked []change.Name) (busy [
 // open begins the transactions. All before the place that it returns is visible to them, and nothing after at.
 func (s *snapshot) open(ctx context.Context, locked []change.Name) (from place, err error) {
 	if len(locked) > 0 {
-		holder, err := s.connect(ctx, reading)
+		unlock, err := s.lockBriefly(ctx, locked)
 		if err != nil {
 			return from, err
 		}
-		defer holder.Close()
-		tables := make([]string, len(locked))
-		for i, name := range locked {
-			tables[i] = quote(name) + " READ"
-		}
-		// Writers queue behind a lock that waits, so it does not wait long.
-		if _, err := holder.Query(ctx, "SET lock_wait_timeout = 1; LOCK TABLES "+strings.Join(tables, ", ")); err != nil {
-			return from, err
-		}
+		defer unlock()
 	}
 	if from, err = s.end(ctx); err == nil && !s.maria {
 		err = s.awaitCommits(ctx, from)
@@ -240,6 +232,40 @@ func (s *snapshot) open(ctx context.Context, locked []change.Name) (from place, 
 		s.at, err = s.end(ctx)
 	}
 	return from, err
+}
+
+// longestLock bounds how long writers wait for the start of a copy, from the request for the first lock on.
+const longestLock = 1500 * time.Millisecond
+
+// lockBriefly keeps writers out of some tables until unlock is called, or for longestLock. The snapshot does not rely
+// on the lock: if a write gets through too early, the log shows it, and the attempt is repeated.
+func (s *snapshot) lockBriefly(ctx context.Context, names []change.Name) (unlock func(), _ error) {
+	holder, err := s.connect(ctx, reading)
+	if err != nil {
+		return nil, err
+	}
+	tables := make([]string, len(names))
+	for i, name := range names {
+		tables[i] = quote(name) + " READ"
+	}
+	// The server's own timeout counts anew for each table.
+	expiry := time.AfterFunc(longestLock, func() {
+		_ = holder.socket.Close()
+		s.kill(ctx, holder, "CONNECTION")
+	})
+	unlock = func() {
+		expiry.Stop()
+		holder.Close()
+	}
+	_, err = holder.Query(ctx, "SET lock_wait_timeout = 1; LOCK TABLES "+strings.Join(tables, ", "))
+	if err == nil {
+		return unlock, nil
+	}
+	if !expiry.Stop() && ctx.Err() == nil {
+		err = serverError{connector.Problemf(connector.Transient, "could not lock %s in time", names[0]), protocol.ER_LOCK_WAIT_TIMEOUT}
+	}
+	unlock()
+	return nil, err
 }
 
 // awaitCommits returns once all transactions before a place can be seen. MySQL
