@@ -126,8 +126,8 @@ type Log interface {
 	CheckLog(ctx context.Context, tables []*change.Table, started bool) ([]*Problem, error)
 	// Subscribe makes the log carry these tables, and where it can no others.
 	Subscribe(ctx context.Context, tables []*change.Table) error
-	// Relieve takes out of the log the tables that it can no longer serve, as
-	// being in it may make the application's writes fail.
+	// Relieve keeps the log from making the application's writes fail. It takes out
+	// the tables that the log can no longer serve, and loses no change of the others.
 	Relieve(ctx context.Context) error
 	// Start begins to keep the log, forgetting an earlier start, and returns
 	// the state at which it begins. It follows Subscribe.

@@ -26,8 +26,7 @@ type (
 		Columns      []pgColumn
 		Indexes      []pgIndex
 		Parts        []pgPart
-		Published    string
-		Wide         bool
+		pgListing
 	}
 	pgColumn struct {
 		Num                              int
@@ -53,6 +52,9 @@ type (
 		Kind, Persistence, Identity string
 		// IdentityColumns are those that the log gives of an old row, unless it gives all.
 		IdentityColumns []string
+		// Listed is the OID of its own entry in the publication, if it has one.
+		Listed string
+		Owned  bool
 	}
 	// pgDependency is an object of a user's that an expression or an index uses.
 	pgDependency struct {
@@ -107,7 +109,9 @@ var catalogQuery = `SELECT c.oid::int8, n.nspname AS schema, c.relname AS name, 
 		WHERE i.indrelid = c.oid AND (i.indisvalid OR c.relkind = 'p' AND i.indisprimary)) AS q) AS indexes,
 	(SELECT json_agg(q ORDER BY oid) FROM (
 		SELECT p.oid::int8, p.relfilenode::int8 AS file, p.reltoastrelid::int8 AS toast, p.xmin, p.relkind <> 'p' AS leaf,
-			p.relkind AS kind, p.relpersistence AS persistence, p.relreplident AS identity,
+			p.relkind AS kind, p.relpersistence AS persistence, p.relreplident AS identity, pg_has_role(p.relowner, 'USAGE') AS owned,
+			(SELECT oid::text FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = p.oid) AS listed,
+			CASE WHEN listing.byleaves AND p.relkind = 'r' AND p.relfilenode = p.oid THEN pg_relation_size(p.oid) = 0 END AS empty,
 			(SELECT xmin FROM pg_inherits WHERE inhrelid = p.oid AND p.oid <> c.oid) AS link,
 			CASE WHEN p.oid = c.oid OR p.relfilenode NOT IN (0, p.oid) THEN false WHEN EXISTS (
 				SELECT FROM pg_attribute a JOIN pg_attribute s ON s.attrelid = p.oid AND s.attname = 'ctid'
@@ -120,13 +124,16 @@ var catalogQuery = `SELECT c.oid::int8, n.nspname AS schema, c.relname AS name, 
 				AND (p.relreplident = 'd' AND i.indisprimary OR p.relreplident = 'i' AND i.indisreplident)) AS identitycolumns
 		FROM pg_class p WHERE p.oid = ANY (tree.rels)) AS q) AS parts,
 	pub.oid IS NOT NULL AND NOT EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = c.oid) AS wide,
-	concat(pub.oid, ':', pub.xmin, ':') || CASE WHEN pub.puballtables THEN 'all' ELSE coalesce(
-		(SELECT oid::text FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = c.oid), BY_SCHEMA) END
-		|| concat((SELECT string_agg(':' || oid, '' ORDER BY oid) FROM pg_publication_rel r WHERE prpubid = pub.oid AND prrelid = ANY (tree.rels) AND FILTERED)) AS published
+	pub.oid::text AS publication, root.entry, listing.byleaves, ` + handoversOf + `,
+	(SELECT string_agg(':' || oid, '' ORDER BY oid) FROM pg_publication_rel r WHERE prpubid = pub.oid AND prrelid = ANY (tree.rels) AND FILTERED) AS filters
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace LEFT JOIN pg_publication pub ON pub.pubname = $2,
 	LATERAL (WITH RECURSIVE down (oid, kind) AS (SELECT c.oid, c.relkind
 		UNION ALL SELECT k.oid, k.relkind FROM down JOIN pg_inherits ON inhparent = down.oid AND down.kind = 'p' JOIN pg_class k ON k.oid = inhrelid)
-		SELECT array_agg(oid) AS rels, array_agg(oid) FILTER (WHERE kind <> 'p') AS leaves FROM down) AS tree
+		SELECT array_agg(oid) AS rels, array_agg(oid) FILTER (WHERE kind <> 'p') AS leaves FROM down) AS tree,
+	LATERAL (SELECT CASE WHEN pub.puballtables THEN 'all' ELSE coalesce(
+		(SELECT oid::text FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = c.oid), BY_SCHEMA) END AS entry) AS root,
+	LATERAL (SELECT pub.oid IS NOT NULL AND root.entry IS NULL AND c.relkind = 'p' AND (` + needsLeaves + `
+		OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = ANY (tree.leaves))) AS byleaves) AS listing
 WHERE c.oid = ANY ($1::oid[])`
 
 func readCatalog(ctx context.Context, c *conn, oids []uint32, publication string) ([]described, error) {
@@ -180,8 +187,9 @@ type builder struct {
 
 func (b *builder) build() (described, error) {
 	b.def = change.Table{Name: change.Name{Schema: b.Schema, Table: b.Name}, Engine: engine, ID: b.OID, DefaultSchema: b.Schema == "public", Heirs: b.Heirs}
-	b.print = fingerprint{Attributes: b.Attributes, Partitioned: b.Partitioned, Published: b.Published, Wide: b.Wide}
+	b.print = fingerprint{Attributes: b.Attributes, Partitioned: b.Partitioned, Published: b.published(), Wide: b.Wide && !b.ByLeaves}
 	for _, p := range b.Parts {
+		p.Entry = b.entryOf(p)
 		b.print.Parts = append(b.print.Parts, p.part)
 	}
 	for _, c := range b.Columns {
@@ -323,6 +331,7 @@ func (b *builder) unlogged() string {
 	}
 	slices.Sort(key)
 	generated := slices.ContainsFunc(b.Columns, func(c pgColumn) bool { return c.Generated })
+	ownsRoot := slices.ContainsFunc(b.Parts, func(p pgPart) bool { return p.OID == b.OID && p.Owned })
 	for _, p := range b.Parts {
 		slices.Sort(p.IdentityColumns)
 		switch {
@@ -335,6 +344,8 @@ func (b *builder) unlogged() string {
 			return "its replica identity includes a generated column"
 		case p.Identity != "f" && (len(key) == 0 || !slices.Equal(key, p.IdentityColumns)):
 			return noIdentity
+		case b.entryOf(p) == unlisted && !p.Owned && ownsRoot:
+			return "it has no primary key, and a partition that only another role may publish"
 		}
 	}
 	return ""

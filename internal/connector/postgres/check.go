@@ -75,18 +75,26 @@ func (s *source) CheckLog(ctx context.Context, tables []*change.Table, started b
 		return nil, err
 	}
 	name := sqltarget.Ident(s.slot)
-	if peer, ours := strings.CutPrefix(pub.Comment, "Millrace sync to "); ours && hasSlot && !started && peer != s.Peer {
+	if peer, ours := pub.peer(); ours && hasSlot && !started && peer != s.Peer {
 		found.add(connector.Config, "a sync named %s already reads this source, for %s", s.Sync, peer).Fixf("choose another --name, or drop that sync")
 	}
 	if pub.Exists && !pub.Complete {
 		found.add(connector.Config, "the publication %s leaves out some kinds of change", s.slot).
 			Fixf("ALTER PUBLICATION %s SET (publish = 'insert, update, delete, truncate')", name)
 	}
+	relations, missing, err := s.relationsToList(ctx, tables)
+	if err != nil {
+		return nil, err
+	}
 	var all []string
 	for _, t := range tables {
-		all = append(all, quote(t.Name))
+		all = append(all, relations[t.ID]...)
 	}
-	delegate := "have a DBA run CREATE PUBLICATION " + name + " FOR TABLE " + strings.Join(all, ", ")
+	delegate := "have a DBA run " + s.createPublication(all)
+	if pub.LacksGenerated && !pub.Managed && !started {
+		found.add(connector.Warning, "under the publication %s, a generated column makes updates of a table with REPLICA IDENTITY FULL fail", s.slot).
+			Fixf("ALTER PUBLICATION %s SET %s", name, withGenerated)
+	}
 	if rows, err := s.query(ctx, "SELECT has_database_privilege(current_database(), 'CREATE')"); err != nil {
 		return nil, err
 	} else if !pub.Exists && rows[0][0] != "t" {
@@ -102,9 +110,10 @@ func (s *source) CheckLog(ctx context.Context, tables []*change.Table, started b
 		case slices.ContainsFunc(print.Parts, func(p part) bool { return slices.Contains(pub.Filtered, p.OID) }):
 			found.add(connector.Config, "the publication %s has only some rows or columns of %s", s.slot, t.Name).In(t.Name).
 				Fixf("ALTER PUBLICATION %s SET TABLE %s", name, strings.Join(all, ", "))
-		case print.Published != "":
+		case print.listed():
 		case !pub.Managed:
-			found.add(connector.Config, "%s is not in the publication %s", t.Name, s.slot).In(t.Name).Fixf("ALTER PUBLICATION %s ADD TABLE %s", name, quote(t.Name))
+			found.add(connector.Config, "%s is not in the publication %s", t.Name, s.slot).In(t.Name).
+				Fixf("ALTER PUBLICATION %s ADD TABLE %s", name, strings.Join(missing[t.ID], ", "))
 		case !a.Owner:
 			p := found.add(connector.Config, "%s does not own %s, so cannot publish it", s.conn.user, t.Name).In(t.Name).
 				Fixf("ALTER TABLE %s OWNER TO %s", quote(t.Name), sqltarget.Ident(s.conn.user))
@@ -114,6 +123,29 @@ func (s *source) CheckLog(ctx context.Context, tables []*change.Table, started b
 		}
 	})
 	return found, err
+}
+
+// relationsToList returns, by table, the names that a DBA's publication should list, and those of them that it lacks.
+func (s *source) relationsToList(ctx context.Context, tables []*change.Table) (all, missing map[uint32][]string, _ error) {
+	keyless, err := s.keylessRoots(ctx, tables)
+	if err != nil {
+		return nil, nil, err
+	}
+	all, missing = map[uint32][]string{}, map[uint32][]string{}
+	for _, t := range tables {
+		print := printOf(t)
+		if !keyless[t.ID] || len(print.leaves()) == 0 {
+			all[t.ID], missing[t.ID] = []string{quote(t.Name)}, []string{quote(t.Name)}
+			continue
+		}
+		if all[t.ID], err = s.relationNames(ctx, print.leaves()); err != nil {
+			return nil, nil, err
+		}
+		if missing[t.ID], err = s.relationNames(ctx, print.unlistedLeaves()); err != nil {
+			return nil, nil, err
+		}
+	}
+	return all, missing, nil
 }
 
 // checkStandbys fails if the server would take a stream for a synchronous standby.

@@ -57,6 +57,11 @@ type part struct {
 	Fresh bool   `json:"fresh,omitempty"`
 	// Shuffled means that its columns stand in another order than the table's.
 	Shuffled bool `json:"shuffled,omitempty"`
+	// Entry is for a table that is published by its leaves. It is the OID of the
+	// leaf's entry in the publication, or unlisted. Otherwise Published covers the part.
+	Entry string `json:"entry,omitempty"`
+	// Empty means that such a leaf still had no rows after Entry was read.
+	Empty bool `json:"empty,omitempty"`
 }
 
 // printOf reads a table's fingerprint. A damaged one reads as empty, and
@@ -93,7 +98,7 @@ func (s *source) Judge(was, now *change.Table, applied, end uint64) connector.Ve
 	switch {
 	case was.ID != now.ID:
 		return recopy("another table has taken its name")
-	case a.Published != b.Published:
+	case a.Published != b.Published || leafLeftPublication(a, b):
 		return connector.Verdict{Ruling: connector.Lost, Why: "it was taken out of the publication " + s.slot + ", or that was altered"}
 	case a.Key != b.Key:
 		return recopy("its key changed")
@@ -147,6 +152,7 @@ func judgeParts(a, b *fingerprint, touched bool) (why string, added bool) {
 		now[p.OID] = p
 	}
 	leaves, rewrites := 0, map[string]int{}
+	const unseen = "a new partition had rows before it was published"
 	for _, old := range a.Parts {
 		p, ok := now[old.OID]
 		if !ok || p.Link != old.Link {
@@ -155,6 +161,12 @@ func judgeParts(a, b *fingerprint, touched bool) (why string, added bool) {
 		delete(now, old.OID)
 		if old.Leaf {
 			leaves++
+		}
+		if old.Entry == unlisted {
+			if p.Entry == unlisted || !p.Empty {
+				return unseen, false
+			}
+			added = true
 		}
 		if touched && (p.Shuffled || old.Shuffled) {
 			return "its columns changed, and a partition has them in another order", false
@@ -178,8 +190,11 @@ func judgeParts(a, b *fingerprint, touched bool) (why string, added bool) {
 		if !p.Fresh || touched {
 			return "a partition was attached", false
 		}
+		if p.Entry != "" && !p.Empty {
+			return unseen, false
+		}
 	}
-	return "", len(now) > 0
+	return "", added || len(now) > 0
 }
 
 func judgeColumns(was, now *change.Table, a, b *fingerprint) (why string, newLabels bool) {

@@ -2,11 +2,11 @@ package postgres
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/millrace/millrace/internal/change"
-	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/connector/sqltarget"
 )
 
@@ -18,16 +18,26 @@ func (c *conn) filtered() string {
 	return "(prqual IS NOT NULL OR prattrs IS NOT NULL)"
 }
 
-// comment marks a publication as made for one target.
-func (s *source) comment() string { return "Millrace sync to " + s.Peer }
+// commentPrefix marks a publication as Millrace's own. The rest of the comment's first line names the sync's target.
+const commentPrefix = "Millrace sync to "
 
 // publication is the state of the sync's publication.
 type publication struct {
 	Exists, Owned, Managed, Complete, ViaRoot bool
 	Comment                                   string
-	Tables                                    []uint32
+	// Version is the xmin of its row, which changes with any of its options.
+	Version string
+	// LacksGenerated means that the server could publish stored generated columns, and does not.
+	LacksGenerated bool
+	Tables         []uint32
 	// Filtered are tables of which only some rows or columns are published.
 	Filtered []uint32
+}
+
+// peer returns the target that Millrace made the publication for.
+func (p publication) peer() (peer string, ours bool) {
+	first, _, _ := strings.Cut(p.Comment, "\n")
+	return strings.CutPrefix(first, commentPrefix)
 }
 
 func (s *source) publication(ctx context.Context) (publication, error) {
@@ -35,6 +45,7 @@ func (s *source) publication(ctx context.Context) (publication, error) {
 	defer s.mu.Unlock()
 	rows, err := queryAs[publication](ctx, s.conn, `SELECT true AS exists, pg_has_role(pubowner, 'USAGE') AS owned, pubviaroot AS viaroot,
 		pubinsert AND pubupdate AND pubdelete AND pubtruncate AS complete, obj_description(p.oid, 'pg_publication') AS comment,
+		xmin AS version, to_jsonb(p) ->> 'pubgencols' = 'n' AS lacksgenerated,
 		ARRAY(SELECT prrelid::int8 FROM pg_publication_rel WHERE prpubid = p.oid) AS tables,
 		ARRAY(SELECT prrelid::int8 FROM pg_publication_rel r WHERE prpubid = p.oid AND `+s.conn.filtered()+`) AS filtered
 		FROM pg_publication p WHERE pubname = $1`, s.slot)
@@ -42,8 +53,93 @@ func (s *source) publication(ctx context.Context) (publication, error) {
 		return publication{Managed: true}, err
 	}
 	// One that a DBA made is used as it is.
-	rows[0].Managed = rows[0].Owned && strings.HasPrefix(rows[0].Comment, "Millrace sync to ")
+	rows[0].Managed = rows[0].Owned && strings.HasPrefix(rows[0].Comment, commentPrefix)
 	return rows[0], nil
+}
+
+// needsLeaves is the condition that pg_class c must not be published through its root. A new partition would be
+// published at once, and only a primary key would give it a replica identity. Without one, its updates would fail.
+const needsLeaves = `(c.relkind = 'p' AND NOT EXISTS (SELECT FROM pg_index
+	WHERE indrelid = c.oid AND indisprimary AND indimmediate AND NOT indisexclusion))`
+
+// entriesOf returns the relations that the publication is to list for some tables.
+func (s *source) entriesOf(ctx context.Context, pub publication, tables []*change.Table) (map[uint32]bool, error) {
+	keyless, err := s.keylessRoots(ctx, tables)
+	if err != nil {
+		return nil, err
+	}
+	listed := setOf(pub.Tables)
+	entries := make(map[uint32]bool, len(tables))
+	for _, t := range tables {
+		print := printOf(t)
+		leaves := print.leaves()
+		// A table stays listed as it is, since another way of listing it would count as a gap.
+		byLeaves := keyless[t.ID] || slices.ContainsFunc(leaves, func(leaf uint32) bool { return listed[leaf] })
+		if listed[t.ID] || !print.Partitioned || !byLeaves {
+			entries[t.ID] = true
+			continue
+		}
+		if leaves, err = s.publishable(ctx, leaves); err != nil {
+			return nil, err
+		}
+		for _, leaf := range leaves {
+			entries[leaf] = true
+		}
+	}
+	return entries, nil
+}
+
+// keylessRoots returns those of some tables that have to be published by their leaves.
+func (s *source) keylessRoots(ctx context.Context, tables []*change.Table) (map[uint32]bool, error) {
+	oids := make([]uint32, len(tables))
+	for i, t := range tables {
+		oids[i] = t.ID
+	}
+	roots, err := s.queryOIDs(ctx, "SELECT oid FROM pg_class c WHERE oid = ANY ($1::oid[]) AND "+needsLeaves, oids)
+	return setOf(roots), err
+}
+
+// publishable returns the partitions that the user may publish.
+func (s *source) publishable(ctx context.Context, leaves []uint32) ([]uint32, error) {
+	return s.queryOIDs(ctx, "SELECT oid FROM pg_class WHERE oid = ANY ($1::oid[]) AND pg_has_role(relowner, 'USAGE')", leaves)
+}
+
+// queryOIDs runs a query that takes an array of OIDs, and gives one in each row.
+func (s *source) queryOIDs(ctx context.Context, sql string, given []uint32) (found []uint32, _ error) {
+	rows, err := s.query(ctx, sql, oidArray(given))
+	for _, row := range rows {
+		found = append(found, parseOID(row[0]))
+	}
+	return found, err
+}
+
+func setOf(oids []uint32) map[uint32]bool {
+	set := make(map[uint32]bool, len(oids))
+	for _, oid := range oids {
+		set[oid] = true
+	}
+	return set
+}
+
+// createPublication returns the statement that makes the sync's publication, for some relations or none.
+//
+// Changes come under the partition's own name, so that the log also shows when a single partition is emptied. From
+// PostgreSQL 18 on, an update fails if the replica identity has a generated column that the publication leaves out.
+func (s *source) createPublication(relations []string) string {
+	sql := "CREATE PUBLICATION " + sqltarget.Ident(s.slot)
+	if len(relations) > 0 {
+		sql += " FOR TABLE " + strings.Join(relations, ", ")
+	}
+	if s.conn.version >= 180000 {
+		sql += " WITH " + withGenerated
+	}
+	return sql
+}
+
+const withGenerated = "(publish_generated_columns = stored)"
+
+func (s *source) commentOnPublication(comment string) string {
+	return "COMMENT ON PUBLICATION " + sqltarget.Ident(s.slot) + " IS " + sqltarget.String(comment)
 }
 
 func (s *source) Subscribe(ctx context.Context, tables []*change.Table) error {
@@ -51,68 +147,66 @@ func (s *source) Subscribe(ctx context.Context, tables []*change.Table) error {
 	if err != nil || !pub.Managed {
 		return err
 	}
-	name := sqltarget.Ident(s.slot)
-	var stmts, add []string
 	if !pub.Exists {
-		// Changes come under the partition's own name, so that the log also shows
-		// when a single partition is emptied.
-		stmts = append(stmts, "CREATE PUBLICATION "+name+"; COMMENT ON PUBLICATION "+name+" IS "+sqltarget.String(s.comment()))
+		if err := s.changeCatalog(ctx, s.createPublication(nil)+";"+s.commentOnPublication(commentPrefix+s.Peer)); err != nil {
+			return err
+		}
 	}
-	extra := make(map[uint32]bool, len(pub.Tables))
+	wanted, err := s.entriesOf(ctx, pub, tables)
+	if err != nil {
+		return err
+	}
+	var extra []uint32
 	for _, oid := range pub.Tables {
-		extra[oid] = true
-	}
-	for _, t := range tables {
-		if !extra[t.ID] {
-			add = append(add, "ONLY "+quote(t.Name))
+		if !wanted[oid] {
+			extra = append(extra, oid)
 		}
-		delete(extra, t.ID)
+		delete(wanted, oid)
 	}
-	var drop []uint32
-	for oid := range extra {
-		drop = append(drop, oid)
+	if err := s.alterPublication(ctx, "DROP", extra); err != nil {
+		return err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(drop) > 0 {
-		rows, err := s.conn.Query(ctx, "SELECT oid::regclass FROM pg_class WHERE oid = ANY ($1::oid[])", oidArray(drop))
-		if err != nil {
-			return err
-		}
-		for _, row := range rows {
-			stmts = append(stmts, "ALTER PUBLICATION "+name+" DROP TABLE ONLY "+row[0])
-		}
+	if err := s.alterPublication(ctx, "ADD", slices.Sorted(maps.Keys(wanted))); err != nil {
+		return err
 	}
-	// Each table takes a lock, of which a transaction has only so many.
-	for some := range slices.Chunk(add, 200) {
-		stmts = append(stmts, "ALTER PUBLICATION "+name+" ADD TABLE "+strings.Join(some, ", "))
-	}
-	defer s.reportBlockers(ctx, s.conn, "changing the publication")()
-	for _, sql := range stmts {
-		if _, err := s.conn.run(ctx, sql); err != nil {
-			if c := code(err); c == "42P01" || c == "42704" || c == "42710" { // the catalog moved under us
-				connector.AsProblem(err).Class = connector.Transient
-			}
-			return err
-		}
-	}
-	return nil
+	return s.listByLeaves(ctx, tables)
 }
 
 func (s *source) Relieve(ctx context.Context) error {
 	pub, err := s.publication(ctx)
-	if err != nil || !pub.Managed {
+	if err != nil || !pub.Managed || !pub.Exists {
 		return err
 	}
-	rows, err := s.query(ctx, "SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = ANY ($1::oid[])", oidArray(pub.Tables))
+	rows, err := s.query(ctx, `SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+		WHERE c.oid IN (SELECT coalesce(pg_partition_root(entry)::oid, entry) FROM unnest($1::oid[]) AS entry)`, oidArray(pub.Tables))
 	if err != nil {
 		return err
 	}
 	tables, err := s.Describe(ctx, namesIn(rows))
+	if err != nil {
+		return err
+	}
+	listed := setOf(pub.Tables)
+	var unfit []uint32
+	var fit []*change.Table
 	for _, t := range tables {
-		if t.Unlogged != "" && err == nil {
-			_, err = s.query(ctx, "ALTER PUBLICATION "+sqltarget.Ident(s.slot)+" DROP TABLE ONLY "+quote(t.Name))
+		if t.Unlogged == "" {
+			fit = append(fit, t)
+			continue
+		}
+		for _, p := range printOf(t).Parts {
+			if listed[p.OID] {
+				unfit = append(unfit, p.OID)
+			}
 		}
 	}
-	return err
+	if err := s.alterPublication(ctx, "DROP", unfit); err != nil {
+		return err
+	}
+	if pub.LacksGenerated {
+		if err := s.publishGenerated(ctx, pub); err != nil {
+			return err
+		}
+	}
+	return s.listByLeaves(ctx, fit)
 }

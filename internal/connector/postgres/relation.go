@@ -148,7 +148,8 @@ func (r *relation) checkLabels(cells []cell) error {
 
 func (r *relation) add(b *change.Batch, cells []cell, row change.Row) {
 	for col, at := range r.source {
-		if at >= 0 {
+		// Only some publications have generated columns, and the target computes them anyway.
+		if at >= 0 && !b.Table.Columns[col].Generated {
 			b.Add(cells[at].state, cells[at].value)
 			continue
 		}
