@@ -224,6 +224,9 @@ func (s *session) run(ctx context.Context) (err error) {
 	}
 	if s.position.Token != "" && s.log != nil && s.recording == nil {
 		if err = s.log.Verify(ctx, s.position); err == nil {
+			err = s.log.Relieve(ctx)
+		}
+		if err == nil {
 			s.goal, err = s.log.End(ctx)
 		}
 	}
