@@ -237,6 +237,12 @@ func (c *copier) loadRange(ctx context.Context, l connector.Loader, t *tableCopy
 		err = pipe(ctx,
 			func(ctx context.Context, w io.Writer) error { return from.ScanRaw(ctx, def, raw, part, w, count) },
 			func(r io.Reader) error { return to.LoadRaw(ctx, def, part, r) })
+		// The bulk format does not tell which row was refused, and rows in batches do.
+		if connector.Is(err, connector.Refused) {
+			c.pump.Progress.Copied(def.Name, -rows)
+			rows = 0
+			err = l.Load(ctx, def, part, scan(part))
+		}
 	default:
 		err = l.Load(ctx, def, part, scan(part))
 	}

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -31,7 +33,8 @@ const (
 
 // setup makes values print and parse alike on every server, whatever the role
 // or database sets, and lifts the timeouts that would cut a long copy. With
-// row_security off, a policy is an error and not a thinner table.
+// row_security off, a policy is an error and not a thinner table. A SQL_ASCII
+// database holds any bytes, and would refuse to send or take some of them as UTF-8.
 const setup = `SET search_path = pg_catalog; SET standard_conforming_strings = on;
 SELECT set_config(name, value, false) FROM (VALUES
 	('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'), ('TimeZone', 'UTC'), ('extra_float_digits', '3'),
@@ -40,6 +43,7 @@ SELECT set_config(name, value, false) FROM (VALUES
 	('default_transaction_isolation', 'read committed'), ('client_min_messages', 'error'),
 	('statement_timeout', '0'), ('lock_timeout', '0'), ('transaction_timeout', '0'),
 	('idle_session_timeout', '0'), ('idle_in_transaction_session_timeout', '0'),
+	('client_encoding', CASE current_setting('server_encoding') WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END),
 	('tcp_keepalives_idle', '60'), ('tcp_keepalives_interval', '10'),
 	('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'local'))
 ) AS wanted (name, value) WHERE current_setting(name, true) IS NOT NULL;
@@ -205,12 +209,27 @@ func queryAs[T any](ctx context.Context, c *conn, sql string, args ...string) ([
 	}
 	out := make([]T, len(rows))
 	for i, row := range rows {
+		// The decoder would put U+FFFD in place of a stray byte, as in a column's default.
+		if !utf8.ValidString(row[0]) {
+			return nil, connector.Problemf(connector.Config, "the catalog of %s has text that is not UTF-8, near %+q", c.server.Address(), nearInvalid(row[0])).
+				Fixf("change that name, default or label, or leave its table out with --exclude")
+		}
 		if err := json.Unmarshal([]byte(row[0]), &out[i]); err != nil {
 			return nil, fmt.Errorf("reading the catalog of %s: %w", c.server.Address(), err)
 		}
 	}
 	return out, nil
 }
+
+// nearInvalid returns the surroundings of a text's first byte that is not UTF-8.
+func nearInvalid(text string) string {
+	const margin = 40
+	at := strings.IndexRune(text, utf8.RuneError)
+	return text[max(at-margin, 0):min(at+margin, len(text))]
+}
+
+// holdsAnyBytes reports whether the database's encoding is SQL_ASCII.
+func (c *conn) holdsAnyBytes() bool { return c.pg.ParameterStatus("server_encoding") == "SQL_ASCII" }
 
 func arguments(args []string) [][]byte {
 	values := make([][]byte, len(args))

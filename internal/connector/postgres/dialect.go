@@ -19,6 +19,8 @@ type dialect struct {
 	first   *writer
 	replica bool
 	version int
+	// anyBytes means that text need not be UTF-8.
+	anyBytes bool
 }
 
 const maxName = 63
@@ -155,6 +157,9 @@ func (d *dialect) Limit(to *sqltarget.Column) sqltarget.Test {
 	return func(v []byte) string {
 		if bytes.IndexByte(v, 0) >= 0 {
 			return sqltarget.HasNUL + ", which PostgreSQL cannot store"
+		}
+		if d.anyBytes {
+			return ""
 		}
 		return sqltarget.UTF8(v)
 	}

@@ -87,6 +87,7 @@ func (l *location) Target(ctx context.Context, o connector.Options) (connector.T
 		return nil, err
 	}
 	d.first, d.replica, d.version = first, first.replica, first.version
+	d.anyBytes = first.holdsAnyBytes()
 	return sqltarget.New(d, first.identity(), o.Sync), nil
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/millrace/millrace/internal/connector/sqltarget"
 )
 
-// selecting makes the shared connection like any client's, but unable to write.
-const selecting = "RESET enable_seqscan; RESET search_path; RESET row_security; SET default_transaction_read_only = on"
+// selecting makes the shared connection like any client's, but unable to write. The engine takes only UTF-8.
+const selecting = "RESET enable_seqscan; RESET search_path; RESET row_security; RESET client_encoding; SET default_transaction_read_only = on"
 
 func (s *source) Select(ctx context.Context, t *change.Table, emit func(*change.Batch) error) error {
 	s.mu.Lock()
