@@ -101,7 +101,7 @@ func (s server) connect(ctx context.Context, p purpose) (*conn, error) {
 	}
 	if p == writing && !c.maria {
 		// Without the privilege for these, Vet finds the tables that need them.
-		_, _ = c.Query(ctx, "SET sql_generate_invisible_primary_key = 0; SET sql_require_primary_key = 0")
+		_, _ = c.Query(ctx, "SET explicit_defaults_for_timestamp = 1; SET sql_generate_invisible_primary_key = 0; SET sql_require_primary_key = 0")
 	}
 	r := rows[0]
 	major, minor := versionOf(r[8])

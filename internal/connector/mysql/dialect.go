@@ -267,7 +267,9 @@ func (d *dialect) Attributes(t *change.Table, c change.Column) (sql string) {
 	if c.Default != "" {
 		sql += " DEFAULT " + c.Default
 	}
-	if !c.NotNull {
+	// A mode drops NOT NULL from all columns, and MySQL refuses a primary key over one that is declared NULL.
+	inKey := slices.Contains(t.Key, t.Column(c.Name))
+	if !c.NotNull && (d.maria || !inKey) {
 		sql += " NULL"
 	}
 	if c.Identity && len(t.Key) > 0 && t.Columns[t.Key[0]].Name == c.Name {

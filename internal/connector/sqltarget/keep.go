@@ -184,24 +184,28 @@ func (t *Target) carryOut(s *stretch) {
 		}
 		return all[d.next].at
 	}
-	// run queues templates for the deeds that pick returns, each of which has to change a row if exact.
-	run := func(exact bool, pick func(deed) (deed, bool), templates ...func(many bool) *Template) {
+	// runOn queues templates for those of some deeds that pick returns, each of which has to change a row if exact.
+	runOn := func(some []deed, exact bool, pick func(deed) (deed, bool), templates ...func(many bool) *Template) {
 		var deeds []deed
 		var rows []int32
-		for _, d := range all {
+		for _, d := range some {
 			if d, ok := pick(d); ok {
 				deeds, rows = append(deeds, d), append(rows, int32(len(rows)))
 			}
+		}
+		if len(rows) == 0 {
+			return
 		}
 		st, b := step{table: s.table, want: -1}, s.fill(deeds, following)
 		if exact {
 			st.want = int64(len(rows))
 		}
 		for _, template := range templates {
-			if len(rows) > 0 {
-				t.push(Stmt{Template: template(len(rows) > 1), Batch: b, Rows: rows}, st)
-			}
+			t.push(Stmt{Template: template(len(rows) > 1), Batch: b, Rows: rows}, st)
 		}
+	}
+	run := func(exact bool, pick func(deed) (deed, bool), templates ...func(many bool) *Template) {
+		runOn(all, exact, pick, templates...)
 	}
 	switch s.def.Mode() {
 	case change.History:
@@ -217,9 +221,20 @@ func (t *Target) carryOut(s *stretch) {
 		// What counts is a key's last row, and for a soft delete whether a removal follows it.
 		soft := s.def.Mode() == change.SoftDelete
 		run(false, func(d deed) (deed, bool) { return d, !d.put && d.next == 0 && (d.first || !soft) }, s.end)
-		run(false, func(d deed) (deed, bool) {
-			return d, d.put && (d.next == 0 || soft && !all[d.next].put && all[d.next].next == 0)
-		}, s.overwrite, s.insertIf("NOT EXISTS", "TRUE"))
+		// Two spellings of a key, as ann and Ann, may be one row in the target. So the rows that end up deleted go
+		// first, and where there can be such spellings, one by one.
+		deleted := func(d deed) (deed, bool) {
+			return d, soft && d.put && d.next != 0 && !all[d.next].put && all[d.next].next == 0
+		}
+		put := []func(bool) *Template{s.overwrite, s.insertIf("NOT EXISTS", "TRUE")}
+		if soft && s.hasLooseKey() {
+			for i := range all {
+				runOn(all[i:i+1], false, deleted, put...)
+			}
+		} else {
+			run(false, deleted, put...)
+		}
+		run(false, func(d deed) (deed, bool) { return d, d.put && d.next == 0 }, put...)
 	}
 	s.deeds, s.floor = s.deeds[:0], t.clock.floor(s.def)
 	clear(s.last)
@@ -268,10 +283,41 @@ func (k *keeper) endOne() *Template {
 	})
 }
 
+// hasLooseKey reports whether the target may take two spellings of a key for one, as 1.0 and 1.00. A file's
+// statements are too slow to go one by one, and the tables that Millrace makes there compare keys exactly.
+func (k *keeper) hasLooseKey() bool {
+	return !k.traits.File && slices.ContainsFunc(k.def.Key, k.spellsLoosely)
+}
+
+// spellsLoosely reports whether equal values of a column can differ in their text.
+func (k *keeper) spellsLoosely(col int) bool {
+	exact := []change.Kind{change.Bool, change.Int, change.UUID, change.Bytes, change.Date, change.Timestamp, change.TimestampTZ}
+	return !slices.Contains(exact, k.to[col].Type.Kind)
+}
+
+// respell carries out an update of some columns in place, if its new key is only another spelling of the old one. The
+// rows of b are the old key's and the new one's. It reports false, having changed nothing, for any other update.
+func (t *Target) respell(ctx context.Context, k *keeper, b *change.Batch, cols []int) (bool, error) {
+	if !k.hasLooseKey() {
+		return false, nil
+	}
+	key := k.def.Key
+	params := slices.Concat(k.params(cols, false), k.params(key, true), k.params(key, false))
+	_, exprs := k.dialect.Input(params, false)
+	oldKey, newKey := exprs[len(cols):][:len(key)], exprs[len(cols)+len(key):]
+	where := k.match(key, oldKey) + " AND " + k.match(key, newKey) + " AND " + k.current() + " AND " + k.spelled(oldKey)
+	update := &Template{SQL: k.updateSQL(cols, exprs[:len(cols)], "", where), Params: params}
+
+	var updated int64
+	t.push(Stmt{Template: update, Batch: b, Rows: []int32{1}}, step{table: k.table, got: &updated})
+	err := t.flush(ctx)
+	return updated > 0, err
+}
+
 func (k *keeper) overwrite(many bool) *Template {
 	// A deleted row may spell the key otherwise.
 	cols := slices.DeleteFunc(slices.Clone(k.written), func(col int) bool {
-		return slices.Contains(k.def.Key, col) && (k.traits.File || k.def.Columns[col].Type.Kind != change.Text)
+		return slices.Contains(k.def.Key, col) && (k.traits.File || !k.spellsLoosely(col))
 	})
 	if len(cols) == 0 {
 		cols = k.def.Key
