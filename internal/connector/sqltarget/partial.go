@@ -32,6 +32,9 @@ func (t *Target) putPartial(ctx context.Context, s *stretch, m move) error {
 		first.got = &found
 	}
 	if !versioned(s.def) && moved {
+		if done, err := t.respell(ctx, s.keeper, b, present); done || err != nil {
+			return err
+		}
 		push(s.remove(false), 1, step{want: -1}) // a deleted row that had the new key
 	}
 	push(s.following(present, moved), 1, first)
