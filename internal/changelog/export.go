@@ -195,7 +195,7 @@ func writeLines(w io.Writer, b *change.Batch) error {
 			case c.Type.Kind == change.Int || state == change.MixedInt || col == len(exportColumns)-1:
 				line.Write(v)
 			case !utf8.Valid(v):
-				return format.NotText(b, col)
+				return format.NotText(b, row, col)
 			default:
 				quote(string(v))
 			}

@@ -143,7 +143,7 @@ func (a *app) logShow() *cobra.Command {
 			for col := range e.Batch.Table.Columns {
 				_, v := e.Batch.Cell(e.Row, col)
 				if _, old := e.Batch.Cell(max(e.Row-1, 0), col); f.json && (!utf8.Valid(v) || e.Moved && !utf8.Valid(old)) {
-					return format.NotText(e.Batch, col)
+					return format.NotText(e.Batch, e.Row, col)
 				}
 			}
 			var now, was string

@@ -132,7 +132,7 @@ func (dialect) Limit(to *sqltarget.Column) sqltarget.Test {
 	var why string
 	var misfit func([]byte) bool
 	switch to.Type.Kind {
-	case change.Text:
+	case change.Text, change.JSON:
 		return sqltarget.UTF8
 	case change.Decimal:
 		why, misfit = "is NaN, which a DECIMAL cannot be", func(v []byte) bool { return string(v) == "NaN" }

@@ -188,7 +188,7 @@ func (w *ObjectWriter) Append(dst []byte, b *change.Batch, row int, cols []int) 
 			return nil, Unfit(b, row, col, "is not valid JSON")
 		default:
 			if dst, err = jsontext.AppendQuote(dst, v); err != nil {
-				return nil, NotText(b, col)
+				return nil, NotText(b, row, col)
 			}
 		}
 		dst = append(dst, ',')

@@ -95,7 +95,7 @@ func typed[T any](col int, why string, parse func(v []byte, room *[]byte) (T, bo
 			} else if value, ok := parse(v, &room); ok {
 				values, levels = append(values, value), append(levels, 1)
 			} else if why == "" {
-				return NotText(b, col)
+				return NotText(b, row, col)
 			} else {
 				return Unfit(b, row, col, why)
 			}

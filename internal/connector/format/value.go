@@ -26,8 +26,8 @@ func Unfit(b *change.Batch, row, col int, why string) *connector.Problem {
 }
 
 // NotText is the error for a value that JSON and Parquet cannot hold.
-func NotText(b *change.Batch, col int) error {
-	return connector.Problemf(connector.Failed, "a value of %s.%s is not UTF-8", b.Table.Name, b.Table.Columns[col].Name).Fixf("write it as csv")
+func NotText(b *change.Batch, row, col int) error {
+	return Unfit(b, row, col, "is not UTF-8").Fixf("correct the value, or write it as csv")
 }
 
 // digits reads up to most digits from the start of v.
