@@ -150,6 +150,8 @@ type Table struct {
 	Ancestors []Ancestor `json:"ancestors,omitempty"`
 	// Sifted is, in a router log, the digest of the sieve that the table's rows have passed.
 	Sifted string `json:"sifted,omitempty"`
+	// Partitions identifies the partitions that hold the table's rows, where the source numbers them.
+	Partitions []uint32 `json:"partitions,omitempty"`
 	// Lenient means that the source's changes are as Shaped.Lenient says.
 	Lenient bool `json:"lenient,omitempty"`
 	// Parted means that each range of the table is a name, a NUL and a stamp, and that equal ranges have equal rows.

@@ -49,10 +49,16 @@ func (s *directSnapshot) Table(name change.Name) *change.Table {
 	def := s.tables[name]
 	if def == nil || s.polled(name) {
 		return def
-	} else if now := s.direct.Table(name); now == nil || !now.SameRows(def) {
+	} else if now := s.direct.Table(name); now == nil || !now.SameRows(def) || hasOtherPartitions(now, def) {
 		return nil
 	}
 	return def
+}
+
+// hasOtherPartitions reports whether the source has partitions that the router does not list. They may be detached
+// again before the capture sees them. A list of an earlier release names none.
+func hasOtherPartitions(now, listed *change.Table) bool {
+	return len(listed.Partitions) > 0 && !slices.Equal(now.Partitions, listed.Partitions)
 }
 
 func (s *directSnapshot) Mark() uint64 {

@@ -24,7 +24,7 @@ func (l *Location) publish(def *change.Table, polled bool) *change.Table {
 		if polled {
 			t.Unlogged = "it is polled"
 		} else {
-			t.Links = def.Links
+			t.Links, t.Partitions = def.Links, def.Partitions
 		}
 		return t
 	}

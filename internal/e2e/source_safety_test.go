@@ -219,3 +219,24 @@ func TestStrayBytesNeverChangeInAFile(t *testing.T) {
 		t.Fatalf("%q", text.String())
 	}
 }
+
+// A target's copy comes from the source itself, so it may meet a partition that the capture never sees.
+func TestHubCopiesOnlyPartitionsThatItsCaptureKnows(t *testing.T) {
+	p := shared(t, "postgres", threeRows+partitioned+`INSERT INTO parted VALUES (1);
+		CREATE TABLE guest (id int PRIMARY KEY); INSERT INTO guest VALUES (11)`)
+	h := startHub(t)
+	h.apply(channelTo("c", "tables: [{name: parted}, {name: t}]", p.source, p.target))
+	h.says("c.integrate.c0: caught up")
+	h.do("job suspend c.capture").exits(0)
+	h.do("job suspend c.integrate.c0").exits(0)
+	p.source.Exec("ALTER TABLE parted ATTACH PARTITION guest FOR VALUES FROM (10) TO (20); INSERT INTO t VALUES (4, 'd')")
+
+	// Both tables are copied again, in one snapshot.
+	p.target.Exec("DROP TABLE parted, t")
+	h.do("job resume c.integrate.c0").exits(0)
+	h.says("copied public.t: 4 rows")
+
+	p.source.Exec("ALTER TABLE parted DETACH PARTITION guest")
+	h.do("job resume c.capture").exits(0)
+	p.target.Await("SELECT id FROM parted", "1")
+}

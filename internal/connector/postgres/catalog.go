@@ -192,6 +192,9 @@ func (b *builder) build() (described, error) {
 		p.Entry = b.entryOf(p)
 		b.print.Parts = append(b.print.Parts, p.part)
 	}
+	if b.Partitioned {
+		b.def.Partitions = b.print.leaves()
+	}
 	for _, c := range b.Columns {
 		b.addColumn(c)
 	}
