@@ -55,27 +55,48 @@ func altered(name change.Name) error {
 	return connector.Problemf(connector.Failed, "%s was altered or emptied during the comparison", name).Fixf("run the command again")
 }
 
-// inSnapshots calls each with the tables that have rows to compare.
-func (c *Comparer) inSnapshots(ctx context.Context, tables []*table, each func(*table, snapshots) error) (err error) {
-	if tables = slices.DeleteFunc(slices.Clone(tables), func(t *table) bool { return t.canon == nil }); len(tables) == 0 {
-		return nil
-	}
-	var snaps snapshots
-	// The target comes first, as a file may have to be waited for.
-	for _, end := range []side{target, source} {
-		if snaps[end], err = c.snapshot(ctx, end, tables); err != nil {
+// mostRetries bounds how often the reading of one table is begun again.
+const mostRetries = 5
+
+// inSnapshots calls each with the tables that have rows to compare. If a read is cut short, as when it gives way to
+// the application, that table and the rest are read in new snapshots. So each must read before it notes anything.
+func (c *Comparer) inSnapshots(ctx context.Context, tables []*table, each func(*table, snapshots) error) error {
+	rest := slices.DeleteFunc(slices.Clone(tables), func(t *table) bool { return t.canon == nil })
+	for retries := 0; len(rest) > 0; retries++ {
+		snaps, err := c.snapshots(ctx, rest)
+		if err != nil {
 			return err
 		}
-		defer snaps[end].Close()
-	}
-	for _, t := range tables {
-		if err := each(t, snaps); connector.Is(err, connector.Stale) {
-			return altered(t.Def.Name)
-		} else if err != nil {
+		for len(rest) > 0 {
+			if err = each(rest[0], snaps); err != nil {
+				break
+			}
+			rest, retries = rest[1:], 0
+		}
+		snaps[source].Close()
+		snaps[target].Close()
+
+		switch {
+		case connector.Is(err, connector.Stale):
+			return altered(rest[0].Def.Name)
+		case connector.Is(err, connector.Transient) && retries < mostRetries:
+			c.Log.Warn(connector.AsProblem(err).Cause + "; comparing " + rest[0].Def.Name.String() + " again")
+		case err != nil:
 			return err
 		}
 	}
 	return nil
+}
+
+// snapshots fixes both sides. The target comes first, as a file may have to be waited for.
+func (c *Comparer) snapshots(ctx context.Context, tables []*table) (snaps snapshots, err error) {
+	if snaps[target], err = c.snapshot(ctx, target, tables); err != nil {
+		return snaps, err
+	}
+	if snaps[source], err = c.snapshot(ctx, source, tables); err != nil {
+		snaps[target].Close()
+	}
+	return snaps, err
 }
 
 // reading describes one side's rows that meet a condition.

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -171,6 +172,22 @@ func TestSlowCopyGivesWayAndGoesOn(t *testing.T) {
 	asApplication(t, p.source, "LOCK TABLE t; DELETE FROM t WHERE id = 1")
 	copying.exits(0)
 	p.sync()
+}
+
+func TestComparisonGivesWayAndGoesOn(t *testing.T) {
+	t.Parallel()
+	p := between(t, "mariadb", "sqlite", "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT seq FROM seq_1_to_3000")
+	p.run("sync")
+	comparing := p.start("compare --max-rate 1000")
+	// The application locks the table until it has once had to wait for the comparison.
+	comparing.eventually(func() error {
+		p.source.Exec("LOCK TABLES t WRITE; UNLOCK TABLES")
+		if !strings.Contains(comparing.stderr.String(), "again") {
+			return errors.New("the comparison has not given way")
+		}
+		return nil
+	})
+	comparing.exits(0)
 }
 
 func TestSQLPortClientThatStopsReadingHoldsNoLock(t *testing.T) {

@@ -9,9 +9,14 @@ import (
 	"github.com/millrace/millrace/internal/change"
 )
 
-// The golden file has every field.
+// The golden files have every field between them.
 func TestFingerprintOfFormat1(t *testing.T) {
-	golden, err := os.ReadFile("testdata/fingerprint-1.json")
+	readsAsWritten(t, "testdata/fingerprint-1.json")
+	readsAsWritten(t, "testdata/fingerprint-1-leaves.json")
+}
+
+func readsAsWritten(t *testing.T, path string) {
+	golden, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
