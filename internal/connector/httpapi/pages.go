@@ -32,11 +32,12 @@ type pages struct {
 	records []json.RawMessage
 	// read counts the rows so far.
 	page, row, read int
-	// place is the next offset or page. With an offset, last is the row before it, which the next page begins with.
+	// place is the next offset or page.
 	place int
-	last  json.RawMessage
 	// guessing means that the first page was asked for without a number, as that may be 0 or 1.
 	guessing bool
+	// counted means that a page after the first was asked for by its number or offset.
+	counted bool
 }
 
 func with(u *url.URL, name, value string) *url.URL {
@@ -116,6 +117,9 @@ func word(value json.RawMessage) (text string) {
 }
 
 func (p *pages) fetch() error {
+	if p.page > 0 && (p.paging == "page" || p.paging == "offset" || byPosition(p.url)) {
+		p.counted = true
+	}
 	header, body, err := p.do(p.ctx, http.MethodGet, p.url, nil, func(http.Header) {})
 	if p.page, p.row, p.records = p.page+1, 0, nil; err != nil {
 		return err
@@ -133,7 +137,7 @@ func (p *pages) fetch() error {
 	} else if len(p.records) > 0 && p.seen[sum] {
 		return p.bad("it has the rows of an earlier page").Fixf("check #paging= and #param=")
 	} else if p.seen[sum] = true; p.paging == "offset" || p.paging == "page" {
-		err = p.count()
+		p.count()
 	} else {
 		err = p.follow(header, body)
 	}
@@ -141,7 +145,7 @@ func (p *pages) fetch() error {
 		return err
 	}
 	// The last of several pages may repeat its own cursor.
-	if told := more(body, p.read+len(p.records)-p.row, p.page == 1, 2); told != "" {
+	if told := more(body, p.read+len(p.records), p.page == 1, 2); told != "" {
 		return p.bad("its field %s tells of more pages", told).Fixf("run again, or say how they are found, as in #next=links.next, #paging=cursor&next=next_cursor or #paging=offset; or add #paging=none")
 	} else if p.page == 1 && p.next != "" && at(body, p.next) == nil {
 		p.options.Log.Warn(p.Address() + " has no field " + p.next + ", so it is taken to have one page")
@@ -174,25 +178,18 @@ func (p *pages) list(body json.RawMessage) (json.RawMessage, error) {
 	return list, nil
 }
 
-// count goes on until a page is empty. Offsets overlap by a row, as a delete in between would shift a row past both pages.
-func (p *pages) count() error {
-	if p.last != nil {
-		if len(p.records) == 0 || !bytes.Equal(p.records[0], p.last) {
-			return connector.Problemf(connector.Transient, "%s: page %d does not begin where the one before ended, as the rows have changed meanwhile", p.Address(), p.page).
-				Fixf("if this lasts, check #param=, and give the rows an order")
-		}
-		p.row = 1
-	}
-	if p.row == len(p.records) {
+// count goes on until a page is empty.
+func (p *pages) count() {
+	if len(p.records) == 0 {
 		p.url = nil
-		return nil
-	} else if p.last = nil; p.paging == "page" {
+		return
+	}
+	if p.paging == "page" {
 		p.place++
-	} else if p.place += len(p.records); len(p.records) > 1 {
-		p.place, p.last = p.place-1, p.records[len(p.records)-1]
+	} else {
+		p.place += len(p.records)
 	}
 	p.url = with(p.url, p.param, strconv.Itoa(p.place))
-	return nil
 }
 
 var (

@@ -106,12 +106,25 @@ func (s *source) Snapshot(ctx context.Context, _ []change.Name) (connector.Snaps
 	return snap, nil
 }
 
-func (s *snapshot) Scan(ctx context.Context, def *change.Table, since string, emit func(*change.Batch) error) error {
+// read emits the rows of all pages.
+func (s *snapshot) read(from *pages, def *change.Table, emit func(*change.Batch) error) error {
 	to := connector.NewBatcher(def, emit)
-	err := s.layout.Read(s.known.Guard(s.source.pages(ctx, since), s.source.style), to)
-	if err == nil {
-		return to.Flush()
-	} else if !errors.Is(err, format.ErrMisfit) {
+	if err := s.layout.Read(s.known.Guard(from, s.source.style), to); err != nil {
+		return err
+	}
+	return to.Flush()
+}
+
+func (s *snapshot) Scan(ctx context.Context, def *change.Table, since string, emit func(*change.Batch) error) error {
+	from, keys := s.source.pages(ctx, since), newKeySequence()
+	err := s.read(from, def, func(b *change.Batch) error {
+		keys.add(b, b.Len())
+		return emit(b)
+	})
+	if err == nil && from.counted {
+		err = s.recheck(ctx, def, since, keys)
+	}
+	if !errors.Is(err, format.ErrMisfit) {
 		return err
 	}
 	s.source.mu.Lock()
