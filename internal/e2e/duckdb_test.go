@@ -49,3 +49,13 @@ func TestASyncCompactsOnlyTheDuckDBTablesThatItAloneWrites(t *testing.T) {
 		top.do("drop").exits(0)
 	}
 }
+
+func TestRowsOf50MBReachDuckDBAtTheFirstTry(t *testing.T) {
+	p := shared(t, "duckdb", `CREATE TABLE t (id int PRIMARY KEY, v text COMPRESSION lz4);
+		INSERT INTO t SELECT i, repeat(md5(i::text), 1600000) FROM generate_series(1, 4) i`)
+	if said := p.start("sync").exits(0).stderr.String(); strings.Contains(said, "memory") {
+		t.Error(said)
+	}
+	const digests = "SELECT md5(v) FROM t ORDER BY id"
+	p.target.Want(digests, p.source.Text(digests))
+}

@@ -69,7 +69,7 @@ func (d dialect) compact(ctx context.Context, own sqltarget.Conn, tables []chang
 		} else if live, _ := strconv.ParseInt(count[0][0], 10, 64); b.Stored-live <= max(live, fewDead) {
 			continue
 		}
-		if err := d.growing(ctx, c, func() error { return commit(b.rewrite()) }); ctx.Err() != nil || connector.Is(err, connector.Fenced) {
+		if err := commit(b.rewrite()); ctx.Err() != nil || connector.Is(err, connector.Fenced) {
 			return err
 		} else if err != nil {
 			c.handle.spared.Store(b.Name, time.Now())
@@ -77,19 +77,4 @@ func (d dialect) compact(ctx context.Context, own sqltarget.Conn, tables []chang
 		}
 	}
 	return nil
-}
-
-// growing tries again for as long as a failure raises the limit of memory.
-func (d dialect) growing(ctx context.Context, c *conn, try func() error) error {
-	for {
-		before := c.handle.limit()
-		err := try()
-		if err == nil || c.handle.limit() == before {
-			return err
-		}
-		d.options.Log.Warn(connector.AsProblem(err).Cause)
-		if _, err := c.Query(ctx, c.handle.limit()); err != nil {
-			return err
-		}
-	}
 }

@@ -23,14 +23,6 @@ func newFile(t *testing.T) location {
 	return location{dbfile.File{Engine: engine, Path: filepath.Join(t.TempDir(), "a.duckdb")}}
 }
 
-// starting gives a file that is not open yet its first limit of memory.
-func (l location) starting(megabytes int) location {
-	handles.Lock()
-	defer handles.Unlock()
-	handles.byFile[l.Identity()] = &handle{memory: megabytes}
-	return l
-}
-
 func connect(t *testing.T, l location, write bool) client {
 	t.Helper()
 	c, err := l.tryOpen(t.Context(), write, connector.Options{})
@@ -126,12 +118,12 @@ func TestCompactingChangesNothingButTheSize(t *testing.T) {
 
 const bloated = "INSERT INTO t (id) SELECT repeat(md5(range::text), 8) FROM range(70000); DELETE FROM t WHERE id < 'a'; ALTER TABLE t ADD PRIMARY KEY (id); CHECKPOINT"
 
-func TestCompactingTakesTheMemoryThatItNeeds(t *testing.T) {
+func TestCompactingAfterAKill(t *testing.T) {
 	c := connect(t, newFile(t), true)
 	c.text("CREATE TABLE t (id text); " + bloated + "; CREATE TABLE other (n int)")
 	rows := c.text("SELECT count(*) FROM t")
-	c = connect(t, c.killed().starting(8), true)
-	if warned := c.compact(change.Name{Schema: "main", Table: "t"}); !strings.Contains(warned, "raising its limit") {
+	c = connect(t, c.killed(), true)
+	if warned := c.compact(change.Name{Schema: "main", Table: "t"}); warned != "" {
 		t.Fatal(warned)
 	}
 	c.want("SELECT max(estimated_size) FROM duckdb_tables()", rows)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,6 +26,7 @@ func (d dialect) Traits() sqltarget.Traits {
 	return sqltarget.Traits{
 		Engine: engine, Begin: []string{"BEGIN"}, RowID: []string{"rowid"},
 		File: true, FoldTables: true, FoldColumns: true, Replace: true, Scans: true, Compact: d.compact,
+		BeforeMerge: spillJoins, AfterMerge: keepJoins,
 		Wanted: func() bool {
 			wanted, _ := d.queue().Running(context.Background(), nil)
 			return wanted
@@ -46,7 +48,12 @@ func (dialect) Vet(context.Context, sqltarget.Conn, []*change.Table) ([]*connect
 	return nil, nil
 }
 
-func (dialect) Prepare(ctx context.Context, c sqltarget.Conn, schemas []string, _ []*change.Table) error {
+func (d dialect) Prepare(ctx context.Context, c sqltarget.Conn, schemas []string, tables []*change.Table) error {
+	if slices.ContainsFunc(tables, func(t *change.Table) bool { return len(t.Indexes) > 0 }) {
+		if err := c.(*conn).expectIndexes(ctx, d.options); err != nil {
+			return err
+		}
+	}
 	for _, schema := range schemas {
 		if _, err := c.Query(ctx, "CREATE SCHEMA IF NOT EXISTS "+catalog+"."+sqltarget.Ident(schema)); err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -25,6 +26,8 @@ const (
 	// catalog is the name that the file is attached by. DuckDB would name it
 	// after the file, and then confuse it with a schema of that name.
 	catalog = "millrace_file"
+	// engineOptions keep DuckDB from downloading code.
+	engineOptions = "?autoinstall_known_extensions=false&autoload_known_extensions=false"
 )
 
 // Driver opens duckdb: URLs.
@@ -65,29 +68,14 @@ type handle struct {
 	writable bool
 	// confined cannot be undone, and lasts as long as db.
 	confined bool
-	// memory is the limit in megabytes. It starts low, to keep DuckDB from
-	// caching all that passes, and grows when an operation needs more.
-	memory int
-	// fixed means that the limit is the user's, and so stays.
-	fixed bool
+	// sandboxed means that the file is a query engine's. Its limit of memory is the user's, and no other program opens it.
+	sandboxed bool
+	// indexed means that the file has had an index, or is to get one, and unlogged that it is attached without a log.
+	indexed, unlogged bool
+	// stopTrimmer ends the trimmer, which runs while the file is attached.
+	stopTrimmer func()
 	// spared has the time at which a table last failed to be compacted, by its name.
 	spared sync.Map
-}
-
-// limit returns the statement that puts the limit in force.
-func (h *handle) limit() string {
-	handles.Lock()
-	defer handles.Unlock()
-	return fmt.Sprintf("SET memory_limit = '%dMB'", h.memory)
-}
-
-// grow raises the limit of memory if that is what DuckDB lacked. The lock is held.
-func (h *handle) grow(err error) bool {
-	e, is := errors.AsType[*duckdb.Error](err)
-	if is = is && !h.fixed && h.memory < 1<<20 && lacksMemory(e); is {
-		h.memory *= 4
-	}
-	return is
 }
 
 // lacksMemory also finds that cause in the failure of a commit, a checkpoint or a recovery.
@@ -102,6 +90,16 @@ var handles = struct {
 	byFile map[string]*handle
 }{byFile: map[string]*handle{}}
 
+// sharedHandle returns the file's handle. The caller holds the lock of handles.
+func (l location) sharedHandle() *handle {
+	h := handles.byFile[l.Identity()]
+	if h == nil {
+		h = &handle{stopTrimmer: func() {}}
+		handles.byFile[l.Identity()] = h
+	}
+	return h
+}
+
 var errBusy = errors.New("in use")
 
 // conn is one connection. It implements sqltarget.Conn.
@@ -109,6 +107,9 @@ type conn struct {
 	location
 	handle *handle
 	sql    *sql.Conn
+	// inTransaction follows the statements of Exec.
+	inTransaction bool
+	released      bool
 }
 
 // queue is where other processes of Millrace show that they wait for the file. No sync can have its name.
@@ -140,18 +141,17 @@ func (l location) open(ctx context.Context, o connector.Options, write bool) (*c
 func (l location) tryOpen(ctx context.Context, write bool, o connector.Options) (*conn, error) {
 	handles.Lock()
 	defer handles.Unlock()
-	h := handles.byFile[l.Identity()]
-	if h == nil {
-		h = &handle{memory: 128}
-		handles.byFile[l.Identity()] = h
-	}
+	h := l.sharedHandle()
 	c := &conn{location: l, handle: h}
 	if h.users == 0 {
 		// In a hub, a reader of a target must not shut out the job that writes it.
 		if err := c.attach(ctx, write || (o.Hosted || o.Confined) && h.writable && l.Exists()); err != nil {
 			return nil, err
 		}
-	} else if write && !h.writable {
+		if !h.sandboxed {
+			h.stopTrimmer = startTrimmer(h.db)
+		}
+	} else if write && (!h.writable || h.indexed && !h.unlogged) {
 		return nil, errBusy
 	}
 	h.users++
@@ -178,37 +178,34 @@ func (l location) beside(ending string) string {
 }
 
 // attach opens the file. To a reader, a missing file is an empty database.
-func (c *conn) attach(ctx context.Context, write bool) (err error) {
+func (c *conn) attach(ctx context.Context, write bool) error {
 	h := c.handle
 	if h.db == nil {
-		if h.db, err = sql.Open(engine, "?autoinstall_known_extensions=false&autoload_known_extensions=false"); err != nil {
-			return err
-		}
-		h.db.SetMaxIdleConns(0)
-		h.started = time.Now()
-		if _, err := h.db.ExecContext(ctx, "SET temp_directory = "+sqltarget.String(c.Path+".tmp")); err != nil {
+		if err := h.start(c.Path + ".tmp"); err != nil {
 			return err
 		}
 	}
 	if write && !c.Exists() {
 		c.create()
 	}
-	attach := "ATTACH " + sqltarget.String(c.Path) + " AS " + catalog + " (TYPE duckdb, READ_ONLY " + fmt.Sprint(!write) + ")"
+	// A log that is there has to be replayed, and then removed by a checkpoint.
+	h.writable, h.unlogged = write, write && h.indexed && !c.hasLog()
+	options := fmt.Sprintf("TYPE duckdb, READ_ONLY %t", !write)
+	if h.unlogged {
+		options += ", RECOVERY_MODE no_wal_writes"
+	}
+	attach := fmt.Sprintf("ATTACH %s AS %s (%s)", sqltarget.String(c.Path), catalog, options)
 	if !write && !c.Exists() {
 		attach = "ATTACH ':memory:' AS " + catalog
 	}
-	if _, err = h.db.ExecContext(context.WithoutCancel(ctx), fmt.Sprintf("SET memory_limit = '%dMB'; %s", h.memory, attach)); err == nil {
-		h.writable = write
-		if err = c.loadIndexes(); err == nil {
-			return nil
-		} else if h.grow(err) {
-			return c.attach(ctx, write)
-		}
-		return connector.Problemf(connector.Transient, "cannot recover %s: %s", c.Address(), firstLine(err.Error())).Fixf("check the disk and its free space")
+	_, err := h.db.ExecContext(context.WithoutCancel(ctx), attach)
+	if err == nil && write {
+		return c.settle(ctx)
+	}
+	if err == nil {
+		return nil
 	}
 	switch text := err.Error(); {
-	case h.grow(err):
-		return c.attach(ctx, write)
 	case !write && strings.Contains(text, "Failure while replaying WAL"):
 		// Some of what a killed writer leaves can only be recovered by a writer.
 		return c.attach(ctx, true)
@@ -217,6 +214,18 @@ func (c *conn) attach(ctx context.Context, write bool) (err error) {
 	default:
 		return connector.Problemf(connector.Config, "cannot open %s: %s", c.Address(), firstLine(text)).Fixf("check the path, its permissions, and the kind before it")
 	}
+}
+
+// start starts the engine, with a folder for what it spills.
+func (h *handle) start(spill string) (err error) {
+	h.db, err = sql.Open(engine, fmt.Sprintf("%s&threads=%d", engineOptions, min(runtime.NumCPU(), mostThreads)))
+	if err != nil {
+		return err
+	}
+	h.db.SetMaxIdleConns(0)
+	h.started = time.Now()
+	_, err = h.db.Exec(writeBuffer + "; SET temp_directory = " + sqltarget.String(spill))
+	return err
 }
 
 func (h *handle) stop() {
@@ -242,6 +251,10 @@ func (c *conn) Close() {
 }
 
 func (c *conn) release() {
+	if c.released {
+		return
+	}
+	c.released = true
 	if c.sql != nil {
 		// A statement that was interrupted before it ran holds the file until another follows it.
 		_, _ = c.sql.ExecContext(context.Background(), "ROLLBACK")
@@ -250,6 +263,7 @@ func (c *conn) release() {
 	// The engine stays for a while, as it takes far longer to start than a file to attach. With time it gathers
 	// dead entries in its eviction queues, beyond its limit of memory. One that cannot detach has failed for good.
 	if h := c.handle; h.users == 1 {
+		h.stopTrimmer()
 		if _, err := h.db.Exec("DETACH " + catalog); err != nil || time.Since(h.started) > time.Minute {
 			h.stop()
 		}
@@ -278,10 +292,11 @@ func (c *conn) classify(err error) error {
 	handles.Lock()
 	defer handles.Unlock()
 	switch {
-	case c.handle.grow(err):
-		p = connector.Problemf(connector.Transient, "DuckDB needs more memory for %s; raising its limit to %d MB", c.Path, c.handle.memory)
-	case c.handle.fixed && lacksMemory(e):
+	case lacksMemory(e) && c.handle.sandboxed:
 		p.Cause, p.Fix = "a live cache needs more memory than is allowed", "raise --query-memory"
+	case lacksMemory(e):
+		p.Cause = "DuckDB needs more memory for " + c.Path + " than this machine has"
+		p.Fix = "give it more, or leave out the largest table with --exclude"
 	case has("duplicate key") || has("contains duplicates") || has("foreign key"):
 		p.Class, p.Cause, p.Fix = connector.Conflict, cause, "remove the other row or the constraint in the target, or run millrace refresh"
 	case e.Type == duckdb.ErrorTypeConstraint || e.Type == duckdb.ErrorTypeConversion || e.Type == duckdb.ErrorTypeOutOfRange || has("malformed json"):

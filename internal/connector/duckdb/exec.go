@@ -34,6 +34,11 @@ func (c *conn) Exec(ctx context.Context, stmts []sqltarget.Stmt) (counts []int64
 			}
 			n, err = c.exec(ctx, s.Template.SQL, args...)
 		}
+		if err == nil {
+			err = c.makeDurable(ctx, stmts[i].SQL)
+		} else if stmts[i].SQL == "COMMIT" || stmts[i].SQL == "ROLLBACK" {
+			c.inTransaction = false
+		}
 		if err != nil {
 			return counts, nameColumn(c.classify(err), stmts[i].Template)
 		}

@@ -41,7 +41,11 @@ type session struct {
 
 // OpenEngine makes the file if it is not there.
 func OpenEngine(ctx context.Context, o connector.EngineOptions) (connector.Engine, error) {
-	holder, err := location{dbfile.File{Engine: engine, Path: o.File}}.open(ctx, connector.Options{Confined: true, Timeout: time.Second}, true)
+	file := location{dbfile.File{Engine: engine, Path: o.File}}
+	handles.Lock()
+	file.sharedHandle().sandboxed = true
+	handles.Unlock()
+	holder, err := file.open(ctx, connector.Options{Confined: true, Timeout: time.Second}, true)
 	if err != nil {
 		return nil, err
 	}
@@ -52,9 +56,6 @@ func OpenEngine(ctx context.Context, o connector.EngineOptions) (connector.Engin
 		holder.Close()
 		return nil, err
 	}
-	handles.Lock()
-	defer handles.Unlock()
-	holder.handle.fixed = true
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	e := &sandbox{holder: holder, db: holder.handle.db, idle: make(chan *session, 16), memory: o.Memory, stop: stop}
 	e.tidying.Go(func() { e.keepTidy(life) })

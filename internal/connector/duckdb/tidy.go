@@ -18,7 +18,7 @@ func (e *sandbox) keepTidy(ctx context.Context) {
 }
 
 // tidy fails while a transaction is writing. It empties the log, and then the eviction queues, whose dead entries
-// DuckDB counts against no limit. Only an eviction removes them, and asking for a limit that cannot be met is one.
+// DuckDB counts against no limit. Only an eviction removes them.
 func (e *sandbox) tidy() error {
 	c, ctx := e.holder, context.Background()
 	if _, err := c.exec(ctx, "CHECKPOINT "+catalog); err != nil {
@@ -28,11 +28,9 @@ func (e *sandbox) tidy() error {
 	if small, err := c.Query(ctx, "SELECT 1 FROM duckdb_memory() HAVING sum(memory_usage_bytes) < 128e6"); len(small) == 0 {
 		return err
 	}
-	// An index takes 256 KB that cannot be evicted, so no query ever meets the low limit.
-	if _, err := c.exec(ctx, "CREATE TEMP TABLE IF NOT EXISTS millrace_pin (n int PRIMARY KEY); INSERT OR IGNORE INTO millrace_pin VALUES (1)"); err != nil {
+	if err := evict(ctx, c.sql); err != nil {
 		return err
 	}
-	_, _ = c.exec(ctx, "SET memory_limit = '128KB'")
 	_, err := c.exec(ctx, fmt.Sprintf("SET memory_limit = '%dB'", e.memory))
 	return err
 }

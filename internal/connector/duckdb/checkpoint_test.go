@@ -1,0 +1,83 @@
+package duckdb
+
+import (
+	"os"
+	"sync"
+	"testing"
+
+	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
+	"github.com/millrace/millrace/internal/testenv"
+)
+
+// exec runs statements as a sync does.
+func (c client) exec(sqls ...string) {
+	c.t.Helper()
+	for _, sql := range sqls {
+		if _, err := c.Exec(c.t.Context(), []sqltarget.Stmt{{SQL: sql}}); err != nil {
+			c.t.Error(sql, err)
+		}
+	}
+}
+
+// afterAKill returns the file as another program finds it, which has opened and closed it once.
+func (c client) afterAKill() *testenv.DB {
+	c.t.Helper()
+	l := newFile(c.t)
+	for _, ending := range []string{"", ".wal"} {
+		content, err := os.ReadFile(c.beside(ending))
+		if err == nil {
+			err = os.WriteFile(l.beside(ending), content, 0o600)
+		}
+		if err != nil && !os.IsNotExist(err) {
+			c.t.Fatal(err)
+		}
+	}
+	other := testenv.File(c.t, engine, l.Path)
+	other.Want("SELECT 1", "1")
+	return other
+}
+
+const manyRows = "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t SELECT range, range FROM range(50000)"
+
+func TestAnotherProgramFindsEveryRowByAnIndexAfterAKill(t *testing.T) {
+	l := newFile(t)
+	testenv.File(t, engine, l.Path).Exec(manyRows + "; CREATE INDEX by_n ON t (n); CREATE TABLE other (n int)")
+	c, loader, reader := connect(t, l, true), connect(t, l, true), connect(t, l, false)
+	reader.text("BEGIN; SELECT count(*) FROM t")
+	loader.exec("BEGIN", "INSERT INTO other VALUES (1)")
+	c.exec("BEGIN", "DELETE FROM t WHERE id = 7", "INSERT INTO t VALUES (-1, 70000)", "UPDATE other SET n = n")
+	var commits sync.WaitGroup
+	commits.Go(func() { loader.exec("COMMIT") })
+	commits.Go(func() { reader.exec("ROLLBACK") })
+	c.exec("COMMIT")
+	commits.Wait()
+
+	other := c.afterAKill()
+	other.Want("SELECT id FROM t WHERE n = 70000", "-1")
+	other.Want("SELECT id FROM t WHERE n = 7", "")
+	other.Want("SELECT n FROM other", "1")
+}
+
+func TestAnIndexThatASyncMakesSurvivesAKill(t *testing.T) {
+	c := connect(t, newFile(t), true)
+	c.exec(manyRows)
+	if err := c.expectIndexes(t.Context(), connector.Options{}); err != nil {
+		t.Fatal(err)
+	}
+	c.exec("BEGIN", "CREATE INDEX by_n ON t (n)", "COMMIT", "BEGIN", "INSERT INTO t VALUES (-1, 70000)", "COMMIT")
+	c.afterAKill().Want("SELECT id FROM t WHERE n = 70000", "-1")
+}
+
+func TestKeysSurviveAKillWithALog(t *testing.T) {
+	l := newFile(t)
+	testenv.File(t, engine, l.Path).Exec("CREATE TABLE t (id int PRIMARY KEY, n int UNIQUE); INSERT INTO t SELECT range, range FROM range(50000)")
+	c := connect(t, l, true)
+	c.exec("BEGIN", "INSERT INTO t VALUES (-1, 70000)", "COMMIT")
+	if !c.hasLog() {
+		t.Error("a file without indexes has no log")
+	}
+	other := c.afterAKill()
+	other.Want("SELECT id FROM t WHERE n = 70000", "-1")
+	other.Want("SELECT n FROM t WHERE id = -1", "70000")
+}

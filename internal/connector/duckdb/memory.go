@@ -1,0 +1,91 @@
+package duckdb
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// DuckDB does not always survive reaching its memory_limit. It needs memory to roll back or clean up an UPDATE, and
+// without that leaves a dangling pointer in the table, on which a later statement crashes the process.
+// What it needs cannot be told beforehand either, as it depends on the keys and on the largest values. So a file's
+// engine keeps DuckDB's default limit, which is most of the machine, and its memory is held down in ways that cannot
+// fail: it buffers few rows, it spills the joins of whole tables, and a trimmer evicts its cache.
+
+const (
+	// mostThreads bounds the threads, of which each has buffers of its own.
+	mostThreads = 4
+	writeBuffer = "SET write_buffer_row_group_memory_limit = '16MB'"
+
+	// mostCached is how many bytes the engine may gain before its cache is evicted.
+	mostCached   = 96 << 20
+	trimInterval = 25 * time.Millisecond
+)
+
+// spillJoins and keepJoins surround statements that join whole tables, which DuckDB would otherwise hold in memory.
+var spillJoins, keepJoins = []string{"SET debug_force_external = true"}, []string{"RESET debug_force_external"}
+
+// startTrimmer keeps an engine's cache small until stop, which may be called more than once.
+func startTrimmer(db *sql.DB) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = trim(ctx, db) // an engine that fails here fails its next statement too
+	}()
+	return func() {
+		cancel()
+		<-done
+	}
+}
+
+func trim(ctx context.Context, db *sql.DB) error {
+	if !connector.Sleep(ctx, trimInterval) {
+		return nil
+	}
+	steady := context.WithoutCancel(ctx)
+	c, err := db.Conn(steady)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = c.Close() }()
+
+	// pinned is the least memory in use since the last eviction.
+	var pinned int64
+	for connector.Sleep(ctx, trimInterval) {
+		used, err := memoryInUse(steady, c)
+		if err != nil {
+			return err
+		}
+		pinned = min(pinned, used)
+		if used < pinned+mostCached {
+			continue
+		}
+		if err := evict(steady, c); err != nil {
+			return err
+		}
+		if pinned, err = memoryInUse(steady, c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func memoryInUse(ctx context.Context, c *sql.Conn) (bytes int64, err error) {
+	err = c.QueryRowContext(ctx, "SELECT sum(memory_usage_bytes)::BIGINT FROM duckdb_memory()").Scan(&bytes)
+	return bytes, err
+}
+
+// evict frees all memory that is not in use, by asking for a limit that cannot be met. DuckDB evicts what it can
+// before it refuses, and the limit never applies to a statement.
+func evict(ctx context.Context, c *sql.Conn) error {
+	// An index takes 256 KB that cannot be evicted.
+	const pin = "CREATE TEMP TABLE IF NOT EXISTS millrace_pin (n int PRIMARY KEY); INSERT OR IGNORE INTO millrace_pin VALUES (1)"
+	if _, err := c.ExecContext(ctx, pin); err != nil {
+		return err
+	}
+	_, _ = c.ExecContext(ctx, "SET memory_limit = '128KB'")
+	return nil
+}
