@@ -227,3 +227,12 @@ func (d dialect) Placed(ctx context.Context, c sqltarget.Conn, t *change.Table) 
 func (d dialect) Unindex(ctx context.Context, c sqltarget.Conn, t *change.Table, index change.Index) ([]string, error) {
 	return allIndexes.Drop(ctx, c, d.Place(t), index, d.Quote)
 }
+
+const objects = `SELECT kind, name, sql FROM (
+		SELECT 'table' AS kind, table_name AS name, sql, database_name, schema_name, table_name FROM duckdb_tables()
+		UNION ALL SELECT 'index', index_name, sql, database_name, schema_name, table_name FROM duckdb_indexes())
+	WHERE database_name = current_database() AND lower(schema_name) = lower($1) AND lower(table_name) = lower($2)`
+
+func (d dialect) Rebuild(ctx context.Context, c sqltarget.Conn, r sqltarget.Rebuild) ([]string, error) {
+	return dbfile.Rebuilder{Dialect: d, Objects: objects}.Rebuild(ctx, c, r)
+}

@@ -207,6 +207,13 @@ func (d dialect) Unindex(ctx context.Context, c sqltarget.Conn, t *change.Table,
 	return allIndexes.Drop(ctx, c, d.Place(t), index, d.Quote)
 }
 
+const objects = `SELECT type, name, sql FROM sqlite_schema
+	WHERE $1 = 'main' AND tbl_name = $2 COLLATE NOCASE AND sql IS NOT NULL ORDER BY rowid`
+
+func (d dialect) Rebuild(ctx context.Context, c sqltarget.Conn, r sqltarget.Rebuild) ([]string, error) {
+	return dbfile.Rebuilder{Dialect: d, Objects: objects, Renames: true}.Rebuild(ctx, c, r)
+}
+
 func (c *conn) Exec(ctx context.Context, stmts []sqltarget.Stmt) (counts []int64, err error) {
 	for i := range stmts {
 		var n int64

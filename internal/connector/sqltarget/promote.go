@@ -42,7 +42,7 @@ func (t *Target) Promote(ctx context.Context, records []*connector.Record, from 
 		if !parts[t.layoutRow(def)] || t.replaces(def) && !parts[indexed] {
 			return connector.Problemf(connector.Stale, "the target's table changed during the copy").In(def.Name)
 		}
-		if place := t.dialect.Place(def); def.Joint() && (*t.sites.Load())[def.Name] == nil {
+		if def.Joint() && (*t.sites.Load())[def.Name] == nil {
 			return connector.Problemf(connector.Stale, "it is missing in the target").In(def.Name)
 		} else if def.Joint() {
 			t.blank(r.Built, def)
@@ -60,19 +60,8 @@ func (t *Target) Promote(ctx context.Context, records []*connector.Record, from 
 				merged = append(merged, def)
 			}
 		} else if t.replaces(def) {
-			if (*t.sites.Load())[def.Name] != nil {
-				t.run("DROP TABLE " + t.dialect.Quote(place))
-			}
-			t.run("ALTER TABLE " + t.dialect.Quote(t.stage(def)) + " RENAME TO " + Ident(place.Table))
-			if t.native(def) {
-				if err := t.ready(ctx); err != nil {
-					return err
-				}
-				stmts, err := t.dialect.Placed(ctx, t.conn, def)
-				if err != nil {
-					return err
-				}
-				t.run(stmts...)
+			if err := t.replace(ctx, def); err != nil {
+				return err
 			}
 		} else {
 			after, err := t.reshape(ctx, r.Built, def)

@@ -1,0 +1,68 @@
+package sqltarget
+
+import (
+	"context"
+	"slices"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
+)
+
+// Rebuilder is the Dialect of a file database, which changes a table's types or key by making the table anew.
+type Rebuilder interface {
+	// Rebuild returns the statements that put a staging table's rows and columns in the place of a live table. They
+	// keep the indexes, constraints and triggers that the user has given the live table.
+	Rebuild(ctx context.Context, c Conn, r Rebuild) ([]string, error)
+}
+
+// Rebuild is a live table that a staging table replaces.
+type Rebuild struct {
+	Live, Stage change.Name
+	// Was and Now are the source's definitions of the two.
+	Was, Now *change.Table
+	// Indexes are those that the sync has given the live table.
+	Indexes []change.Index
+}
+
+// replace puts a staging table in place, and gives it the indexes of a source of the same engine.
+func (t *Target) replace(ctx context.Context, def *change.Table) error {
+	place := t.dialect.Place(def)
+	if site := (*t.sites.Load())[def.Name]; site == nil {
+		t.run("ALTER TABLE " + t.dialect.Quote(t.stage(def)) + " RENAME TO " + Ident(place.Table))
+	} else if err := t.rebuild(ctx, site.built, def); err != nil {
+		return err
+	}
+	if !t.native(def) {
+		return nil
+	}
+	if err := t.ready(ctx); err != nil {
+		return err
+	}
+	stmts, err := t.dialect.Placed(ctx, t.conn, def)
+	t.run(stmts...)
+	return err
+}
+
+func (t *Target) rebuild(ctx context.Context, was, now *change.Table) error {
+	r := Rebuild{Live: t.dialect.Place(now), Stage: t.stage(now), Was: was, Now: now, Indexes: t.linkIndexes(was)}
+	if t.native(was) {
+		r.Indexes = slices.Concat(r.Indexes, was.Indexes)
+	}
+	if err := t.ready(ctx); err != nil {
+		return err
+	}
+	stmts, err := t.dialect.(Rebuilder).Rebuild(ctx, t.conn, r)
+	if err != nil {
+		return err
+	}
+	t.run(stmts...)
+	err = t.flush(ctx)
+	if err == nil || connector.Is(err, connector.Transient) || connector.Is(err, connector.Fenced) || ctx.Err() != nil {
+		return err
+	}
+	cause := connector.AsProblem(err)
+	p := connector.Problemf(connector.Failed, "the target's %s cannot keep its own indexes, constraints and triggers "+
+		"under the source's new definition: %s", r.Live, cause.Cause)
+	p.Quotes = cause.Private()
+	return p.Fixf("remove what stands in the way, and sync again")
+}
