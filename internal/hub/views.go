@@ -41,7 +41,7 @@ func Queryable(defs config.Definitions, drivers connector.Registry, passes agent
 			continue
 		}
 		agent.Admit(passes, opened)
-		l := query.Location{Location: opened, Readers: settings.Readers}
+		l := query.Location{Location: opened, Readers: settings.Readers, Local: query.IsLocal(settings.URL, opened.Address())}
 		l.Print, l.Secret = settings.Prints()
 		d.Locations[name] = l
 	}

@@ -90,12 +90,20 @@ func earlier(a, b time.Time) time.Time {
 // keep starts the work that caches need. The world has not been used yet.
 func (w *world) keep() {
 	for _, v := range w.views {
-		switch v.Cache.Mode {
-		case Full:
-			w.background(v.tend)
-		case Live:
-			w.background(v.follow)
+		if v.Cache.Mode == "" {
+			continue
 		}
+		w.background(func(ctx context.Context) {
+			if v.Cache.Location != "" {
+				v.dropCommonCache(ctx)
+			}
+			switch v.Cache.Mode {
+			case Full:
+				v.tend(ctx)
+			case Live:
+				v.follow(ctx)
+			}
+		})
 	}
 }
 

@@ -49,6 +49,8 @@ type Location struct {
 	Readers []string
 	// Print is equal on any two servers that reach the same rows, and has no secret. Secret changes with all else.
 	Print, Secret string
+	// Local means that an equal Print proves nothing, as each server may reach other rows by it. See IsLocal.
+	Local bool
 }
 
 // View is a query with a name. It runs with the right to read all.

@@ -59,7 +59,11 @@ func (v *view) key(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return v.Cache.Mode + "_" + digest(v.world.Name, v.name, f.print), nil
+	parts := []string{v.world.Name, v.name, f.print}
+	if v.unshared(f) && !v.commonKey {
+		parts = append(parts, v.world.ID, v.world.Node)
+	}
+	return v.Cache.Mode + "_" + digest(parts...), nil
 }
 
 // connect opens a connection of its own.

@@ -38,6 +38,8 @@ type view struct {
 	wanted chan struct{}
 	// own is the site of a partial cache.
 	own *site
+	// commonKey makes the key of its cache the same on all servers, even if the cache is unshared.
+	commonKey bool
 }
 
 // footing is what a view stands on, also through other views.
