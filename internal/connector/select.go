@@ -42,7 +42,9 @@ type Engine interface {
 	Keeper
 	// Call returns the text that a function makes of another. Its SQL has one parameter.
 	Call(ctx context.Context, function, argument string) (string, error)
-	// Describe runs nothing. A parameter whose type is open has no Native.
+	// Parse returns the tree of a text as json_serialize_sql does. It and Describe end with ctx, and are bounded by ErrTooComplex.
+	Parse(ctx context.Context, sql string) (string, error)
+	// Describe runs nothing, and sees no table. A parameter whose type is open has no Native.
 	Describe(ctx context.Context, query string) (columns, parameters []change.Column, _ error)
 	// Feed returns a query that reads rows from outside until release. Each scan of it calls open, and then what that
 	// returns until the batch is nil. Rows is an estimate, or negative.
@@ -51,6 +53,9 @@ type Engine interface {
 	Relation(name change.Name) string
 	Close()
 }
+
+// ErrTooComplex refuses a query that takes too much time or memory to plan.
+var ErrTooComplex = Problemf(Config, "the query is too complex to plan").Fixf("nest it less deeply, split it, or give a view a full cache")
 
 // EngineOptions is what an Engine is opened with.
 type EngineOptions struct {

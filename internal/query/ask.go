@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,18 +45,21 @@ func (s *Service) Ask(ctx context.Context, r Request, begin Receiver) (connector
 		return connector.Summary{}, err
 	}
 	defer leave()
-	x, err := s.present().expansion(ctx, r)
-	if err == nil {
-		err = x.answer(begin)
+	if !r.Asker.may(nil) {
+		ctx = restrict(ctx)
 	}
-	if err != nil && ctx.Err() != nil {
-		return connector.Summary{}, context.Cause(ctx)
-	} else if err != nil {
+	x, err := s.present().expansion(ctx, r)
+	if err != nil {
 		return connector.Summary{}, err
+	}
+	defer x.abort(nil)
+	if err := x.answer(begin); err != nil {
+		return connector.Summary{}, r.Asker.shown(cmp.Or(context.Cause(x.ctx), err))
 	}
 	return x.summary.Summary, nil
 }
 
+// expansion begins a query, which its caller ends with abort.
 func (w *world) expansion(ctx context.Context, r Request) (*expansion, error) {
 	hops := 0
 	for _, passed := range r.Trail {
@@ -67,7 +71,13 @@ func (w *world) expansion(ctx context.Context, r Request) (*expansion, error) {
 		return nil, mistake("the query has passed %d hubs, which may stand on each other", mostHops).Fixf("break the cycle")
 	}
 	engine, err := w.engine(ctx)
-	return &expansion{world: w, ctx: ctx, engine: engine, Request: r, now: time.Now(), summary: new(summary), inventory: new(inventory)}, err
+	if err != nil {
+		return nil, err
+	}
+	x := &expansion{world: w, Request: r, now: time.Now(), summary: new(summary), inventory: new(inventory)}
+	x.ctx, x.abort = context.WithCancelCause(ctx)
+	x.engine = abortingEngine{engine, x.abort}
+	return x, nil
 }
 
 func (x *expansion) answer(begin Receiver) error {
@@ -129,6 +139,9 @@ func (x *expansion) explain(q *node, columns []change.Column, out *connector.Bat
 	var lines []string
 	for _, step := range x.summary.Plan {
 		lines = append(lines, fmt.Sprintf("%s sent %s for", step.Location, change.RowCount(step.Rows)), "  "+step.SQL)
+	}
+	if x.guarded != nil {
+		lines = append(lines, "Only editors are shown what sources send for a view, as that tells of the rows that it hides")
 	}
 	lines = append(append(lines, Remarks(x.summary.Summary)...), fmt.Sprintf("The answer has %s, and took %s", change.RowCount(rows), time.Since(start).Round(100*time.Microsecond)))
 	for _, line := range lines {

@@ -36,7 +36,7 @@ func (b binder) no() *node {
 // query binds in place, and returns the names that its columns had.
 func (b binder) query(q *node, outer *scope) (names []string) {
 	switch {
-	case b.failed || q.With.Map != nil || q.Type == recursiveNode || strings.HasSuffix(q.SetType, "BY_NAME"):
+	case b.failed || b.stopped() || q.With.Map != nil || q.Type == recursiveNode || strings.HasSuffix(q.SetType, "BY_NAME"):
 		b.no()
 		return nil
 	case q.Type == selectNode:
@@ -90,6 +90,10 @@ func (b binder) selection(q *node, outer *scope) (names []string) {
 	}
 	var items []*node
 	for _, item := range q.Items {
+		if len(items) > mostItems {
+			b.no()
+			return nil
+		}
 		if item.Class == star {
 			for _, c := range b.star(item, sc) {
 				items, names = append(items, ref(c.id)), append(names, c.name)
@@ -203,7 +207,7 @@ func (b binder) distinct(q *node) {
 		return
 	}
 	for _, o := range q.Orders {
-		if !slices.ContainsFunc(q.Items, func(n *node) bool { return text(b.copyOf(n)) == text(o.Expression) }) {
+		if b.failed || !slices.ContainsFunc(q.Items, func(n *node) bool { return text(b.copyOf(n)) == text(o.Expression) }) {
 			return
 		}
 	}
@@ -281,6 +285,8 @@ func (b binder) expr(n *node, sc *scope) *node {
 	switch {
 	case n == nil || b.failed:
 		return n
+	case b.stopped():
+		return b.no()
 	case n.Class == columnRef:
 		return b.column(n, sc).as(n.Alias)
 	case n.Class == subquery:

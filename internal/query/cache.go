@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -62,16 +63,20 @@ func (v *view) fill(ctx context.Context, sql string, begin Receiver) (asOf time.
 	if err != nil {
 		return asOf, err
 	}
+	defer x.abort(nil)
 	x.uncached = v
 	q, form, err := x.prepare(sql)
 	if err != nil {
-		return asOf, err
+		return asOf, cmp.Or(context.Cause(x.ctx), err)
 	} else if err := cacheable(v, form.Columns); err != nil {
 		return asOf, err
 	}
 	emit, err := begin(form)
 	if err == nil {
 		err = x.run(q, form.Columns, emit)
+	}
+	if v.Cache.Mode == Full { // a load runs for no asker, and its failure is told to all
+		err = private(err)
 	}
 	asOf = x.now
 	for _, a := range x.summary.Caches {
@@ -204,14 +209,6 @@ type CacheState struct {
 	Problem  string    `json:"problem,omitempty" doc:"The last failure on this server"`
 }
 
-// shown hides a row of a view's tables from those who may read only the view.
-func (a Asker) shown(trouble error) error {
-	if trouble != nil && connector.AsProblem(trouble).Private() && !a.may(nil) {
-		return mistake("a row of its tables cannot be copied").Fixf("have an editor run millrace cache list")
-	}
-	return trouble
-}
-
 func (v *view) state(ctx context.Context, who Asker) CacheState {
 	s := CacheState{View: v.name, Mode: v.Cache.Mode, Location: v.Cache.Location, State: "empty"}
 	all, err := v.entries(ctx)
@@ -264,7 +261,7 @@ func (s *Service) Load(ctx context.Context, who Asker, name string) (CacheState,
 			return mistake("a partial cache is filled by queries").Fixf("clear it, to have them read the sources again")
 		case Full:
 			_, err := v.loaded(ctx, time.Now())
-			return err
+			return who.shown(err)
 		}
 		return v.caughtUp(ctx, who, time.Now())
 	})

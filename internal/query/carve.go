@@ -4,6 +4,9 @@ import "slices"
 
 // carve replaces the largest parts of a bound query that one site can run by fetches.
 func (p *planner) carve(q *node) *node {
+	if p.stopped() {
+		return q
+	}
 	if whole := p.whole(q); whole != nil {
 		return whole
 	} else if q.Type == selectNode && !q.placed {
@@ -111,7 +114,7 @@ func (l *layout) parties(all []*node, homes []*site, conditions []*node) [][]*no
 func (l *layout) take(conditions *[]*node, from *node, test func(*node) bool) (taken []*node) {
 	ids := offered(from)
 	fits := func(c *node) bool {
-		return !slices.ContainsFunc(free(c), func(id string) bool { return !slices.Contains(ids, id) }) && test(c)
+		return !l.stopped() && !slices.ContainsFunc(free(c), func(id string) bool { return !slices.Contains(ids, id) }) && test(c)
 	}
 	*conditions = slices.DeleteFunc(*conditions, func(c *node) bool {
 		if fits(c) {

@@ -109,6 +109,7 @@ func (v *view) relation(ctx context.Context, columns bool) ([]Relation, error) {
 	if err != nil {
 		return found, err
 	}
+	defer x.abort(nil)
 	x.path = []*view{v}
 	described, err := x.viewColumns(v)
 	found[0].Columns = fields(described)

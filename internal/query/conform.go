@@ -119,7 +119,7 @@ func (x *expansion) keepDecimals(q *node) {
 	again := q.has(func(n *node) bool {
 		return n.table != nil && slices.ContainsFunc(n.table.columns, isDecimal) || n.Class == cast && strings.HasPrefix(n.native, "DECIMAL")
 	})
-	for again { // as a cast changes the type of what is around it
+	for again && !x.stopped() { // as a cast changes the type of what is around it
 		again = x.widenArms(q)
 		again = x.widenBranches(q) || again
 	}
@@ -144,7 +144,7 @@ func (x *expansion) widenBranches(q *node) (changed bool) {
 	for _, slot := range q.queries() {
 		changed = x.widenBranches(*slot) || changed
 	}
-	if q.Type != setNode {
+	if q.Type != setNode || x.stopped() {
 		return changed
 	}
 	sides, meeting := make([][]change.Column, len(q.Children)), map[string][]change.Column{}
@@ -219,6 +219,9 @@ func (x *expansion) widenArms(q *node) (changed bool) {
 	// Equal expressions get the same parameter, so that the keys of GROUP BY are still found.
 	asked, last, numbers := q.clone(), lastParameter(q), map[string]int{}
 	number := func(a arm) int {
+		if x.stopped() {
+			return 0
+		}
 		key := fmt.Sprintf("%p %s", a.query, text(*a.slot))
 		if numbers[key] == 0 {
 			numbers[key] = last + len(numbers) + 1
@@ -233,7 +236,7 @@ func (x *expansion) widenArms(q *node) (changed bool) {
 		}
 	}
 	_, types, _ := x.engine.Describe(x.ctx, stubs.query(asked)) // or the query will fail too
-	for i := 0; i < len(all) && len(types) == last+len(numbers); i++ {
+	for i := 0; i < len(all) && len(types) == last+len(numbers) && !x.stopped(); i++ {
 		met := mapped(parameters[i], func(number int) change.Column { return types[number-1] })
 		for j, a := range all[i] {
 			if native := widened(met[j], met); native != "" {

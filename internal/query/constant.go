@@ -103,6 +103,13 @@ func (p *planner) fold(n *node) *node {
 	}
 	var found *node
 	t := &change.Table{Query: "SELECT typeof(v), v FROM (SELECT " + sql + " AS v)", Columns: []change.Column{engineColumn("", "VARCHAR"), engineColumn("", "VARCHAR")}}
+	// Merging queries may have nested the expression more deeply than in any text that the engine has described.
+	if n.Class != constant && (n.Class != cast || n.Child.Class != constant) {
+		if _, _, err := p.engine.Describe(p.ctx, t.Query); err != nil {
+			p.folded.Store(sql, found)
+			return nil
+		}
+	}
 	_ = p.engine.Select(p.ctx, t, func(b *change.Batch) error { // the query itself will fail
 		_, native := b.Cell(0, 0)
 		if _, v := b.Cell(0, 1); v != nil {

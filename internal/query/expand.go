@@ -22,10 +22,13 @@ const mostNodes, mostHops = 200_000, 8
 type expansion struct {
 	*world
 	ctx    context.Context
+	abort  context.CancelCauseFunc
 	engine connector.Engine
 	Request
 	// path has the views that are being expanded. Within one, all may be read.
 	path []*view
+	// guarded has the queries of the views that were put behind a barrier.
+	guarded []*node
 	// uncached is a view that is read from its sources, as its cache is being filled. With bare, all are.
 	uncached *view
 	bare     bool
@@ -63,6 +66,9 @@ func (x *expansion) statement(sql string) (*node, error) {
 	q, err := parse(x.ctx, x.engine, sql)
 	if err != nil {
 		return nil, err
+	}
+	if x.inlinedSize(q, nil) > mostNodes {
+		return nil, errTooManyNodes
 	}
 	defer func(outer string) { x.source = outer }(x.source)
 	x.source = wideSpace.ReplaceAllStringFunc(sql, func(found string) string {
@@ -108,7 +114,7 @@ func (x *expansion) count(n *node) error {
 		return true
 	})
 	if x.nodes > mostNodes {
-		return mistake("with its views in place, the query has more than %d parts", mostNodes).Fixf("split it, or give a view a full cache")
+		return errTooManyNodes
 	}
 	return nil
 }
@@ -297,7 +303,11 @@ func (x *expansion) lookUp(n *node) (*node, error) {
 		} else if len(x.path) == 0 && !x.Asker.may(v.Readers) {
 			return nil, denied(v.name)
 		}
-		return x.view(v)
+		found, err := x.view(v)
+		if err != nil {
+			return nil, err
+		}
+		return x.guard(found), nil
 	}
 	at, is := find(x.sites, location)
 	if !is {

@@ -76,6 +76,7 @@ func (v *view) lead(ctx context.Context, s shelf) (err error) {
 	if err != nil {
 		return err
 	}
+	defer x.abort(nil)
 	bases := map[string][]base{}
 	x.bare, x.tables = true, func(at *site, asked change.Name) (*table, error) {
 		t, err := at.table(x.trailed(ctx), asked)

@@ -47,6 +47,10 @@ func origins(from *node, id string, narrowing bool) []origin {
 }
 
 func itemOrigins(q *node, at int, narrowing bool) (all []origin) {
+	// The rows that a view hides give no keys, and take them only in a column that cannot fail.
+	if q.barrier && (!narrowing || q.testable[q.Items[at].Alias].Native == "") {
+		return nil
+	}
 	if q.unionAll() && narrowing {
 		for _, branch := range q.Children {
 			all = append(all, itemOrigins(branch, at, true)...)
@@ -59,6 +63,9 @@ func itemOrigins(q *node, at int, narrowing bool) (all []origin) {
 
 func (p *planner) connect(donors, receivers []origin) {
 	for _, from := range donors {
+		if p.stopped() || len(p.edges) >= mostEdges {
+			return
+		}
 		for _, to := range receivers {
 			a, b := from.columns[from.col], to.columns[to.col]
 			if from.fetch != to.fetch && (isExact(a.Type.Kind) && isExact(b.Type.Kind) || a.Native == b.Native && slices.Contains([]change.Kind{change.Text, change.Date, change.UUID}, a.Type.Kind)) {
@@ -71,7 +78,7 @@ func (p *planner) connect(donors, receivers []origin) {
 // equate follows the equations among some conditions from some tables to others.
 func (p *planner) equate(conditions *node, donors []*node, receivers *node) {
 	for _, c := range conjuncts(conditions) {
-		for i := 0; c.Type == equal && i < len(donors); i++ {
+		for i := 0; c.Type == equal && i < len(donors) && !p.stopped(); i++ {
 			p.connect(origins(donors[i], c.Left.id(), false), origins(receivers, c.Right.id(), true))
 			p.connect(origins(donors[i], c.Right.id(), false), origins(receivers, c.Left.id(), true))
 		}

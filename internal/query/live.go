@@ -62,7 +62,7 @@ func (x *expansion) copied(v *view, c baseCopy) (*table, error) {
 	stored := &table{def: &change.Table{Name: name}, relation: x.engine.Relation(name)}
 	if at == nil {
 		var err error
-		if stored.def.Columns, _, err = x.engine.Describe(x.ctx, "FROM "+stored.relation); err != nil {
+		if stored.def.Columns, err = x.storedColumns(stored.relation); err != nil {
 			return nil, errNoCopy
 		}
 	} else if found, err := at.describe(x.ctx, map[change.Name]bool{name: false}); err != nil {
@@ -81,6 +81,20 @@ func (x *expansion) copied(v *view, c baseCopy) (*table, error) {
 		}
 	}
 	return &t, nil
+}
+
+// storedColumns describes a table in the engine's file.
+func (x *expansion) storedColumns(relation string) (columns []change.Column, _ error) {
+	t := &change.Table{Query: "SELECT column_name, column_type FROM (DESCRIBE " + relation + ")", Columns: []change.Column{textType, textType}}
+	err := x.engine.Select(x.ctx, t, func(b *change.Batch) error {
+		for row := range b.Rows {
+			_, name := b.Cell(row, 0)
+			_, native := b.Cell(row, 1)
+			columns = append(columns, engineColumn(string(name), string(native)))
+		}
+		return nil
+	})
+	return columns, err
 }
 
 func copyName(key, location string, name change.Name) string {

@@ -32,7 +32,7 @@ func parse(ctx context.Context, engine connector.Engine, sql string) (*node, err
 	if len(sql) > MostSQL || strings.ContainsRune(sql, 0) {
 		return nil, mistake("a statement may have %d KB, and no NUL character", MostSQL>>10)
 	}
-	text, err := engine.Call(ctx, "json_serialize_sql($1::VARCHAR, skip_default := true)", sql)
+	text, err := engine.Parse(ctx, sql)
 	if err != nil {
 		return nil, err
 	}

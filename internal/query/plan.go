@@ -1,13 +1,17 @@
 package query
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
 )
 
 // planner decides which parts of a query the sites run.
@@ -29,12 +33,13 @@ const unplanned = "nothing could be pushed down, so each table was read whole"
 
 // plan returns a query whose leaves are fetches, or tables in the engine's file.
 func (x *expansion) plan(q *node, columns []change.Column) (*planner, *node, error) {
-	p := &planner{expansion: x, columns: map[string]change.Column{}}
+	defer time.AfterFunc(planningTime, func() { x.abort(connector.ErrTooComplex) }).Stop()
+	p := x.newPlanner()
 	if !x.Plain {
 		planned := p.optimize(q.clone(), columns, true)
 		narrowLeaves(planned)
 		// What the engine does not take for the same query is not run.
-		if planned.whole || !q.has(isRemote) || slices.EqualFunc(columns, p.describe(planned), func(a, b change.Column) bool { return a.Native == b.Native }) {
+		if planned.whole || !q.has(needsPlan) || slices.EqualFunc(columns, p.describe(planned), func(a, b change.Column) bool { return a.Native == b.Native }) {
 			q = planned
 		} else {
 			p.edges = nil
@@ -46,16 +51,23 @@ func (x *expansion) plan(q *node, columns []change.Column) (*planner, *node, err
 		if isRemote(n) && !p.fetchLeaf(n) {
 			err = fmt.Errorf("no SQL can be written for %s", n.table.def.Name)
 		}
-		return true
+		return !x.stopped()
 	})
-	return p, q, err
+	return p, q, cmp.Or(context.Cause(x.ctx), err)
 }
+
+func (x *expansion) newPlanner() *planner {
+	return &planner{expansion: x, columns: map[string]change.Column{}}
+}
+
+// needsPlan means that the engine would do more than it must with a node as it is.
+func needsPlan(n *node) bool { return isRemote(n) || n.barrier }
 
 func isRemote(n *node) bool { return n.table != nil && !n.table.local() }
 
 // optimize takes a query that has some columns, or nil if it needs those of a query around it.
 func (p *planner) optimize(q *node, columns []change.Column, top bool) *node {
-	if !q.has(isRemote) {
+	if p.stopped() || !q.has(needsPlan) {
 		return q
 	}
 	named := func(planned *node) *node {
@@ -68,7 +80,7 @@ func (p *planner) optimize(q *node, columns []change.Column, top bool) *node {
 		}
 		return outer
 	}
-	if at := siteOf(q); columns != nil && at != nil && at.native() && !p.replayed(at, q) && (top || !q.has(func(n *node) bool { return n.Class == "COLLATE" })) {
+	if columns != nil && p.goesAsWritten(q, top) {
 		if whole := p.fetchOf(q, columns, mapped(columns, func(change.Column) string { return p.fresh() })); whole != nil {
 			return named(whole)
 		}
@@ -77,6 +89,7 @@ func (p *planner) optimize(q *node, columns []change.Column, top bool) *node {
 		bound := q.clone()
 		p.failed = false
 		if (binder{p}).query(bound, nil); !p.failed {
+			p.openBarriers(bound, top)
 			bound = p.simplify(bound)
 			prune(bound)
 			bound = p.carve(bound)
@@ -87,11 +100,21 @@ func (p *planner) optimize(q *node, columns []change.Column, top bool) *node {
 		}
 	}
 	for _, slot := range q.queries() {
-		if (*slot).has(isRemote) {
+		if (*slot).has(needsPlan) && !p.stopped() {
 			*slot = p.optimize(*slot, p.describe(*slot), false)
 		}
 	}
 	return q
+}
+
+// goesAsWritten reports whether a query can be sent unbound to a site that speaks the engine's SQL. One that reads a
+// barrier is bound first, so that its leakproof conditions get inside.
+func (p *planner) goesAsWritten(q *node, top bool) bool {
+	at := siteOf(q)
+	if at == nil || !at.native() || p.replayed(at, q) || !q.barrier && q.has(isBarrier) {
+		return false
+	}
+	return top || !q.has(func(n *node) bool { return n.Class == "COLLATE" })
 }
 
 // replayed reports whether a partial cache would give again what should differ each time.
@@ -116,7 +139,7 @@ func (p *planner) copyOf(item *node) *node {
 		p.copied++
 		return p.copied < mostNodes
 	})
-	if p.copied >= mostNodes || isNull(item) {
+	if p.copied >= mostNodes || p.stopped() || isNull(item) {
 		p.failed = true
 		return literal("INTEGER", "0")
 	} else if item.Class == constant {
@@ -140,7 +163,7 @@ func (p *planner) isAggregate(n *node) bool {
 
 // sendable reports whether one site can run a bound query.
 func (p *planner) sendable(q *node) bool {
-	if siteOf(q) == nil || len(free(q)) > 0 {
+	if p.stopped() || siteOf(q) == nil || len(free(q)) > 0 {
 		return false
 	}
 	_, ok := p.statementFor(q, nil, false)

@@ -57,6 +57,9 @@ func (p printer) query(q *node) string {
 		operation += map[bool]string{true: " ALL"}[q.All] + map[bool]string{true: " BY NAME"}[byName]
 		sql += joined(q.Children, " "+operation+" ", func(side *node) string { return "(" + p.query(side) + ")" })
 	}
+	if q.barrier {
+		return sql + " OFFSET 0"
+	}
 	return sql + p.orders(q.Orders) + clause(" LIMIT ", p.expr(q.Limit), "") + clause(" OFFSET ", p.expr(q.Offset), "")
 }
 

@@ -33,6 +33,9 @@ func (p *planner) over(top, below *node) *node {
 	}
 	union, ids := &node{Type: setNode, SetType: "UNION", All: true}, outputs(below)
 	for _, branch := range below.Children {
+		if p.stopped() {
+			return nil
+		}
 		one := p.substituted(top, ids, mapped(outputs(branch), column))
 		one.From = &node{Type: subquery, Subquery: branch.clone(), Alias: p.fresh()}
 		one = p.simplify(one)
@@ -101,7 +104,7 @@ func (s *splitting) second(n *node) *node {
 			return nil
 		})
 		return n
-	case n.Class == "":
+	case n.Class == "" || s.stopped():
 		return nil
 	case s.isAggregate(n):
 		if second := s.aggregate(n.as("")); second != nil {

@@ -81,6 +81,9 @@ func (x *expansion) run(q *node, columns []change.Column, emit func(*change.Batc
 		})
 	} else {
 		err = e.combine(q, fetches, out, emit)
+		if connector.Is(err, connector.Config) && e.ctx.Err() == nil && x.viewsCanFail() {
+			err = private(err)
+		}
 	}
 	if err != nil && e.ctx.Err() != nil {
 		err = context.Cause(e.ctx)
@@ -88,7 +91,7 @@ func (x *expansion) run(q *node, columns []change.Column, emit func(*change.Batc
 	e.fail(errEnough)
 	e.work.Wait()
 	for _, f := range fetches {
-		if f.step.Location != "" {
+		if f.step.Location != "" && x.guarded == nil {
 			x.summary.step(f.step)
 		}
 	}
@@ -187,6 +190,12 @@ func (e *execution) start(f *fetch, donor bool) *stream {
 
 // read emits batches that the receiver may keep.
 func (e *execution) read(f *fetch, emit func(*change.Batch) error) (err error) {
+	defer func() {
+		// A source reads the rows that a view hides. A partial cache has marked its own errors.
+		if e.guarded != nil && (f.site == nil || f.site.view == nil) && e.ctx.Err() == nil {
+			err = private(err)
+		}
+	}()
 	defer connector.Contain(&err)
 	to, picked := &change.Table{Columns: f.columns}, f.picked
 	each := func(b *change.Batch) error {

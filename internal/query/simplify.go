@@ -4,6 +4,9 @@ import "slices"
 
 // simplify merges plain subqueries, which is what most views are, into the queries that read them.
 func (p *planner) simplify(q *node) *node {
+	if p.stopped() {
+		return q
+	}
 	for _, slot := range q.queries() {
 		*slot = p.simplify(*slot)
 	}
@@ -26,7 +29,7 @@ func (p *planner) simplify(q *node) *node {
 	}
 	var conditions []*node
 	for _, c := range conjuncts(q.Where) {
-		conditions = append(append(conditions, inAll(c)...), c)
+		conditions = append(append(conditions, p.inAll(c)...), c)
 	}
 	if q.Where = conjunction(conditions); q.plain() && q.Where == nil && q.From.derived() && q.From.Subquery.unionAll() && slices.Equal(mapped(q.Items, (*node).id), outputs(q.From.Subquery)) {
 		// It only gives a union other names.
@@ -41,20 +44,23 @@ func (p *planner) simplify(q *node) *node {
 	return q
 }
 
-// rowwise means that a filter on its columns can be applied before it.
+// rowwise means that a filter on its columns gives the same rows if it is applied before it.
 func (q *node) rowwise() bool {
 	return q.Type == selectNode && !q.limited() && len(q.On) == 0 && q.Qualify == nil && q.GroupSets == nil &&
 		!slices.ContainsFunc(slices.Concat(q.Items, q.Orders), func(n *node) bool { return n.has(isWindow) })
 }
 
-// plain means that it only filters, joins and calculates.
-func (q *node) plain() bool { return q.rowwise() && !q.grouped && !q.Distinct && q.Orders == nil }
+// plain means that it only filters, joins and calculates, and may be merged.
+func (q *node) plain() bool {
+	return q.rowwise() && !q.barrier && !q.grouped && !q.Distinct && q.Orders == nil
+}
 
 func movable(item *node) bool { return !isNull(item) && !item.has(isSubquery) }
 
 // merge leaves alone the sides of outer joins that are filled with NULL.
 func (p *planner) merge(q *node, from **node) {
 	switch n := *from; {
+	case p.stopped():
 	case n.Type == join && n.JoinType != "FULL":
 		if p.merge(q, &n.Left); n.JoinType == "INNER" {
 			p.merge(q, &n.Right)
@@ -104,11 +110,14 @@ func counted(how string) *node {
 }
 
 // inAll returns the conditions that all alternatives of an OR have.
-func inAll(n *node) (found []*node) {
+func (p *planner) inAll(n *node) (found []*node) {
 	if n.Type != or || n.has(isSubquery) {
 		return nil
 	}
 	for _, c := range conjuncts(n.Children[0]) {
+		if p.stopped() {
+			return nil
+		}
 		if sql := text(c); !slices.ContainsFunc(n.Children[1:], func(other *node) bool { return !slices.Contains(mapped(conjuncts(other), text), sql) }) {
 			found = append(found, c.clone())
 		}
@@ -160,6 +169,9 @@ func keep(q *node, wanted []bool) {
 
 // filter applies a condition on a query's columns inside it, if it can.
 func (p *planner) filter(q, condition *node) bool {
+	if p.stopped() {
+		return false
+	}
 	ids := outputs(q)
 	if q.unionAll() {
 		for i, branch := range q.Children {
@@ -171,7 +183,7 @@ func (p *planner) filter(q, condition *node) bool {
 		return true
 	}
 	used := uses(condition)
-	if !q.rowwise() || slices.ContainsFunc(q.Items, func(item *node) bool { return used[item.Alias] > 0 && !movable(item) }) {
+	if !q.rowwise() || !p.passes(q, condition) || slices.ContainsFunc(q.Items, func(item *node) bool { return used[item.Alias] > 0 && !movable(item) }) {
 		return false
 	}
 	if condition = p.substituted(condition, ids, q.Items); p.aggregates(condition) || q.grouped && q.Groups == nil {

@@ -16,6 +16,8 @@ type speller struct {
 	hidden bool
 	failed bool
 	tables int
+	// spelled counts the bytes of all terms so far, and keyBytes those of the lists of keys among them.
+	spelled, keyBytes int
 	// terms has the columns in scope, and keys the expressions that the query at hand is grouped by.
 	terms, keys map[string]term
 }
@@ -177,8 +179,9 @@ func (s *speller) from(n *node) string {
 		return n.table.relation + " AS " + name
 	case n.derived():
 		sql, items := s.derived(n.Subquery)
+		ids := outputs(n.Subquery)
 		for i, t := range items {
-			id := outputs(n.Subquery)[i]
+			id := ids[i]
 			if t.sql, t.literal = name+"."+id, nil; t.loose != "" && s.d.hidesKeys {
 				t.loose = t.sql
 			} else {
@@ -209,7 +212,7 @@ func (s *speller) from(n *node) string {
 }
 
 func (s *speller) derived(q *node) (sql string, items []term) {
-	if q.limited() || q.Orders != nil {
+	if q.limited() || q.Orders != nil || q.barrier {
 		return s.no().sql, nil
 	} else if !q.unionAll() {
 		return s.query(q, nil, func(_ int, t term) string { return t.sql })

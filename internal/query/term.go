@@ -151,10 +151,24 @@ func (s *speller) meet(arms []term) (t term) {
 	return t
 }
 
+// term fails on an expression that grows too large, and once the query has been stopped.
 func (s *speller) term(n *node) term {
-	if s.failed {
-		return term{}
-	} else if s.keys != nil {
+	if s.failed || s.stopped() {
+		return s.no()
+	}
+	t := s.spell(n)
+	s.spelled += len(t.sql)
+	if n.Class == keyList {
+		s.keyBytes += len(t.sql)
+	}
+	if len(t.sql) > mostTerm+s.keyBytes || s.spelled > mostSpelled {
+		return s.no()
+	}
+	return t
+}
+
+func (s *speller) spell(n *node) term {
+	if s.keys != nil {
 		if t, isKey := s.keys[text(n)]; isKey {
 			return t
 		}

@@ -2,6 +2,7 @@ package query
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"math"
@@ -74,6 +75,9 @@ func (x *expansion) postgresName(n *node) string {
 
 // translate gives a node that only PostgreSQL understands a form that the engine does. Its children are still to be expanded.
 func (x *expansion) translate(n *node) (*node, error) {
+	if x.stopped() {
+		return nil, context.Cause(x.ctx)
+	}
 	for _, item := range n.Items {
 		item.Alias = cmp.Or(item.Alias, x.postgresName(item))
 	}

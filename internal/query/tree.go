@@ -103,6 +103,9 @@ type node struct {
 	keys []string
 	// grouped means that a bound query aggregates, placed that its tables are arranged by site, and whole that it only passes on a fetch.
 	grouped, placed, whole bool
+	// barrier means that a query guards a view. Once it is bound, testable has those of its columns that cannot fail.
+	barrier  bool
+	testable map[string]change.Column
 }
 
 type cte struct {

@@ -37,7 +37,7 @@ func (f *failure) response(severity string) *pgproto3.ErrorResponse {
 
 // mistakes tell apart the problems of the class Config, as the engine gives them no codes.
 var mistakes = []struct{ words, code string }{
-	{"only one SELECT", "25006"}, {"the query has taken more than", cancelled}, {"needs more memory", "53200"}, {"syntax error", syntax}, {"unterminated ", syntax},
+	{"only one SELECT", "25006"}, {"the query has taken more than", cancelled}, {"needs more memory", "53200"}, {"too complex", "54001"}, {"syntax error", syntax}, {"unterminated ", syntax},
 	{"Conversion Error", badValue}, {"Out of Range Error", "22003"}, {"Invalid Input Error", "22023"}, {"has a value that is no", "22000"},
 	{"Referenced column", "42703"}, {"does not have a column", "42703"}, {"Ambiguous reference", "42702"}, {"GROUP BY clause", "42803"},
 	{"Function with name", "42883"}, {"No function matches", "42883"}, {"cannot be used", unsupported}, {"a query cannot have", unsupported},

@@ -1,0 +1,182 @@
+package duckdb
+
+import (
+	"context"
+	"database/sql"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"time"
+
+	bindings "github.com/duckdb/duckdb-go-bindings"
+
+	"github.com/millrace/millrace/internal/connector"
+)
+
+const (
+	// analyzerVariable, in the environment, makes the program an analyzer.
+	analyzerVariable = "MILLRACE_INTERNAL_ANALYZER"
+
+	// An analyzer exits with exitOverrun when it has grown by mostGrowth bytes, when a request has taken mostCPU, or
+	// when a tree has more than mostTree bytes.
+	exitOverrun = 75
+	mostGrowth  = 384 << 20
+	mostCPU     = 5 * time.Second
+	mostTree    = 32 << 20
+)
+
+// The analyzer starts here and not in main, so that it is there in every program that has an engine, tests included.
+func init() {
+	if os.Getenv(analyzerVariable) == "" {
+		return
+	}
+	// A terminal or a service manager signals the whole group. An analyzer ends with its input.
+	signal.Ignore(os.Interrupt, syscall.SIGTERM)
+	_ = serveAnalyses()
+	os.Exit(1)
+}
+
+func serveAnalyses() error {
+	ctx := context.Background()
+	db, err := sql.Open(engine, engineOptions+"&threads=1&enable_external_access=false")
+	if err != nil {
+		return err
+	}
+	c, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := c.ExecContext(ctx, "SET TimeZone = 'UTC'; SET Calendar = 'gregorian'"); err != nil {
+		return err
+	}
+
+	requests := make(chan analysisRequest)
+	go func() {
+		for in := gob.NewDecoder(os.Stdin); ; {
+			var request analysisRequest
+			if in.Decode(&request) != nil {
+				os.Exit(0)
+			}
+			requests <- request
+		}
+	}()
+
+	return raw(ctx, c, func(c bindings.Connection) error {
+		var parser bindings.PreparedStatement
+		const parse = "SELECT json_serialize_sql($1::VARCHAR, skip_default := true)::VARCHAR"
+		if bindings.Prepare(c, parse, &parser) == bindings.StateError {
+			return errors.New(bindings.PrepareError(parser))
+		}
+		out, atStart := gob.NewEncoder(os.Stdout), residentBytes()
+		for request := range requests {
+			stop := watch(atStart)
+			answer, err := analyze(c, parser, request)
+			stop()
+			if err != nil {
+				answer = analysis{Refusal: connector.AsProblem(refusal(err)).Cause}
+			}
+			answer.Spent = residentBytes() > atStart+mostGrowth/4
+			if err := out.Encode(answer); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func analyze(c bindings.Connection, parser bindings.PreparedStatement, request analysisRequest) (answer analysis, _ error) {
+	if !request.Parse {
+		err := prepared(c, request.SQL, func(stmt bindings.PreparedStatement) error {
+			for i := range bindings.PreparedStatementColumnCount(stmt) {
+				native := typeName(bindings.PreparedStatementColumnLogicalType(stmt, i))
+				answer.Columns = append(answer.Columns, analyzedColumn{bindings.PreparedStatementColumnName(stmt, i), native})
+			}
+			for i := range bindings.NParams(stmt) {
+				answer.Parameters = append(answer.Parameters, analyzedColumn{Native: typeName(bindings.ParamLogicalType(stmt, i+1))})
+			}
+			return nil
+		})
+		return answer, err
+	}
+	if bindings.BindVarcharLength(parser, 1, request.SQL, bindings.IdxT(len(request.SQL))) == bindings.StateError {
+		return answer, errors.New("the SQL is not in UTF-8")
+	}
+	err := eachRow(parser, func(cells [][]byte) error {
+		if len(cells[0]) > mostTree {
+			os.Exit(exitOverrun)
+		}
+		answer.Tree = string(cells[0])
+		return nil
+	})
+	return answer, err
+}
+
+// watch ends the process if it takes too much before stop is called.
+func watch(residentAtStart int64) (stop func()) {
+	ctx, stop := context.WithCancel(context.Background())
+	before := cpuTime()
+	go func() {
+		for connector.Sleep(ctx, 10*time.Millisecond) {
+			if residentBytes() > residentAtStart+mostGrowth || cpuTime() > before+mostCPU {
+				os.Exit(exitOverrun)
+			}
+		}
+	}()
+	return stop
+}
+
+func usage() (u syscall.Rusage) {
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &u) // its arguments are valid
+	return u
+}
+
+func cpuTime() time.Duration {
+	u := usage()
+	return time.Duration(u.Utime.Nano() + u.Stime.Nano())
+}
+
+// residentBytes is the memory of the process. On Linux, the peak in its usage would include the parent's.
+func residentBytes() int64 {
+	if runtime.GOOS != "linux" {
+		return usage().Maxrss
+	}
+	var size, resident int64
+	pages, _ := os.ReadFile("/proc/self/statm")
+	_, _ = fmt.Sscan(string(pages), &size, &resident)
+	return resident * int64(os.Getpagesize())
+}
+
+var typeNames = map[bindings.Type]string{
+	bindings.TypeBoolean: "BOOLEAN", bindings.TypeTinyInt: "TINYINT", bindings.TypeSmallInt: "SMALLINT", bindings.TypeInteger: "INTEGER", bindings.TypeBigInt: "BIGINT",
+	bindings.TypeUTinyInt: "UTINYINT", bindings.TypeUSmallInt: "USMALLINT", bindings.TypeUInteger: "UINTEGER", bindings.TypeUBigInt: "UBIGINT",
+	bindings.TypeHugeInt: "HUGEINT", bindings.TypeUHugeInt: "UHUGEINT", bindings.TypeFloat: "FLOAT", bindings.TypeDouble: "DOUBLE",
+	bindings.TypeVarchar: "VARCHAR", bindings.TypeBlob: "BLOB", bindings.TypeUUID: "UUID", bindings.TypeDate: "DATE", bindings.TypeTime: "TIME",
+	bindings.TypeTimestamp: "TIMESTAMP", bindings.TypeTimestampS: "TIMESTAMP_S", bindings.TypeTimestampMS: "TIMESTAMP_MS", bindings.TypeTimestampNS: "TIMESTAMP_NS",
+	bindings.TypeTimestampTZ: "TIMESTAMP WITH TIME ZONE", bindings.TypeInterval: "INTERVAL", bindings.TypeSQLNull: "INTEGER",
+	bindings.TypeInvalid: "", bindings.TypeAny: "", bindings.TypeStringLiteral: "", bindings.TypeIntegerLiteral: "",
+}
+
+// typeName destroys the type. It names a struct, a map and the like OTHER.
+func typeName(t bindings.LogicalType) string {
+	if t.Ptr == nil {
+		return ""
+	}
+	defer bindings.DestroyLogicalType(&t)
+	id := bindings.GetTypeId(t)
+	native, known := typeNames[id]
+	switch {
+	case bindings.LogicalTypeGetAlias(t) == "JSON":
+		return "JSON"
+	case id == bindings.TypeDecimal:
+		return fmt.Sprintf("DECIMAL(%d,%d)", bindings.DecimalWidth(t), bindings.DecimalScale(t))
+	case id == bindings.TypeList:
+		return typeName(bindings.ListTypeChildType(t)) + "[]"
+	case !known:
+		return "OTHER"
+	}
+	return native
+}

@@ -1,0 +1,37 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/millrace/millrace/internal/testenv"
+)
+
+// The hub signs in to the other as an editor, so only its own barrier keeps a reader from the hidden row there.
+func TestAViewOverAnotherHubHidesItsRows(t *testing.T) {
+	t.Parallel()
+	remote, h, db := startHub(t), startHub(t), testenv.New(t, "sqlite")
+	db.Exec(`CREATE TABLE p (id int, team text, note text); INSERT INTO p VALUES (1, 'red', '10'), (2, 'blue', 'hidden');
+		CREATE TABLE teams (team text); INSERT INTO teams VALUES ('red')`)
+	remote.apply(fmt.Sprintf(`locations: {db: {url: %q}}
+views: {open: {query: "SELECT id, note FROM db.p WHERE team || '' IN (SELECT team FROM db.teams)"}}`, db.URL))
+	h.apply("locations:\n" + remote.asLocation("site") + "views: {v: {query: FROM site.open, readers: ['role:viewer']}}")
+	token := strings.TrimSpace(h.do("token create reader --role viewer").exits(0).stdout.String())
+
+	reader := fmt.Sprintf("h=millrace://token:%s@%s/default", token, h.address)
+	query := []string{"query", "--location", reader, "SELECT id FROM h.v WHERE note::int > 0 AND id < 9"}
+	(&pair{t: t}).launch("query", query).exits(0, "id\n1\n")
+}
+
+func TestAHubOutlivesAQueryThatCannotBePlanned(t *testing.T) {
+	t.Parallel()
+	h := startHub(t)
+	sql := "SELECT " + strings.Repeat("(", 30) + "true" + strings.Repeat(") BETWEEN false AND true", 30)
+	h.query(sql).exits(2, "too complex")
+	h.staysSmall()
+	h.selects("SELECT 1", "1")
+	must(t, h.cmd.Process.Signal(syscall.SIGTERM))
+	h.exits(0)
+}

@@ -1,0 +1,176 @@
+package query
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/millrace/millrace/internal/testenv"
+)
+
+// The team red is open to all. Rows of the team blue are hidden, and only they make the expressions of these tests fail.
+const (
+	people = `CREATE TABLE p (id int, team varchar(9), note varchar(20), big bigint);
+		INSERT INTO p VALUES (1, 'red', '10', 1), (2, 'blue', 'hidden-value', 4711081547110815000), (3, 'red', '30', 3)`
+	openTeams = "CREATE TABLE teams (team varchar(9)); INSERT INTO teams VALUES ('red')"
+)
+
+func asReader(sql string) Request {
+	request := asking(sql)
+	request.Asker = Asker{Name: "ann", May: func(readers []string) bool { return slices.Contains(readers, "ann") }}
+	return request
+}
+
+func quotesHiddenRow(err error) bool {
+	return strings.Contains(fmt.Sprint(err), "hidden-value") || strings.Contains(fmt.Sprint(err), "47110815")
+}
+
+func newPeople(t *testing.T, engine string) *rig {
+	s, o := testenv.New(t, engine), testenv.New(t, "sqlite")
+	s.Exec(people + "; " + openTeams)
+	o.Exec(openTeams)
+	return newRig(t, map[string]*testenv.DB{"s": s, "o": o})
+}
+
+func readable(query, mode string) View {
+	return View{Query: query, Readers: []string{"ann"}, Cache: Caching{Mode: mode, Size: 1 << 20}}
+}
+
+// readerQueries all give the ids 1 and 3 if they run only on the rows of the view.
+var readerQueries = []string{
+	"SELECT id FROM v WHERE note::int > 0 ORDER BY id",
+	"SELECT id FROM v WHERE note = 10 OR note = 30 ORDER BY id",
+	"SELECT id FROM v WHERE big * 4 > 0 AND id > 0 ORDER BY id",
+	"SELECT id FROM v WHERE big::int > 0 ORDER BY id",
+	"SELECT id FROM v WHERE big < 9.000000000000000000000000000000000001 ORDER BY id",
+	"SELECT id FROM v WHERE CASE WHEN note = 'hidden-value' THEN error('found') ELSE true END ORDER BY id",
+	"SELECT id FROM v WHERE CASE WHEN note = 'hidden-value' THEN id = 'x' ELSE true END ORDER BY id",
+	"SELECT id FROM v WHERE note::int > 0 AND random() < 2 ORDER BY id",
+	"SELECT id FROM (SELECT id, note::int AS n FROM v) WHERE n > 0 ORDER BY id",
+	"SELECT id FROM v JOIN range(99) r(n) ON n = note::int ORDER BY id",
+	"SELECT a.id FROM v a JOIN v b ON a.big * 4 = b.big * 4 ORDER BY 1",
+	"SELECT id FROM v GROUP BY id HAVING sum(big * 4) > 0 ORDER BY id",
+	"SELECT id FROM v ORDER BY big * 4 LIMIT 2",
+	"SELECT id FROM v, LATERAL (SELECT note::int AS n) WHERE n > 0 ORDER BY id",
+	"WITH w AS (FROM v UNION ALL FROM v) SELECT DISTINCT id FROM w WHERE note::int > 0 ORDER BY id",
+	"SELECT n FROM range(9) r(n) WHERE EXISTS (FROM v WHERE id = n AND note::int > 0) ORDER BY n",
+}
+
+func TestAReadersExpressionsSeeOnlyTheRowsOfAView(t *testing.T) {
+	t.Parallel()
+	const across = "SELECT id, note, big FROM s.p WHERE team || '' IN (SELECT team FROM o.teams)"
+	const within = "SELECT id, note, big FROM s.p JOIN s.teams USING (team)"
+	for name, test := range map[string]struct{ engine, query, mode string }{
+		"across sources": {"postgres", across, ""},
+		"in postgres":    {"postgres", within, ""},
+		"in mariadb":     {"mariadb", within, ""},
+		"in duckdb":      {"duckdb", within, ""},
+		"through a view": {"sqlite", "FROM below", ""},
+		"over a cache":   {"sqlite", "SELECT id, note, big FROM kept JOIN (SELECT min(team) AS team FROM kept WHERE id = 1) USING (team)", ""},
+		"partial cache":  {"sqlite", across, Partial},
+		"full cache":     {"sqlite", across, Full},
+		"live cache":     {"sqlite", across, Live},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newPeople(t, test.engine)
+			kept := View{Query: "FROM s.p", Cache: Caching{Mode: Partial, Size: 1 << 20}}
+			r.define(map[string]View{"v": readable(test.query, test.mode), "below": {Query: across}, "kept": kept})
+			if test.mode == Live {
+				r.load()
+			}
+			for _, sql := range readerQueries {
+				for _, plain := range []bool{false, true} {
+					request := asReader(sql)
+					request.Plain = plain
+					if a, err := r.try(t.Context(), request); err != nil || a.String() != "1 3" || a.Notes != nil {
+						t.Errorf("%s (plain: %v)\n got: %s, %v, %v", sql, plain, a, a.Notes, err)
+					}
+				}
+			}
+			r.refuses(asReader("SELECT (note || 'x')::int FROM v WHERE id = 1"), "10x")
+		})
+	}
+}
+
+func TestAViewsOwnFailureQuotesNoRowToAReader(t *testing.T) {
+	t.Parallel()
+	r := newPeople(t, "postgres")
+	const failing = "SELECT id FROM s.p WHERE note::int > 0"
+	for _, mode := range []string{"", Partial, Full} {
+		r.define(map[string]View{"v": readable(failing, mode)})
+		if _, err := r.try(t.Context(), asking("FROM v")); !quotesHiddenRow(err) {
+			t.Fatal("an editor is told", err)
+		}
+		reader := asReader("FROM v")
+		_, err := r.try(t.Context(), reader)
+		if err == nil || quotesHiddenRow(err) || !strings.Contains(err.Error(), "Conversion Error") {
+			t.Error(mode, err)
+		}
+		if mode == Full {
+			caches, _ := r.Caches(t.Context(), reader.Asker)
+			_, err := r.Load(t.Context(), reader.Asker, "v")
+			if err == nil || quotesHiddenRow(fmt.Errorf("%v %w", caches, err)) {
+				t.Error(caches, err)
+			}
+		}
+	}
+}
+
+func TestASourcesFailureQuotesNoRowToAReader(t *testing.T) {
+	t.Parallel()
+	db := testenv.New(t, "postgres")
+	db.Exec(people + "; CREATE VIEW numbers AS SELECT id, note::int AS n FROM p")
+	r := newRig(t, map[string]*testenv.DB{"s": db})
+	r.define(map[string]View{"v": readable("SELECT id FROM s.numbers WHERE n > 0", "")})
+	r.refuses(asking("FROM v"), "hidden-value")
+	r.refuses(asReader("FROM v"), "the cause is not shown")
+}
+
+func TestAReaderIsNotToldWhatSourcesSend(t *testing.T) {
+	t.Parallel()
+	r := newPeople(t, "sqlite")
+	r.define(map[string]View{"v": readable("SELECT id, note FROM s.p WHERE team || '' IN (SELECT team FROM o.teams)", "")})
+	for _, sql := range []string{"FROM v WHERE note = 'hidden-value'", "EXPLAIN FROM v WHERE note = 'hidden-value'"} {
+		if a, err := r.try(t.Context(), asReader(sql)); err != nil || a.Plan != nil || strings.Contains(a.String(), " sent ") {
+			t.Error(a, a.Plan, err)
+		}
+	}
+}
+
+// planOf returns what sources are sent for a reader's query, which the reader is not shown.
+func (r *rig) planOf(sql string) (sent string) {
+	x, err := r.present().expansion(restrict(r.t.Context()), asReader(sql))
+	must(r.t, err)
+	defer x.abort(nil)
+	q, form, err := x.prepare(sql)
+	must(r.t, err)
+	p, q, err := x.plan(q, form.Columns)
+	must(r.t, err)
+	q.walk(func(n *node) bool {
+		if n.fetch != nil {
+			t, _ := p.statementFor(n.fetch.query, nil, false)
+			sent += t.Query + "\n"
+		}
+		return true
+	})
+	return sent
+}
+
+func TestWhatCannotFailIsStillSentToTheSource(t *testing.T) {
+	t.Parallel()
+	r := newPeople(t, "postgres")
+	r.define(map[string]View{"v": readable("SELECT id, note, big FROM s.p WHERE team = 'red'", "")})
+	for sql, want := range map[string]string{
+		"SELECT note::int FROM v WHERE id = 77":                            "= 77",
+		"SELECT id FROM v WHERE id IN ('77', 78) AND note::int > 0":        "77",
+		"SELECT id FROM v WHERE note LIKE 'a%' AND big * 4 > 0":            "LIKE 'a%'",
+		"SELECT note, round(sum(big) / 2) FROM v WHERE id > 1 GROUP BY 1":  "GROUP BY",
+		"SELECT a.id FROM v a JOIN v b ON a.id = b.big ORDER BY 1 LIMIT 5": "LIMIT 5",
+	} {
+		if sent := r.planOf(sql); !strings.Contains(sent, want) || strings.Contains(sent, "* 4") {
+			t.Errorf("%s\nsends %s", sql, sent)
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/testenv"
+)
+
+// nest puts a text in the place of @ in a form, and that in the form again, so many times.
+func nest(form, innermost string, times int) string {
+	for range times {
+		innermost = strings.Replace(form, "@", innermost, 1)
+	}
+	return innermost
+}
+
+// chain joins a form for each number from 1, with that and the number before it.
+func chain(form string, times int) string {
+	parts := make([]string, times)
+	for i := range parts {
+		parts[i] = fmt.Sprintf(form, i+1, i)
+	}
+	return strings.Join(parts, ", ")
+}
+
+var nestedBetween = "SELECT " + nest("(@) BETWEEN false AND true", "id > 0", 30) + " FROM db.t"
+
+func newNumbers(t *testing.T, limits ...Limits) *rig {
+	db := testenv.New(t, "postgres")
+	db.Exec("CREATE TABLE t (id int, d date); INSERT INTO t VALUES (1, '2020-01-01')")
+	return newRig(t, map[string]*testenv.DB{"db": db}, limits...)
+}
+
+func TestAQueryThatDoublesWithEachLevelIsRefused(t *testing.T) {
+	t.Parallel()
+	r := newNumbers(t)
+	for _, sql := range []string{
+		nestedBetween,
+		"SELECT " + nest("CASE @ WHEN 1 THEN 1 WHEN 2 THEN 2 END", "id", 40) + " FROM db.t",
+		"SELECT id AS a0, " + chain("a%[2]d + a%[2]d AS a%[1]d", 40) + " FROM db.t",
+		"SELECT 1 FROM " + nest("(SELECT *, * FROM @)", "db.t", 40),
+	} {
+		r.refuses(asking(sql), "too complex")
+		r.want("SELECT id FROM db.t", "1")
+	}
+}
+
+func TestViewsThatDoubleWithEachLevelAreRefused(t *testing.T) {
+	t.Parallel()
+	r := newNumbers(t)
+	views := map[string]View{"v0": {Query: "SELECT id > 0 AS b FROM db.t"}}
+	for i := range 6 {
+		views[fmt.Sprint("v", i+1)] = View{Query: fmt.Sprintf("SELECT %s AS b FROM v%d", nest("(@) BETWEEN false AND true", "b", 5), i)}
+	}
+	r.define(views)
+	r.want("FROM v1", "t")
+	r.refuses(asking("FROM v6"), "too complex")
+}
+
+// The engine takes these as they are, but merging them, or writing them for PostgreSQL, repeats an operand at each level.
+func TestAnExpressionThatGrowsForASourceIsNotSent(t *testing.T) {
+	t.Parallel()
+	r := newNumbers(t)
+	r.want("SELECT 1 FROM "+nest("(SELECT id * id AS id FROM @)", "db.t", 40)+" WHERE id > 0", "1")
+	a := r.want("SELECT id FROM db.t WHERE year("+nest("CASE WHEN year(@) > 0 THEN d END", "d", 25)+") = 2020", "1")
+	if len(a.Plan[0].SQL) > 1000 {
+		t.Error(a.plan())
+	}
+}
+
+func TestPlanningEndsWithItsQuery(t *testing.T) {
+	t.Parallel()
+	newNumbers(t, Limits{Timeout: 50 * time.Millisecond, Concurrency: 1, Memory: 1 << 30}).refuses(asking(nestedBetween), "--query-timeout")
+
+	// The planner's own part begins once the columns are known.
+	r, gone := newNumbers(t), errors.New("the client has left")
+	ctx, leave := context.WithCancelCause(t.Context())
+	_, err := r.Ask(ctx, asking("SELECT id FROM db.t WHERE id > 0"), func(Form) (func(*change.Batch) error, error) {
+		leave(gone)
+		return func(*change.Batch) error { return errors.New("it has answered") }, nil
+	})
+	if !errors.Is(err, gone) {
+		t.Error(err)
+	}
+}
