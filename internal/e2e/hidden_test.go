@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -79,4 +81,63 @@ func TestPlanTellsOfMasks(t *testing.T) {
 	if strings.Count(plan.stdout.String()+plan.stderr.String(), "cannot be rewritten") != 1 {
 		t.Fatal(plan.stdout.String())
 	}
+}
+
+// Past rows get the very hashes that present ones have, so a mask adds no version and keeps the joins.
+func TestMaskAddedToPastRows(t *testing.T) {
+	eachEngine(t, func(t *testing.T, engine string) {
+		t.Parallel()
+		for mode, want := range map[string]string{
+			"history":     "1|secret1 1|secret2 2|secret3",
+			"append":      "1|secret1 1|secret2 2|secret3",
+			"soft-delete": "1|secret2 2|secret3",
+		} {
+			t.Run(mode, func(t *testing.T) {
+				p := shared(t, engine, `CREATE TABLE t (id int PRIMARY KEY, email text, pin int, born date, card text, note varchar(9), amount numeric(8,2), kept text);
+					INSERT INTO t VALUES (1, 'secret1', 4711987, '1987-06-05', 'secret', 'secret', 1.50, 'k'), (2, 'secret3', 4711987, NULL, 'secret', NULL, 1.5, 'k')`)
+				channel := "mask_key: key\nintegrate: {mode: " + mode + "}\ntables: "
+				p.configure(channel + "[{name: t, compute: {low: lower(card)}}]")
+				p.run("sync")
+				p.target.Exec("CREATE INDEX mine ON t (amount)")
+				p.source.Exec("UPDATE t SET email = 'secret2' WHERE id = 1; DELETE FROM t WHERE id = 2")
+				p.run("sync")
+				p.configure(channel + "[{name: t, exclude: card, mask: {id: hash, email: hash, pin: {constant: x}, born: null, note: hash, amount: hash}}]")
+				p.run("sync")
+				for _, hidden := range []string{"secret", "4711987", "1987-06-05"} {
+					p.nowhere(hidden)
+				}
+				if engine == "sqlite" {
+					p.target.Exec("PRAGMA wal_checkpoint") // the test's own connection has kept the log from the file
+					file, err := os.ReadFile(p.target.Name)
+					if must(t, err); bytes.Contains(file, []byte("secret")) {
+						t.Error("a free page has a hidden value")
+					}
+				}
+				var rows []string
+				for row := range strings.FieldsSeq(want) {
+					id, email, _ := strings.Cut(row, "|")
+					rows = append(rows, keyed(id)+"|"+keyed(email)+"|x|"+keyed("1.5"))
+				}
+				slices.Sort(rows)
+				p.target.Want("SELECT id, email, pin, amount FROM t WHERE kept = 'k' ORDER BY 1, 2", strings.Join(rows, " "))
+				p.target.Exec(map[bool]string{false: "DROP INDEX mine", true: "DROP INDEX mine ON t"}[testenv.IsMySQL(engine)])
+				p.source.Exec("UPDATE t SET kept = 'new'")
+				p.run("sync")
+				p.finds("compare", "")
+			})
+		}
+	}, "mariadb", "mysql")
+}
+
+// A sync that takes over another's history hashes the clear values in it, and no hash again.
+func TestMaskOverAnotherSyncsHistory(t *testing.T) {
+	p := shared(t, "sqlite", "CREATE TABLE t (id int PRIMARY KEY, a text, b text); INSERT INTO t VALUES (1, 'secret1', 'secret2')")
+	const channel = "mask_key: key\nintegrate: {mode: history}\ntables: [{name: t, mask: {%s}}]"
+	p.configure(fmt.Sprintf(channel, "a: hash"))
+	p.run("sync")
+	p.start("drop").exits(0)
+	p.source.Exec("DELETE FROM t")
+	p.configure(fmt.Sprintf(channel, "a: hash, b: hash"))
+	p.run("sync --overwrite")
+	p.target.Want("SELECT a, b, _active FROM t", keyed("secret1")+"|"+keyed("secret2")+"|0")
 }

@@ -144,6 +144,26 @@ func TestACopyWritesOnlyWhatDiffers(t *testing.T) {
 	c.Want("SELECT (SELECT count(*) FROM pg_tables WHERE tablename LIKE 'millrace_work%'), (SELECT count(*) FROM millrace_books), (SELECT count(*) FROM t)", "0|0|6")
 }
 
+func TestNewMasksReachPastRows(t *testing.T) {
+	t.Parallel()
+	source := testenv.New(t, "postgres")
+	source.Exec("CREATE TABLE t (id int PRIMARY KEY, email text, card text); INSERT INTO t VALUES (1, 'secret', 'secret'), (2, 'secret', 'secret')")
+	history, mirror := newCopy(t, source, standIn, shape.Rule{Mode: change.History}), newCopy(t, source, standIn, shape.Rule{})
+	mirror.job.Name += "-mirror"
+	history.sync()
+	mirror.sync()
+	source.Exec("DELETE FROM t WHERE id = 2")
+	for _, c := range []*copyOf{history, mirror} {
+		rule := &c.job.Rules[0].Shape
+		rule.Exclude, rule.Mask = []string{"card"}, map[string]shape.Mask{"email": {Hash: true}}
+		c.sync()
+		c.Want("SELECT count(card), count(email), max(length(email)) FROM t", "0|1|64")
+	}
+	history.Want("SELECT count(*) FROM t WHERE id = 2", "1")
+	history.job.Rules[0].Shape.Mask["id"] = shape.Mask{Hash: true}
+	history.fails("cannot hash id in the past rows")
+}
+
 func TestAStrayChangeLeadsToACopy(t *testing.T) {
 	t.Parallel()
 	source := testenv.New(t, "postgres")

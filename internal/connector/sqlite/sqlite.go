@@ -54,7 +54,9 @@ type conn struct {
 }
 
 func (l location) open(ctx context.Context, mode string, setup ...string) (*conn, error) {
-	uri := url.URL{Scheme: "file", OmitHost: true, Path: l.Path, RawQuery: "mode=" + mode + "&_pragma=busy_timeout(10000)"}
+	// Without secure_delete, values from before a mask would stay in the file's free pages.
+	query := "mode=" + mode + "&_pragma=busy_timeout(10000)&_pragma=secure_delete(on)"
+	uri := url.URL{Scheme: "file", OmitHost: true, Path: l.Path, RawQuery: query}
 	db, err := sql.Open(engine, uri.String())
 	if err != nil {
 		return nil, err

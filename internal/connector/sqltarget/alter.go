@@ -84,6 +84,9 @@ func (t *Target) alter(ctx context.Context, was, now *change.Table, refill bool)
 	remade := func(a, b change.Column) bool { return t.regenerated(now, a, b) || t.want(now, b).Generated && retype }
 	var drops, renames []string
 	for i, c := range was.Columns {
+		if now.Counterpart(was, c) < 0 && t.column(site.Existing, c.Name) == nil {
+			continue // a redaction has removed it
+		}
 		if at := now.Counterpart(was, c); at < 0 || remade(c, now.Columns[at]) {
 			if drop := alter + dropClause(now, c); c.Generated {
 				stmts = append(stmts, drop)

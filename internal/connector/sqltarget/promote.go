@@ -42,6 +42,9 @@ func (t *Target) Promote(ctx context.Context, records []*connector.Record, from 
 		if !parts[t.layoutRow(def)] || t.replaces(def) && !parts[indexed] {
 			return connector.Problemf(connector.Stale, "the target's table changed during the copy").In(def.Name)
 		}
+		if err := t.redact(ctx, r); err != nil {
+			return err
+		}
 		if def.Joint() && (*t.sites.Load())[def.Name] == nil {
 			return connector.Problemf(connector.Stale, "it is missing in the target").In(def.Name)
 		} else if def.Joint() {
@@ -88,6 +91,7 @@ func (t *Target) Promote(ctx context.Context, records []*connector.Record, from 
 	}
 	for _, def := range defs {
 		t.clearLot(def)
+		t.forgetHashed(def)
 	}
 	err := t.readSpool(ctx, defs, func(batches []*change.Batch) error {
 		for i, b := range batches {

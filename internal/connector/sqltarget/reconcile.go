@@ -153,5 +153,10 @@ func dropClause(now *change.Table, c change.Column) string {
 	if now.Mode() == "" || now.Shaped.Origin.Counterpart(now, c) >= 0 {
 		return "DROP COLUMN " + Ident(c.Name)
 	}
-	return "RENAME COLUMN " + Ident(c.Name) + " TO " + Ident(strings.ToValidUTF8(c.Name[:min(len(c.Name), 40)], "")+"_dropped_"+Digest(rand.Text())[:6])
+	return "RENAME COLUMN " + Ident(c.Name) + " TO " + Ident(droppedPrefix(c.Name)+Digest(rand.Text())[:6])
+}
+
+// droppedPrefix begins the names under which a mode keeps a column that the source has dropped.
+func droppedPrefix(name string) string {
+	return strings.ToValidUTF8(name[:min(len(name), 40)], "") + "_dropped_"
 }
