@@ -35,3 +35,13 @@ func TestAHubOutlivesAQueryThatCannotBePlanned(t *testing.T) {
 	must(t, h.cmd.Process.Signal(syscall.SIGTERM))
 	h.exits(0)
 }
+
+func TestAConnectionHoldsBoundedStatements(t *testing.T) {
+	p := startPort(t)
+	conn, long := p.connect(p.admin()).PgConn(), "SHOW ALL -- "+strings.Repeat("x", 250_000)
+	var err error
+	for i := 0; i < 300 && err == nil; i++ {
+		_, err = conn.Prepare(t.Context(), fmt.Sprint("s", i), long, nil)
+	}
+	wantState(t, "54000", err)
+}

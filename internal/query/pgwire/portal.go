@@ -19,6 +19,8 @@ import (
 // statement is a text that has been prepared.
 type statement struct {
 	text
+	// size is about the bytes that it holds.
+	size int
 	// oids are the types of its parameters. Those that the client has left open are zero until it is described.
 	oids []uint32
 	// described are its columns, and promised those that the client was told of and will read the rows by.
@@ -28,8 +30,9 @@ type statement struct {
 // portal is a statement with its values, and its rows.
 type portal struct {
 	*statement
-	values  []query.Parameter
-	formats []int16
+	values     []query.Parameter
+	valueBytes int
+	formats    []int16
 
 	cancel context.CancelCauseFunc
 	fields []pgproto3.FieldDescription

@@ -22,6 +22,8 @@ const idle, begun, failed = 'I', 'T', 'E'
 const (
 	// mostNamed bounds a connection's statements, and its portals.
 	mostNamed = 2000
+	// mostHeld bounds the bytes of their texts and parameters, of which each takes some beside its value.
+	mostHeld, parameterOverhead = 64 << 20, 40
 	// Messages wait until they have so many bytes, or the client asks for them.
 	mostWaiting = 32 << 10
 )
@@ -233,6 +235,20 @@ func (c *session) simple(sql string) error {
 	return nil
 }
 
+// reserve fails if a connection cannot hold so many more bytes in statements and portals.
+func (c *session) reserve(bytes int) error {
+	for _, s := range c.statements {
+		bytes += s.size
+	}
+	for _, p := range c.portals {
+		bytes += p.size + p.valueBytes
+	}
+	if bytes > mostHeld {
+		return failf(tooMuch, "a connection may hold %d MB in prepared statements and portals. Fix: close some", mostHeld>>20)
+	}
+	return nil
+}
+
 func (c *session) parse(m *pgproto3.Parse) error {
 	if len(m.Query) > query.MostSQL {
 		return errLong
@@ -249,6 +265,10 @@ func (c *session) parse(m *pgproto3.Parse) error {
 		s.text = all[0]
 	}
 	s.oids = append(s.oids, make([]uint32, max(0, s.parameters-len(s.oids)))...)
+	s.size = len(m.Query) + 4*len(s.oids)
+	if err := c.reserve(s.size); err != nil {
+		return err
+	}
 	c.statements[m.Name] = s
 	c.send(&pgproto3.ParseComplete{})
 	return nil
@@ -321,6 +341,10 @@ func (c *session) bind(m *pgproto3.Bind) error {
 			return failf(badValue, "$%d: %v", i+1, err)
 		}
 		p.values = append(p.values, value)
+		p.valueBytes += len(v) + parameterOverhead
+	}
+	if err := c.reserve(p.size + p.valueBytes); err != nil {
+		return err
 	}
 	c.portals[m.DestinationPortal] = p
 	c.send(&pgproto3.BindComplete{})
