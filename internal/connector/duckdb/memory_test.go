@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/testenv"
 )
 
@@ -29,4 +31,17 @@ func TestTheCacheIsTrimmed(t *testing.T) {
 		return nil
 	})
 	c.want("SELECT sum(n)::BIGINT FROM t", "[[449999985000000]]")
+}
+
+func TestAViewIsReadAsItsRowsCome(t *testing.T) {
+	c := connect(t, newFile(t), true)
+	endless := &change.Table{Query: "SELECT range AS n FROM range(1000000000000)"}
+	if err := (reader{c.conn}).DescribeQuery(t.Context(), endless); err != nil {
+		t.Fatal(err)
+	}
+	enough := errors.New("enough")
+	b := connector.NewBatcher(endless, func(*change.Batch) error { return enough })
+	if err := (reader{c.conn}).Scan(t.Context(), b); !errors.Is(err, enough) {
+		t.Error(err)
+	}
 }

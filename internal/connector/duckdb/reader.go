@@ -121,7 +121,15 @@ func (r reader) Scan(ctx context.Context, b *connector.Batcher) error {
 			terms[i] = printed(terms[i], c)
 		}
 	}
-	query := "SELECT " + strings.Join(terms, ", ") + " FROM " + t.From(quote(t.Name)) + " AS t WHERE " + t.Condition()
+	from := " FROM " + t.From(quote(t.Name)) + " AS t WHERE " + t.Condition()
+	if !paged {
+		names := make([]string, len(t.Columns))
+		for i, c := range t.Columns {
+			names[i] = sqltarget.Ident(c.Name)
+		}
+		return r.classify(streamFrom(ctx, r.sql, "(SELECT "+strings.Join(names, ", ")+from+")", b))
+	}
+	query := "SELECT " + strings.Join(terms, ", ") + from
 	var cell []byte
 	var size int64
 	each := func(values []driver.Value) error {
@@ -135,9 +143,6 @@ func (r reader) Scan(ctx context.Context, b *connector.Batcher) error {
 			b.Add(change.Value, cell)
 		}
 		return b.EndRow()
-	}
-	if !paged {
-		return dbfile.Each(ctx, r.sql, query, r.classify, each)
 	}
 	rows, err := r.Query(ctx, "SELECT coalesce(max(rowid), -1) FROM "+quote(t.Name))
 	if err != nil {

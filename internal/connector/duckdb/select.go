@@ -110,6 +110,16 @@ func eachRow(stmt bindings.PreparedStatement, each func(cells [][]byte) error) (
 
 // stream is connector.Selector's Select.
 func stream(ctx context.Context, c *sql.Conn, t *change.Table, emit func(*change.Batch) error) error {
+	b := connector.NewBatcher(t, emit)
+	if err := streamFrom(ctx, c, t.From(""), b); err != nil {
+		return err
+	}
+	return b.Flush()
+}
+
+// streamFrom adds the rows of a relation, which has the columns of a batcher's table, to that batcher.
+func streamFrom(ctx context.Context, c *sql.Conn, relation string, b *connector.Batcher) error {
+	t := b.Table
 	terms, names := make([]string, len(t.Columns)), make([]string, len(t.Columns))
 	for i, col := range t.Columns {
 		if names[i] = "v" + strconv.Itoa(i); col.Type.Kind == change.Bytes {
@@ -118,10 +128,9 @@ func stream(ctx context.Context, c *sql.Conn, t *change.Table, emit func(*change
 			terms[i] = printed(names[i], col)
 		}
 	}
-	query := fmt.Sprintf("SELECT %s FROM %s AS t(%s)", strings.Join(terms, ", "), t.From(""), strings.Join(names, ", "))
-	b := connector.NewBatcher(t, emit)
+	query := fmt.Sprintf("SELECT %s FROM %s AS t(%s)", strings.Join(terms, ", "), relation, strings.Join(names, ", "))
 	var spelled []byte
-	err := raw(ctx, c, func(c bindings.Connection) error {
+	return raw(ctx, c, func(c bindings.Connection) error {
 		return prepared(c, query, func(stmt bindings.PreparedStatement) error {
 			return eachRow(stmt, func(cells [][]byte) error {
 				for i, v := range cells {
@@ -148,10 +157,6 @@ func stream(ctx context.Context, c *sql.Conn, t *change.Table, emit func(*change
 			})
 		})
 	})
-	if err != nil {
-		return err
-	}
-	return b.Flush()
 }
 
 func (r reader) Select(ctx context.Context, t *change.Table, emit func(*change.Batch) error) error {
