@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,6 +28,24 @@ const (
 var errTooManyNodes = mistake("with its views in place, the query has more than %d parts", mostNodes).
 	Fixf("split it, or give a view a full cache")
 
+// weight is what a node counts for against mostNodes. A long text counts as several, as each copy is printed in full.
+func (n *node) weight() int {
+	const bytesPerNode, bytesPerName = 256, 32
+	size := len(n.Alias) + len(n.Name) + len(n.native) + len(n.Collation) + len(n.Relation)
+	if n.text != nil {
+		size += len(*n.text)
+	}
+	for _, names := range [...][]string{n.Names, n.Renamed, n.Using, n.Excluded} {
+		for _, name := range names {
+			size += bytesPerName + len(name)
+		}
+	}
+	for _, set := range n.GroupSets {
+		size += bytesPerName * (1 + len(set))
+	}
+	return 1 + size/bytesPerNode
+}
+
 // inlinedSize counts the nodes of a parsed query with its common table expressions in place, up to just over mostNodes.
 // It refuses a chain of them before the engine has had to describe each. Sizes has those that are in scope.
 func (x *expansion) inlinedSize(n *node, sizes map[string]int) int {
@@ -39,8 +58,18 @@ func (x *expansion) inlinedSize(n *node, sizes map[string]int) int {
 	mayStay := func(m *node) bool {
 		return m.Type == recursiveNode || breaksTies(m) || m.Class == function && x.trait(x.ctx, m.Name) == unruly
 	}
-	total, at := 1, 0
+	total, at := n.weight(), 0
+	// Each grouping set is printed with its keys, and CUBE makes thousands of sets.
+	if len(n.GroupSets) > 1 {
+		keySizes := mapped(n.Groups, func(key *node) int { return x.inlinedSize(key, sizes) })
+		for _, key := range slices.Concat(n.GroupSets...) {
+			total = min(total+keySizes[key], mostNodes+1)
+		}
+	}
 	for slot := range n.slots { // which begin with those of With
+		if total > mostNodes || x.stopped() {
+			break
+		}
 		size := x.inlinedSize(*slot, sizes)
 		total = min(total+size, mostNodes+1)
 		if at < len(n.With.Map) {

@@ -68,6 +68,7 @@ func TestAnExpressionThatGrowsForASourceIsNotSent(t *testing.T) {
 	t.Parallel()
 	r := newNumbers(t)
 	r.want("SELECT 1 FROM "+nest("(SELECT id * id AS id FROM @)", "db.t", 40)+" WHERE id > 0", "1")
+	r.want("SELECT "+nest("coalesce(@, 2)", "id", 40)+" FROM db.t", "1")
 	a := r.want("SELECT id FROM db.t WHERE year("+nest("CASE WHEN year(@) > 0 THEN d END", "d", 25)+") = 2020", "1")
 	if len(a.Plan[0].SQL) > 1000 {
 		t.Error(a.plan())
@@ -88,4 +89,14 @@ func TestPlanningEndsWithItsQuery(t *testing.T) {
 	if !errors.Is(err, gone) {
 		t.Error(err)
 	}
+}
+
+func TestALongTextCountsForEachCopy(t *testing.T) {
+	t.Parallel()
+	r, long := newRig(t, nil), strings.Repeat("x", 100_000)
+	repeated := asking("SELECT " + strings.Repeat("$1, ", 9000) + "1")
+	repeated.Parameters = []Parameter{{Value: &long}}
+	r.refuses(repeated, "more than 200000")
+	r.refuses(asking("WITH w AS (SELECT '"+long+"') SELECT 1 FROM w"+strings.Repeat(", w", 900)), "more than 200000")
+	r.refuses(asking("SELECT 1 FROM range(1) t(n) GROUP BY CUBE (n || '"+long+"', "+chain("n + %[1]d + %[2]d", 12)+")"), "more than 200000")
 }

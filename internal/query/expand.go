@@ -109,8 +109,8 @@ func unqualify(q *node) {
 }
 
 func (x *expansion) count(n *node) error {
-	n.walk(func(*node) bool {
-		x.nodes++
+	n.walk(func(m *node) bool {
+		x.nodes += m.weight()
 		return true
 	})
 	if x.nodes > mostNodes {
@@ -247,6 +247,9 @@ func (x *expansion) parameter(n *node) (*node, error) {
 	}
 	if !x.Describe {
 		n = &node{Class: constant, native: "VARCHAR", text: given.Value, Alias: n.Alias}
+		if err := x.count(n); err != nil {
+			return nil, err
+		}
 	}
 	if given.Type == "" {
 		return n, nil

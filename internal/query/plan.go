@@ -135,8 +135,8 @@ func (p *planner) fresh() string {
 
 // copyOf is an item for use in an expression, where a bare constant would take the type of its neighbour, or be a position.
 func (p *planner) copyOf(item *node) *node {
-	item.walk(func(*node) bool {
-		p.copied++
+	item.walk(func(n *node) bool {
+		p.copied += n.weight()
 		return p.copied < mostNodes
 	})
 	if p.copied >= mostNodes || p.stopped() || isNull(item) {

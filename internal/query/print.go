@@ -214,9 +214,11 @@ func (p printer) star(n *node) string {
 }
 
 func (p printer) operator(n *node) string {
-	first, rest := "", n.Children
+	// Each operand is printed once, or nested operators would double the work with each level.
+	operands := mapped(n.Children, p.expr)
+	all, first, rest := strings.Join(operands, ", "), "", operands
 	if len(rest) > 0 {
-		first, rest = p.expr(rest[0]), rest[1:]
+		first, rest = rest[0], rest[1:]
 	}
 	switch n.Type {
 	case "OPERATOR_NOT":
@@ -224,17 +226,17 @@ func (p printer) operator(n *node) string {
 	case "OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL":
 		return "(" + first + strings.ReplaceAll(strings.TrimPrefix(n.Type, "OPERATOR"), "_", " ") + ")"
 	case "COMPARE_IN", "COMPARE_NOT_IN":
-		return "(" + first + strings.ReplaceAll(strings.TrimPrefix(n.Type, "COMPARE"), "_", " ") + " (" + p.list(rest) + "))"
+		return "(" + first + strings.ReplaceAll(strings.TrimPrefix(n.Type, "COMPARE"), "_", " ") + " (" + strings.Join(rest, ", ") + "))"
 	case "ARRAY_EXTRACT", "ARRAY_SLICE":
-		return "(" + first + ")[" + joined(rest, ":", p.expr) + "]"
+		return "(" + first + ")[" + strings.Join(rest, ":") + "]"
 	case "STRUCT_EXTRACT":
-		return "(" + first + ")." + ident(*rest[0].text)
+		return "(" + first + ")." + ident(*n.Children[1].text)
 	case "ARRAY_CONSTRUCTOR":
-		return "(ARRAY[" + p.list(n.Children) + "])"
+		return "(ARRAY[" + all + "])"
 	case "GROUPING_FUNCTION":
-		return "GROUPING(" + p.list(n.Children) + ")"
+		return "GROUPING(" + all + ")"
 	}
-	return strings.TrimPrefix(n.Type, "OPERATOR_") + "(" + p.list(n.Children) + ")"
+	return strings.TrimPrefix(n.Type, "OPERATOR_") + "(" + all + ")"
 }
 
 func (p printer) call(n *node) string {
