@@ -3,7 +3,6 @@ package duckdb
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"strings"
 	"time"
@@ -30,6 +29,11 @@ func (c *conn) settle(ctx context.Context) error {
 	if err == nil && h.indexed == h.unlogged {
 		return nil
 	}
+	if err == nil && c.hasLog() {
+		// Detaching leaves a log that has no whole commit, unless something has been written.
+		const table = catalog + ".main.millrace_touch"
+		_, err = h.db.Exec("BEGIN; CREATE TABLE " + table + " (n int); DROP TABLE " + table + "; COMMIT")
+	}
 	if err == nil {
 		_, err = h.db.Exec("DETACH " + catalog)
 	}
@@ -39,15 +43,15 @@ func (c *conn) settle(ctx context.Context) error {
 		return connector.Problemf(connector.Transient, "cannot recover %s: %s", c.Address(), firstLine(err.Error())).
 			Fixf("check the disk and its free space")
 	}
-	if c.hasLog() { // detaching removes it, so another program has opened the file
+	if c.hasLog() { // another program has opened the file meanwhile
 		return errBusy
 	}
 	return c.attach(ctx, true)
 }
 
 func (l location) hasLog() bool {
-	_, err := os.Stat(l.beside(".wal"))
-	return !errors.Is(err, fs.ErrNotExist)
+	info, err := os.Stat(l.beside(".wal"))
+	return err == nil && info.Size() > 0
 }
 
 // expectIndexes attaches the file again without a log, unless it has none. That waits for this process's other users

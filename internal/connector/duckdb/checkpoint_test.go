@@ -81,3 +81,16 @@ func TestKeysSurviveAKillWithALog(t *testing.T) {
 	other.Want("SELECT id FROM t WHERE n = 70000", "-1")
 	other.Want("SELECT n FROM t WHERE id = -1", "70000")
 }
+
+func TestAnIndexedFileOpensWithAnyLogThatAKillLeaves(t *testing.T) {
+	for _, log := range []string{"", "torn"} {
+		l := newFile(t)
+		testenv.File(t, engine, l.Path).Exec(manyRows + "; CREATE INDEX by_n ON t (n)")
+		if err := os.WriteFile(l.beside(".wal"), []byte(log), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		c := connect(t, l, true)
+		c.exec("BEGIN", "INSERT INTO t VALUES (-1, 70000)", "COMMIT")
+		c.afterAKill().Want("SELECT id FROM t WHERE n = 70000", "-1")
+	}
+}
