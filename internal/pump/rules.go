@@ -159,6 +159,9 @@ func (s *session) rule(def *change.Table) (*change.Table, error) {
 		s.warn(fmt.Sprintf("%s: hiding %s too, which the source generates from hidden columns. To keep such a column, list it under include",
 			def.Name, strings.Join(derived, ", ")))
 	}
+	if r := s.records[def.Name]; r != nil {
+		asked.Shape = asked.Shape.After(rulingOf(r.Table).Shape)
+	}
 	journaled := asked.Polling.Method == Table
 	if s.relay != nil { // these are its capture's business
 		asked.Key, asked.Polling = nil, Polling{Method: Auto}

@@ -92,11 +92,21 @@ func TestExactNumbers(t *testing.T) {
 	}
 }
 
-// A stored rule from before Exact keeps the types that its table was made with.
-func TestTypesWithoutExact(t *testing.T) {
-	s, err := New(numbers, Rule{Include: []string{"small"}, Compute: map[string]string{"a": "price * 2", "b": "big + 1"}}, nil)
-	if err != nil || s.Def.Columns[1].Type != double || s.Def.Columns[2].Type != bigint {
-		t.Fatal(s.Def.Columns, err)
+// A table with past rows keeps the types that it was made with, and gets exact results rounded once.
+func TestTypesOfAStoredRuleWithoutExact(t *testing.T) {
+	asked := Rule{Mode: change.History, Include: []string{"price"}, Compute: map[string]string{"a": "price + 0.2", "b": "big + 1"}}
+	stored := asked
+	for range 2 {
+		resolved, _ := asked.Resolve(numbers)
+		stored = resolved.After(&stored)
+		s, err := New(numbers, stored, nil)
+		if err != nil || s.Def.Columns[1].Type != double || s.Def.Columns[2].Type != bigint {
+			t.Fatal(s, err)
+		}
+		row, err := s.Rows(t.Context(), rowOf(numbers, "", "1", "", "0.10", "", "", ""), nil)
+		if _, sum := row.Cell(0, 1); err != nil || string(sum) != "0.3" {
+			t.Fatal(string(sum), err)
+		}
 	}
 }
 

@@ -26,6 +26,7 @@ func (r Rule) Resolve(t *change.Table) (_ Rule, derived []string) {
 	for _, name := range slices.Sorted(maps.Keys(r.Compute)) {
 		if e, err := compile(t, r.Compute[name], false); err == nil { // New tells of an error
 			r.Exact = r.Exact || e.calculates
+			r.computesOtherTypes = r.computesOtherTypes || e.gives != e.gave
 			r.setEquality(change.Column{Name: name, Type: e.gives})
 		}
 	}
@@ -34,6 +35,14 @@ func (r Rule) Resolve(t *change.Table) (_ Rule, derived []string) {
 		r.Exact = r.Exact || err == nil && e.calculates
 	}
 	return r, derived
+}
+
+// After returns a resolved rule for a table that has been copied under a stored one, which may be nil.
+func (r Rule) After(stored *Rule) Rule {
+	if stored != nil && r.Exact && r.Mode != "" && len(r.Compute) > 0 && maps.Equal(r.Compute, stored.Compute) {
+		r.KeepsTypes = stored.KeepsTypes || !stored.Exact && r.computesOtherTypes
+	}
+	return r
 }
 
 // Hides reports whether the rule keeps any value from a target.

@@ -30,9 +30,10 @@ type Rule struct {
 	Mask    map[string]Mask   `json:"mask,omitempty"`
 	// Optional lists the columns named above that the table need not have.
 	Optional []string `json:"optional,omitempty"`
-	// Exact is set where the expressions calculate. A stored rule without it has its numbers in columns of floats and
-	// bigints, and a copy that exact numbers may not give.
-	Exact bool `json:"exact,omitempty"`
+	// Exact is set where the expressions calculate. A table whose stored rule lacks it was copied with floats, and has
+	// its computed numbers in columns of doubles and bigints. KeepsTypes has it keep those, for the sake of its past rows.
+	Exact      bool `json:"exact,omitempty"`
+	KeepsTypes bool `json:"keeps_types,omitempty"`
 	// KeyID tells the key of the hashes from another.
 	KeyID string `json:"key_id,omitempty"`
 	// Schema and Table replace the parts of the name.
@@ -50,6 +51,8 @@ type Rule struct {
 	InHub bool `json:"in_hub,omitempty"`
 	// sieve is the part that the source has applied already, if any.
 	sieve *Rule
+	// computesOtherTypes is set by Resolve if Exact changes the type of a column.
+	computesOtherTypes bool
 }
 
 // Mask hides a column: behind a keyed hash, a constant, or without either NULL.
@@ -193,7 +196,7 @@ func New(t *change.Table, r Rule, key []byte) (*Shape, error) {
 		if err != nil {
 			return nil, bad("the expression of %s: %v", name, err)
 		}
-		if !r.Exact {
+		if !r.Exact || r.KeepsTypes {
 			e.gives = e.gave
 		}
 		out, c := output{expr: e, computed: name}, change.Column{Name: name, Type: e.gives, Mapped: true}
