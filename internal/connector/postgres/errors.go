@@ -25,6 +25,9 @@ func code(err error) string {
 	return e.code
 }
 
+// untranslatable is the SQLSTATE of a character that Unicode lacks, as the byte 0x81 in WIN1252.
+const untranslatable = "22P05"
+
 // vanished reports whether a reading of the catalog met something being dropped,
 // on which the functions that print definitions fail.
 func vanished(err error) bool {

@@ -209,6 +209,10 @@ func (s *snapshot) readTable(ctx context.Context, c *conn, t *change.Table, scan
 	if c := code(err); c == "42P01" || c == "42703" || c == "3F000" { // no such table, column, schema
 		return moved
 	}
+	if code(err) == untranslatable && !connector.Is(err, connector.Refused) {
+		return connector.Problemf(connector.Failed, "%s cannot be read: %s", t.Name, connector.AsProblem(err).Cause).In(t.Name).
+			Fixf("correct that character at the source, or leave the table out with --exclude")
+	}
 	return err
 }
 

@@ -193,6 +193,11 @@ func (st *stream) logError(ctx context.Context, body []byte) error {
 	if c := code(err); c == "42704" || c == "55000" || c == "58P01" {
 		connector.AsProblem(err).Class = connector.Gap
 	}
+	// The server will never get past this change, even once its row is mended. Only a new slot does.
+	if code(err) == untranslatable {
+		return connector.Problemf(connector.Gap, "the log has a change that cannot be sent: %s", connector.AsProblem(err).Cause).
+			Fixf("correct that character at the source, then run millrace refresh")
+	}
 	return err
 }
 
