@@ -240,3 +240,26 @@ func TestHubCopiesOnlyPartitionsThatItsCaptureKnows(t *testing.T) {
 	h.do("job resume c.capture").exits(0)
 	p.target.Await("SELECT id FROM parted", "1")
 }
+
+func TestBacklogIsStreamedWhereItsFileHasNoBound(t *testing.T) {
+	p := own(t, "", "log_statement = all")
+	p.source.Exec("CREATE ROLE app LOGIN REPLICATION PASSWORD '" + testenv.Password + "'; ALTER DATABASE " + p.source.Name + " OWNER TO app")
+	user := newPair(t, p.source.As("app"), p.target)
+	user.source.Exec(threeRows)
+	user.sync()
+	readsBySQL := func() bool {
+		user.source.Exec(`UPDATE t SET v = v || '.';
+			CREATE TABLE other AS SELECT repeat('x', 1000) FROM generate_series(1, 20000); DROP TABLE other`)
+		user.sync()
+		log, err := os.ReadFile(filepath.Join(p.source.Server.Dir, "log"))
+		must(t, err)
+		return strings.Contains(string(log), "pg_logical_slot_get_binary_changes")
+	}
+	if readsBySQL() {
+		t.Fatal("a role without a limit read its backlog into a temporary file")
+	}
+	p.source.Exec("ALTER ROLE app SET temp_file_limit = '512MB'")
+	if !readsBySQL() {
+		t.Fatal("a role with a limit streamed its backlog")
+	}
+}
