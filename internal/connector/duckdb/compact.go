@@ -69,7 +69,14 @@ func (d dialect) compact(ctx context.Context, own sqltarget.Conn, tables []chang
 		} else if live, _ := strconv.ParseInt(count[0][0], 10, 64); b.Stored-live <= max(live, fewDead) {
 			continue
 		}
-		if err := commit(b.rewrite()); ctx.Err() != nil || connector.Is(err, connector.Fenced) {
+		if err := c.pace(ctx, true); err != nil {
+			return err
+		}
+		err = commit(b.rewrite())
+		if err := c.pace(ctx, false); err != nil {
+			return err
+		}
+		if ctx.Err() != nil || connector.Is(err, connector.Fenced) {
 			return err
 		} else if err != nil {
 			c.handle.spared.Store(b.Name, time.Now())

@@ -26,7 +26,7 @@ func (d dialect) Traits() sqltarget.Traits {
 	return sqltarget.Traits{
 		Engine: engine, Begin: []string{"BEGIN"}, RowID: []string{"rowid"},
 		File: true, FoldTables: true, FoldColumns: true, Replace: true, Scans: true, Compact: d.compact,
-		BeforeMerge: spillJoins, AfterMerge: keepJoins,
+		BeforeMerge: []string{beginPacing}, AfterMerge: []string{endPacing},
 		Wanted: func() bool {
 			wanted, _ := d.queue().Running(context.Background(), nil)
 			return wanted

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -74,6 +73,11 @@ type handle struct {
 	indexed, unlogged bool
 	// stopTrimmer ends the trimmer, which runs while the file is attached.
 	stopTrimmer func()
+	// evicting is held while the trimmer evicts.
+	evicting sync.RWMutex
+	// pacedConns counts the connections that are paced, under pacing.
+	pacing     sync.Mutex
+	pacedConns int
 	// spared has the time at which a table last failed to be compacted, by its name.
 	spared sync.Map
 }
@@ -109,6 +113,7 @@ type conn struct {
 	sql    *sql.Conn
 	// inTransaction follows the statements of Exec.
 	inTransaction bool
+	paced         bool
 	released      bool
 }
 
@@ -149,7 +154,7 @@ func (l location) tryOpen(ctx context.Context, write bool, o connector.Options) 
 			return nil, err
 		}
 		if !h.sandboxed {
-			h.stopTrimmer = startTrimmer(h.db)
+			h.stopTrimmer = h.startTrimmer()
 		}
 	} else if write && (!h.writable || h.indexed && !h.unlogged) {
 		return nil, errBusy
@@ -218,7 +223,7 @@ func (c *conn) attach(ctx context.Context, write bool) error {
 
 // start starts the engine, with a folder for what it spills.
 func (h *handle) start(spill string) (err error) {
-	h.db, err = sql.Open(engine, fmt.Sprintf("%s&threads=%d", engineOptions, min(runtime.NumCPU(), mostThreads)))
+	h.db, err = sql.Open(engine, fmt.Sprintf("%s&threads=%d", engineOptions, usualThreads()))
 	if err != nil {
 		return err
 	}
@@ -258,6 +263,7 @@ func (c *conn) release() {
 	if c.sql != nil {
 		// A statement that was interrupted before it ran holds the file until another follows it.
 		_, _ = c.sql.ExecContext(context.Background(), "ROLLBACK")
+		_ = c.pace(context.Background(), false)
 		_ = c.sql.Close()
 	}
 	// The engine stays for a while, as it takes far longer to start than a file to attach. With time it gathers

@@ -1,6 +1,7 @@
 package duckdb
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -21,6 +22,13 @@ func (c *conn) Exec(ctx context.Context, stmts []sqltarget.Stmt) (counts []int64
 	for i := range stmts {
 		var n int64
 		switch s := &stmts[i]; {
+		case s.SQL == beginPacing || s.SQL == endPacing:
+			err = c.pace(ctx, s.SQL == beginPacing)
+		case s.SQL == "ROLLBACK":
+			_, err = c.exec(ctx, s.SQL)
+			err = cmp.Or(c.pace(ctx, false), err)
+		case s.Template == nil && s.Args == nil && c.paced:
+			n, err = c.execPaced(ctx, s.SQL)
 		case s.Template == nil:
 			n, err = c.exec(ctx, s.SQL, dbfile.Arguments(s.Args)...)
 		case s.Template.Many:

@@ -3,6 +3,7 @@ package duckdb
 import (
 	"context"
 	"database/sql"
+	"runtime"
 	"time"
 
 	"github.com/millrace/millrace/internal/connector"
@@ -12,7 +13,7 @@ import (
 // without that leaves a dangling pointer in the table, on which a later statement crashes the process.
 // What it needs cannot be told beforehand either, as it depends on the keys and on the largest values. So a file's
 // engine keeps DuckDB's default limit, which is most of the machine, and its memory is held down in ways that cannot
-// fail: it buffers few rows, it spills the joins of whole tables, and a trimmer evicts its cache.
+// fail: it buffers few rows, it paces the joins of whole tables, and a trimmer evicts its cache.
 
 const (
 	// mostThreads bounds the threads, of which each has buffers of its own.
@@ -24,16 +25,16 @@ const (
 	trimInterval = 25 * time.Millisecond
 )
 
-// spillJoins and keepJoins surround statements that join whole tables, which DuckDB would otherwise hold in memory.
-var spillJoins, keepJoins = []string{"SET debug_force_external = true"}, []string{"RESET debug_force_external"}
+func usualThreads() int { return min(runtime.NumCPU(), mostThreads) }
 
 // startTrimmer keeps an engine's cache small until stop, which may be called more than once.
-func startTrimmer(db *sql.DB) (stop func()) {
+func (h *handle) startTrimmer() (stop func()) {
+	db := h.db
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		_ = trim(ctx, db) // an engine that fails here fails its next statement too
+		_ = h.trim(ctx, db) // an engine that fails here fails its next statement too
 	}()
 	return func() {
 		cancel()
@@ -41,7 +42,7 @@ func startTrimmer(db *sql.DB) (stop func()) {
 	}
 }
 
-func trim(ctx context.Context, db *sql.DB) error {
+func (h *handle) trim(ctx context.Context, db *sql.DB) error {
 	if !connector.Sleep(ctx, trimInterval) {
 		return nil
 	}
@@ -63,14 +64,26 @@ func trim(ctx context.Context, db *sql.DB) error {
 		if used < pinned+mostCached {
 			continue
 		}
-		if err := evict(steady, c); err != nil {
-			return err
-		}
-		if pinned, err = memoryInUse(steady, c); err != nil {
+		if pinned, err = h.evictCache(steady, c); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// evictCache returns the memory that is left.
+func (h *handle) evictCache(ctx context.Context, c *sql.Conn) (int64, error) {
+	h.evicting.Lock()
+	defer h.evicting.Unlock()
+	if err := evict(ctx, c); err != nil {
+		return 0, err
+	}
+	return memoryInUse(ctx, c)
+}
+
+func (h *handle) awaitEviction() {
+	h.evicting.RLock()
+	defer h.evicting.RUnlock()
 }
 
 func memoryInUse(ctx context.Context, c *sql.Conn) (bytes int64, err error) {

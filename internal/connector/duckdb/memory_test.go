@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/connector/sqltarget"
 	"github.com/millrace/millrace/internal/testenv"
 )
 
@@ -44,4 +45,18 @@ func TestAViewIsReadAsItsRowsCome(t *testing.T) {
 	if err := (reader{c.conn}).Scan(t.Context(), b); !errors.Is(err, enough) {
 		t.Error(err)
 	}
+}
+
+func TestAPacedStatementCountsItsRowsAndClassesItsErrors(t *testing.T) {
+	c := connect(t, newFile(t), true)
+	c.exec(manyRows, "BEGIN", beginPacing)
+	counts, err := c.Exec(t.Context(), []sqltarget.Stmt{
+		{SQL: "DELETE FROM t USING t AS s WHERE t.id = s.n + 49990"},
+		{SQL: "INSERT INTO t VALUES (NULL, 1)"},
+	})
+	if fmt.Sprint(counts) != "[10]" || !connector.Is(err, connector.Refused) {
+		t.Error(counts, err)
+	}
+	c.exec("ROLLBACK")
+	c.want("SELECT current_setting('threads')", fmt.Sprintf("[[%d]]", usualThreads()))
 }
