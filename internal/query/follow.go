@@ -258,6 +258,16 @@ func (v *view) caughtUp(ctx context.Context, who Asker, since time.Time) error {
 	}
 }
 
+// dropSync tries again if the sync has started anew while it was being dropped.
+func dropSync(ctx context.Context, job pump.Job) (err error) {
+	for range 5 {
+		if _, err = pump.Drop(ctx, job); !connector.Is(err, connector.Fenced) {
+			break
+		}
+	}
+	return err
+}
+
 // unfollow drops the syncs, which stops them on any server. Unless they are gone, they then copy all again.
 func (v *view) unfollow(ctx context.Context, gone bool) error {
 	f, err := v.footing(ctx)
@@ -269,7 +279,7 @@ func (v *view) unfollow(ctx context.Context, gone bool) error {
 		for _, location := range f.locations {
 			job, failed := v.job(s.key, location)
 			if failed == nil {
-				_, failed = pump.Drop(ctx, job)
+				failed = dropSync(ctx, job)
 			}
 			if failed != nil {
 				failed = connector.Problemf(connector.Failed, "%s may still have a slot and a publication named after %s: %v", location, job.Name, failed)
