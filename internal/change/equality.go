@@ -12,7 +12,7 @@ import (
 type Equality struct {
 	// Padding is the spaces at the end of a text.
 	Padding bool `json:"padding,omitempty"`
-	// Case is that of all letters, and ASCIICase that of A to Z.
+	// Case is that of the usual alphabets, and ASCIICase that of A to Z.
 	Case      bool `json:"case,omitempty"`
 	ASCIICase bool `json:"ascii_case,omitempty"`
 	// Accents are those on Latin letters.
@@ -41,9 +41,18 @@ func (e Equality) Canonical(v []byte) []byte {
 	return v
 }
 
-// lower leaves a sign such as the kelvin's alone, which only maps to a letter and is not its capital.
+// cased has the letters whose capitals all versions of Unicode, and so all collations, know: the usual Latin, Greek,
+// Cyrillic and Armenian ones. To fold any other could give two different keys one hash.
+var cased = &unicode.RangeTable{R16: []unicode.Range16{
+	{Lo: 0x00c0, Hi: 0x021f, Stride: 1}, {Lo: 0x0386, Hi: 0x03ab, Stride: 1}, {Lo: 0x0400, Hi: 0x0481, Stride: 1},
+	{Lo: 0x0490, Hi: 0x04bf, Stride: 1}, {Lo: 0x04d0, Hi: 0x04f5, Stride: 1}, {Lo: 0x0531, Hi: 0x0556, Stride: 1},
+	{Lo: 0x1e00, Hi: 0x1ef9, Stride: 1},
+}}
+
+// lower leaves a letter such as İ alone, which maps to another and is not its capital.
 func (e Equality) lower(r rune) rune {
-	if small := unicode.ToLower(r); unicode.ToUpper(small) == r && (e.Case || r < utf8.RuneSelf) {
+	small := unicode.ToLower(r)
+	if unicode.ToUpper(small) == r && (r < utf8.RuneSelf || e.Case && unicode.Is(cased, r)) {
 		return small
 	}
 	return r
@@ -62,10 +71,10 @@ func trimZeros(number []byte) []byte {
 // stripAccents replaces each letter that is one of A to Z with accents by that letter.
 func stripAccents(text []byte) []byte {
 	return bytes.Map(func(r rune) rune {
-		if r < utf8.RuneSelf {
+		if !unicode.Is(cased, r) {
 			return r
 		}
-		if parts := norm.NFD.String(string(r)); len(parts) > 1 && parts[0] < utf8.RuneSelf && unicode.IsLetter(r) {
+		if parts := norm.NFD.String(string(r)); len(parts) > 1 && parts[0] < utf8.RuneSelf {
 			return rune(parts[0])
 		}
 		return r

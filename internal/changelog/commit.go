@@ -89,6 +89,9 @@ func (t *target) Commit(ctx context.Context, p change.Position) error {
 
 // Beat implements connector.Beater.
 func (t *target) Beat(ctx context.Context) error {
+	if err := t.sent.Check(); err != nil {
+		return err
+	}
 	if t.router != nil && time.Since(t.checkedAt) > checkEvery {
 		t.checkedAt = time.Now()
 		if err := t.router.whole(ctx); connector.Is(err, connector.Transient) {

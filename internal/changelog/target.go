@@ -169,6 +169,7 @@ func (t *target) Check(ctx context.Context) (problems []*connector.Problem, _ er
 func (t *target) Survey(_ context.Context, records []*connector.Record) (map[change.Name]connector.Site, error) {
 	sites, places := map[change.Name]connector.Site{}, map[change.Name]change.Name{}
 	for _, r := range records {
+		t.sent.Survey(r)
 		name, def := r.Table.Name, t.publish(r.Table, false)
 		_, listed := t.kept.Tables[keyOf(name)]
 		site := connector.Site{Exists: listed, Blind: t.router == nil || t.routing.Blind, Computes: t.routing.Computes, Hollow: t.router != nil, Permanent: true}

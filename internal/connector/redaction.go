@@ -8,14 +8,16 @@ type Redaction struct {
 	Column string
 	// Excluded means that the column goes, and Key that it identifies rows.
 	Excluded, Key bool
+	// Dropped means that the source has dropped the column earlier. A target that renames such a column may have its own of that name.
+	Dropped bool
 	// Type is the one that the column needs for what replaces its values. It is zero if the column keeps its own.
 	Type change.Type
 	// Constant or Hash replaces the values. Without either they become NULL. Hash holds the key of the masks, and so
 	// does not travel to an agent.
 	Constant *string
 	Hash     func(value []byte) []byte `cbor:"-"`
-	// Maybe means that an earlier sync wrote the rows, and may have hashed them. Hash then leaves hashes as they are.
-	Maybe bool
+	// MayBeHashed means that an earlier sync wrote the rows, and may have hashed them. Hash then leaves hashes as they are.
+	MayBeHashed bool
 }
 
 // Apply returns what replaces a value. Nil is NULL.
@@ -33,7 +35,7 @@ func (r Redaction) Apply(value []byte) []byte {
 func Feasible(table change.Name, all []Redaction) (feasible []Redaction, _ error) {
 	for _, r := range all {
 		switch {
-		case r.Hash == nil && r.Maybe:
+		case r.Hash == nil && r.MayBeHashed:
 		case r.Hash == nil && r.Key:
 			return nil, Problemf(Config, "the target cannot hash %s in the past rows of %s, as it is in their key", r.Column, table).
 				In(table).Fixf("drop or rename that table in the target, and sync again")

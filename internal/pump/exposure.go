@@ -104,15 +104,7 @@ func predecessors(old *connector.Record, now *change.Table) []uint32 {
 // ruleNotes says what a change of a table's rule shows that was hidden, and what it cannot take back.
 // Permanent is as in connector.Site.
 func ruleNotes(def *change.Table, was, now shape.Rule, permanent bool) (notes []string) {
-	var hidden, shown []string
-	for _, name := range columnNames(def, now) {
-		switch before, after := was.Secrecy(name), now.Secrecy(name); {
-		case after > before:
-			hidden = append(hidden, name)
-		case after < before:
-			shown = append(shown, name)
-		}
-	}
+	hidden, shown, rehashed := compareSecrecy(def, was, now)
 	note := func(format string, args ...any) {
 		notes = append(notes, def.Name.String()+": "+fmt.Sprintf(format, args...))
 	}
@@ -127,6 +119,10 @@ func ruleNotes(def *change.Table, was, now shape.Rule, permanent bool) (notes []
 	if len(shown) > 0 {
 		note("a mask or exclusion is removed or weakened, so the target gets more of %s", strings.Join(shown, ", "))
 	}
+	if len(rehashed) > 0 && (permanent || now.Mode != "") {
+		note("the hashes of %s change, and past rows keep the former ones. A row with such a key is deleted, and added under its new hash",
+			strings.Join(rehashed, ", "))
+	}
 	if !strings.Contains(now.Where, was.Where) {
 		note("its filter is removed or changed, so the target may get rows that were hidden")
 	}
@@ -134,6 +130,37 @@ func ruleNotes(def *change.Table, was, now shape.Rule, permanent bool) (notes []
 		note("the rows that the new filter leaves out stay in the target, as past or deleted ones")
 	}
 	return notes
+}
+
+// compareSecrecy lists the columns that a new rule hides better, hides less, and hashes in another way.
+func compareSecrecy(def *change.Table, was, now shape.Rule) (hidden, shown, rehashed []string) {
+	for _, name := range columnNames(def, now) {
+		switch before, after := was.Secrecy(name), now.Secrecy(name); {
+		case after > before:
+			hidden = append(hidden, name)
+		case after < before:
+			shown = append(shown, name)
+		case after == shape.Hashed && (was.KeyID != now.KeyID || was.Mask[name] != now.Mask[name]):
+			rehashed = append(rehashed, name)
+		}
+	}
+	return hidden, shown, rehashed
+}
+
+// warnOfKeptCopies names the copies that show what the rules hide by now, and that no new copy will reach.
+func (s *session) warnOfKeptCopies() {
+	for _, r := range sorted(s.records) {
+		def := r.Shape()
+		kept := r.Phase == connector.Gone || r.Phase == connector.Idle && !s.Tables.Selects(r.Table)
+		if !kept || def == nil || s.keep || s.Unshaped {
+			continue
+		}
+		now, _ := s.rulesFor(def).Shape.Resolve(def)
+		if hidden, _, _ := compareSecrecy(def, hiding(def), now); len(hidden) > 0 {
+			s.warn(fmt.Sprintf("%s is no longer synced, so its copy in the target keeps the values of %s. Drop that copy yourself",
+				def.Name, strings.Join(hidden, ", ")))
+		}
+	}
 }
 
 // columnNames lists a table's columns, and those that a rule computes.

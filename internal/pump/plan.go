@@ -41,6 +41,9 @@ func (s *session) plan(ctx context.Context) error {
 			return err
 		}
 	}
+	if !s.ruled {
+		s.warnOfKeptCopies()
+	}
 	s.ruled = true
 	clear(s.stale)
 	clear(s.reshaped)

@@ -117,8 +117,10 @@ func addHiding(r *shape.Rule, other shape.Rule) {
 	r.Mask = union(r.Mask, other.Mask)
 }
 
-// inherit adds what an ancestor's rule hides. That may name columns which only the ancestor computes.
+// inherit adds what an ancestor's rule hides, and weakens no mask. That rule may name columns which only the ancestor computes.
 func inherit(r *shape.Rule, ancestor shape.Rule) {
+	ancestor.Mask = maps.Clone(ancestor.Mask)
+	maps.DeleteFunc(ancestor.Mask, func(name string, _ shape.Mask) bool { return r.Secrecy(name) == shape.Erased })
 	addHiding(r, ancestor)
 	r.Optional = slices.Concat(r.Optional, ancestor.Include, ancestor.Exclude, slices.Sorted(maps.Keys(ancestor.Mask)))
 }
@@ -156,8 +158,8 @@ func (s *session) rule(def *change.Table) (*change.Table, error) {
 	asked := s.rulesFor(def)
 	var derived []string
 	if asked.Shape, derived = asked.Shape.Resolve(def); len(derived) > 0 && !s.Unshaped {
-		s.warn(fmt.Sprintf("%s: hiding %s too, which the source generates from hidden columns. To keep such a column, list it under include",
-			def.Name, strings.Join(derived, ", ")))
+		s.warn(fmt.Sprintf("%s: hiding %s too, which the source generates from hidden columns. To keep such a column, compute it under its own name, as in compute: {%s: %[3]s}",
+			def.Name, strings.Join(derived, ", "), derived[0]))
 	}
 	if r := s.records[def.Name]; r != nil {
 		asked.Shape = asked.Shape.After(rulingOf(r.Table).Shape)

@@ -19,9 +19,9 @@ var (
 	add = arithmetic(func(a, b *big.Rat) *big.Rat { return new(big.Rat).Add(a, b) }, runtime.Add)
 
 	divide = arithmetic(quotient, runtime.Divide)
-	equal  = comparison(func(order int) bool { return order == 0 }, runtime.Equal)
-	less   = comparison(func(order int) bool { return order < 0 }, runtime.Less)
-	more   = comparison(func(order int) bool { return order > 0 }, runtime.More)
+	equal  = comparison(func(sign int) bool { return sign == 0 }, runtime.Equal)
+	less   = comparison(func(sign int) bool { return sign < 0 }, runtime.Less)
+	more   = comparison(func(sign int) bool { return sign > 0 }, runtime.More)
 )
 
 // operations go by the operator or the function that they replace.
@@ -35,11 +35,11 @@ var operations = map[string]operation{
 	"^":  arithmetic(power, runtime.Exponent),
 
 	"==": equal,
-	"!=": comparison(func(order int) bool { return order != 0 }, func(a, b any) bool { return !runtime.Equal(a, b) }),
+	"!=": comparison(func(sign int) bool { return sign != 0 }, func(a, b any) bool { return !runtime.Equal(a, b) }),
 	"<":  less,
 	">":  more,
-	"<=": comparison(func(order int) bool { return order <= 0 }, runtime.LessOrEqual),
-	">=": comparison(func(order int) bool { return order >= 0 }, runtime.MoreOrEqual),
+	"<=": comparison(func(sign int) bool { return sign <= 0 }, runtime.LessOrEqual),
+	">=": comparison(func(sign int) bool { return sign >= 0 }, runtime.MoreOrEqual),
 	"in": member,
 
 	"negate": unary(negate, runtime.Negate),
@@ -53,6 +53,8 @@ var operations = map[string]operation{
 	"max":    extreme(more),
 	"sum":    sum,
 	"mean":   mean,
+	"median": median,
+	"sort":   sorted,
 }
 
 // arithmetic uses other where an operand is not exact, or where exact returns nil.
@@ -67,7 +69,7 @@ func arithmetic[T any](exact func(a, b *big.Rat) *big.Rat, other func(a, b any) 
 	}
 }
 
-func comparison(holds func(order int) bool, other func(a, b any) bool) operation {
+func comparison(holds func(sign int) bool, other func(a, b any) bool) operation {
 	return func(args ...any) (any, error) {
 		_, left := args[0].(fraction)
 		_, right := args[1].(fraction)
@@ -140,6 +142,33 @@ func sum(args ...any) (any, error) {
 func mean(args ...any) (any, error) {
 	total, _ := sum(args...)
 	return divide(total, max(len(flatten(args)), 1))
+}
+
+func median(args ...any) (any, error) {
+	items := slices.SortedStableFunc(slices.Values(flatten(args)), order)
+	if len(items) == 0 {
+		return 0, nil
+	}
+	return mean(items[(len(items)-1)/2], items[len(items)/2])
+}
+
+// sorted takes a list, and maybe "asc" or "desc".
+func sorted(args ...any) (any, error) {
+	items := slices.SortedStableFunc(slices.Values(flatten(args[:1])), order)
+	if len(args) > 1 && args[1] == "desc" {
+		slices.Reverse(items)
+	}
+	return items, nil
+}
+
+func order(a, b any) int {
+	switch {
+	case less.holds(a, b):
+		return -1
+	case more.holds(a, b):
+		return 1
+	}
+	return 0
 }
 
 // operationPrefix keeps the names of operations apart from those of columns.

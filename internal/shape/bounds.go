@@ -221,19 +221,23 @@ func (b bounds) ofFunction(n *ast.BuiltinNode) bound {
 			return argument.rounded()
 		}
 		return boundOfType(bigint)
-	case "sum", "mean":
+	case "sum", "mean", "median":
 		return bound{float: b.of(n.Arguments[0]).float, endless: true}
 	}
 	return ofMeasure(n)
 }
 
-// ofMeasure bounds what other functions give: a length, a count or a part of a time. Of those, only the
-// microseconds and nanoseconds of a time pass 48 bits, and they still fit a bigint.
+// ofMeasure bounds what other functions give: a length, a count, or a part of a time.
 func ofMeasure(node ast.Node) bound {
-	if node.Type() == reflect.TypeFor[float64]() {
+	switch node.Type() {
+	case reflect.TypeFor[float64]():
 		return bound{float: true}
+	case reflect.TypeFor[int64]():
+		return boundOfType(bigint)
+	case reflect.TypeFor[int]():
+		return boundOfType(change.Type{Kind: change.Int, Size: 4})
 	}
-	return bound{limit: powerOf(2, 48)}
+	return unbounded
 }
 
 func isNumber(node ast.Node) bool {

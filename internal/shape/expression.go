@@ -26,8 +26,8 @@ type expression struct {
 	// cols are the columns that it reads.
 	cols  []int
 	gives change.Type
-	// gave is the type that it has under a rule without Exact.
-	gave change.Type
+	// floatType is the type that it has under a rule without Exact.
+	floatType change.Type
 	// calculates means that floats and 64-bit integers could give another result than exact numbers.
 	calculates bool
 }
@@ -87,21 +87,21 @@ func (e *expression) check(t *change.Table, text string, condition bool, options
 	case condition && kind != reflect.Bool && kind != reflect.Interface:
 		return fmt.Errorf("it gives %s, not true or false", result)
 	case kind == reflect.Bool:
-		e.gave = change.Type{Kind: change.Bool}
+		e.floatType = change.Type{Kind: change.Bool}
 	case result == reflect.TypeFor[int]():
-		e.gave = bigint
+		e.floatType = bigint
 	case kind == reflect.Float64:
-		e.gave = double
+		e.floatType = double
 	case result == reflect.TypeFor[time.Time]():
-		e.gave = change.Type{Kind: change.TimestampTZ, Scale: 6}
+		e.floatType = change.Type{Kind: change.TimestampTZ, Scale: 6}
 	case kind == reflect.String || kind == reflect.Interface:
-		e.gave = change.Type{Kind: change.Text}
+		e.floatType = change.Type{Kind: change.Text}
 	default:
 		return fmt.Errorf("it gives %s, which no column holds", result)
 	}
 	typing.restore()
-	e.gives, e.calculates = e.gave, calculates(checked.Node())
-	if e.gave == bigint || e.gave == double {
+	e.gives, e.calculates = e.floatType, calculates(checked.Node())
+	if e.floatType == bigint || e.floatType == double {
 		e.gives = newBounds(t, e.literals).of(checked.Node()).columnType()
 	}
 	return nil

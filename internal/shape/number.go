@@ -52,6 +52,8 @@ func ratOf(value any) *big.Rat {
 	switch v := value.(type) {
 	case int:
 		return big.NewRat(int64(v), 1)
+	case int64:
+		return big.NewRat(v, 1)
 	case fraction:
 		return v.rat
 	}

@@ -1,6 +1,7 @@
 package shape
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 
@@ -38,6 +39,18 @@ func (s *Shape) redactions(was *Shape) (all []connector.Redaction) {
 		}
 		all = append(all, r)
 	}
+	return append(all, s.redactDropped(was)...)
+}
+
+// redactDropped covers the columns that a rule with wildcards newly names, and that the source has dropped. A mode has kept their values.
+func (s *Shape) redactDropped(was *Shape) (all []connector.Redaction) {
+	for _, name := range slices.Concat(s.rule.Exclude, slices.Sorted(maps.Keys(s.rule.Mask))) {
+		_, masked := was.rule.Mask[name]
+		known := masked || slices.Contains(was.rule.Exclude, name)
+		if s.Def.Mode() != "" && !known && s.origin.Column(name) < 0 && s.Def.Column(name) < 0 {
+			all = append(all, connector.Redaction{Column: name, Excluded: true, Dropped: was.Def.Column(name) < 0})
+		}
+	}
 	return all
 }
 
@@ -47,7 +60,7 @@ func (s *Shape) redactUnknown() (all []connector.Redaction) {
 		if out.mask == nil || s.Def.Mode() == "" {
 			continue
 		}
-		r := connector.Redaction{Column: s.Def.Columns[i].Name, Key: slices.Contains(s.Def.Key, i), Maybe: out.mask.Hash}
+		r := connector.Redaction{Column: s.Def.Columns[i].Name, Key: slices.Contains(s.Def.Key, i), MayBeHashed: out.mask.Hash}
 		r = s.redaction(i, r, true)
 		if hash := r.Hash; hash != nil {
 			r.Hash = func(value []byte) []byte {

@@ -26,7 +26,7 @@ func (r Rule) Resolve(t *change.Table) (_ Rule, derived []string) {
 	for _, name := range slices.Sorted(maps.Keys(r.Compute)) {
 		if e, err := compile(t, r.Compute[name], false); err == nil { // New tells of an error
 			r.Exact = r.Exact || e.calculates
-			r.computesOtherTypes = r.computesOtherTypes || e.gives != e.gave
+			r.computesOtherTypes = r.computesOtherTypes || e.gives != e.floatType
 			r.setEquality(change.Column{Name: name, Type: e.gives})
 		}
 	}
@@ -76,23 +76,25 @@ func (r Rule) Secrecy(name string) Secrecy {
 	return Clear
 }
 
-// hideDerived hides a column that is generated from a hidden one, unless the rule says what becomes of it. Its hash
-// would still tell which rows share a value, so a mask makes it NULL.
+// hideDerived hides a column that is generated from a hidden one. Its hash would still tell which rows share a value,
+// so a mask makes it NULL. An input that is merely missing from Include does not count against a column that is there.
 func (r *Rule) hideDerived(t *change.Table, c change.Column) (hidden bool) {
-	if len(c.Inputs) == 0 || r.HidesColumn(c.Name) || slices.Contains(r.Include, c.Name) {
+	if len(c.Inputs) == 0 || r.HidesColumn(c.Name) {
 		return false
 	}
 	for _, input := range t.Columns {
-		reads := slices.Contains(c.Inputs, input.Name) || slices.Contains(c.Inputs, change.AnyColumn)
-		if !reads || !r.HidesColumn(input.Name) {
+		if !slices.Contains(c.Inputs, input.Name) && !slices.Contains(c.Inputs, change.AnyColumn) {
 			continue
 		}
-		if r.drops(input.Name) {
+		_, masked := r.Mask[input.Name]
+		switch {
+		case slices.Contains(r.Exclude, input.Name), masked && r.Compute[c.Name] != "":
 			r.Exclude = append(r.Exclude, c.Name)
-		} else {
+			return true
+		case masked:
 			r.Mask[c.Name] = Mask{}
+			return true
 		}
-		return true
 	}
 	return false
 }

@@ -99,15 +99,22 @@ func (w *writer) untouched(e *expression, row int) bool {
 	return e != nil && len(e.cols) > 0 && unsent(w.sent, row, e.cols) == len(e.cols)
 }
 
-// passes is also true for a row that stays on its side of the filter, which only the target knows.
-// It is false for one that still lacks cells, as the source no longer has it.
+// passes is also true for an update that stays on its side of the filter, which only the target knows, if it lacks a cell
+// and so cannot become an insert. It is false for a row that still lacks the filter's cells, as the source has no such row that passes.
 func (w *writer) passes(row int) bool {
-	return w.where == nil || w.untouched(w.where, row) || unsent(w.from, row, w.where.cols) == 0 && w.run(w.where, row) == true
+	if w.where == nil {
+		return true
+	}
+	if w.untouched(w.where, row) && slices.ContainsFunc(w.outputs, func(out output) bool { return w.lacks(w.sent, out, row) }) {
+		return true
+	}
+	return unsent(w.from, row, w.where.cols) == 0 && w.run(w.where, row) == true
 }
 
 // update adds an update whose old key is in the row old.
 func (w *writer) update(old, row int) {
-	if w.carries(row) {
+	moved := old != row && (len(w.Def.Key) == 0 || keyOf(w.from, old) != keyOf(w.from, row))
+	if w.carries(row, moved) {
 		for i := range w.outputs {
 			if slices.Contains(w.Def.Key, i) {
 				w.addCell(w.from, i, old)
@@ -116,7 +123,7 @@ func (w *writer) update(old, row int) {
 			}
 		}
 		w.end(old, change.Before)
-	} else if old != row && (len(w.Def.Key) == 0 || keyOf(w.from, old) != keyOf(w.from, row)) {
+	} else if moved {
 		w.add(old, change.Before)
 	}
 	for i := range w.outputs {
@@ -125,10 +132,11 @@ func (w *writer) update(old, row int) {
 	w.end(row, change.Update)
 }
 
-// carries reports whether an update has fetched cells to go into its Before row. A row
-// that stays on its side of the filter needs none, as the target has it or must not get it.
-func (w *writer) carries(row int) bool {
-	if !w.mayLackRow() || w.untouched(w.filter, row) && !w.masksKey {
+// carries reports whether an update has fetched cells to go into its Before row. A row that stays on its side of the
+// filter needs none, as the target has it or must not get it. But one that has moved may have entered under its old
+// key, which no fetch could find.
+func (w *writer) carries(row int, moved bool) bool {
+	if !w.mayLackRow() || w.untouched(w.filter, row) && !w.masksKey && !moved {
 		return false
 	}
 	return slices.ContainsFunc(w.outputs, func(out output) bool {

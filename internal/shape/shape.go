@@ -112,6 +112,7 @@ type Shape struct {
 	// Def is the table that the target gets.
 	Def    *change.Table
 	origin *change.Table
+	rule   Rule
 	// where is filter, unless the source has applied that.
 	filter, where *expression
 	outputs       []output
@@ -158,7 +159,7 @@ func New(t *change.Table, r Rule, key []byte) (*Shape, error) {
 		Filtered: len(t.Key) > 0 && r.Where != "", Source: r.Source, SourceInKey: r.SourceInKey, Peer: r.Peer}
 	def.Shaped.As.Schema, def.Shaped.As.Table = cmp.Or(r.Schema, def.Shaped.As.Schema), cmp.Or(r.Table, t.Name.Table)
 	plain := len(r.Columns())+len(r.Compute)+len(r.Source) == 0
-	s := &Shape{Def: &def, origin: t, key: key, intact: plain && r.Where == "" && r.Mode == "" && !r.Lenient}
+	s := &Shape{Def: &def, origin: t, rule: r, key: key, intact: plain && r.Where == "" && r.Mode == "" && !r.Lenient}
 	if r.Mode == change.SoftDelete && len(t.Key) == 0 {
 		return nil, bad("it has no key, which a soft delete needs").Fixf("name one with --key, or use another mode, or leave the table out")
 	}
@@ -197,7 +198,7 @@ func New(t *change.Table, r Rule, key []byte) (*Shape, error) {
 			return nil, bad("the expression of %s: %v", name, err)
 		}
 		if !r.Exact || r.KeepsTypes {
-			e.gives = e.gave
+			e.gives = e.floatType
 		}
 		out, c := output{expr: e, computed: name}, change.Column{Name: name, Type: e.gives, Mapped: true}
 		if mask, masked := r.Mask[name]; masked {

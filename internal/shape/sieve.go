@@ -37,16 +37,16 @@ func (r Rule) Sieve(t *change.Table) (sieve *Rule, bare []string) {
 	return sieve, bare
 }
 
-// Stage is where a sieve is applied.
-type Stage bool
+// Side is where a sieve is applied.
+type Side bool
 
-// The stages.
-const InAgent, InHub Stage = false, true
+// The sides.
+const InAgent, InHub Side = false, true
 
-// NewSieve returns a table's sieve, or nil if it has none at that stage. The table may be a query for some of its columns.
-func NewSieve(t *change.Table, key []byte, stage Stage) (s *Shape, err error) {
+// NewSieve returns a table's sieve, or nil if it has none on that side. The table may be a query for some of its columns.
+func NewSieve(t *change.Table, key []byte, side Side) (s *Shape, err error) {
 	_, r := Of(t)
-	if r == nil || Stage(r.InHub) != stage {
+	if r == nil || Side(r.InHub) != side {
 		return nil, nil
 	} else if r.Hashes() && KeyID(key) != r.KeyID {
 		return nil, connector.Problemf(connector.Config, "%s was masked with another key", t.Name).Fixf("give the --config or --state that the sync has")
@@ -84,8 +84,8 @@ func CheckSieve(was, now *change.Table) error {
 }
 
 // Sift puts a table's sieve before what takes its scanned rows.
-func Sift(ctx context.Context, t *change.Table, key []byte, stage Stage, emit func(*change.Batch) error) (func(*change.Batch) error, error) {
-	s, err := NewSieve(t, key, stage)
+func Sift(ctx context.Context, t *change.Table, key []byte, side Side, emit func(*change.Batch) error) (func(*change.Batch) error, error) {
+	s, err := NewSieve(t, key, side)
 	if s == nil {
 		return emit, err
 	}

@@ -17,7 +17,7 @@ type Target struct {
 	connector.Target
 	Key   func() ([]byte, error)
 	Fetch Fetch
-	// Sifts means that the target is a router log, before which the sieves of the stage InHub are applied.
+	// Sifts means that the target is a router log, before which the sieves of the side InHub are applied.
 	Sifts bool
 
 	shapes, sieves sync.Map // of *Shape, by *change.Table

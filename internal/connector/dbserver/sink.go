@@ -33,7 +33,7 @@ func (l *Location) Target(ctx context.Context, o connector.Options) (connector.T
 	s := &sink{DB: db, tx: &transaction{db: db}, writers: map[change.Name]*writer{}, works: map[change.Name]bool{}}
 	s.book = &outlet.TableBook{SQL: s.tx, Sync: o.Sync, Table: Quote(db.own(outlet.BookTable)), Piece: db.Traits.Piece}
 	return outlet.New(ctx, outlet.Config{
-		Sink: s, Book: book{s.book, s}, Identity: l.Place, Atomic: true, Replays: true, Completes: true, Database: true,
+		Sink: s, Book: book{s.book, s}, Identity: l.Place, Atomic: true, Replays: true, Completes: true, MatchesRows: true,
 		Modes: []change.Mode{"", change.SoftDelete, change.History, change.Append},
 	}, o)
 }

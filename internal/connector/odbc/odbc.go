@@ -78,5 +78,5 @@ func (l *location) Target(ctx context.Context, o connector.Options) (connector.T
 	}
 	s := &sink{database: db}
 	s.book = &outlet.TableBook{SQL: s, Sync: o.Sync, Table: db.relation(s.bookName()), Piece: 2000}
-	return outlet.New(ctx, outlet.Config{Sink: s, Book: s.book, Identity: l.address, Modes: []change.Mode{""}, Atomic: true, Database: true}, o)
+	return outlet.New(ctx, outlet.Config{Sink: s, Book: s.book, Identity: l.address, Modes: []change.Mode{""}, Atomic: true, MatchesRows: true}, o)
 }

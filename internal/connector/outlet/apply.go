@@ -71,7 +71,7 @@ func (t *Target) add(ctx context.Context, batches []*change.Batch, from func(cha
 // admit returns the changes from a mark on as the Sink gets them.
 func (t *Target) admit(ctx context.Context, b *change.Batch, from uint64) (_ *change.Batch, err error) {
 	switch {
-	case filtered(b.Table) && !t.to.Database:
+	case filtered(b.Table) && !t.to.MatchesRows:
 		if b, err = t.sent.Admit(ctx, b, from); err != nil {
 			return nil, err
 		}
@@ -219,8 +219,8 @@ func (t *Target) Beat(ctx context.Context) error {
 	if t.failure == nil && (t.due() || !t.options.Follow && len(t.notes.head.Queue) > 0) {
 		t.failure = t.deliver(ctx)
 	}
-	if t.failure != nil || len(t.notes.head.Spoilt) == 0 {
-		return t.failure
+	if err := cmp.Or(t.failure, t.sent.Check()); err != nil || len(t.notes.head.Spoilt) == 0 {
+		return err
 	}
 	for name, r := range t.records {
 		if why := t.notes.head.Spoilt[Key(name)]; why != "" && r.Phase == connector.Live {

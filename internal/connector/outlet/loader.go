@@ -32,7 +32,7 @@ func (l loader) Stage(ctx context.Context, def *change.Table, _ []string) error 
 		return err
 	}
 	l.dropCopy(ctx, def.Name)
-	if !l.to.Database {
+	if !l.to.MatchesRows {
 		l.sent.Stage(def)
 	}
 	c := &copying{run: run{Name: newName(), table: def.Name}}

@@ -28,6 +28,8 @@ type SentKeys struct {
 	// sets are those that were used since the last rollback, by Key.
 	sets   map[string]*keySet
 	copies sync.Map // of *copiedKeys, by the source's name
+	// live has the live tables that need a set.
+	live map[change.Name]bool
 }
 
 // KeySets has the segments of each table's set, by Key. A target stores it with its position.
@@ -40,7 +42,7 @@ type copiedKeys struct {
 
 // NewSentKeys keeps its files in a folder of their own.
 func NewSentKeys(files store.Store, folder string) *SentKeys {
-	return &SentKeys{files: files, folder: folder, sets: map[string]*keySet{}}
+	return &SentKeys{files: files, folder: folder, sets: map[string]*keySet{}, live: map[change.Name]bool{}}
 }
 
 func filtered(def *change.Table) bool { return def.Shaped != nil && def.Shaped.Filtered }
@@ -69,6 +71,27 @@ func (s *SentKeys) Claim(ctx context.Context, stored KeySets, holds func() error
 	for _, name := range slices.DeleteFunc(names, func(name string) bool { return named[name] }) {
 		if err := s.files.Delete(ctx, path.Join(s.folder, name)); err != nil {
 			return Trouble(err)
+		}
+	}
+	return nil
+}
+
+// Survey notes whether a table needs a set.
+func (s *SentKeys) Survey(r *connector.Record) {
+	if r.Phase == connector.Live && filtered(r.Table) {
+		s.live[r.Table.Name] = true
+	} else {
+		delete(s.live, r.Table.Name)
+	}
+}
+
+// Check fails with class Stale if a live table has no set. It is called once the target has the changes that waited,
+// which a new copy would skip.
+func (s *SentKeys) Check() error {
+	for name := range s.live {
+		if s.setOf(name) == nil {
+			delete(s.live, name)
+			return keysTrouble(name, errSegmentLost)
 		}
 	}
 	return nil
@@ -123,13 +146,14 @@ func (s *SentKeys) Promote(name change.Name) {
 	}
 	found, _ := s.copies.LoadAndDelete(name)
 	if found == nil {
+		delete(s.live, name)
 		return
 	}
 	copied := found.(*copiedKeys).keySet
 	if old != nil {
 		copied.replaced = append(copied.replaced, old.replaced...)
 	}
-	s.sets[Key(name)] = copied
+	s.sets[Key(name)], s.live[name] = copied, true
 }
 
 // setOf returns nil for a table whose keys are not known.
@@ -157,7 +181,8 @@ func (s *SentKeys) Admit(ctx context.Context, b *change.Batch, from uint64) (*ch
 	}
 	a := admission{keys: s.setOf(b.Table.Name), from: b, to: &change.Batch{Table: b.Table}}
 	if a.keys == nil {
-		return nil, keysTrouble(b.Table.Name, errSegmentLost)
+		s.live[b.Table.Name] = true
+		return withoutDoubtful(b), nil
 	}
 	for row, r := range b.Rows {
 		if r.Commit != 0 && r.Commit < from {
@@ -168,6 +193,14 @@ func (s *SentKeys) Admit(ctx context.Context, b *change.Batch, from uint64) (*ch
 		}
 	}
 	return a.to, nil
+}
+
+// withoutDoubtful keeps the changes that are surely of rows inside the filter. The copy that Check asks for makes up for the others.
+func withoutDoubtful(b *change.Batch) *change.Batch {
+	return b.Filter(func(row int) bool {
+		op := b.Rows[row].Op
+		return op == change.Truncate || (op == change.Insert || op == change.Update) && !b.Lacks(row)
+	})
 }
 
 type admission struct {
@@ -243,7 +276,7 @@ func (s *SentKeys) Prepare(ctx context.Context) (next KeySets, changed bool, _ e
 	for key, set := range s.sets {
 		err := set.flush(ctx)
 		if errors.Is(err, errSegmentLost) {
-			// The table's next change has it copied again.
+			// Check then has the table copied again.
 			set.close()
 			delete(s.sets, key)
 			delete(next, key)

@@ -113,10 +113,24 @@ func TestLostKeysAskForACopy(t *testing.T) {
 	dir := t.TempDir()
 	stored := copied(t, claimed(t, dir, nil), 1)
 	must(t, os.Truncate(filepath.Join(dir, stored[Key(filteredTable.Name)][0].Name), 20))
-	for _, s := range []*SentKeys{claimed(t, dir, stored), claimed(t, t.TempDir(), stored), claimed(t, t.TempDir(), nil)} {
+	for _, s := range []*SentKeys{claimed(t, dir, stored), claimed(t, t.TempDir(), stored)} {
 		if _, err := s.Admit(t.Context(), changes(change.Delete, 1), 0); !connector.Is(err, connector.Stale) {
 			t.Error(err)
 		}
+	}
+}
+
+// A table that was copied before there were sets passes on the changes that wait, and is then copied again.
+func TestTableWithoutASet(t *testing.T) {
+	s := claimed(t, t.TempDir(), nil)
+	s.Survey(&connector.Record{Phase: connector.Live, Table: filteredTable})
+	for op, want := range map[change.Op]int{change.Insert: 1, change.Update: 1, change.Delete: 0} {
+		if got, err := s.Admit(t.Context(), changes(op, 1), 0); err != nil || got.Len() != want {
+			t.Error(op, got, err)
+		}
+	}
+	if err := s.Check(); !connector.Is(err, connector.Stale) {
+		t.Fatal(err)
 	}
 }
 

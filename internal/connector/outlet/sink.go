@@ -83,8 +83,8 @@ type Config struct {
 	// Completes means that it takes absent cells from the row that it has. Only without one does it need those that a shape has
 	// fetched, which may be later ones; they stay in a Before row, even if the key is the same.
 	Completes bool
-	// Database means that a delete of a row which it lacks leaves no trace. Any other Sink gets none; see SentKeys.
-	Database bool
+	// MatchesRows means that a delete of a row which it lacks leaves no trace. Any other Sink gets none; see SentKeys.
+	MatchesRows bool
 	// Permanent is as in connector.Site.
 	Permanent bool
 	// Atomic means that what was sent takes effect as the Book is written, and not before.

@@ -128,6 +128,9 @@ func (t *Target) Survey(ctx context.Context, records []*connector.Record) (map[c
 	}
 	sites, taken := map[change.Name]connector.Site{}, map[string]change.Name{}
 	for _, r := range records {
+		if !t.to.MatchesRows {
+			t.sent.Survey(r)
+		}
 		def, known := t.plain(r.Table), t.records[r.Table.Name]
 		own := known != nil && t.plain(known.Table).Shaped.As == def.Shaped.As
 		place, err := t.to.Look(ctx, def, own, t.notes)

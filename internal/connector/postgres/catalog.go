@@ -22,10 +22,12 @@ type (
 		Partitioned  bool
 		Heirs        bool
 		Ancestors    []change.Name
-		Attributes   int
-		Columns      []pgColumn
-		Indexes      []pgIndex
-		Parts        []pgPart
+		// Locale is the database's for classes of characters.
+		Locale     string
+		Attributes int
+		Columns    []pgColumn
+		Indexes    []pgIndex
+		Parts      []pgPart
 		pgListing
 	}
 	pgColumn struct {
@@ -86,6 +88,7 @@ var catalogQuery = `SELECT c.oid::int8, n.nspname AS schema, c.relname AS name, 
 		UNION SELECT inhparent FROM up JOIN pg_inherits ON inhrelid = up.oid)
 		SELECT json_agg(json_build_object('schema', un.nspname, 'table', u.relname) ORDER BY u.oid)
 		FROM up JOIN pg_class u USING (oid) JOIN pg_namespace un ON un.oid = u.relnamespace) AS ancestors,
+	(SELECT datctype FROM pg_database WHERE datname = current_database()) AS locale,
 	(SELECT json_agg(q ORDER BY num) FROM (
 		SELECT a.attnum AS num, a.attname AS name, format_type(a.atttypid, a.atttypmod) AS native, a.atttypid::int8 AS type,
 			a.atttypmod AS mod, a.xmin, a.attgenerated <> '' AS generated, a.attidentity <> '' AS identity,
@@ -271,10 +274,7 @@ func (b *builder) addColumn(c pgColumn) {
 		ID: c.Num, Name: c.Name, Type: b.types.portable(c.Type, c.Mod), NotNull: c.NotNull,
 		Native: c.Native, Collation: c.Collation, Identity: c.Identity, Respells: base.OID == pgtype.JSONBOID,
 	}
-	col.Equality = change.Equality{
-		Padding: base.OID == pgtype.BPCharOID,
-		Case:    base.Extension != nil && base.Extension.Name == "citext" && !strings.HasSuffix(base.Name, "[]"),
-	}
+	col.Equality = b.equalityOf(base)
 	if len(c.Fills) == 1 {
 		col.Fill = c.Fills[0]
 	}
@@ -284,6 +284,16 @@ func (b *builder) addColumn(c pgColumn) {
 		b.def.Unlogged = "its generated column " + c.Name + " is not in the log, and uses a function that a target lacks"
 	}
 	b.def.Columns, b.print.Columns = append(b.def.Columns, col), append(b.print.Columns, print)
+}
+
+// equalityOf tells what a type ignores. citext lowers letters by the database's locale, and in Turkish I is not the capital of i.
+func (b *builder) equalityOf(t *pgType) change.Equality {
+	citext := t.Extension != nil && t.Extension.Name == "citext" && !strings.HasSuffix(t.Name, "[]")
+	if !citext || strings.HasPrefix(b.Locale, "tr_") || strings.HasPrefix(b.Locale, "az_") {
+		return change.Equality{Padding: t.OID == pgtype.BPCharOID}
+	}
+	ascii := b.Locale == "C" || b.Locale == "POSIX"
+	return change.Equality{ASCIICase: ascii, Case: !ascii}
 }
 
 // chooseKey prefers the index that the log identifies rows by, and returns it.

@@ -74,8 +74,8 @@ func (r *redactor) redactColumn(ctx context.Context, redaction connector.Redacti
 		return err
 	}
 	col := r.live.def.ColumnInAnyCase(redaction.Column)
-	if col < 0 || r.live.to[col].Generated {
-		return nil
+	if col >= 0 && (r.live.to[col].Generated || redaction.Dropped && !r.live.def.Joint()) {
+		col = -1
 	}
 	if err := r.writeRows(ctx); err != nil {
 		return err
@@ -84,6 +84,9 @@ func (r *redactor) redactColumn(ctx context.Context, redaction connector.Redacti
 		if i == col && redaction.Hash == nil || strings.HasPrefix(c.Name, droppedPrefix(redaction.Column)) {
 			r.run(r.live.updateSQL([]int{i}, []string{"NULL"}, "", r.live.own("t.", "t."+Ident(c.Name)+" IS NOT NULL")))
 		}
+	}
+	if col < 0 {
+		return r.flush(ctx)
 	}
 	if redaction.Excluded && r.traits.File && !r.live.def.Joint() && !slices.Contains(r.live.def.Key, col) {
 		return r.rebuildWith(ctx, col, "")
