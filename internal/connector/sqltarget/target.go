@@ -51,8 +51,9 @@ type Target struct {
 	placed map[*change.Table]bool
 	litter []string
 	lot    lot
-	// compacted is when its tables were last offered for that.
+	// compacted is when its tables were last offered for that, and wroteRows means that they have changed since.
 	compacted time.Time
+	wroteRows bool
 	// aside commits beside the open transaction.
 	aside session
 }
@@ -158,7 +159,7 @@ func (t *Target) hold() {
 func (t *Target) writeRows(ctx context.Context) error {
 	err := t.write(ctx)
 	if err == nil && !t.muted {
-		t.muted = true
+		t.muted, t.wroteRows = true, true
 		t.run(t.mute...)
 	}
 	return err
@@ -195,7 +196,7 @@ func (t *Target) Commit(ctx context.Context, p change.Position) error {
 
 // compact offers the tables that only this sync writes, under its claim.
 func (t *Target) compact(ctx context.Context) error {
-	if t.traits.Compact == nil || time.Since(t.compacted) < time.Minute {
+	if t.traits.Compact == nil || !t.wroteRows || time.Since(t.compacted) < time.Minute {
 		return nil
 	}
 	var own []change.Name
@@ -207,7 +208,7 @@ func (t *Target) compact(ctx context.Context) error {
 	if len(own) == 0 {
 		return nil
 	}
-	defer func() { t.compacted = time.Now() }()
+	defer func() { t.compacted, t.wroteRows = time.Now(), false }()
 	return t.traits.Compact(ctx, t.conn, own, func(stmts []string) error {
 		return t.atomically(ctx, func() error {
 			t.hold()
