@@ -166,7 +166,7 @@ func appendResult(dst []byte, value any, to change.Type) ([]byte, error) {
 			value, _ = exact.Float64()
 		case to.Kind == change.Decimal && to.Size > 0:
 			return append(dst, fixedPoint(exact, to.Scale)...), nil
-		case to.Kind == change.Int && !(exact.IsInt() && exact.Num().IsInt64()):
+		case to.Kind == change.Int && (!exact.IsInt() || !exact.Num().IsInt64()):
 			return nil, errors.New("it gives a number that is no bigint")
 		}
 	}
