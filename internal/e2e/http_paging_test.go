@@ -52,3 +52,19 @@ func TestARowThatMovesBetweenPagesIsNotDeleted(t *testing.T) {
 		})
 	}
 }
+
+func TestPagesWithoutAKeyMayHaveAFieldThatAlwaysChanges(t *testing.T) {
+	t.Parallel()
+	requests := 0
+	url, _ := site(t, func(w http.ResponseWriter, r *http.Request) {
+		requests++
+		row := ""
+		if page, _ := strconv.Atoi(r.FormValue("page")); page <= 3 {
+			row = fmt.Sprintf(`{"name": "n%d", "url": "file?signature=%d"}`, page, requests)
+		}
+		_, _ = fmt.Fprintf(w, "[%s]", row)
+	})
+	p := newPair(t, &testenv.DB{URL: url + "/things?page=1#paging=page"}, testenv.New(t, "sqlite"))
+	p.run("sync")
+	p.target.Want("SELECT name FROM things ORDER BY 1", "n1 n2 n3")
+}

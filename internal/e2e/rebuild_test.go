@@ -65,3 +65,15 @@ func TestARebuiltTableFollowsTheSourcesOwnConstraints(t *testing.T) {
 		})
 	}
 }
+
+func TestARebuildAfterAColumnIsDropped(t *testing.T) {
+	p := shared(t, "sqlite", `CREATE TABLE t (id int PRIMARY KEY, mail text, "desc" text); INSERT INTO t VALUES (1, 'ann', 'd')`)
+	p.sync()
+	p.target.Exec(`CREATE UNIQUE INDEX mine ON t (mail DESC); CREATE INDEX gone ON t (desc); CREATE TABLE audit (v text);
+		CREATE TRIGGER noted AFTER UPDATE ON t BEGIN INSERT INTO audit VALUES (new."desc"); END`)
+	p.source.Exec(`ALTER TABLE t DROP "desc"; ALTER TABLE t ALTER id TYPE numeric(9)`)
+	p.start("sync").exits(3, "cannot keep its own indexes, constraints and triggers", "new.desc")
+	p.target.Exec("DROP TRIGGER noted")
+	p.run("sync")
+	p.target.Want("SELECT name FROM sqlite_schema WHERE name IN ('mine', 'gone')", "mine")
+}

@@ -65,7 +65,7 @@ func (p *planner) openBarriers(q *node, whole bool) {
 
 // passes reports whether a condition on a query's columns may be tried on rows that the query leaves out.
 func (p *planner) passes(q, condition *node) bool {
-	return !q.barrier || leakproof{p, q.testable}.condition(condition)
+	return !q.barrier || leakproof{planner: p, types: q.testable}.condition(condition)
 }
 
 // viewsCanFail reports whether an error of the engine may come from a guarded view's own expressions.

@@ -52,6 +52,8 @@ var readerQueries = []string{
 	"SELECT a.id FROM v a JOIN v b ON a.big * 4 = b.big * 4 ORDER BY 1",
 	"SELECT id FROM v GROUP BY id HAVING sum(big * 4) > 0 ORDER BY id",
 	"SELECT id FROM v ORDER BY big * 4 LIMIT 2",
+	"SELECT id FROM v WHERE (SELECT sum(CASE WHEN id IN (1, 2) THEN 1e308::double ELSE 0::double END) FROM v) > 0 ORDER BY id",
+	"SELECT id FROM v WHERE (SELECT sum(CASE WHEN id IN (1, 2) THEN 9000000000000000000 ELSE 0 END) FROM v) > 0 ORDER BY id",
 	"SELECT id FROM v, LATERAL (SELECT note::int AS n) WHERE n > 0 ORDER BY id",
 	"WITH w AS (FROM v UNION ALL FROM v) SELECT DISTINCT id FROM w WHERE note::int > 0 ORDER BY id",
 	"SELECT n FROM range(9) r(n) WHERE EXISTS (FROM v WHERE id = n AND note::int > 0) ORDER BY n",
@@ -171,6 +173,24 @@ func TestWhatCannotFailIsStillSentToTheSource(t *testing.T) {
 	} {
 		if sent := r.planOf(sql); !strings.Contains(sent, want) || strings.Contains(sent, "* 4") {
 			t.Errorf("%s\nsends %s", sql, sent)
+		}
+	}
+}
+
+// Whether a sum overflows would tell a reader one bit of a hidden row with each query.
+func TestASumDoesNotOverflowOnHiddenRows(t *testing.T) {
+	t.Parallel()
+	for _, engine := range []string{"postgres", "sqlite"} {
+		s, o := testenv.New(t, engine), testenv.New(t, "duckdb")
+		s.Exec(people + ", (4, 'blue', 'hidden-value', 4)")
+		o.Exec(openTeams)
+		r := newRig(t, map[string]*testenv.DB{"s": s, "o": o})
+		r.define(map[string]View{"v": readable("SELECT id, note FROM s.p WHERE team || '' IN (SELECT team FROM o.teams)", "")})
+		for _, large := range []string{"1e308::double", "9000000000000000000", strings.Repeat("9", 38) + "::decimal(38,0)"} {
+			sql := fmt.Sprintf("SELECT sum(CASE WHEN id IN (2, 4) THEN %s END) IS NULL FROM v", large)
+			if a, err := r.try(t.Context(), asReader(sql)); err != nil || a.String() != "t" {
+				t.Errorf("%s: %s gives %v, %v", engine, sql, a, err)
+			}
 		}
 	}
 }

@@ -27,8 +27,10 @@ type dialect struct {
 	same, sorted, unsorted, arm template
 	// longest is the most characters that are sorted by, unless it is zero.
 	longest int
-	// wide is an integer with 64 bits and a sign, and total a sum that cannot overflow.
+	// wide is an integer with 64 bits and a sign, and total a sum in the widest type there is.
 	wide, total template
+	// narrowSums means that a sum of integers fails past 64 bits.
+	narrowSums bool
 	// unindexed is set where an index rounds the value that it looks for to its column's decimals.
 	unindexed template
 	// zoned is a moment in UTC, and part has # for the name of the part of a date.
@@ -117,7 +119,7 @@ var dialects = func() map[string]dialect {
 		},
 	}
 	sqlite := dialect{
-		probe: "SELECT encoding FROM pragma_encoding", untyped: true, ident: ident, kinds: []change.Kind{change.Int, change.Text}, sortsNulls: true,
+		probe: "SELECT encoding FROM pragma_encoding", untyped: true, ident: ident, kinds: []change.Kind{change.Int, change.Text}, sortsNulls: true, narrowSums: true,
 		same: "(@ COLLATE BINARY)", sorted: "(@ COLLATE BINARY)", unsorted: "@", arm: "@", total: "@", null: "(@ IS NULL)",
 		// A column of another declared type makes a number of the text that it is compared with, unless it has a sign.
 		column: func(t *term, c change.Column) {
@@ -127,7 +129,7 @@ var dialects = func() map[string]dialect {
 		},
 	}
 	trino := dialect{
-		ident: ident, kinds: append(slices.Clone(shared), change.Bool), like: true, sortsNulls: true, ieee: true, local: true, skipsFirst: true,
+		ident: ident, kinds: append(slices.Clone(shared), change.Bool), like: true, sortsNulls: true, ieee: true, local: true, skipsFirst: true, narrowSums: true,
 		same: "@", sorted: "@", unsorted: "@", arm: "@", wide: "CAST(@ AS bigint)", total: "@", null: "(@ IS NULL)", zoned: "(@ AT TIME ZONE 'UTC')", part: "extract(# FROM @)",
 		literals: map[change.Kind]template{
 			change.Decimal: "DECIMAL '@'", change.Float: "DOUBLE '@'", change.Date: "DATE '@'", change.Timestamp: "TIMESTAMP '@'", change.TimestampTZ: "TIMESTAMP '@ UTC'",

@@ -14,6 +14,8 @@ type leakproof struct {
 	*planner
 	// types has the columns that are known, and whose own expressions cannot fail.
 	types map[string]change.Column
+	// narrowSums means that one of the query's sources adds integers in 64 bits.
+	narrowSums bool
 }
 
 var (
@@ -23,7 +25,11 @@ var (
 )
 
 func (p *planner) newLeakproof(q *node) leakproof {
-	l := leakproof{p, maps.Clone(p.columns)}
+	l := leakproof{planner: p, types: maps.Clone(p.columns)}
+	q.walk(func(n *node) bool {
+		l.narrowSums = l.narrowSums || n.table != nil && n.table.dialect != nil && n.table.dialect.narrowSums
+		return true
+	})
 	l.learn(q)
 	return l
 }
@@ -205,7 +211,7 @@ func (l leakproof) function(n *node) (c change.Column, ok bool) {
 		return c, false
 	}
 	c, ok = l.typeOf(n.Children[0])
-	switch kind := c.Type.Kind; n.Name {
+	switch n.Name {
 	case "min", "max":
 		return c, ok
 	case "count":
@@ -213,14 +219,24 @@ func (l leakproof) function(n *node) (c change.Column, ok bool) {
 	case "year", "month", "day":
 		return bigintType, ok && (c.Native == "DATE" || c.Native == "TIMESTAMP")
 	case "avg":
-		return engineColumn("", "DOUBLE"), ok && isNumber(c)
-	case "sum": // which would take more rows than a table has to overflow, unless its values are near 38 digits
-		if kind == change.Float {
-			return engineColumn("", "DOUBLE"), ok
-		}
-		return decimalType(38-c.Type.Scale, c.Type.Scale), ok && isExact(kind)
+		return engineColumn("", "DOUBLE"), ok && l.sumFits(c.Type)
+	case "sum":
+		return decimalType(38-c.Type.Scale, c.Type.Scale), ok && l.sumFits(c.Type)
 	}
 	return c, false
+}
+
+// sumFits reports whether a sum of such values needs more rows to overflow than a query can read. A reader chooses
+// the operands, so the overflow of any other sum would tell of a hidden row.
+func (l leakproof) sumFits(t change.Type) bool {
+	const mostDigits = 22
+	switch t.Kind {
+	case change.Int:
+		return !l.narrowSums
+	case change.Decimal:
+		return 0 < t.Size && t.Size <= mostDigits
+	}
+	return false
 }
 
 // meet returns the type that some expressions are cast to, unless one of them or of those casts can fail.

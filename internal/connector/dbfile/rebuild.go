@@ -78,6 +78,7 @@ func (b Rebuilder) Rebuild(ctx context.Context, c sqltarget.Conn, r sqltarget.Re
 	for _, o := range objects {
 		if o.kind == "trigger" {
 			stmts = append(stmts, o.sql.String())
+			stmts = append(stmts, compileTriggers(live, staged)...)
 			continue
 		}
 		head, body := cutIndex(o.sql)
@@ -86,6 +87,19 @@ func (b Rebuilder) Rebuild(ctx context.Context, c sqltarget.Conn, r sqltarget.Re
 		}
 	}
 	return stmts, nil
+}
+
+// compileTriggers returns statements that change no row, and fail if a trigger uses a column that is gone.
+func compileTriggers(table string, def tableDDL) []string {
+	var sets []string
+	for _, c := range def.columns {
+		sets = append(sets, c.head[0].text+" = "+c.head[0].text)
+	}
+	return []string{
+		"INSERT INTO " + table + " SELECT * FROM " + table + " WHERE false",
+		"UPDATE " + table + " SET " + strings.Join(sets, ", ") + " WHERE false",
+		"DELETE FROM " + table + " WHERE false",
+	}
 }
 
 // cutIndex returns the parts of CREATE INDEX before and after the name of the table.
@@ -152,7 +166,7 @@ func (m migration) follow(sql tokens) (_ tokens, kept bool) {
 		was, isColumn := m.columns[t.name()]
 		otherName := depth == 0 || t.text[0] == '\'' || sql.word(i+1) == "(" || sql.word(i+1) == "." ||
 			slices.Contains([]string{"AS", "COLLATE"}, sql.word(i-1))
-		if !isColumn || otherName {
+		if !isColumn || otherName || sql.isKeyword(i) {
 			continue
 		}
 		at := m.successor(was)
@@ -164,6 +178,18 @@ func (m migration) follow(sql tokens) (_ tokens, kept bool) {
 		}
 	}
 	return sql, true
+}
+
+var (
+	// followingWords stand after an operand, and may also be the unquoted name of a column.
+	followingWords = []string{"ASC", "DESC", "END", "LIKE", "GLOB", "MATCH", "REGEXP"}
+	// leadingWords and signs stand before an operand.
+	leadingWords = strings.Fields("( , + - * / % < > = | & ~ AND OR NOT IS CASE WHEN THEN ELSE BETWEEN WHERE")
+)
+
+// isKeyword reports whether a word stands where no column can.
+func (ts tokens) isKeyword(at int) bool {
+	return slices.Contains(followingWords, ts.word(at)) && !slices.Contains(leadingWords, ts.word(at-1))
 }
 
 func (m migration) ownIndex(name string) bool {

@@ -32,26 +32,54 @@ func byPosition(u *url.URL) bool {
 	return positionPath.MatchString(u.Path)
 }
 
-// keySequence is a digest of the keys of some rows, in their order. Without a key it takes whole rows.
+// keySequence has a digest of each key column of some rows, in their order. Without a key it takes all columns.
 type keySequence struct {
-	digest hash.Hash
-	rows   int
+	columns []*columnSequence
+	rows    int
 }
 
-func newKeySequence() *keySequence { return &keySequence{digest: sha256.New()} }
+type columnSequence struct {
+	digest hash.Hash
+	// first is the cell of the first row, and varies means that another row has another.
+	first  []byte
+	varies bool
+}
 
 // add takes the first rows of a batch.
 func (k *keySequence) add(b *change.Batch, rows int) {
-	columns := b.Table.Key
-	if len(columns) == 0 {
-		columns = b.Table.All()
-	}
-	var key []byte
-	for row := range rows {
-		key = b.AppendCells(key[:0], row, columns)
-		k.digest.Write(key)
+	var cell []byte
+	for i, col := range b.Table.Identity() {
+		for row := range rows {
+			cell = b.AppendCells(cell[:0], row, []int{col})
+			if i == len(k.columns) {
+				k.columns = append(k.columns, &columnSequence{digest: sha256.New(), first: slices.Clone(cell)})
+			}
+			c := k.columns[i]
+			c.digest.Write(cell)
+			c.varies = c.varies || !slices.Equal(cell, c.first)
+		}
 	}
 	k.rows += rows
+}
+
+// sameRows reports whether two readings have the same rows in the same order. Without a key, a column that differs from
+// the first row on is taken to change with each reading, as a signed URL does, if another column tells the rows apart.
+func (k *keySequence) sameRows(other *keySequence, keyed bool) bool {
+	if k.rows != other.rows {
+		return false
+	}
+	volatile, told := false, k.rows == 1
+	for i, c := range k.columns {
+		switch again := other.columns[i]; {
+		case slices.Equal(c.digest.Sum(nil), again.digest.Sum(nil)):
+			told = told || c.varies
+		case keyed || slices.Equal(c.first, again.first):
+			return false
+		default:
+			volatile = true
+		}
+	}
+	return !volatile || told
 }
 
 var errRechecked = errors.New("all rows of the first reading have been read again")
@@ -59,7 +87,7 @@ var errRechecked = errors.New("all rows of the first reading have been read agai
 // recheck fails unless the API's rows still begin with the keys of the first reading. Rows that were added at the end
 // since then have moved no other.
 func (s *snapshot) recheck(ctx context.Context, def *change.Table, since string, first *keySequence) error {
-	second := newKeySequence()
+	second := new(keySequence)
 	err := s.read(s.source.pages(ctx, since), def, func(b *change.Batch) error {
 		second.add(b, min(b.Len(), first.rows-second.rows))
 		if second.rows == first.rows {
@@ -70,9 +98,9 @@ func (s *snapshot) recheck(ctx context.Context, def *change.Table, since string,
 	if err != nil && !errors.Is(err, errRechecked) {
 		return err
 	}
-	if !slices.Equal(first.digest.Sum(nil), second.digest.Sum(nil)) {
+	if !first.sameRows(second, len(def.Key) > 0) {
 		return connector.Problemf(connector.Transient, "%s: rows have moved between its pages while they were read", s.source.Address()).
-			Fixf("if this lasts, have the API sort the rows by their key, oldest first, or page by cursor")
+			Fixf("if this lasts, name the key with --key and have the API sort by it, oldest first; or page by cursor")
 	}
 	return nil
 }

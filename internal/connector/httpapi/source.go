@@ -116,7 +116,7 @@ func (s *snapshot) read(from *pages, def *change.Table, emit func(*change.Batch)
 }
 
 func (s *snapshot) Scan(ctx context.Context, def *change.Table, since string, emit func(*change.Batch) error) error {
-	from, keys := s.source.pages(ctx, since), newKeySequence()
+	from, keys := s.source.pages(ctx, since), new(keySequence)
 	err := s.read(from, def, func(b *change.Batch) error {
 		keys.add(b, b.Len())
 		return emit(b)
