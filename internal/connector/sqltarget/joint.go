@@ -30,11 +30,13 @@ func (t *table) removeAll() string {
 	return t.deleteSQL("", t.own("t.", "TRUE"))
 }
 
-// racing repeats DDL that fails, if another sync may be running the same.
-func racing(ctx context.Context, shared bool, do func() error) error {
+// racing repeats DDL that fails, if another sync may be running the same. A transient error is a lost connection in
+// a server, and in a file database that very race.
+func (t *Target) racing(ctx context.Context, shared bool, do func() error) error {
 	for pause := 20 * time.Millisecond; ; pause *= 3 {
 		err := do()
-		if err == nil || !shared || pause > time.Second || connector.Is(err, connector.Config) || connector.Is(err, connector.Transient) || !connector.Sleep(ctx, pause) {
+		final := connector.Is(err, connector.Config) || connector.Is(err, connector.Transient) && !t.traits.File
+		if err == nil || !shared || pause > time.Second || final || !connector.Sleep(ctx, pause) {
 			return err
 		}
 	}

@@ -35,7 +35,7 @@ func (t *Target) stateTables() []string {
 
 // found makes some of Millrace's own tables, unless they are there.
 func (t *Target) found(ctx context.Context, tables []string) error {
-	return racing(ctx, true, func() error {
+	return t.racing(ctx, true, func() error {
 		if err := t.dialect.Prepare(ctx, t.conn, []string{t.dialect.Own("").Schema}, nil); err != nil {
 			return err
 		}

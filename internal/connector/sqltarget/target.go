@@ -110,7 +110,7 @@ func (t *Target) Prepare(ctx context.Context, tables []*change.Table) error {
 	if err := t.ready(ctx); err != nil {
 		return err
 	}
-	return racing(ctx, slices.ContainsFunc(tables, (*change.Table).Joint), func() error {
+	return t.racing(ctx, slices.ContainsFunc(tables, (*change.Table).Joint), func() error {
 		err := t.dialect.Prepare(ctx, t.conn, schemas, native)
 		for _, def := range tables {
 			if err == nil && def.Joint() {
