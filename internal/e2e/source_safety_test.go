@@ -49,6 +49,42 @@ func TestKeylessTableIsPublishedByItsPartitions(t *testing.T) {
 	p.sync()
 }
 
+func TestPartitionThatADBAHasNotPublishedStopsTheSync(t *testing.T) {
+	p := shared(t, "postgres", events+threeRows)
+	name := "dba_" + p.source.Name
+	sync := "sync --name " + name
+	p.source.Exec("CREATE PUBLICATION millrace_" + name + " FOR TABLE ev_1, t")
+	add := func(day int) string {
+		return fmt.Sprintf(`ALTER PUBLICATION "millrace_%s" ADD TABLE public.ev_%d`, name, day)
+	}
+
+	following := p.follow("--name", name)
+	p.source.Exec(newDay(2))
+	following.says("public.ev is not in the publication").exits(2, "ADD TABLE public.ev_2")
+	p.source.Exec("INSERT INTO ev VALUES (2, 2), (2, 3); UPDATE ev SET day = 2 WHERE day = 1")
+	p.start(sync).exits(2, "ADD TABLE public.ev_2")
+	p.source.Exec(add(2))
+	p.did(sync, "public.ev copied 3")
+	p.target.Want("SELECT 10 * day + v FROM ev ORDER BY 1", "21 22 23")
+
+	// A partition that is added ahead of its rows needs no copy.
+	p.source.Exec(newDay(3))
+	p.start(sync).exits(2, "ADD TABLE public.ev_3")
+	p.source.Exec(add(3))
+	p.did(sync, "")
+	p.source.Exec("INSERT INTO ev VALUES (3, 1)")
+	p.did(sync, "public.ev inserted 1")
+
+	// A key leaves the DBA's listing as it is.
+	p.source.Exec("ALTER TABLE ev ADD PRIMARY KEY (day, v)")
+	p.did(sync, "public.ev copied 4")
+	p.source.Exec(newDay(4))
+	p.start(sync).exits(2, "ADD TABLE public.ev_4")
+	p.source.Exec("INSERT INTO ev VALUES (4, 1);" + add(4))
+	p.did(sync, "public.ev copied 5")
+	p.same()
+}
+
 func TestKeylessPartitionsThroughAHub(t *testing.T) {
 	p := shared(t, "postgres", events)
 	h := startHub(t)

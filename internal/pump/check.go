@@ -185,7 +185,12 @@ func (s *session) vet(ctx context.Context, decisions []*decision, all bool) (pro
 			problems = append(problems, connector.Problemf(connector.Warning, "%s is kept current by reading it whole and hashing: %s", name, why))
 		}
 	}
-	found, err := s.vetReturning(ctx, decisions)
+	found, err := s.vetPartitions(ctx, decisions)
+	if err != nil {
+		return nil, err
+	}
+	problems = append(problems, found...)
+	found, err = s.vetReturning(ctx, decisions)
 	problems = append(problems, found...)
 	if err != nil || len(defs) == 0 {
 		return problems, err
@@ -196,6 +201,22 @@ func (s *session) vet(ctx context.Context, decisions []*decision, all bool) (pro
 		problems = append(problems, found...)
 	}
 	return problems, err
+}
+
+// vetPartitions checks that the log can carry the partitioned tables that are followed in place. A new partition may
+// be missing from a publication that Subscribe cannot change. Warnings are left out, as the table's copy gave them.
+func (s *session) vetPartitions(ctx context.Context, decisions []*decision) ([]*connector.Problem, error) {
+	var tables []*change.Table
+	for _, d := range decisions {
+		if d.action == alter && len(d.next.Table.Partitions) > 0 {
+			tables = append(tables, d.next.Table)
+		}
+	}
+	if len(tables) == 0 {
+		return nil, nil
+	}
+	problems, err := s.log.CheckLog(ctx, tables, true)
+	return slices.DeleteFunc(problems, func(p *connector.Problem) bool { return p.Class == connector.Warning }), err
 }
 
 // occupied guards rows that this sync did not put there.

@@ -134,15 +134,17 @@ func (s *source) relationsToList(ctx context.Context, tables []*change.Table) (a
 	all, missing = map[uint32][]string{}, map[uint32][]string{}
 	for _, t := range tables {
 		print := printOf(t)
-		if !keyless[t.ID] || len(print.leaves()) == 0 {
-			all[t.ID], missing[t.ID] = []string{quote(t.Name)}, []string{quote(t.Name)}
-			continue
+		all[t.ID], missing[t.ID] = []string{quote(t.Name)}, []string{quote(t.Name)}
+		if leaves := print.leaves(); keyless[t.ID] && len(leaves) > 0 {
+			if all[t.ID], err = s.relationNames(ctx, leaves); err != nil {
+				return nil, nil, err
+			}
 		}
-		if all[t.ID], err = s.relationNames(ctx, print.leaves()); err != nil {
-			return nil, nil, err
-		}
-		if missing[t.ID], err = s.relationNames(ctx, print.unlistedLeaves()); err != nil {
-			return nil, nil, err
+		// A table with a key may be listed by its leaves too. Adding its root would then count as a gap.
+		if leaves := print.unlistedLeaves(); len(leaves) > 0 {
+			if missing[t.ID], err = s.relationNames(ctx, leaves); err != nil {
+				return nil, nil, err
+			}
 		}
 	}
 	return all, missing, nil

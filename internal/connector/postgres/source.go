@@ -136,7 +136,10 @@ func (s *source) describe(ctx context.Context, c *conn, names []change.Name) (ma
 	s.cache.Lock()
 	defer s.cache.Unlock()
 	for _, d := range read {
-		d.stamp = stamps[d.table.ID]
+		// The first row of an unpublished partition changes the fingerprint, but no row of the catalog.
+		if len(printOf(d.table).unlistedLeaves()) == 0 {
+			d.stamp = stamps[d.table.ID]
+		}
 		s.known[d.table.ID], tables[d.table.Name] = d, d.table
 	}
 	return tables, err
