@@ -49,6 +49,34 @@ func TestKeylessTableIsPublishedByItsPartitions(t *testing.T) {
 	p.sync()
 }
 
+func TestTableThatGainsAKeyIsPublishedByItsRoot(t *testing.T) {
+	const listing = "SELECT prrelid::regclass FROM pg_publication_rel"
+	// A run may be killed after any step of the change.
+	for name, done := range map[string]string{
+		"at once":           "",
+		"without any entry": "ALTER PUBLICATION %s DROP TABLE ev_1",
+		"with the root":     "ALTER PUBLICATION %s SET TABLE ev",
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := shared(t, "postgres", events)
+			p.sync()
+			p.source.Want(listing, "ev_1")
+			p.source.Exec("ALTER TABLE ev ADD PRIMARY KEY (day, v)")
+			if done != "" {
+				p.source.Exec(fmt.Sprintf(done, p.source.Text("SELECT slot_name"+slots)))
+			}
+			p.source.Exec("INSERT INTO ev VALUES (1, 2)")
+			p.did("sync", "public.ev copied 2")
+			p.source.Want(listing, "ev")
+
+			p.source.Exec("CREATE TABLE ev_2 PARTITION OF ev FOR VALUES IN (2); INSERT INTO ev VALUES (2, 1)")
+			p.source.Exec("UPDATE ev SET v = 7 WHERE day = 2")
+			p.did("sync", "public.ev inserted 1 updated 1")
+			p.same()
+		})
+	}
+}
+
 func TestPartitionThatADBAHasNotPublishedStopsTheSync(t *testing.T) {
 	p := shared(t, "postgres", events+threeRows)
 	name := "dba_" + p.source.Name

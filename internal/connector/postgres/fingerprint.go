@@ -95,10 +95,13 @@ func (s *source) Judge(was, now *change.Table, applied, end uint64) connector.Ve
 	}
 	a, b := printOf(was), printOf(now)
 	recopy := func(why string) connector.Verdict { return connector.Verdict{Ruling: connector.Recopy, Why: why} }
+	relisted := a.Published != b.Published || leafLeftPublication(a, b)
+	// With a new key Subscribe moves from the leaves to the root, and may have done so before a crash.
+	mayMoveToRoot := a.Partitioned && a.Key != b.Key
 	switch {
 	case was.ID != now.ID:
 		return recopy("another table has taken its name")
-	case a.Published != b.Published || leafLeftPublication(a, b):
+	case relisted && !mayMoveToRoot:
 		return connector.Verdict{Ruling: connector.Lost, Why: "it was taken out of the publication " + s.slot + ", or that was altered"}
 	case a.Key != b.Key:
 		return recopy("its key changed")

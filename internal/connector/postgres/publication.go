@@ -68,13 +68,19 @@ func (s *source) entriesOf(ctx context.Context, pub publication, tables []*chang
 	if err != nil {
 		return nil, err
 	}
+	keyed, err := s.keyedByPrimary(ctx, tables)
+	if err != nil {
+		return nil, err
+	}
 	listed := setOf(pub.Tables)
 	entries := make(map[uint32]bool, len(tables))
 	for _, t := range tables {
 		print := printOf(t)
 		leaves := print.leaves()
-		// A table stays listed as it is, since another way of listing it would count as a gap.
-		byLeaves := keyless[t.ID] || slices.ContainsFunc(leaves, func(leaf uint32) bool { return listed[leaf] })
+		// A table stays listed as it is, since another way of listing it would count as a gap. The exception is a
+		// table that has just gained a primary key, as the new key makes it be copied again anyway.
+		hasListedLeaf := slices.ContainsFunc(leaves, func(leaf uint32) bool { return listed[leaf] })
+		byLeaves := keyless[t.ID] || hasListedLeaf && !keyed[t.ID]
 		if listed[t.ID] || !print.Partitioned || !byLeaves {
 			entries[t.ID] = true
 			continue
@@ -97,6 +103,16 @@ func (s *source) keylessRoots(ctx context.Context, tables []*change.Table) (map[
 	}
 	roots, err := s.queryOIDs(ctx, "SELECT oid FROM pg_class c WHERE oid = ANY ($1::oid[]) AND "+needsLeaves, oids)
 	return setOf(roots), err
+}
+
+// keyedByPrimary returns those of some tables whose definition has their primary key as its key.
+func (s *source) keyedByPrimary(ctx context.Context, tables []*change.Table) (map[uint32]bool, error) {
+	keys := make([]uint32, len(tables))
+	for i, t := range tables {
+		keys[i] = printOf(t).Key
+	}
+	oids, err := s.queryOIDs(ctx, "SELECT conrelid FROM pg_constraint WHERE oid = ANY ($1::oid[]) AND contype = 'p'", keys)
+	return setOf(oids), err
 }
 
 // publishable returns the partitions that the user may publish.
