@@ -40,7 +40,9 @@ type tableCopy struct {
 	ranges   []string
 	estimate int64
 	// resumed means that staging has ranges from an older snapshot.
-	resumed        bool
+	resumed bool
+	// fromScratch means that staging was made anew.
+	fromScratch    bool
 	hashes, cursor string
 	left           atomic.Int32
 	// kept counts the rows of committed ranges.
@@ -199,7 +201,11 @@ func (c *copier) stage(ctx context.Context, l connector.Loader, t *tableCopy) er
 			return err
 		}
 	}
-	return l.Stage(ctx, def, t.ranges)
+	if err := l.Stage(ctx, def, t.ranges); err != nil {
+		return err
+	}
+	t.fromScratch = true
+	return nil
 }
 
 // loadRange copies one range, and after the last builds the indexes.

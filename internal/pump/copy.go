@@ -80,12 +80,25 @@ func (s *session) stopCopy() {
 	_ = s.copy.settle()
 	s.copy.release()
 	for _, t := range s.copy.tables {
-		name := t.record.Table.Name
-		s.count(name, change.Counts{Copied: t.kept.Load()})
+		s.countCopy(t)
 		s.progressed = s.progressed || t.kept.Load() > 0
-		s.Progress.Loaded(name, false)
+		s.Progress.Loaded(t.record.Table.Name, false)
 	}
 	s.copy = nil
+}
+
+// countCopy adds the rows of an attempt to the result. If it started over, they replace those of earlier attempts.
+func (s *session) countCopy(t *tableCopy) {
+	name := t.record.Table.Name
+	rows := t.kept.Load()
+	if t.fromScratch {
+		rows -= s.staged[name]
+	}
+	s.count(name, change.Counts{Copied: rows})
+	s.staged[name] += rows
+	if r := s.records[name]; r != nil && r.Phase == connector.Live {
+		delete(s.staged, name)
+	}
 }
 
 // advanceCopy starts the next step of copying, if the last has ended.

@@ -160,10 +160,13 @@ type pump struct {
 	counts     map[change.Name]change.Counts
 	parked     int
 	warned     map[string]bool
+	// staged holds the rows among counts that belong to copies which are not yet in place.
+	staged map[change.Name]int64
 }
 
 func newPump(job Job) *pump {
 	p := &pump{Job: job, owner: rand.Text(), counts: map[change.Name]change.Counts{}, warned: map[string]bool{}}
+	p.staged = map[change.Name]int64{}
 	for _, r := range job.Rules {
 		p.patterns = append(p.patterns, Select([]string{r.Pattern}, nil).include...)
 	}

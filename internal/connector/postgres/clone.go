@@ -67,7 +67,7 @@ var (
 // dumpAttempts bounds how often pg_dump is started again after it has given way.
 const dumpAttempts = 10
 
-// runDump runs pg_dump, which locks every table until it ends. It is stopped if another session waits for it.
+// runDump runs pg_dump, which locks every table until it ends. It is stopped if another session waits for it urgently.
 func (s *source) runDump(ctx context.Context, address string) (script []byte, gaveWay bool, _ error) {
 	session := "millrace dump " + rand.Text()
 	dump := exec.CommandContext(ctx, "pg_dump", "--schema-only", "--no-owner", "--no-privileges", "--no-tablespaces", "--no-publications", "--no-subscriptions",
@@ -80,7 +80,7 @@ func (s *source) runDump(ctx context.Context, address string) (script []byte, ga
 	steady := context.WithoutCancel(ctx)
 	const ofDump = " FROM pg_stat_activity WHERE application_name = $1"
 	blocking := func(context.Context) bool {
-		rows, _ := s.query(steady, "SELECT"+ofDump+" AND pid IN ("+blockersQuery+")", session)
+		rows, _ := s.query(steady, "SELECT"+ofDump+" AND pid IN (SELECT blocker FROM ("+blockersQuery+") AS b WHERE urgent)", session)
 		return len(rows) > 0
 	}
 	stop := connector.GiveWay(ctx, blocking, func() {

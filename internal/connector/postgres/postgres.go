@@ -6,6 +6,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -67,7 +68,7 @@ func (l *location) Address() string {
 
 func (l *location) Source(ctx context.Context, o connector.Options) (connector.Source, error) {
 	s := &source{server: server{l, o}, slot: slotName(o.Sync), known: map[uint32]described{}}
-	s.locks = &lockMonitor{server: s.server}
+	s.locks = &lockMonitor{server: s.server, snapshots: map[*snapshot]time.Time{}}
 	var err error
 	s.conn, err = s.connect(ctx, reading)
 	if err != nil {

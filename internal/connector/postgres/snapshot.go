@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
@@ -22,6 +23,8 @@ type snapshot struct {
 	holder *conn
 	// unguard ends the checks for sessions that wait for the holder.
 	unguard func()
+	// yielded means that the snapshot is given up for a session that waits for its end.
+	yielded atomic.Bool
 	id      string
 	mark    uint64
 	tables  map[change.Name]*change.Table
@@ -43,7 +46,8 @@ func (s *source) snapshot(ctx context.Context, names []change.Name, exported str
 		return nil, err
 	}
 	snap := &snapshot{server: s.server, locks: s.locks, holder: holder, mark: mark}
-	snap.unguard = s.locks.guard(ctx, holder)
+	s.locks.track(snap)
+	snap.unguard = s.locks.guardIn(ctx, snap, holder)
 	sql := beginRead + byIndex
 	if exported != "" {
 		sql += "SET TRANSACTION SNAPSHOT " + sqltarget.String(exported) + ";"
@@ -81,6 +85,7 @@ func (s *snapshot) Mark() uint64                         { return s.mark }
 
 func (s *snapshot) Close() {
 	s.unguard()
+	s.locks.forget(s)
 	for _, c := range s.idle {
 		c.Close()
 	}
@@ -141,7 +146,7 @@ func (s *snapshot) read(ctx context.Context, t *change.Table, rows *replay, scan
 		before, gaveWay := rows.delivered, false
 		rows.restart()
 		err := s.borrow(ctx, func(c *conn) error {
-			stop := s.locks.guard(ctx, c)
+			stop := s.locks.guardIn(ctx, s, c)
 			err := readOnce(ctx, c, t, scan)
 			stop()
 			gaveWay = c.gaveWay.Load()
@@ -154,7 +159,7 @@ func (s *snapshot) read(ctx context.Context, t *change.Table, rows *replay, scan
 		if rows.delivered != before {
 			fruitless = 0
 		}
-		if !gaveWay || rows.failed || fruitless == mostFruitlessReads {
+		if !gaveWay || s.yielded.Load() || rows.failed || fruitless == mostFruitlessReads {
 			return err
 		}
 	}
