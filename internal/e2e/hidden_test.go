@@ -3,11 +3,15 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/millrace/millrace/internal/testenv"
 )
@@ -140,4 +144,46 @@ func TestMaskOverAnotherSyncsHistory(t *testing.T) {
 	p.configure(fmt.Sprintf(channel, "a: hash, b: hash"))
 	p.run("sync --overwrite")
 	p.target.Want("SELECT a, b, _active FROM t", keyed("secret1")+"|"+keyed("secret2")+"|0")
+}
+
+// Rows pass in and out of a filter while the sync is killed. No delete is lost, and none is of a row that never passed.
+func TestFilteredLogUnderKills(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, testenv.New(t, "postgres"), newEnd(t, "log"))
+	p.source.Exec(`CREATE TABLE t (id text PRIMARY KEY, shown bool, n int);
+		INSERT INTO t SELECT name || i, name = 'open' AND i % 2 = 0, 0 FROM generate_series(0, 19) i, unnest('{open,secret}'::text[]) name`)
+	p.configure("tables: [{name: t, where: shown}]")
+	p.run("sync")
+	stop := p.keepWriting(2*time.Millisecond, func(r *rand.Rand) string {
+		return fmt.Sprintf("UPDATE t SET n = n + 1, shown = NOT shown AND id LIKE 'open%%' WHERE id IN ('open%d', 'secret%[1]d')", r.IntN(20))
+	})
+	for i := range 5 {
+		r := p.follow()
+		<-time.After(time.Duration(700+150*i) * time.Millisecond) // the moment of the kill
+		r.kill()
+	}
+	stop()
+	if copied := p.run("sync").Tables[0].Copied; copied > 0 {
+		t.Fatal("the table was copied again")
+	}
+	p.nowhere("secret")
+	replica := newPair(t, p.target, testenv.New(t, "sqlite"))
+	replica.launch("replay", []string{"replay", p.target.URL, replica.target.URL, "--state", replica.state}).exits(0)
+	replica.target.Want("SELECT id, n FROM t ORDER BY id", p.source.Text(`SELECT id, n FROM t WHERE shown ORDER BY id COLLATE "C"`))
+}
+
+func TestWebhookGetsNoHiddenKeyAndNoLaterValue(t *testing.T) {
+	t.Parallel()
+	var got output
+	url, _ := site(t, func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&got, r.Body) })
+	p := newPair(t, testenv.New(t, "postgres"), &testenv.DB{URL: url})
+	p.source.Exec(`CREATE TABLE t (id text PRIMARY KEY, n int, big text); ALTER TABLE t ALTER big SET STORAGE EXTERNAL;
+		INSERT INTO t VALUES ('open', 1, repeat('a', 9000)), ('secret', -5, '')`)
+	p.configure("tables: [{name: t, where: n > 0}]")
+	p.run("sync")
+	p.source.Exec("UPDATE t SET n = n + 1; UPDATE t SET n = n + 1, big = 'later'")
+	p.run("sync")
+	if text := got.String(); strings.Contains(text, "secret") || !strings.Contains(text, `"row":{"id":"open","n":2},"absent":["big"]`) {
+		t.Fatal(strings.ReplaceAll(text, "aaa", ""))
+	}
 }
