@@ -32,6 +32,8 @@ type Options struct {
 	Hosted bool
 	// Keeps means that the target keeps past rows, which a later copy cannot bring.
 	Keeps bool
+	// Park means that what the target refuses is parked, so a copy may put off a refusal until Promote.
+	Park bool
 	// State is the sync's own folder.
 	State string
 	// Shared, unless it is nil, takes the place of State for all that another machine needs to go on.

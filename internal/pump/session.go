@@ -84,7 +84,10 @@ type session struct {
 
 func (p *pump) options(peer connector.Location) connector.Options {
 	keeps := !p.Unshaped && slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.Shape.Mode != "" && r.Shape.Mode != Mirror })
-	return connector.Options{Keeps: keeps, Hosted: p.Hub != nil, Sync: p.Name, Peer: peer.Address(), Timeout: p.Timeout, BundleSize: p.BundleSize, Workers: p.Workers, Follow: p.Follow, State: p.StateDir, Shared: p.Shared, Log: p.Log}
+	return connector.Options{
+		Keeps: keeps, Park: p.Park, Hosted: p.Hub != nil, Sync: p.Name, Peer: peer.Address(), Timeout: p.Timeout,
+		BundleSize: p.BundleSize, Workers: p.Workers, Follow: p.Follow, State: p.StateDir, Shared: p.Shared, Log: p.Log,
+	}
 }
 
 func (p *pump) connect(ctx context.Context) (*session, error) {

@@ -55,7 +55,7 @@ func (l location) Target(_ context.Context, o connector.Options) (connector.Targ
 	if err := l.Usable(false); err != nil {
 		return nil, err
 	}
-	return sqltarget.New(dialect{l, dbfile.NewPresence(l.File, o.Sync), o}, l.Identity(), o.Sync), nil
+	return sqltarget.New(dialect{l, dbfile.NewPresence(l.File, o.Sync), o}, l.Identity(), o), nil
 }
 
 // handle is this process's one hold on a file. DuckDB locks a file against

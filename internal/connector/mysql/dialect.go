@@ -28,7 +28,7 @@ func newTarget(ctx context.Context, s server) (connector.Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return sqltarget.New(&dialect{s, first.facts, first}, first.identity(), s.Sync), nil
+	return sqltarget.New(&dialect{s, first.facts, first}, first.identity(), s.Options), nil
 }
 
 func (d *dialect) Traits() sqltarget.Traits {

@@ -89,7 +89,7 @@ func (l *location) Target(ctx context.Context, o connector.Options) (connector.T
 	}
 	d.first, d.replica, d.version = first, first.replica, first.version
 	d.anyBytes = first.holdsAnyBytes()
-	return sqltarget.New(d, first.identity(), o.Sync), nil
+	return sqltarget.New(d, first.identity(), o), nil
 }
 
 // slotName names a sync's slot and publication, within what slots allow.

@@ -42,7 +42,7 @@ func (l location) Target(_ context.Context, o connector.Options) (connector.Targ
 	if err := l.Usable(false); err != nil {
 		return nil, err
 	}
-	return sqltarget.New(dialect{l, dbfile.NewPresence(l.File, o.Sync)}, l.Identity(), o.Sync), nil
+	return sqltarget.New(dialect{l, dbfile.NewPresence(l.File, o.Sync)}, l.Identity(), o), nil
 }
 
 // conn is one connection. It implements sqltarget.Conn.

@@ -18,11 +18,15 @@ type RawConn interface {
 // indexed is the row in the ranges table that says the key and indexes are built.
 const indexed = "(indexes)"
 
-type loader struct{ session }
+type loader struct {
+	session
+	// rejected counts the rows that this loader has put into the spool.
+	rejected int
+}
 
 // Loader implements connector.Target.
 func (t *Target) Loader() connector.Loader {
-	return &loader{session{shared: t.shared}}
+	return &loader{session: session{shared: t.shared}}
 }
 
 func (l *loader) Close() { l.disconnect() }
@@ -167,6 +171,7 @@ func (l *loader) Stage(ctx context.Context, def *change.Table, ranges []string) 
 			return err
 		}
 		l.forgetRanges(def)
+		l.forgetRejects(def)
 		l.run(l.dropStage(def))
 		l.push(Stmt{SQL: "CREATE TABLE " + l.dialect.Quote(l.stage(def)) + " (" + l.columns(def) + ")"}, step{table: &table{def: def}, want: -1})
 		l.define()
@@ -185,15 +190,30 @@ func (l *loader) fill(ctx context.Context, tb *table, scan func(emit func(*chang
 		for len(rows) < b.Len() {
 			rows = append(rows, int32(len(rows)))
 		}
-		if err := l.send(tb, tb.insert(true), b, rows[:b.Len()]); err != nil {
+		if !l.mayReject(tb.def) {
+			return l.insertAll(ctx, tb, b, rows[:b.Len()])
+		}
+		fitting, err := l.rejectMisfits(ctx, tb, b, rows[:b.Len()])
+		if err != nil || len(fitting) == 0 {
 			return err
 		}
-		err := l.flush(ctx)
-		if connector.Is(err, connector.Refused) && connector.AsProblem(err).Key == "" {
-			return l.findRefused(ctx, tb, b, rows[:b.Len()], err)
+		if l.traits.Savepoints {
+			return l.insertOrReject(ctx, tb, b, fitting)
 		}
-		return err
+		return l.insertAll(ctx, tb, b, fitting)
 	})
+}
+
+// insertAll inserts rows, or fails with the one that is refused.
+func (l *loader) insertAll(ctx context.Context, tb *table, b *change.Batch, rows []int32) error {
+	if err := l.send(tb, tb.insert(true), b, rows); err != nil {
+		return err
+	}
+	err := l.flush(ctx)
+	if connector.Is(err, connector.Refused) && connector.AsProblem(err).Key == "" {
+		return l.findRefused(ctx, tb, b, rows, err)
+	}
+	return err
 }
 
 // findRefused narrows a refusal of many rows down to one, by halving.
@@ -279,6 +299,9 @@ func (l *loader) Mend(ctx context.Context, keys *change.Batch, fetch func(emit f
 		}
 	}
 	return l.atomically(ctx, func() error {
+		if err := l.removeRejects(ctx, keys); err != nil {
+			return err
+		}
 		l.removeMatching(tb, keys, rows, false)
 		err := l.fill(ctx, tb, fetch)
 		l.fence("UPDATE "+l.ranges+" SET done = done WHERE sync = $1 AND source = $2 AND part = $3"+

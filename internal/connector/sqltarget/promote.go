@@ -93,6 +93,9 @@ func (t *Target) Promote(ctx context.Context, records []*connector.Record, from 
 		t.clearLot(def)
 		t.forgetHashed(def)
 	}
+	if err := t.applyRejects(ctx, defs, care); err != nil {
+		return err
+	}
 	err := t.readSpool(ctx, defs, func(batches []*change.Batch) error {
 		for i, b := range batches {
 			batches[i] = b.Filter(func(row int) bool { return b.Rows[row].Commit >= from[b.Table.Name] })

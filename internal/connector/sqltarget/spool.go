@@ -31,6 +31,7 @@ func (t *Target) Discard(ctx context.Context, def *change.Table) error {
 		t.run(drop)
 	}
 	t.forgetRanges(def)
+	t.forgetRejects(def)
 	t.exec("DELETE FROM "+t.spool+" WHERE sync = $1 AND source = $2", t.sync, id(def.Name))
 	return nil
 }

@@ -141,7 +141,7 @@ func (t *Target) Claim(ctx context.Context, owner string, again bool) (connector
 			t.exec("UPDATE "+t.syncs+" SET epoch = epoch + 1, owner = $1 WHERE name = $2", owner, t.sync)
 		}
 		rows, err := t.query(ctx, "SELECT epoch, (SELECT coalesce(max(n), 0) FROM (SELECT n FROM "+t.spool+
-			" WHERE sync = $1 UNION ALL SELECT n FROM "+t.parked+" WHERE sync = $1) used) FROM "+t.syncs+" WHERE name = $1", t.sync)
+			" WHERE sync = $1 AND n > 0 UNION ALL SELECT n FROM "+t.parked+" WHERE sync = $1) used) FROM "+t.syncs+" WHERE name = $1", t.sync)
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,8 @@ type shared struct {
 	dialect Dialect
 	traits  Traits
 	sync    string
+	// parks means that a refused row need not stop a copy.
+	parks bool
 	// epoch is empty before the claim, and constant while loaders exist.
 	epoch   string
 	writing bool
@@ -59,10 +61,10 @@ type Target struct {
 }
 
 // New returns the target of a sync.
-func New(d Dialect, identity, sync string) *Target {
+func New(d Dialect, identity string, o connector.Options) *Target {
 	own := func(name string) string { return d.Quote(d.Own(name)) }
 	s := &shared{
-		dialect: d, traits: d.Traits(), sync: sync, writer: make(chan struct{}, 1),
+		dialect: d, traits: d.Traits(), sync: o.Sync, parks: o.Park, writer: make(chan struct{}, 1),
 		syncs: own("syncs"), tables: own("tables"), ranges: own("ranges"),
 		spool: own("spool"), requests: own("requests"), parked: own("parked"),
 	}
