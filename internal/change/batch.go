@@ -257,3 +257,13 @@ func (b *Batch) Describe(row int) string {
 	}
 	return strings.Join(parts, ", ")
 }
+
+// EncodedKey returns the key cells of a row as one string, to compare or to index a map by.
+func (b *Batch) EncodedKey(row int) string { return string(b.AppendCells(nil, row, b.Table.Key)) }
+
+// CopyKey adds a row of another batch of the same table, with no cells but those of its key.
+func (b *Batch) CopyKey(from *Batch, row int) {
+	key := from.Table.Key
+	cells := from.AppendCells(nil, row, key)
+	_ = b.AddCells(cells, key, from.Rows[row]) // they were just encoded
+}

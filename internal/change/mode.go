@@ -48,6 +48,9 @@ func (t *Table) Source() string {
 // Peer returns that of Shaped.
 func (t *Table) Peer() bool { return t.Shaped != nil && t.Shaped.Peer }
 
+// Filtered reports whether a filter keeps some of the source's rows from the target.
+func (t *Table) Filtered() bool { return t.Shaped != nil && t.Shaped.Filtered }
+
 // Joint reports whether others write the target's table too. It is then never replaced, and loses no column.
 func (t *Table) Joint() bool { return t.Source() != "" || t.Peer() }
 

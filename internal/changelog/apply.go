@@ -131,7 +131,7 @@ func (t *target) plain(b *change.Batch, from uint64) *change.Batch {
 	wanted := func(r change.Row) bool {
 		return (r.Op <= change.Truncate || t.router != nil) && (r.Commit == 0 || r.Commit >= from)
 	}
-	filtered := b.Table.Shaped != nil && b.Table.Shaped.Filtered
+	filtered := b.Table.Filtered()
 	if !slices.ContainsFunc(b.Rows, func(r change.Row) bool { return !wanted(r) || r.At == 0 || filtered && r.Op == change.Before }) {
 		return b
 	}
@@ -145,7 +145,7 @@ func (t *target) plain(b *change.Batch, from uint64) *change.Batch {
 			to.Copy(b, row)
 			to.Rows[to.Len()-1].Op = change.Insert
 		case filtered && r.Op == change.Before:
-			_ = to.AddCells(b.AppendCells(nil, row, b.Table.Key), b.Table.Key, r) // they were just encoded
+			to.CopyKey(b, row)
 		case filtered && row > 0 && b.Rows[row-1].Op == change.Before && outlet.SameKey(b, row-1):
 			continue
 		default:

@@ -47,7 +47,7 @@ func (f *flow) startRepair(ctx context.Context, request connector.Request) bool 
 	done := make(chan struct{})
 	r := &repair{request: request, keys: keys, changed: map[string]uint64{}, from: f.seen.Mark, done: done}
 	for row := range keys.Rows {
-		r.changed[keyOf(keys, row)] = 0
+		r.changed[keys.EncodedKey(row)] = 0
 	}
 	// A snapshot may wait for the source's open transactions, and the stream must not.
 	ctx, r.cancel = context.WithCancel(ctx)
@@ -60,15 +60,13 @@ func (f *flow) startRepair(ctx context.Context, request connector.Request) bool 
 	return true
 }
 
-func keyOf(b *change.Batch, row int) string { return string(b.AppendCells(nil, row, b.Table.Key)) }
-
 // watch notes which of the keys some changes are about.
 func (r *repair) watch(b *change.Batch) {
 	if r == nil || b.Table.Name != r.request.Table {
 		return
 	}
 	for i, row := range b.Rows {
-		if key := keyOf(b, i); row.Op >= change.Truncate {
+		if key := b.EncodedKey(i); row.Op >= change.Truncate {
 			r.swept = row.Commit
 		} else if _, wanted := r.changed[key]; wanted {
 			r.changed[key] = row.Commit
@@ -135,7 +133,7 @@ func (f *flow) rewrite(ctx context.Context, r *repair) error {
 			return nil
 		}
 	}
-	keys := r.keys.Filter(func(row int) bool { return r.changed[keyOf(r.keys, row)] < mark })
+	keys := r.keys.Filter(func(row int) bool { return r.changed[r.keys.EncodedKey(row)] < mark })
 	if now := r.snap.Table(r.request.Table); now == nil || !now.SameRows(keys.Table) || r.swept >= mark || r.from > mark || keys.Len() == 0 {
 		return nil
 	}
@@ -159,12 +157,12 @@ func (f *flow) rewrite(ctx context.Context, r *repair) error {
 	present := map[string]bool{}
 	err = r.snap.Fetch(ctx, keys, func(b *change.Batch) error {
 		for row := range b.Rows {
-			present[keyOf(b, row)] = true
+			present[b.EncodedKey(row)] = true
 		}
 		return nil
 	})
 	if err == nil {
-		err = apply(change.Delete)(keys.Filter(func(row int) bool { return !present[keyOf(keys, row)] }))
+		err = apply(change.Delete)(keys.Filter(func(row int) bool { return !present[keys.EncodedKey(row)] }))
 	}
 	if err != nil {
 		return err

@@ -85,8 +85,8 @@ func (s *Shape) complete(ctx context.Context, b *change.Batch, fetch Fetch) (*ch
 	asked := map[string]bool{}
 	keys := &change.Batch{Table: b.Table}
 	for row := range b.Rows {
-		if slices.ContainsFunc(needs, func(col int) bool { return lacks(row, col) }) && !asked[keyOf(b, row)] {
-			asked[keyOf(b, row)] = true
+		if slices.ContainsFunc(needs, func(col int) bool { return lacks(row, col) }) && !asked[b.EncodedKey(row)] {
+			asked[b.EncodedKey(row)] = true
 			keys.Copy(b, row)
 		}
 	}
@@ -99,7 +99,7 @@ func (s *Shape) complete(ctx context.Context, b *change.Batch, fetch Fetch) (*ch
 	}
 	whole := &change.Batch{Table: b.Table}
 	for row, r := range b.Rows {
-		at, found := places[keyOf(b, row)]
+		at, found := places[b.EncodedKey(row)]
 		for col := range b.Table.Columns {
 			if found && lacks(row, col) {
 				whole.AddFrom(fetched, at, col)
@@ -120,7 +120,7 @@ func (s *Shape) fetchPassing(ctx context.Context, keys *change.Batch, fetch Fetc
 		w := &writer{Shape: s, sent: some, from: some}
 		for row := range some.Rows {
 			if w.passes(row) {
-				places[keyOf(some, row)] = rows.Len()
+				places[some.EncodedKey(row)] = rows.Len()
 				rows.Copy(some, row)
 			}
 		}
@@ -128,5 +128,3 @@ func (s *Shape) fetchPassing(ctx context.Context, keys *change.Batch, fetch Fetc
 	})
 	return rows, places, err
 }
-
-func keyOf(b *change.Batch, row int) string { return string(b.AppendCells(nil, row, b.Table.Key)) }

@@ -113,7 +113,7 @@ func (w *writer) passes(row int) bool {
 
 // update adds an update whose old key is in the row old.
 func (w *writer) update(old, row int) {
-	moved := old != row && (len(w.Def.Key) == 0 || keyOf(w.from, old) != keyOf(w.from, row))
+	moved := old != row && (len(w.Def.Key) == 0 || w.from.EncodedKey(old) != w.from.EncodedKey(row))
 	if w.carries(row, moved) {
 		for i := range w.outputs {
 			if slices.Contains(w.Def.Key, i) {

@@ -50,7 +50,7 @@ func (o *overlay) take(b *change.Batch) bool {
 		if len(b.Table.Key) == 0 || r.Op >= change.Truncate {
 			return false
 		}
-		key := string(b.AppendCells(nil, row, b.Table.Key))
+		key := b.EncodedKey(row)
 		if o.last[key] = -1; r.Op == change.Before || r.Op == change.Delete {
 			continue
 		}

@@ -71,7 +71,7 @@ func (t *Target) add(ctx context.Context, batches []*change.Batch, from func(cha
 // admit returns the changes from a mark on as the Sink gets them.
 func (t *Target) admit(ctx context.Context, b *change.Batch, from uint64) (_ *change.Batch, err error) {
 	switch {
-	case filtered(b.Table) && !t.to.MatchesRows:
+	case b.Table.Filtered() && !t.to.MatchesRows:
 		if b, err = t.sent.Admit(ctx, b, from); err != nil {
 			return nil, err
 		}

@@ -37,7 +37,7 @@ func withFetched(events []Event) []Event {
 			continue
 		case op == change.Before:
 			key := &change.Batch{Table: e.Table}
-			_ = key.AddCells(e.AppendCells(nil, e.Row, e.Table.Key), e.Table.Key, e.Rows[e.Row]) // they were just encoded
+			key.CopyKey(e.Batch, e.Row)
 			e.Batch, e.Row, e.Old = key, 0, 0
 		case op == change.Update && e.Lacks(e.Row):
 			e.Absent = absentColumns(e.Batch, e.Row)

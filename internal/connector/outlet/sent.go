@@ -45,8 +45,6 @@ func NewSentKeys(files store.Store, folder string) *SentKeys {
 	return &SentKeys{files: files, folder: folder, sets: map[string]*keySet{}, live: map[change.Name]bool{}}
 }
 
-func filtered(def *change.Table) bool { return def.Shaped != nil && def.Shaped.Filtered }
-
 func (s *SentKeys) newSet(segments []Segment) *keySet {
 	return &keySet{files: s.files, folder: s.folder, segments: segments, recent: map[keyHash]bool{}, open: map[Segment]*os.File{}}
 }
@@ -78,7 +76,7 @@ func (s *SentKeys) Claim(ctx context.Context, stored KeySets, holds func() error
 
 // Survey notes whether a table needs a set.
 func (s *SentKeys) Survey(r *connector.Record) {
-	if r.Phase == connector.Live && filtered(r.Table) {
+	if r.Phase == connector.Live && r.Table.Filtered() {
 		s.live[r.Table.Name] = true
 	} else {
 		delete(s.live, r.Table.Name)
@@ -100,7 +98,7 @@ func (s *SentKeys) Check() error {
 // Stage begins the set of a new copy.
 func (s *SentKeys) Stage(def *change.Table) {
 	s.Unstage(def.Name)
-	if filtered(def) {
+	if def.Filtered() {
 		s.copies.Store(def.Name, &copiedKeys{keySet: s.newSet(nil)})
 	}
 }
@@ -176,7 +174,7 @@ func keysTrouble(table change.Name, err error) error {
 // insert. If that needs fetched cells, it stays an update whose Before row has those cells and the same key. No other
 // Before row has the same key as its update.
 func (s *SentKeys) Admit(ctx context.Context, b *change.Batch, from uint64) (*change.Batch, error) {
-	if !filtered(b.Table) {
+	if !b.Table.Filtered() {
 		return b, nil
 	}
 	a := admission{keys: s.setOf(b.Table.Name), from: b, to: &change.Batch{Table: b.Table}}
