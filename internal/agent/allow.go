@@ -41,6 +41,9 @@ func parsePermissions(entries []string, drivers connector.Registry) (l permissio
 		}
 		files, _ := drivers.Files(entry) // without them, the hub's URL is refused with the cause
 		l.addresses = append(l.addresses, at.Address())
+		if accompanied, ok := at.(connector.Accompanied); ok {
+			l.addresses = append(l.addresses, accompanied.Companions()...)
+		}
 		l.files = append(l.files, files...)
 	}
 	if len(entries) == 0 {

@@ -59,8 +59,9 @@ func Locate(agent, address string, keys connector.Keys, drivers connector.Regist
 	if err = cmp.Or(CheckAddress(agent), err); err != nil {
 		return nil, err
 	}
-	_, rest, _ := strings.Cut(address, ":")
-	_, bare := connector.CutStore(address)
+	place := driver.WithoutEndpoints(address)
+	_, rest, _ := strings.Cut(place, ":")
+	_, bare := connector.CutStore(place)
 	if driver.Portable {
 		at, err := drivers.Parse(address)
 		if err != nil {
@@ -74,7 +75,7 @@ func Locate(agent, address string, keys connector.Keys, drivers connector.Regist
 				Fixf("write it as %s, and percent-encode any of @ / ? # %% in the password", driver.Example)
 		}
 		rest = "//" + u.Host + u.Path
-		if bare != address {
+		if bare != place {
 			rest = u.Scheme + ":" + rest
 		}
 	} else if driver.Path == "" {

@@ -34,6 +34,15 @@ type Transformed struct {
 	Peer bool `json:"peer,omitempty"`
 	// Converted is as Table.Converted says.
 	Converted bool `json:"converted,omitempty"`
+	// Arrangement is nil unless the rule gives one.
+	Arrangement *Arrangement `json:"arrangement,omitempty"`
+}
+
+// Arrangement is how a target that keeps a table in files divides and orders its rows. It has the terms as the user
+// wrote them, such as day(created_at) and id desc, with the names that the columns have in the target.
+type Arrangement struct {
+	PartitionBy []string `json:"partition_by,omitempty"`
+	SortBy      []string `json:"sort_by,omitempty"`
 }
 
 // SourceColumn tells the rows of several sources apart.

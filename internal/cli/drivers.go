@@ -7,6 +7,7 @@ import (
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/connector/files"
 	"github.com/millrace/millrace/internal/connector/httpapi"
+	"github.com/millrace/millrace/internal/connector/iceberg"
 	"github.com/millrace/millrace/internal/connector/kafka"
 	"github.com/millrace/millrace/internal/connector/millrace"
 	"github.com/millrace/millrace/internal/connector/mysql"
@@ -28,6 +29,7 @@ var drivers = connector.Registry{
 	duckDriver,
 	odbc.Driver,
 	files.CSV, files.JSONL, files.Parquet, files.XLSX, files.Blob,
+	iceberg.Driver,
 	changelog.Driver,
 	kafka.Driver,
 	httpapi.HTTPS, httpapi.HTTP,

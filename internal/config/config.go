@@ -239,6 +239,10 @@ type Table struct {
 	Constants map[string]Scalar `yaml:"constants"`
 	// For each column hash, null or {constant: TEXT}.
 	Mask map[string]Mask `yaml:"mask"`
+	// For Iceberg: the columns that divide the files, each alone or as in day(at) or bucket(id, 16).
+	PartitionBy Names `yaml:"partition_by"`
+	// For Iceberg: the columns that order each file, each alone or as in at desc.
+	SortBy Names `yaml:"sort_by"`
 }
 
 // UnmarshalYAML also takes a bare name.

@@ -79,17 +79,20 @@ func (l Location) confine(a allowlist.List, drivers connector.Registry) error {
 	if err != nil {
 		return err
 	}
+	driver, _ := drivers.Find(l.URL)
+	if err := endpoints(a, driver, l.URL); err != nil {
+		return err
+	}
 	if place := connector.PathOf(at); place != "" {
 		return within(a, place)
 	}
 	store, rest := connector.CutStore(l.URL)
-	driver, _ := drivers.Find(l.URL)
 	if driver.LoadsLibraries {
 		return errors.New("an ODBC string can load any of the server's libraries. " +
 			"Fix: define it in the hub's --config, or reach it through an agent")
 	}
 	if driver.SelfContained {
-		return endpoints(a, driver, l.URL)
+		return nil
 	}
 	u, err := url.Parse(rest)
 	if err != nil {
@@ -117,7 +120,11 @@ func (l Location) confine(a allowlist.List, drivers connector.Registry) error {
 	return nil
 }
 
+// endpoints fails if an option names a server that is not allowed.
 func endpoints(a allowlist.List, driver connector.Driver, address string) error {
+	if !slices.ContainsFunc(driver.Options, func(o connector.Option) bool { return o.Endpoint }) {
+		return nil
+	}
 	_, query, _ := strings.Cut(address, "?")
 	_, err := driver.ReadOptions(query, func(name, value string) error {
 		option, _ := driver.Option(name)

@@ -98,6 +98,9 @@ func (t Table) rule() (rules.Rule, error) {
 	}}
 	r.Transform.Mode = change.Mode(t.Integrate.Mode)
 	r.Transform.Fivetran = t.Integrate.SystemColumns == "fivetran"
+	if len(t.PartitionBy)+len(t.SortBy) > 0 {
+		r.Transform.Arrangement = &change.Arrangement{PartitionBy: t.PartitionBy, SortBy: t.SortBy}
+	}
 	r.OwnNames = t.Integrate.SystemColumns == "millrace"
 	c, i := t.Capture, t.Integrate
 	if c.OnGap+c.OnSchemaChange+c.MaxRate+c.Schedule+i.OnError+i.Overwrite+i.Workers+i.Schedule != "" {

@@ -19,6 +19,7 @@ func (r Registry) Files(address string) (files []string, _ error) {
 	if driver.Fragment {
 		separator = "#"
 	}
+	address = driver.WithoutEndpoints(address)
 	_, options, _ := strings.Cut(address, separator)
 	query, err := url.ParseQuery(options)
 	isURL := strings.Contains(address, "://") && !driver.ConnectionString
@@ -34,6 +35,19 @@ func (r Registry) Files(address string) (files []string, _ error) {
 		}
 	}
 	return files, nil
+}
+
+// WithoutEndpoints returns a store's URL without the options that are URLs themselves, and so may have a user's name.
+func (d Driver) WithoutEndpoints(address string) string {
+	place, options, found := strings.Cut(address, "?")
+	if !found || !d.Store {
+		return address
+	}
+	return place + "?" + strings.Join(slices.DeleteFunc(strings.Split(options, "&"), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		option, _ := d.Option(name)
+		return option.Endpoint
+	}), "&")
 }
 
 // PathOf returns the file or folder that a location is, or "".

@@ -117,7 +117,7 @@ func Is(err error, code Code) bool {
 	return err != nil && From(err).Code == code
 }
 
-var secrets = regexp.MustCompile(`(?s)(://).*@|(?i)(password=|pwd=|odbc:|mra1_).*`)
+var secrets = regexp.MustCompile(`(?s)(://).*@|(?i)(password=|pwd=|token=|secret=|odbc:|mra1_).*`)
 
 // WithoutSecrets hides credentials in a message that quotes a command line.
 func WithoutSecrets(message string) string { return secrets.ReplaceAllString(message, "$1$2…") }

@@ -130,6 +130,9 @@ func (l Location) Address() string {
 // Local reports whether the store is a folder of this machine.
 func (l Location) Local() bool { return l.url.Scheme == "" }
 
+// Option returns a parameter of the store's URL.
+func (l Location) Option(name string) string { return l.url.Query().Get(name) }
+
 // Split returns the folder that a location is in, and its name there.
 func (l Location) Split() (Location, string) {
 	u := *l.url

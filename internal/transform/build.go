@@ -58,6 +58,7 @@ func emptyTarget(t *change.Table, r Rule) *change.Table {
 		SourceInKey: r.SourceInKey,
 		Peer:        r.Peer,
 		Converted:   r.Converted,
+		Arrangement: r.Arrangement,
 	}
 	return &def
 }

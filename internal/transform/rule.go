@@ -38,6 +38,8 @@ type Rule struct {
 	Table    string      `json:"table,omitempty"`
 	Mode     change.Mode `json:"mode,omitempty"`
 	Fivetran bool        `json:"fivetran,omitempty"`
+	// Arrangement is as in change.Transformed.
+	Arrangement *change.Arrangement `json:"arrangement,omitempty"`
 	// TargetSchema is the schema of a table without a Schema. Lower gives lower case to the names that the rule keeps.
 	TargetSchema string `json:"target_schema,omitempty"`
 	Lower        bool   `json:"lower,omitempty"`

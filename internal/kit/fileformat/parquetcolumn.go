@@ -64,13 +64,16 @@ func (t *typedBuffer[T]) addNull(at levels) {
 }
 
 func (t *typedBuffer[T]) flush(to file.ColumnChunkWriter) error {
-	repetitions := t.repetitions
+	definitions, repetitions := t.definitions, t.repetitions
+	if to.Descr().MaxDefinitionLevel() == 0 {
+		definitions = nil
+	}
 	if to.Descr().MaxRepetitionLevel() == 0 {
 		repetitions = nil
 	}
 	_, err := to.(interface {
 		WriteBatch([]T, []int16, []int16) (int64, error)
-	}).WriteBatch(t.values, t.definitions, repetitions)
+	}).WriteBatch(t.values, definitions, repetitions)
 	t.values = t.values[:0]
 	t.definitions = t.definitions[:0]
 	t.repetitions = t.repetitions[:0]

@@ -2,6 +2,7 @@ package fileformat
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"maps"
@@ -76,6 +77,33 @@ func (forms ParquetForms) widened(b *change.Batch, refuse bool) (ParquetForms, e
 	}
 	return next, nil
 }
+
+// FormOfNumbers returns the form that holds every value of an integer or decimal type.
+func FormOfNumbers(t change.Type) ParquetForm {
+	digits := digitCounts(fit.DigitsOfType(t))
+	return ParquetForm{Needs: digits, ChosenFor: digits}
+}
+
+// With returns forms in which a column with a Logical type also holds the values of an earlier form. Its decimals keep
+// that form's scale if they can.
+func (forms ParquetForms) With(c change.Column, earlier ParquetForm) ParquetForms {
+	form := forms[c.Name]
+	form.Needs = digitCounts(fit.Digits(form.Needs).With(fit.Digits(earlier.Needs)))
+	form.Portable = cmp.Or(earlier.Portable, form.Portable)
+	if form.Portable == "" && form.Needs.Whole+form.Needs.Scale > ParquetDigits {
+		form.Portable = tooManyDigits
+	}
+	form.ChosenFor = earlier.ChosenFor
+	if !form.holdsDecimals(c.Logical) {
+		form.ChosenFor = form.Needs
+	}
+	next := ParquetForms{}
+	maps.Copy(next, forms)
+	next[c.Name] = form
+	return next
+}
+
+const tooManyDigits = "needs over 38 digits together with the column's other values, which no decimal of Parquet has"
 
 // add widens the form for a cell. It returns why no type of Parquet's holds the cell, or "".
 func (f *ParquetForm) add(t *change.Logical, cell []byte) string {
@@ -152,7 +180,7 @@ func (f *ParquetForm) addDecimal(t change.Type, text []byte) string {
 	}
 	needs := fit.Digits(f.Needs).With(fit.DigitsOf(text))
 	if needs.Whole+needs.Scale > ParquetDigits {
-		return "needs over 38 digits together with the column's other values, which no decimal of Parquet has"
+		return tooManyDigits
 	}
 	f.Needs = digitCounts(needs)
 	return ""

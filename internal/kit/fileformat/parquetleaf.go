@@ -16,6 +16,8 @@ type parquetLeaf struct {
 	isInterval bool
 	// restore, if it is set, turns the text of a stored value into that of its Logical type. It may overwrite the text.
 	restore func(text []byte) ([]byte, error)
+	// omitted means that the leaf is never read.
+	omitted bool
 	// chunk is the leaf's part of the open row group, or nil once that is read.
 	chunk                    file.ColumnChunkReader
 	definitions, repetitions [leafBatch]int16

@@ -138,6 +138,9 @@ func (p *Parquet) Next() (_ []Cell, err error) {
 	p.rowsRead++
 	p.room = append(p.room[:0], 0) // so that an empty value is not nil
 	for col, field := range p.fields {
+		if field.leaves[0].omitted {
+			continue
+		}
 		start := len(p.room)
 		var present bool
 		p.room, present, err = field.appendText(p.room)
@@ -171,7 +174,7 @@ func (p *Parquet) openGroup() error {
 	p.rowsLeft = group.NumRows()
 	for i, leaf := range p.leaves {
 		metadata, err := group.MetaData().ColumnChunk(i)
-		if err == nil && metadata.NumValues() > 0 {
+		if err == nil && metadata.NumValues() > 0 && !leaf.omitted {
 			leaf.chunk, err = group.Column(i)
 		}
 		if err != nil {

@@ -15,7 +15,7 @@ type shredder struct {
 	children []*shredder
 	// leaves are all that lie below it.
 	leaves []leafBuffer
-	// required is set for the key of a map.
+	// required is set for the key of a map, and for a column that takes no NULL.
 	required bool
 	// repetition is the level of each element after the first, in a list or a map.
 	repetition int16
@@ -23,13 +23,32 @@ type shredder struct {
 	elements [][]byte
 }
 
-// newShredder returns the shredder and the schema for a type that lies within some lists or maps.
-func newShredder(name string, t *change.Logical, own parquet.Repetition, lists int16) (*shredder, schema.Node, error) {
+// shredderBuilder makes the shredder of one column.
+type shredderBuilder struct {
+	leafOf func(change.Type) parquetColumn
+	// ids are those of the fields that are yet to be built, each before its parts. Without any, fields have none.
+	ids []int
+}
+
+func (b *shredderBuilder) nextID() int32 {
+	if len(b.ids) == 0 {
+		return -1
+	}
+	id := b.ids[0]
+	b.ids = b.ids[1:]
+	return int32(id)
+}
+
+// build returns the shredder and the schema for a type that lies within some lists or maps.
+func (b *shredderBuilder) build(
+	name string, t *change.Logical, own parquet.Repetition, lists int16,
+) (*shredder, schema.Node, error) {
 	s := &shredder{kind: t.Kind, required: own == parquet.Repetitions.Required, repetition: lists}
+	id := b.nextID()
 	if !t.Kind.Nested() {
-		leaf := parquetColumnOf(t.Type)
+		leaf := b.leafOf(t.Type)
 		s.leaves = []leafBuffer{leaf.buffer}
-		node, err := schema.NewPrimitiveNodeLogical(name, own, leaf.logical, leaf.physical, leaf.length, -1)
+		node, err := schema.NewPrimitiveNodeLogical(name, own, leaf.logical, leaf.physical, leaf.length, id)
 		return s, node, err
 	}
 	if t.Kind != change.Struct {
@@ -41,7 +60,7 @@ func newShredder(name string, t *change.Logical, own parquet.Repetition, lists i
 		if t.Kind == change.Map && i == 0 {
 			repetition = parquet.Repetitions.Required
 		}
-		child, node, err := newShredder(field.Name, field.Type, repetition, s.repetition)
+		child, node, err := b.build(field.Name, field.Type, repetition, s.repetition)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -49,7 +68,7 @@ func newShredder(name string, t *change.Logical, own parquet.Repetition, lists i
 		s.leaves = append(s.leaves, child.leaves...)
 		nodes = append(nodes, node)
 	}
-	node, err := parquetGroup(name, t.Kind, nodes)
+	node, err := parquetGroup(name, t.Kind, nodes, id)
 	return s, node, err
 }
 
@@ -65,9 +84,9 @@ func parquetParts(t *change.Logical) []change.Field {
 	}
 }
 
-func parquetGroup(name string, kind change.Kind, parts schema.FieldList) (schema.Node, error) {
+func parquetGroup(name string, kind change.Kind, parts schema.FieldList, id int32) (schema.Node, error) {
 	if kind == change.Struct {
-		return schema.NewGroupNode(name, parquet.Repetitions.Optional, parts, -1)
+		return schema.NewGroupNode(name, parquet.Repetitions.Optional, parts, id)
 	}
 	wrapper, annotation := "list", schema.NewListLogicalType()
 	if kind == change.Map {
@@ -77,12 +96,14 @@ func parquetGroup(name string, kind change.Kind, parts schema.FieldList) (schema
 	if err != nil {
 		return nil, err
 	}
-	return schema.NewGroupNodeLogical(name, parquet.Repetitions.Optional, schema.FieldList{repeated}, annotation, -1)
+	return schema.NewGroupNodeLogical(name, parquet.Repetitions.Optional, schema.FieldList{repeated}, annotation, id)
 }
 
 // addCell adds a row's cell, which is nil for NULL. It returns why it cannot, or "".
 func (s *shredder) addCell(t *change.Logical, cell []byte) string {
 	switch {
+	case cell == nil && s.required:
+		return "is NULL"
 	case cell == nil:
 		s.addNull(levels{})
 		return ""

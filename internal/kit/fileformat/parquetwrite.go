@@ -18,6 +18,7 @@ type ParquetWriter struct {
 	file    *file.Writer
 	group   file.BufferedRowGroupWriter
 	size    int
+	fields  schema.FieldList
 	columns []*shredder
 	leaves  []leafBuffer
 }
@@ -37,19 +38,34 @@ func NewParquetWriter(w io.Writer, def *change.Table) (*ParquetWriter, error) {
 // NewWriter begins a file whose columns go by their Logical types, for rows that the forms hold. It does not close w.
 func (forms ParquetForms) NewWriter(w io.Writer, columns []change.Column) (*ParquetWriter, error) {
 	p := new(ParquetWriter)
-	fields := schema.FieldList{}
 	for _, c := range columns {
-		column, node, err := newShredder(c.Name, forms.Stored(c), parquet.Repetitions.Optional, 0)
-		if err != nil {
+		builder := &shredderBuilder{leafOf: parquetColumnOf}
+		if err := p.define(builder, c.Name, forms.Stored(c), parquet.Repetitions.Optional); err != nil {
 			return nil, err
 		}
-		fields = append(fields, node)
-		p.columns = append(p.columns, column)
-		p.leaves = append(p.leaves, column.leaves...)
 	}
-	root, err := schema.NewGroupNode("schema", parquet.Repetitions.Required, fields, -1)
-	if err != nil {
+	if err := p.begin(w); err != nil {
 		return nil, err
+	}
+	return p, forms.describe(p.file, columns)
+}
+
+// define adds a column to the schema.
+func (p *ParquetWriter) define(b *shredderBuilder, name string, t *change.Logical, own parquet.Repetition) error {
+	column, node, err := b.build(name, t, own, 0)
+	if err != nil {
+		return err
+	}
+	p.fields = append(p.fields, node)
+	p.columns = append(p.columns, column)
+	p.leaves = append(p.leaves, column.leaves...)
+	return nil
+}
+
+func (p *ParquetWriter) begin(w io.Writer) error {
+	root, err := schema.NewGroupNode("schema", parquet.Repetitions.Required, p.fields, -1)
+	if err != nil {
+		return err
 	}
 	properties := parquet.NewWriterProperties(
 		parquet.WithCompression(compress.Codecs.Snappy),
@@ -57,10 +73,7 @@ func (forms ParquetForms) NewWriter(w io.Writer, columns []change.Column) (*Parq
 		parquet.WithDataPageSize(64<<10),
 	)
 	p.file, err = file.NewParquetWriterWithError(struct{ io.Writer }{w}, root, file.WithWriterProps(properties))
-	if err != nil {
-		return nil, err
-	}
-	return p, forms.describe(p.file, columns)
+	return err
 }
 
 // Write adds rows. An absent cell is NULL. Nested values may be in any syntax, and all others are in the portable one.

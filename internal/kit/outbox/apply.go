@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/lists"
 	"github.com/millrace/millrace/internal/problem"
 	"github.com/millrace/millrace/internal/retry"
 )
@@ -140,7 +141,6 @@ func (t *Target) Discard(ctx context.Context, def *change.Table) error {
 func (t *Target) Promote(
 	ctx context.Context, records []*connector.Record, from map[change.Name]uint64, _ connector.ApplyMode,
 ) error {
-	var names []change.Name
 	for _, r := range records {
 		found, _ := t.copies.LoadAndDelete(r.Table.Name)
 		if found == nil {
@@ -158,8 +158,13 @@ func (t *Target) Promote(
 		t.open.runs = append(t.open.runs, c.segmentRun)
 		t.open.bytes += c.bytes.Load()
 		t.open.due = earlier(t.open.due, now)
-		names = append(names, r.Table.Name)
 	}
+	return t.QueueSpooled(ctx, records, from)
+}
+
+// QueueSpooled is the end of Promote: it queues the spooled changes of some tables, each from its offset on.
+func (t *Target) QueueSpooled(ctx context.Context, records []*connector.Record, from map[change.Name]uint64) error {
+	names := lists.Map(records, func(r *connector.Record) change.Name { return r.Table.Name })
 	return t.spool.Drain(names, func(batches []*change.Batch) error {
 		return t.enqueue(ctx, batches, func(name change.Name) uint64 { return from[name] })
 	})
@@ -204,14 +209,11 @@ func (t *Target) Commit(ctx context.Context, p change.Position) error {
 	// it.
 	due := t.due() || len(t.checkpoint.head.Queue) > 0 && len(tx.done) > 0
 	hasStage := slices.ContainsFunc(tx.runs, func(r segmentRun) bool { return r.stage != nil })
-	if due && (t.config.Atomic || hasStage) {
+	deliversFirst := due && (t.config.Atomic || hasStage)
+	if deliversFirst {
 		t.failure = t.deliver(ctx)
 	} else {
 		t.failure = t.writeCheckpoint(ctx)
-		if t.failure == nil && due {
-			// The commit stands, whatever comes of the delivery. The next call tells of a failure.
-			defer func() { t.failure = t.deliver(ctx) }()
-		}
 	}
 	if t.failure != nil {
 		return t.failure
@@ -219,7 +221,22 @@ func (t *Target) Commit(ctx context.Context, p change.Position) error {
 	t.spool.Commit()
 	t.sent.Commit(ctx, sets)
 	t.wroteAt = time.Now()
-	return t.RemoveRequests(ctx, tx.done)
+	if !due || deliversFirst {
+		return t.RemoveRequests(ctx, tx.done)
+	}
+	return t.deliverCommitted(ctx, tx.done)
+}
+
+// deliverCommitted follows a commit, which stands whatever comes of the delivery. The next call tells of a failure.
+// Whoever waits at a barrier is about to read the target, so barriers are done only after the delivery.
+func (t *Target) deliverCommitted(ctx context.Context, done []connector.Request) error {
+	isBarrier := func(r connector.Request) bool { return r.Kind == connector.Barrier }
+	err := t.RemoveRequests(ctx, slices.DeleteFunc(slices.Clone(done), isBarrier))
+	t.failure = t.deliver(ctx)
+	if err != nil || t.failure != nil {
+		return err
+	}
+	return t.RemoveRequests(ctx, slices.DeleteFunc(done, func(r connector.Request) bool { return !isBarrier(r) }))
 }
 
 // linger delays the commit of a few changes that will wait in the queue anyway. The next bundle is then larger, and

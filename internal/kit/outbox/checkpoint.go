@@ -111,6 +111,9 @@ func (c *Checkpoint) Set(name string, value any) {
 	c.set(notePage+name, text)
 }
 
+// Position is where the source stood after the last change that is queued.
+func (c *Checkpoint) Position() change.Position { return c.head.Position }
+
 // MarkStale asks for a new copy of a table.
 func (c *Checkpoint) MarkStale(table change.Name, why string) {
 	if c.head.Stale == nil {

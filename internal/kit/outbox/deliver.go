@@ -47,6 +47,9 @@ func (t *Target) deliver(ctx context.Context) error {
 			delete(h.Stale, Key(r.table))
 			err = r.stage.Place(ctx, t.checkpoint)
 			h.Queue = h.Queue[1:]
+		} else if r.Task != nil {
+			err = d.runTask(ctx, r.Task)
+			h.Queue = h.Queue[1:]
 		} else if r.Next == r.End {
 			h.Queue = h.Queue[1:]
 		} else {

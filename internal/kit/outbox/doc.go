@@ -1,5 +1,5 @@
 // Package outbox implements connector.Target for systems that take changes as a series of events: files, Kafka, HTTP,
-// ODBC and the databases of genericsql. Such a system only has to implement Sink.
+// Iceberg, ODBC and the databases of genericsql. Such a system only has to implement Sink.
 //
 // The pump's changes go into a queue of segments, and from there to the Sink as numbered events:
 //
@@ -13,6 +13,8 @@
 //
 // A CheckpointStore keeps the checkpoint, and fences a pump that has lost its claim. There is one over files and one
 // over a table. The StateDir holds the requests of other processes, and whatever has no other home.
+//
+// A target that loads and alters its tables by itself, as Iceberg's does, puts that work into the queue as a Task.
 //
 // Under a filter, SentKeys remembers which rows a Sink has been sent, so that it never learns the keys of the others.
 package outbox

@@ -35,13 +35,11 @@ func (t *Target) queueRedactions(ctx context.Context, r *connector.Record) error
 	if err != nil {
 		return err
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	// Changes that wait have the clear values too.
-	if t.failure == nil && len(t.checkpoint.head.Queue) > 0 {
-		t.failure = t.deliver(ctx)
+	if err := t.DeliverAll(ctx); err != nil {
+		return err
 	}
 	stage := redaction{sink: sink, def: t.plain(r.Table), redactions: redactions}
 	t.open.runs = append(t.open.runs, segmentRun{Name: newName(), stage: stage, table: r.Table.Name})
-	return t.failure
+	return nil
 }

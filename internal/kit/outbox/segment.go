@@ -21,6 +21,8 @@ type segmentRun struct {
 	// for Begin.
 	Copied int64 `json:"copied,omitempty"`
 	Again  bool  `json:"again,omitempty"`
+	// Task stands in for the segments.
+	Task *Task `json:"task,omitempty"`
 
 	// stage stands in for the segments of a table's copy. It is placed before the run is written.
 	stage Stage

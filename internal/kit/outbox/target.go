@@ -46,6 +46,15 @@ type Target struct {
 
 // New returns a target over a Sink. The target closes the Sink, and so does New if it fails.
 func New(ctx context.Context, config Config, o connector.Options) (connector.Target, error) {
+	t, err := Open(ctx, config, o)
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// Open is New for a target that embeds the result.
+func Open(ctx context.Context, config Config, o connector.Options) (*Target, error) {
 	stateDir, err := OpenStateDir(ctx, o, "outlet")
 	if err != nil {
 		config.Close()

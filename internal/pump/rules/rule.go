@@ -139,6 +139,7 @@ func (r *Rule) add(later Rule, def *change.Table) {
 	r.Names = cmp.Or(later.Names, r.Names)
 	t.Table = cmp.Or(later.Transform.Table, t.Table)
 	t.Mode = cmp.Or(later.Transform.Mode, t.Mode)
+	t.Arrangement = cmp.Or(later.Transform.Arrangement, t.Arrangement)
 	t.Fivetran = t.Fivetran && !later.OwnNames || later.Transform.Fivetran
 }
 

@@ -167,7 +167,9 @@ func (s *Source) newTable(conn connector.Source, def *change.Table) *Table {
 	t := NewTable(def)
 	if selector(conn) == nil {
 		t.Origin = s.name
-		t.Scan = func(ctx context.Context, emit func(*change.Batch) error) error { return s.scan(ctx, def, emit) }
+		t.Scan = func(ctx context.Context, wanted *change.Table, emit func(*change.Batch) error) error {
+			return s.scan(ctx, def, wanted, emit)
+		}
 		return t
 	}
 	t.Backend = s

@@ -149,8 +149,8 @@ func (s *Source) Estimate(ctx context.Context, query string) (rows int64, err er
 	return rows, err
 }
 
-// scan reads a whole table of a location that runs no SQL.
-func (s *Source) scan(ctx context.Context, def *change.Table, emit func(*change.Batch) error) error {
+// scan reads a table of a location that runs no SQL: what is wanted of one that Prunes, and all of any other.
+func (s *Source) scan(ctx context.Context, def, wanted *change.Table, emit func(*change.Batch) error) error {
 	return s.borrow(ctx, &s.general, func(conn connector.Source) (bool, error) {
 		snapshot, err := conn.Snapshot(ctx, []change.Name{def.Name})
 		if err != nil {
@@ -158,9 +158,12 @@ func (s *Source) scan(ctx context.Context, def *change.Table, emit func(*change.
 		}
 		defer snapshot.Close()
 		now := snapshot.Table(def.Name)
-		if now == nil || !now.SameRows(def) {
+		if now == nil || !now.SameRows(def) || def.Prunes && !now.SameLogicalTypes(def) {
 			changed := problem.Newf(problem.Transient, "%s has just been changed", def.Name)
 			return false, changed.Fixf("run the query again")
+		}
+		if def.Prunes {
+			now = wanted
 		}
 		return true, snapshot.Scan(ctx, now, "", emit)
 	})

@@ -32,8 +32,9 @@ type Backend interface {
 type Table struct {
 	dialect.Table
 	Backend Backend
-	// Scan emits all columns of a table that cannot be queried by SQL. Origin names the place in plans.
-	Scan   func(context.Context, func(*change.Batch) error) error
+	// Scan emits the rows of a table that cannot be queried by SQL. It is given Def or, if that Prunes, a part of it.
+	// Origin names the place in plans.
+	Scan   func(ctx context.Context, wanted *change.Table, emit func(*change.Batch) error) error
 	Origin string
 
 	described time.Time

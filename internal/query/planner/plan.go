@@ -6,6 +6,7 @@
 //   - barrier.go removes the security barriers that are not needed.
 //   - simplify.go merges subqueries and drops unused columns.
 //   - pushdown.go replaces the largest parts that one backend can run by fetches.
+//   - bounds.go lets the scan of a table without SQL leave out files.
 //   - partial.go has backends do a first round of an aggregate or a LIMIT.
 //   - keys.go filters a large fetch by the join keys that a small one returns.
 //   - run.go starts the fetches, and has DuckDB run what is left over their rows.

@@ -65,6 +65,7 @@ func (l *joinLayout) place(from *syntax.Node, conditions []*syntax.Node) (_ *syn
 		return nil
 	})
 	for i, u := range all {
+		l.boundScan(u, rest)
 		if u.IsDerivedTable() {
 			// A backend may not move a condition into a derived table by itself.
 			takes := func(c *syntax.Node) bool {

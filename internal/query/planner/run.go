@@ -249,8 +249,13 @@ func (e *execution) read(f *fetch, emit func(*change.Batch) error) (err error) {
 		f.step.Location, f.step.SQL = location, sql
 	}
 	if f.backend == nil {
-		record(f.table.Origin, fmt.Sprintf("a scan of %s", f.table.Def.Name))
-		return f.table.Scan(e.ctx, each)
+		def := f.table.Def
+		if def.Prunes {
+			def = def.WithOnly(picked)
+			picked = def.All()
+		}
+		record(f.table.Origin, describeScan(def))
+		return f.table.Scan(e.ctx, def, each)
 	}
 	q, err := e.withKeyFilters(e.ctx, f)
 	if err != nil {

@@ -47,7 +47,9 @@ func (r *Resolver) systemTable(n *syntax.Node) (*syntax.Node, error) {
 	t := &catalog.Table{Origin: "the catalog"}
 	t.Columns = columns
 	t.Def = &change.Table{Name: name, Columns: columns}
-	t.Scan = func(_ context.Context, emit func(*change.Batch) error) error { return r.system.Scan(t.Def, emit) }
+	t.Scan = func(_ context.Context, def *change.Table, emit func(*change.Batch) error) error {
+		return r.system.Scan(def, emit)
+	}
 	q.From = t.Leaf("t")
 	return syntax.DerivedTable(q), nil
 }
