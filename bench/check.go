@@ -28,10 +28,10 @@ func (b *bench) checker(source *testenv.DB) func(target *testenv.DB) {
 
 // tableSums returns each table's count and a sum of its rows' hashes. A table is given as its name and its columns.
 func tableSums(db *testenv.DB, tables [][]string) []string {
-	hash := map[string]string{
-		"postgres": "('x' || left(md5(concat_ws('|', %[2]s)), 8))::bit(32)::int8",
-		"duckdb":   "('0x' || left(md5(concat_ws('|', %[2]s)), 8))::int8",
-	}[db.Engine]
+	hash := "('0x' || left(md5(concat_ws('|', %[2]s)), 8))::int8"
+	if db.Engine == "postgres" {
+		hash = "('x' || left(md5(concat_ws('|', %[2]s)), 8))::bit(32)::int8"
+	}
 	query := "SELECT '%[1]s', count(*), sum(" + hash + ")::text FROM %[1]s"
 	if db.Text("SELECT count(*) FROM information_schema.columns WHERE column_name = '_active'") != "0" {
 		query += " WHERE _active"

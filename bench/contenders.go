@@ -39,6 +39,10 @@ var (
 		target := testenv.File(b, "duckdb", filepath.Join(b.folder(), "copy.duckdb"))
 		return b.millrace(source.URL, target.URL, target)
 	}}
+	toIceberg = contender{"to-iceberg", func(b *bench, source *testenv.DB) replica {
+		folder := b.folder()
+		return b.millrace(source.URL, "iceberg:"+folder, testenv.Iceberg(b, folder))
+	}}
 	distant = contender{"20ms-away", func(b *bench, source *testenv.DB) replica {
 		target := b.target.Database(b)
 		return b.millrace(b.far(source), b.far(target), target)

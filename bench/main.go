@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/millrace/millrace/internal/testenv"
 )
@@ -21,6 +22,7 @@ var (
 	rounds  = flag.Int("rounds", 3, "how often each workload runs")
 	warmUps = flag.Int("warm-ups", 2, "how often each contender runs the federated queries before they are timed")
 	scale   = flag.Float64("scale", 1, "a factor for the number of rows or tables")
+	follow  = flag.Duration("follow", time.Hour, "how long iceberg-scan changes its table")
 	only    = flag.String("only", "", "the `workloads` to run, with commas between (default: all)")
 	with    = flag.String("with", "", "the `contenders` to run, with commas between (default: all)")
 )
@@ -52,6 +54,9 @@ var workloads = []struct {
 	{"log-open", longLog},
 	{"parquet", toParquet},
 	{"csv", fromCSV},
+	{"iceberg-copy", icebergCopy},
+	{"iceberg-updates", icebergUpdates},
+	{"iceberg-scan", icebergScan},
 	{"mysql-copy", mysqlCopy},
 	{"mysql-schema", mysqlSchema},
 	{"mysql-small", mysqlSmall},

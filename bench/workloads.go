@@ -121,7 +121,9 @@ func (b *bench) catchUp(contenders []contender, setup, backlog func(source *test
 	}
 }
 
-func catchers() []contender { return entered(millrace, throughHub, native, history, distant, toDuckDB) }
+func catchers() []contender {
+	return entered(millrace, throughHub, native, history, distant, toDuckDB, toIceberg)
+}
 
 func (b *bench) smallTransactions(contenders []contender) {
 	b.catchUp(contenders, func(source *testenv.DB) { b.accounts(source, 10) }, func(source *testenv.DB) {

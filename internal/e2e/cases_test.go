@@ -68,6 +68,7 @@ func TestCases(t *testing.T) {
 		{throughALog, "postgres", "postgres", false, onPostgres(0)},
 		{"into sqlite", "postgres", "sqlite", true, onPostgres(18)},
 		{"into duckdb", "postgres", "duckdb", false, onPostgres(0)},
+		{"into iceberg", "postgres", "iceberg", false, onPostgres(0)},
 	})
 }
 
@@ -81,6 +82,7 @@ func TestMySQLCases(t *testing.T) {
 		{"following mysql into postgres", "mysql", "postgres", true, onUsual},
 		{"mariadb into duckdb", "mariadb", "duckdb", false, onUsual},
 		{"mariadb into sqlite", "mariadb", "sqlite", false, onUsual},
+		{"mariadb into iceberg", "mariadb", "iceberg", false, onUsual},
 	})
 }
 

@@ -118,7 +118,10 @@ func TestMaskAddedToPastRows(t *testing.T) {
 				channel := "mask_key: key\nintegrate: {mode: " + mode + "}\ntables: "
 				p.configure(channel + "[{name: t, compute: {low: lower(card)}}]")
 				p.run("sync")
-				p.target.Exec("CREATE INDEX mine ON t (amount)")
+				hasIndexes := engine != "iceberg"
+				if hasIndexes {
+					p.target.Exec("CREATE INDEX mine ON t (amount)")
+				}
 				p.source.Exec("UPDATE t SET email = 'secret2' WHERE id = 1; DELETE FROM t WHERE id = 2")
 				p.run("sync")
 				p.configure(channel + "[{name: t, exclude: card, mask: {id: hash, email: hash, pin: {constant: x}, " +
@@ -144,16 +147,17 @@ func TestMaskAddedToPastRows(t *testing.T) {
 				p.target.Want("SELECT id, email, pin, amount FROM t WHERE kept = 'k' ORDER BY 1, 2",
 					strings.Join(rows, " "))
 				p.target.Want("SELECT DISTINCT note FROM t WHERE note IS NOT NULL", keyed("secret")[:9])
-				p.target.Exec(map[bool]string{
-					false: "DROP INDEX mine",
-					true:  "DROP INDEX mine ON t",
-				}[testenv.IsMySQL(engine)])
+				if testenv.IsMySQL(engine) {
+					p.target.Exec("DROP INDEX mine ON t")
+				} else if hasIndexes {
+					p.target.Exec("DROP INDEX mine")
+				}
 				p.source.Exec("UPDATE t SET kept = 'new'")
 				p.run("sync")
 				p.finds("compare", "")
 			})
 		}
-	}, "mariadb", "mysql")
+	}, "mariadb", "mysql", "iceberg")
 }
 
 // A sync that takes over another's history hashes the clear values in it, and no hash again.

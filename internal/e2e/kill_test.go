@@ -51,7 +51,7 @@ func TestKilledAtRandom(t *testing.T) {
 		if r := p.sync(); r.Tables[0].Copied > 0 {
 			t.Fatal(r)
 		}
-	})
+	}, "iceberg")
 }
 
 func TestInterrupt(t *testing.T) {
@@ -95,7 +95,7 @@ func TestCopyResumes(t *testing.T) {
 		if copied := p.sync().Tables[0].Copied; copied > rows/8 {
 			t.Fatalf("%d rows were copied again", copied)
 		}
-	})
+	}, "iceberg")
 }
 
 func TestTwoPumps(t *testing.T) {
@@ -108,7 +108,7 @@ func TestTwoPumps(t *testing.T) {
 		stop()
 		second.eventually(p.compare)
 		second.interrupt().exits(0)
-	})
+	}, "iceberg")
 }
 
 // A small bundle size makes a backlog of many slices out of little.

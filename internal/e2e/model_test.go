@@ -112,7 +112,7 @@ func TestModel(t *testing.T) {
 				m.run(p, m.script)
 			})
 		}
-	})
+	}, "iceberg")
 }
 
 // run writes scripts while syncs start and are killed.

@@ -60,8 +60,8 @@ func TestModes(t *testing.T) {
 				"1|11|11|- 2|0|ne|+ 3|3|33|- 4|4|br|- 5|50|33|-",
 			},
 			"append": {
-				"SELECT _op, coalesce(id, 0), coalesce(substr(big, 1, 2), '') FROM t WHERE _seq > 4 " +
-					"AND _at IS NOT NULL ORDER BY _seq",
+				"SELECT _op, coalesce(id, 0), coalesce(substr(big, 1, 2), '') FROM t " +
+					"WHERE _seq > (SELECT min(_seq) + 2 FROM t) AND _at IS NOT NULL ORDER BY _seq",
 				"update|1|11 update|1|11 delete|2| insert|4|br delete|4| delete|3| insert|5|33",
 				"… delete|1| copy|5|33", "… truncate|0| insert|2|ne",
 			},
@@ -90,7 +90,7 @@ func TestModes(t *testing.T) {
 				p.start("sync").exits(2, "is kept in the mode "+mode)
 			})
 		}
-	}, "mariadb")
+	}, "mariadb", "iceberg")
 }
 
 func TestHistoryWithoutAKey(t *testing.T) {
@@ -107,7 +107,7 @@ func TestHistoryWithoutAKey(t *testing.T) {
 		p.source.Exec("DELETE FROM t WHERE ctid = '(0,2)'; INSERT INTO t VALUES (2)")
 		p.run("refresh")
 		p.target.Want(versions, "0|1|1 1|3|2 2|2|0")
-	}, "mariadb")
+	}, "mariadb", "iceberg")
 }
 
 func TestFivetranColumns(t *testing.T) {
@@ -232,7 +232,7 @@ tables:
 				}
 			})
 		}
-	}, "mariadb")
+	}, "mariadb", "iceberg")
 }
 
 func TestShapeChanges(t *testing.T) {
@@ -289,7 +289,7 @@ func TestLargeValuesInVersions(t *testing.T) {
 				p.finds("compare", "")
 			})
 		}
-	}, "mariadb")
+	}, "mariadb", "iceberg")
 }
 
 func TestRulesOutlastRenames(t *testing.T) {

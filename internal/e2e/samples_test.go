@@ -35,7 +35,7 @@ func TestPagila(t *testing.T) {
 			"public.payment inserted 1 deleted 1, public.staff updated 1")
 		p.same()
 		p.did("sync", "")
-	}, "mysql")
+	}, "mysql", "iceberg")
 }
 
 func TestChinook(t *testing.T) {

@@ -144,6 +144,9 @@ func (db *DB) Try(sql string) ([][]string, error) {
 	if IsMySQL(db.Engine) {
 		return db.tryMySQL(sql)
 	}
+	if db.Engine == "iceberg" {
+		return db.tryIceberg(sql)
+	}
 	for deadline := time.Now().Add(time.Minute); ; <-time.After(10 * time.Millisecond) {
 		rows, err := db.tryFile(sql)
 		if err == nil || !strings.Contains(err.Error(), "Could not set lock") || time.Now().After(deadline) {

@@ -33,6 +33,8 @@ func (db *DB) expression(c Column, exact bool) string {
 	switch {
 	case IsMySQL(db.Engine):
 		return mysqlExpression(c, exact)
+	case db.Engine == "iceberg":
+		return (&DB{Engine: "duckdb"}).expression(c, exact)
 	case !exact && c.Type == "nested" && db.Engine != "sqlite":
 		return "CAST(to_json(" + name + ") AS text)"
 	case !exact && c.Type == "money" && db.Engine == "postgres":

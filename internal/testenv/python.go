@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -8,21 +9,39 @@ import (
 	"testing"
 )
 
-// Python runs a program with arguments and returns what it prints. The program may import
-// the clients that judge Millrace's output: pyarrow, pandas, duckdb, openpyxl and confluent_kafka.
-func Python(t testing.TB, program string, args ...string) string {
+func clientsPython() string { return filepath.Join(toolsDir(), "clients", "bin", "python") }
+
+func needsClients(t testing.TB) {
 	t.Helper()
 	NeedsServer(t)
-	python := filepath.Join(toolsDir(), "clients", "bin", "python")
-	if _, err := os.Stat(python); err != nil && os.Getenv("CI") == "" {
+	if _, err := os.Stat(clientsPython()); err != nil && os.Getenv("CI") == "" {
 		t.Skip("the Python clients are missing; scripts/test installs them")
 	}
+}
+
+// Python runs a program with arguments and returns what it prints. The program may import
+// the clients that judge Millrace's output: pyarrow, pandas, duckdb, openpyxl, confluent_kafka and pyiceberg.
+func Python(t testing.TB, program string, args ...string) string {
+	t.Helper()
+	needsClients(t)
+	out, err := RunPython(program, args...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return out
+}
+
+// RunPython is Python outside a test.
+func RunPython(program string, args ...string) (string, error) {
+	return outputOf(exec.Command(clientsPython(), append([]string{"-c", program}, args...)...))
+}
+
+func outputOf(cmd *exec.Cmd) (string, error) {
 	var stderr strings.Builder
-	cmd := exec.Command(python, append([]string{"-c", program}, args...)...)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
-		t.Fatalf("python: %v\n%s%s", err, out, stderr.String())
+		return "", fmt.Errorf("%s: %w\n%s%s", filepath.Base(cmd.Path), err, out, stderr.String())
 	}
-	return strings.TrimSpace(string(out))
+	return strings.TrimSpace(string(out)), nil
 }

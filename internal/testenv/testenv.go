@@ -156,9 +156,12 @@ func (s *Server) Database(t T) *DB {
 	return db
 }
 
-// New returns an empty database of an engine: postgres, mysql, mariadb, sqlite or duckdb.
+// New returns an empty database of an engine: postgres, mysql, mariadb, sqlite, duckdb or iceberg.
 func New(t testing.TB, engine string) *DB {
 	t.Helper()
+	if engine == "iceberg" {
+		return newIceberg(t)
+	}
 	if engine == "postgres" {
 		return Shared(t, 0).Database(t)
 	}

@@ -54,18 +54,25 @@ func (d *DB) Close() {
 	d.tx = nil
 }
 
+func (d *DB) open() (err error) {
+	if d.tx != nil {
+		return nil
+	}
+	d.db, err = sql.Open("sqlite", "file:?_pragma=journal_mode(off)&_pragma=cache_size(-32000)&_pragma=temp_store(file)")
+	if err != nil {
+		return withFix(err)
+	}
+	d.tx, err = d.db.Begin()
+	if err != nil {
+		return withFix(errors.Join(err, d.db.Close()))
+	}
+	return nil
+}
+
 // Create makes an empty table, in place of any of that name.
 func (d *DB) Create(ctx context.Context, def *change.Table) (_ *Table, err error) {
-	if d.tx == nil {
-		d.db, err = sql.Open("sqlite",
-			"file:?_pragma=journal_mode(off)&_pragma=cache_size(-32000)&_pragma=temp_store(file)")
-		if err != nil {
-			return nil, withFix(err)
-		}
-		d.tx, err = d.db.Begin()
-		if err != nil {
-			return nil, withFix(errors.Join(err, d.db.Close()))
-		}
+	if err := d.open(); err != nil {
+		return nil, err
 	}
 	t := &Table{
 		def:      def,

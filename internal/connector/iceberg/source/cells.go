@@ -12,9 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/change"
-	"github.com/millrace/millrace/internal/connector/iceberg/types"
 	"github.com/millrace/millrace/internal/kit/fileformat"
-	"github.com/millrace/millrace/internal/kit/mode"
 	"github.com/millrace/millrace/internal/lists"
 	"github.com/millrace/millrace/internal/logical"
 	"github.com/millrace/millrace/internal/problem"
@@ -22,25 +20,9 @@ import (
 
 // reader turns Arrow's records into rows of a definition, which may have only some of the table's columns.
 type reader struct {
-	rows *change.Batcher
-	// Unless flag is empty, only the rows count that have the value wanted in that column.
-	flag   string
-	wanted bool
+	rows   *change.Batcher
+	filter filter
 	text   []byte
-}
-
-func newReader(def *change.Table, emit func(*change.Batch) error) (*reader, error) {
-	r := &reader{rows: change.NewBatcher(def, emit)}
-	switch def.Where {
-	case "":
-	case types.CurrentRows[change.SoftDelete]:
-		r.flag = mode.Deleted.Name()
-	case types.CurrentRows[change.History]:
-		r.flag, r.wanted = mode.Active.Name(), true
-	default:
-		return nil, problem.Newf(problem.Config, "Iceberg tables take no SQL").Fixf("leave the condition out")
-	}
-	return r, nil
 }
 
 // selection names the columns to read. The library may take a name with a dot for a part of another column.
@@ -49,8 +31,8 @@ func (r *reader) selection() []string {
 	if slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, ".") }) {
 		return []string{"*"}
 	}
-	if r.flag != "" {
-		names = append(names, r.flag)
+	if r.filter.column != "" {
+		names = append(names, r.filter.column)
 	}
 	return names
 }
@@ -59,12 +41,12 @@ func (r *reader) add(record arrow.RecordBatch) error {
 	column := func(name string) arrow.Array { return record.Column(record.Schema().FieldIndices(name)[0]) }
 	def := r.rows.Table
 	columns := lists.Map(def.Columns, func(c change.Column) arrow.Array { return column(c.Name) })
-	var flags *array.Boolean
-	if r.flag != "" {
-		flags, _ = column(r.flag).(*array.Boolean)
+	var tested arrow.Array
+	if r.filter.column != "" {
+		tested = column(r.filter.column)
 	}
 	for row := range int(record.NumRows()) {
-		if flags != nil && (flags.IsNull(row) || flags.Value(row) != r.wanted) {
+		if tested != nil && (tested.IsNull(row) || !r.filter.passes(tested, row)) {
 			continue
 		}
 		for col, values := range columns {

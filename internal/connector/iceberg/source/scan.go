@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
@@ -29,8 +30,9 @@ type version struct {
 	def       *change.Table
 
 	mu sync.Mutex
-	// all is the plan for the whole table, once it is needed.
-	all plan
+	// all is the plan for the whole table, and current the result of currentAppended, once they are needed.
+	all     plan
+	current *roaring64.Bitmap
 }
 
 // plan has the tasks that read each data file, by its URI.
@@ -72,8 +74,8 @@ func (s snapshot) Scan(ctx context.Context, def *change.Table, part string, emit
 	if uri, _, isFile := strings.Cut(part, "\x00"); isFile {
 		uris = []string{uri}
 	}
-	r, err := newReader(def, emit)
-	if err != nil {
+	r := &reader{rows: change.NewBatcher(def, emit)}
+	if r.filter, err = v.filterFor(ctx, def); err != nil {
 		return err
 	}
 	for _, uri := range uris {

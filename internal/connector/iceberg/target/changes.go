@@ -16,6 +16,8 @@ type changes struct {
 	stamps []mode.Stamp
 	// lenient means that they need not match the stored rows.
 	lenient bool
+	// copied means that they are rows of a new copy.
+	copied bool
 	// truncated is as in state.
 	truncated int64
 }
@@ -255,7 +257,10 @@ func (a *applier) put(row int, cells [][]byte, replacing bool) {
 	if existed && !replacing {
 		a.noteMisfit(surplusRow)
 	}
-	if a.lenient && existed || !a.lenient && replacing {
+	switch {
+	case a.copied:
+		v.Op = "copy"
+	case a.lenient && existed, !a.lenient && replacing:
 		v.Op = "update"
 	}
 	a.endKey(row)

@@ -3,6 +3,7 @@ package target
 import (
 	"cmp"
 	"context"
+	"strings"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
@@ -23,6 +24,7 @@ func (s *sink) InspectTable(
 	forms := s.table(nameOf(def)).forms
 	status := outbox.TableStatus{
 		Name:     nameOf(def),
+		Key:      strings.ToLower(warehouse.FolderOf(nameOf(def))),
 		Reserved: own,
 		Own:      own,
 		FoldName: fileformat.Key,

@@ -41,6 +41,8 @@ type stagedCopy struct {
 	// table and layout are what the files are to join. The table may be nil.
 	table  *warehouse.Table
 	layout *layout
+	// earlierRows is at least how many the table has now.
+	earlierRows int64
 
 	mu    sync.Mutex
 	forms fileformat.ParquetForms
@@ -57,7 +59,11 @@ func (l loader) open(ctx context.Context, record copyRecord) (*stagedCopy, error
 	if err != nil {
 		return nil, err
 	}
-	if c.folder, err = s.folderOf(c.name, t); err != nil || record.Def.Mode() != "" {
+	if c.folder, err = s.folderOf(c.name, t); err != nil {
+		return nil, err
+	}
+	if record.Def.Mode() != "" {
+		c.earlierRows, err = storedRows(ctx, s.warehouse, t)
 		return c, err
 	}
 	stored, err := stateOf(t)
@@ -69,6 +75,21 @@ func (l loader) open(ctx context.Context, record copyRecord) (*stagedCopy, error
 	c.forms = maps.Clone(c.layout.formsFor(record.Def, nil, nil))
 	maps.DeleteFunc(c.forms, func(_ string, form fileformat.ParquetForm) bool { return form.Portable != "" })
 	return c, nil
+}
+
+// storedRows counts the rows in the files of a table, which may be nil.
+func storedRows(ctx context.Context, w *warehouse.Warehouse, t *warehouse.Table) (rows int64, _ error) {
+	if t == nil || t.CurrentSnapshot() == nil {
+		return 0, nil
+	}
+	manifests, err := t.CurrentSnapshot().Manifests(w.IO(ctx))
+	if err != nil {
+		return 0, unreadable(t.CurrentSnapshot().ManifestList, err)
+	}
+	for _, m := range manifests {
+		rows += m.AddedRows() + m.ExistingRows()
+	}
+	return rows, nil
 }
 
 func (l loader) Stage(ctx context.Context, def *change.Table, ranges []string) error {
@@ -307,7 +328,7 @@ func (c *stagedCopy) task(r *connector.Record) outbox.Task {
 	return outbox.Task{
 		Table:  r.Table.Name,
 		Work:   encode(work{Version: formatVersion, Place: p}),
-		Events: c.rows + 1, // one more for a truncate
+		Events: c.rows + c.earlierRows + 1, // the copy's rows, the deletes of a merge, and a truncate
 		At:     cmp.Or(r.Taken, time.Now().UnixMicro()),
 		Copy:   true,
 	}

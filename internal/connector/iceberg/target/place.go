@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
-	"slices"
 
-	"github.com/RoaringBitmap/roaring/v2"
 	ice "github.com/apache/iceberg-go"
 
 	"github.com/millrace/millrace/internal/change"
@@ -136,90 +134,4 @@ func (w *writer) prepareMerge(ctx context.Context, p *placement) error {
 	}
 	forms := w.layout.formsFor(p.Def, p.Former, p.Forms)
 	return w.reshape(ctx, w.layout.evolve(step{def: p.Def, forms: forms, former: p.Former}), nil)
-}
-
-// merge applies the difference between a staged copy and the current rows of a table that has a mode, as changes that
-// all happened when the copy was read.
-type merge struct {
-	*writer
-	staged *rowSet
-	// now has the number that was last given to a row.
-	now mode.Stamp
-	// earlier are the files from before the merge, and kept has their rows that the copy has too.
-	earlier []*dataFile
-	kept    map[*dataFile]*roaring.Bitmap
-}
-
-func (m *merge) run(ctx context.Context) error {
-	if len(m.files) > 0 && m.layout.mode() != change.Append {
-		return m.mergeRows(ctx)
-	}
-	if len(m.files) > 0 {
-		if err := m.truncate(ctx, m.now); err != nil {
-			return err
-		}
-	}
-	rows := m.layout.newRowMaker()
-	return m.addFrom(ctx, m.staged, m.staged.files, copiedSettledAt, func(cells [][]byte) [][]byte {
-		m.now.Seq++
-		return rows.made(cells, mode.Version{Stamp: m.now, Op: "copy"})
-	})
-}
-
-func (m *merge) mergeRows(ctx context.Context) error {
-	m.earlier = slices.Clone(m.files)
-	m.kept = map[*dataFile]*roaring.Bitmap{}
-	for _, f := range m.earlier {
-		m.kept[f] = roaring.New()
-	}
-	rows := &change.Batch{Table: m.layout.sourceRows()}
-	for _, f := range m.staged.files {
-		err := m.staged.each(ctx, f, func(_ uint32, cells [][]byte) error {
-			addCells(rows, cells)
-			rows.End(change.Row{Op: change.Insert})
-			if rows.Size() < maxPending {
-				return nil
-			}
-			defer rows.Reset()
-			return m.mergeSome(ctx, rows)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	if err := m.mergeSome(ctx, rows); err != nil {
-		return err
-	}
-	return m.endRows(ctx, m.earlier, m.kept, m.now.At)
-}
-
-// mergeSome keeps the current rows that equal some of the copy's, and puts the others of those.
-func (m *merge) mergeSome(ctx context.Context, rows *change.Batch) error {
-	by := m.layout.byValues()
-	probes, err := m.layout.probesFor(rows, by)
-	if err != nil {
-		return err
-	}
-	unmatched := map[rowHash]int{}
-	for _, p := range probes {
-		unmatched[p.hash]++
-	}
-	err = m.find(ctx, m.earlier, by, slices.Clone(probes), func(hash rowHash, at place) bool {
-		if unmatched[hash] > 0 && m.kept[at.file].CheckedAdd(at.position) {
-			unmatched[hash]--
-		}
-		return unmatched[hash] > 0
-	})
-	if err != nil {
-		return err
-	}
-	m.pending.lenient = true
-	for row, p := range probes {
-		if unmatched[p.hash] > 0 {
-			unmatched[p.hash]--
-			m.now.Seq++
-			m.pending.add(rows, row, m.now)
-		}
-	}
-	return m.applyPending(ctx)
 }

@@ -78,11 +78,11 @@ func Open(ctx context.Context, w *warehouse.Warehouse, settings Settings, o conn
 
 // Layout implements connector.Target.
 func (t *target) Layout(def *change.Table) (connector.Layout, error) {
-	if def.Mode() == change.Append {
-		return connector.Layout{}, problem.Newf(problem.Config, "the changes that were appended to %s in Iceberg "+
-			"cannot be compared as rows", def.Name).Fixf("leave the table out with --exclude")
+	layout, err := t.Target.Layout(def)
+	if def.Mode() == change.Append && len(def.Key) == 0 {
+		layout.Current = ""
 	}
-	return t.Target.Layout(def)
+	return layout, err
 }
 
 // Prepare implements connector.Target. It precedes each new copy, and so no earlier change of a table waits in the

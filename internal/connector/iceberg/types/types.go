@@ -15,7 +15,11 @@ const KeyProperty = "millrace.key"
 
 // CurrentRows has, by mode, the condition that a row stands for one that the source has now. The target gives it as a
 // layout's Current, and the source takes it as a table's Where.
-var CurrentRows = map[change.Mode]string{change.SoftDelete: "NOT _deleted", change.History: "_active"}
+var CurrentRows = map[change.Mode]string{
+	change.SoftDelete: "NOT _deleted",
+	change.History:    "_active",
+	change.Append:     "the last row of its key",
+}
 
 // microseconds is the scale of all times in format 2.
 const microseconds = 6

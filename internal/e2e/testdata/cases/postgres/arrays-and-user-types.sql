@@ -1,4 +1,6 @@
 -- Array shape, bounds and NULL elements, and enum, domain, composite, range and extension values all arrive unchanged.
+-- PyIceberg reads a NULL list of structs as an empty one, so ClickHouse judges those.
+-- not into: iceberg
 CREATE EXTENSION hstore;
 CREATE TYPE colour AS ENUM ('red', 'sea, green', 'NULL');
 CREATE DOMAIN positive AS int CHECK (VALUE > 0);

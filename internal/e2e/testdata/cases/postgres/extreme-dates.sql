@@ -1,5 +1,5 @@
 -- Infinite, BC and five-digit-year dates, 24:00, odd offsets and mixed-sign intervals arrive unchanged, by first copy and by log.
--- not into: duckdb
+-- not into: duckdb iceberg
 CREATE TABLE moment (id int PRIMARY KEY, d date, ts timestamp, tz timestamptz, t time, ttz timetz, span interval);
 INSERT INTO moment VALUES
   (1, 'infinity', 'infinity', 'infinity', '24:00:00', '24:00:00-15:59', '178000000 years'),

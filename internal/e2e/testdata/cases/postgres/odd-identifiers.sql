@@ -1,5 +1,5 @@
 -- Names with quotes, dots, line breaks, placeholders, keywords, case-only differences or full length all stay distinct and usable.
--- not into: duckdb sqlite
+-- not into: duckdb sqlite iceberg
 CREATE SCHEMA "a.b";
 CREATE SCHEMA a;
 CREATE TABLE "a.b".c (id int PRIMARY KEY, v text);

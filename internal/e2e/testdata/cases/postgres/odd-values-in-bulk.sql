@@ -1,5 +1,5 @@
 -- A few values with no plain binary form, among enough rows for the bulk paths.
--- not into: duckdb sqlite
+-- not into: duckdb sqlite iceberg
 CREATE DOMAIN price AS numeric(8,3);
 CREATE TABLE t (id int PRIMARY KEY, n numeric, p price, f float8, r real, d date, at timestamptz(3), c char(4), v varchar(9), b bytea, j jsonb, u uuid, ok bool, s smallint);
 CREATE FUNCTION filled(i int, odd int) RETURNS t LANGUAGE sql AS $$

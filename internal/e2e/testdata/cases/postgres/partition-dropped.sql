@@ -1,4 +1,5 @@
 -- The rows of a dropped or detached partition leave the copy.
+-- copied again in iceberg: p
 -- copied again: p2
 CREATE TABLE p (id int PRIMARY KEY, v text) PARTITION BY RANGE (id);
 CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (0) TO (10);

@@ -1,5 +1,5 @@
 -- NaN, infinities, negative zero, very long decimals and keys above 2^53 arrive exactly, by first copy and by log.
--- not into: duckdb
+-- not into: duckdb iceberg
 CREATE TABLE num (id bigint PRIMARY KEY, n numeric, fixed numeric(12,4), d float8, r float4);
 INSERT INTO num VALUES
   (9007199254740992, 'NaN', 'NaN', 'NaN', 'NaN'),

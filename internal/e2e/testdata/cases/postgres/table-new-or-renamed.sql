@@ -1,4 +1,5 @@
 -- New tables are picked up, under whatever name and schema they come.
+-- copied again in iceberg: renamed
 -- copied again: fresh
 CREATE TABLE t (id int PRIMARY KEY, v text);
 INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c');

@@ -1,4 +1,5 @@
 -- Two tables swap their names.
+-- copied again in iceberg: other t
 CREATE TABLE t (id int PRIMARY KEY, v text);
 INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c');
 CREATE TABLE other (id int PRIMARY KEY, v text);
