@@ -68,6 +68,9 @@ type Record struct {
 	Checksum string `json:"checksum,omitempty"`
 	// Redactions are, for Promote, what the copy's rule hides and the rows in the target may show.
 	Redactions []Redaction `json:"-" cbor:"redactions,omitempty"`
+	// HidesMore means, for Promote, that the copy's rule hides what earlier copies may show. A mirror has no Redactions
+	// for its masks, but a target may keep its earlier states.
+	HidesMore bool `json:"-" cbor:"hides_more,omitempty"`
 	// Copied is the number of rows that the last copy read, for a process that
 	// asked for it.
 	Copied int64 `json:"copied,omitempty"`

@@ -15,6 +15,8 @@ type Destination struct {
 	// looked up only for tables whose record has nothing Installed.
 	HasRows bool
 	Owner   string
+	// Stale tells why a table that exists is no longer as the sync has left it, and needs a new copy.
+	Stale string `cbor:",omitempty"`
 	// HasForeignKeys means that foreign keys stay in force on the table. All such tables can only be copied and put in
 	// place together.
 	HasForeignKeys bool

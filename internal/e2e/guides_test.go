@@ -20,7 +20,7 @@ import (
 )
 
 // guide is a page of docs/guides, whose sections a test follows one by one. A block of sh is run, and one of
-// yaml is saved under the name in its first line. Only these are replaced first: the hosts db1 and db2,
+// yaml or python is saved under the name in its first line. Only these are replaced first: the hosts db1 and db2,
 // each address on 127.0.0.1, and the pairs of texts that the test gives.
 type guide struct {
 	t *testing.T
@@ -31,7 +31,7 @@ type guide struct {
 }
 
 var (
-	guideBlock   = regexp.MustCompile("(?ms)^```(sh|yaml)\n(.*?)^```$")
+	guideBlock   = regexp.MustCompile("(?ms)^```(sh|yaml|python)\n(.*?)^```$")
 	guideAddress = regexp.MustCompile(`127\.0\.0\.1:\d+`)
 )
 
@@ -131,7 +131,7 @@ func (s *terminal) begin(heading string) func() string {
 	}
 	for _, block := range blocks {
 		name, _, _ := strings.Cut(block[2], "\n")
-		if block[1] == "yaml" {
+		if block[1] != "sh" {
 			must(s.t, os.WriteFile(filepath.Join(s.dir, strings.TrimPrefix(name, "# ")), []byte(block[2]), 0o600))
 		} else {
 			commands += block[2]
@@ -187,7 +187,7 @@ func TestGuides(t *testing.T) {
 	tests := map[string]func(*testing.T, string){
 		"move-postgresql": hosts.move, "mysql-history": hosts.history, "partner-delta": hosts.partner,
 		"two-sites": hosts.sites, "join-hubs": hosts.join, "alerts-failover": hosts.failover,
-		"mysql-to-postgresql": hosts.convert,
+		"mysql-to-postgresql": hosts.convert, "lakehouse": hosts.lakehouse,
 	}
 	pages, err := filepath.Glob("../../docs/guides/*.md")
 	must(t, err)
@@ -289,6 +289,22 @@ func (h guideHosts) history(t *testing.T, name string) {
 	dw.Want("SELECT id, plan::text, _active, _valid_to IS NULL FROM customers ORDER BY id, _seq",
 		"1|free|false|false 1|trial|false|false 1|pro|true|true 2|free|false|false")
 	dw.Want("SELECT id, _active FROM notes ORDER BY id", "1|true 2|false")
+}
+
+func (h guideHosts) lakehouse(t *testing.T, name string) {
+	store := guideDatabase(t, h.db1, "market", "repl", `CREATE TABLE customers (id int PRIMARY KEY, email text);
+		CREATE TABLE orders (id int PRIMARY KEY, customer_id int, placed_at timestamptz, total numeric(8,2));
+		INSERT INTO customers VALUES (1, 'a@x'), (2, 'b@x');
+		INSERT INTO orders VALUES (1, 1, '2026-01-05', 10), (2, 1, '2026-02-06', 2.5), (3, 2, '2026-02-07', 5)`)
+	python := testenv.Python(t, "import sys; print(sys.executable)")
+	s := h.open(t, name, "python3 ", python+" ").terminal("MASK_KEY=key")
+	s.do("Say what is copied", "Ready to sync.")
+	s.do("Copy")
+	store.Exec("UPDATE orders SET total = 30 WHERE id = 3")
+	s.do("Copy")
+	s.do("Read it", "[Decimal('2.50'), Decimal('30.00')]")
+	s.do("Read all tables at one moment", "customers 2 orders 3")
+	s.do("Keep it current, and prove it", "The copy is right.")
 }
 
 func (h guideHosts) convert(t *testing.T, name string) {

@@ -186,6 +186,6 @@ func (p *pair) killAtRandom(invariant string) {
 	p.run("sync")
 	for range 5 {
 		kill(p.follow(), 300*time.Millisecond)
-		p.target.Want(invariant, "1")
+		p.target.AtOneMoment().Want(invariant, "1")
 	}
 }

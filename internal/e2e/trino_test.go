@@ -10,7 +10,13 @@ import (
 
 func TestTrino(t *testing.T) {
 	t.Parallel()
-	server := testenv.Trino(t)
+	lake := newSharedLake(t)
+	server := testenv.Trino(t, map[string]string{"memory": "memory", "tpch": "tpch", "lake": lake.trinoSettings()})
+	t.Run("as a location", func(t *testing.T) { queryTrino(t, server) })
+	t.Run("beside a sync into Iceberg", func(t *testing.T) { lake.shareWith(t, server) })
+}
+
+func queryTrino(t *testing.T, server *testenv.Server) {
 	h := startHub(t)
 	testenv.Eventually(t, func() error {
 		_, err := server.AskTrino(`CREATE TABLE IF NOT EXISTS memory.default.t AS SELECT * FROM (VALUES

@@ -251,6 +251,7 @@ func (s *session) goLive(ctx context.Context, live []*connector.Record) error {
 	for _, r := range live {
 		destination := s.state.Destinations[r.Table.Name]
 		destination.Exists = true
+		destination.Stale = ""
 		s.state.Destinations[r.Table.Name] = destination
 	}
 	s.state.Requests = open

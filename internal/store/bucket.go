@@ -39,6 +39,17 @@ func openBucket(ctx context.Context, u *url.URL, timeout time.Duration) (Store, 
 	return bucket{b, timeout}, nil
 }
 
+// quietly keeps AWS's client from printing a line for each answer that has no checksum.
+func quietly() *blob.ReaderOptions {
+	return &blob.ReaderOptions{BeforeRead: func(as func(any) bool) error {
+		var options *[]func(*s3.Options)
+		if as(&options) {
+			*options = append(*options, func(o *s3.Options) { o.DisableLogOutputChecksumValidationSkipped = true })
+		}
+		return nil
+	}}
+}
+
 var signature = regexp.MustCompile(`(?i)(sig|signature|token)=[^&\s"]+`)
 
 // sanitize puts an error on one line, without what a URL in it may give away.
@@ -86,7 +97,7 @@ func isUnknownHost(err error) bool { return strings.Contains(err.Error(), "no su
 
 func (b bucket) Get(ctx context.Context, name string, limit int64) (data []byte, err error) {
 	err = b.call(ctx, func(ctx context.Context, moving func(int64)) error {
-		r, err := b.NewReader(ctx, name, nil)
+		r, err := b.NewReader(ctx, name, quietly())
 		if err != nil {
 			return err
 		}
@@ -131,7 +142,7 @@ func (b bucket) Upload(ctx context.Context, name string, from *io.SectionReader)
 func (b bucket) Open(ctx context.Context, name string) (*os.File, error) {
 	return download(func(keep func(io.Reader) error) error {
 		return b.call(ctx, func(ctx context.Context, moving func(int64)) error {
-			r, err := b.NewReader(ctx, name, nil)
+			r, err := b.NewReader(ctx, name, quietly())
 			if err != nil {
 				return err
 			}

@@ -60,7 +60,7 @@ func (o *object) block(start int64) (block, error) {
 	}
 	b := block{start: start}
 	err := o.bucket.call(o.ctx, func(ctx context.Context, moving func(int64)) error {
-		r, err := o.bucket.NewRangeReader(ctx, o.name, start, blockBytes, nil)
+		r, err := o.bucket.NewRangeReader(ctx, o.name, start, blockBytes, quietly())
 		if err != nil {
 			return err
 		}

@@ -39,6 +39,8 @@ type DB struct {
 	handle *sql.DB
 	// session is the connection to MySQL.
 	session *sql.Conn
+	// atLastCycle means that Iceberg's tables are read as of the last cycle that has reached all of its tables.
+	atLastCycle bool
 	// sent is the total when Sent was last called.
 	sent int
 }

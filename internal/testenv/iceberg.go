@@ -36,6 +36,17 @@ func newIceberg(t testing.TB) *DB {
 	return Iceberg(t, filepath.Join(t.TempDir(), "a lake"))
 }
 
+// AtOneMoment returns the database as a reader sees it who wants all tables at one position of the source. Only a
+// reader of Iceberg has to do anything for that.
+func (db *DB) AtOneMoment() *DB {
+	if db.Engine != "iceberg" {
+		return db
+	}
+	consistent := *db
+	consistent.atLastCycle = true
+	return &consistent
+}
+
 func startIcebergReader() error {
 	cmd := exec.Command(clientsPython(), "-c", icebergProgram)
 	cmd.Stderr = os.Stderr
@@ -60,7 +71,8 @@ func (db *DB) tryIceberg(sql string) (rows [][]string, _ error) {
 		Rows  [][]*string
 		Error string
 	}
-	if err := icebergReader.requests.Encode(map[string]string{"warehouse": db.Name, "sql": sql}); err != nil {
+	request := map[string]any{"warehouse": db.Name, "sql": sql, "at_last_cycle": db.atLastCycle}
+	if err := icebergReader.requests.Encode(request); err != nil {
 		return nil, err
 	}
 	if err := icebergReader.answers.Decode(&answer); err != nil {

@@ -1,5 +1,6 @@
 """Answers SQL over Iceberg tables that PyIceberg reads. Each line of input is a request, and gets a line of output."""
 
+import collections
 import json
 import os
 import re
@@ -20,22 +21,47 @@ def quote(name):
     return '"' + name.replace('"', '""') + '"'
 
 
-def attach(db, warehouse, sql):
-    """Gives DuckDB the tables that a statement names."""
+def tables(warehouse):
     for schema, schema_path in folders(warehouse):
         for name, path in folders(schema_path):
-            is_named = re.search(r"(?<!\w)" + re.escape(name.replace('"', '""')) + r"(?!\w)", sql)
-            if not is_named or not os.path.exists(os.path.join(path, "metadata", "version-hint.text")):
-                continue
-            db.register("scanned", StaticTable.from_metadata(path).scan().to_arrow())
+            if os.path.exists(os.path.join(path, "metadata", "version-hint.text")):
+                yield schema, name, path
+
+
+def cycle(snapshot):
+    return int(snapshot.summary["millrace.cycle"])
+
+
+def last_cycle(warehouse):
+    """Returns the newest that as many tables have as it was to commit to."""
+    reached = collections.Counter()
+    for _, _, path in tables(warehouse):
+        snapshots = StaticTable.from_metadata(path).snapshots()
+        reached.update({(cycle(s), int(s.summary["millrace.cycle-tables"])) for s in snapshots})
+    return max(number for (number, wanted), count in reached.items() if count == wanted)
+
+
+def scan(path, up_to):
+    table = StaticTable.from_metadata(path)
+    if up_to is None:
+        return table.scan()
+    snapshot = max((s for s in table.snapshots() if cycle(s) <= up_to), key=lambda s: s.sequence_number)
+    return table.scan(snapshot_id=snapshot.snapshot_id)
+
+
+def attach(db, warehouse, sql, up_to):
+    """Gives DuckDB the tables that a statement names."""
+    for schema, name, path in tables(warehouse):
+        if re.search(r"(?<!\w)" + re.escape(name.replace('"', '""')) + r"(?!\w)", sql):
+            db.register("scanned", scan(path, up_to).to_arrow())
             db.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(schema)}")
             db.execute(f"CREATE TABLE {quote(schema)}.{quote(name)} AS FROM scanned")
 
 
-def answer(engine, warehouse, sql):
+def answer(engine, warehouse, sql, at_last_cycle):
     with engine.cursor() as db:
         db.execute("SET TimeZone = 'UTC'; BEGIN")
-        attach(db, warehouse, sql)
+        attach(db, warehouse, sql, last_cycle(warehouse) if at_last_cycle else None)
         return db.sql(sql).project("CAST(COLUMNS(*) AS VARCHAR)").fetchall()
 
 

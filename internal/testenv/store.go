@@ -90,9 +90,7 @@ func newStoreServer(kind string) (*Server, error) {
 	port := strconv.Itoa(s.Port)
 	switch kind {
 	case "s3":
-		// Fixed credentials keep the client from looking for others on the network.
-		err = setenv("AWS_ACCESS_KEY_ID", "admin", "AWS_SECRET_ACCESS_KEY", Password, "AWS_REGION", "us-east-1",
-			"AWS_EC2_METADATA_DISABLED", "true")
+		err = setS3Credentials()
 		args = []string{"server", s.DataDir(), "--address", address(s.Port), "--quiet"}
 		env = []string{
 			"MINIO_ROOT_USER=admin", "MINIO_ROOT_PASSWORD=" + Password, "MINIO_UPDATE=off", "MINIO_BROWSER=off",
@@ -123,6 +121,12 @@ func newStoreServer(kind string) (*Server, error) {
 		s.Remove()
 	}
 	return s, err
+}
+
+// setS3Credentials also keeps the client from looking for others on the network.
+func setS3Credentials() error {
+	return setenv("AWS_ACCESS_KEY_ID", "admin", "AWS_SECRET_ACCESS_KEY", Password, "AWS_REGION", "us-east-1",
+		"AWS_EC2_METADATA_DISABLED", "true")
 }
 
 func setenv(pairs ...string) (err error) {

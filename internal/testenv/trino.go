@@ -52,11 +52,11 @@ func NewTrino(catalogs map[string]string, options ...string) (*Server, error) {
 	return s, err
 }
 
-// Trino returns one for a test, with the catalogs memory and tpch.
-func Trino(t testing.TB) *Server {
+// Trino returns one for a test.
+func Trino(t testing.TB, catalogs map[string]string) *Server {
 	t.Helper()
 	NeedsServer(t)
-	s, err := NewTrino(map[string]string{"memory": "memory", "tpch": "tpch"}, "-Xmx1500m", "-XX:TieredStopAtLevel=1")
+	s, err := NewTrino(catalogs, "-Xmx1500m", "-XX:TieredStopAtLevel=1")
 	t.Cleanup(started(t, s, err).Remove)
 	return s
 }

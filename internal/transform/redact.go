@@ -105,6 +105,19 @@ func (s *Transform) redaction(col int, r connector.Redaction, hashable bool) con
 	return r
 }
 
+// masksMoreThan takes nil for a transform of which nothing is known.
+func (s *Transform) masksMoreThan(was *Transform) bool {
+	if was == nil {
+		return slices.ContainsFunc(s.outputs, func(out output) bool { return out.mask != nil })
+	}
+	for i, old := range was.outputs {
+		if at, _ := s.successor(was, i); at >= 0 && s.outputs[at].hidesMoreThan(old) {
+			return true
+		}
+	}
+	return false
+}
+
 func (out output) hidesMoreThan(old output) bool {
 	return out.mask != nil && (old.mask == nil || old.mask.Hash && !out.mask.Hash)
 }

@@ -293,7 +293,9 @@ func (t *Target) Promote(
 		if s.err != nil {
 			return s.err
 		}
-		transformed[i].Redactions = withFormerNames(t.redactions(r), r.FormerNames)
+		redactions, masksMore := t.redactions(r)
+		transformed[i].Redactions = withFormerNames(redactions, r.FormerNames)
+		transformed[i].HidesMore = masksMore || len(redactions) > 0
 		former[i] = formerNames(transformed[i])
 	}
 	err := t.Target.Promote(ctx, transformed, from, applyMode)
@@ -307,14 +309,14 @@ func (t *Target) Promote(
 }
 
 // redactions lists what a new copy has to hide in the target's past rows. The record's rules must have been checked.
-func (t *Target) redactions(r *connector.Record) []connector.Redaction {
+func (t *Target) redactions(r *connector.Record) (_ []connector.Redaction, masksMore bool) {
 	now, _ := t.Transform(r.Table)
 	if now == nil {
-		return nil
+		return nil, false
 	}
 	was, _ := t.Transform(r.Built)
 	if was == nil && r.Built != nil {
 		was, _ = New(r.Built, Rule{}, nil) // an empty rule suits any table
 	}
-	return now.redactions(was)
+	return now.redactions(was), now.masksMoreThan(was)
 }

@@ -75,10 +75,14 @@ func parse(url string) (connector.Location, error) {
 		return nil, err
 	}
 	storeScheme, _, isURL := strings.Cut(strings.ToLower(place), "://")
+	hasSecret := l.warehouse.Catalog.Token+l.warehouse.Catalog.ClientSecret != ""
+	mayEndSecret := func(pair string) bool {
+		return strings.Contains(pair, "@") || hasSecret && (!isURL || !strings.Contains(pair, "="))
+	}
 	switch {
-	case slices.ContainsFunc(rest, func(pair string) bool { return strings.Contains(pair, "@") }):
+	case slices.ContainsFunc(rest, mayEndSecret):
 		return nil, problem.Newf(problem.Config, "the URL's options cannot be read").
-			Fixf("write & in a password or a token as %%26")
+			Fixf("check their names, and write & in a password or a token as %%26")
 	case !isURL && len(rest) > 0:
 		return nil, own.Unknown(rest)
 	case !isURL:

@@ -45,7 +45,7 @@ type typedBuffer[T any] struct {
 
 // typed makes a leaf's buffer from the parser of its values, which may keep bytes in room until the batch is written.
 func typed[T any](why string, parse func(v []byte, room *[]byte) (T, bool)) leafBuffer {
-	return &typedBuffer[T]{parse: parse, why: why}
+	return &typedBuffer[T]{parse: parse, why: why, room: []byte{}} // Arrow's statistics pass over a nil value
 }
 
 func (t *typedBuffer[T]) add(v []byte, at levels) string {

@@ -14,13 +14,13 @@ import (
 // engine or rule.
 func PlainTable(def *change.Table) *change.Table {
 	t := &change.Table{
-		Name: def.Name,
-		Key:  def.Key,
-		Transformed: &change.Transformed{
-			As:      def.Place(""),
-			Mode:    def.Mode(),
-			Lenient: def.Transformed != nil && def.Transformed.Lenient,
-		},
+		Name:        def.Name,
+		Key:         def.Key,
+		Transformed: &change.Transformed{As: def.Place(""), Mode: def.Mode()},
+	}
+	if def.Transformed != nil {
+		t.Transformed.Lenient = def.Transformed.Lenient
+		t.Transformed.Arrangement = def.Transformed.Arrangement
 	}
 	for _, c := range def.Columns {
 		t.Columns = append(t.Columns, plainColumn(c))

@@ -96,6 +96,8 @@ func (p Planner) ReasonToCopy(r *connector.Record) string {
 		return "a refresh was asked for"
 	case r.Phase == connector.Live && !p.State.Destinations[name].Exists:
 		return "it is missing in the target, or was written with other options"
+	case r.Phase == connector.Live && p.State.Destinations[name].Stale != "":
+		return p.State.Destinations[name].Stale
 	default:
 		return p.State.Stale[name]
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -138,7 +139,7 @@ func predicate(def *change.Table, bound change.Bound) ice.BooleanExpression {
 	var literals []ice.Literal
 	for _, text := range bound.Values {
 		literal, exact := types.Literal(t, []byte(text))
-		if !exact {
+		if !exact || mayWrap(t, text) {
 			return ice.AlwaysTrue{}
 		}
 		literals = append(literals, literal)
@@ -147,6 +148,12 @@ func predicate(def *change.Table, bound change.Bound) ice.BooleanExpression {
 		return ice.SetPredicate(ice.OpIn, ice.Reference(bound.Column), literals)
 	}
 	return ice.LiteralPredicate(operations[bound.Operator], ice.Reference(bound.Column), literals[0])
+}
+
+// mayWrap reports whether a value is so low that a partition's truncate may turn it into a high one.
+func mayWrap(t change.Type, text string) bool {
+	n, _ := strconv.ParseInt(text, 10, 64)
+	return t.Kind == change.Int && n < math.MinInt32/2
 }
 
 // read emits the rows of one data file.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector/iceberg/warehouse"
+	"github.com/millrace/millrace/internal/lists"
 	"github.com/millrace/millrace/internal/problem"
 )
 
@@ -51,6 +52,33 @@ func parseTerm(text string) term {
 		t.transform, _ = ice.ParseTransform(match[1] + "[" + match[3] + "]")
 	}
 	return t
+}
+
+// truncatesInteger reports whether the term may wrap around for the lowest values of its column. Readers would miss
+// such a row.
+func (t term) truncatesInteger(of change.Type) bool {
+	_, truncates := t.transform.(ice.TruncateTransform)
+	return truncates && of.Kind == change.Int
+}
+
+// checkTerms fails if a value of a batch, which has stored types, cannot be arranged as a rule asks.
+func checkTerms(b *change.Batch, asked *change.Arrangement) error {
+	if asked == nil {
+		return nil
+	}
+	terms := append(lists.Map(asked.PartitionBy, parseTerm), lists.Map(asked.SortBy, parseSortTerm)...)
+	for _, t := range terms {
+		t.field = b.Table.Column(t.column)
+		if t.field < 0 || !t.truncatesInteger(b.Table.Columns[t.field].Type) {
+			continue
+		}
+		for row := range b.Rows {
+			if _, err := evaluate(nil, []term{t}, b, row); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func parseSortTerm(text string) term {
@@ -148,7 +176,9 @@ func (a *arrangement) chooseSpec(l *layout, schema *ice.Schema, t *warehouse.Tab
 }
 
 func sameFunction(a ice.PartitionField) func(ice.PartitionField) bool {
-	return func(b ice.PartitionField) bool { return a.SourceID() == b.SourceID() && a.Transform.Equals(b.Transform) }
+	return func(b ice.PartitionField) bool {
+		return a.SourceID() == b.SourceID() && a.Transform.Equals(b.Transform)
+	}
 }
 
 // knownPartitionID returns the ID that some spec has given to a function of a column, or zero.

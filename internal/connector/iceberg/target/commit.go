@@ -57,13 +57,12 @@ func (w *writer) sameCycle() ice.Properties {
 	return summary
 }
 
-// commit makes what the writer has done the table's current snapshot. With onlyFiles, that has the same rows as the
-// one before.
-func (w *writer) commit(ctx context.Context, summary ice.Properties, onlyFiles bool) (*warehouse.Table, error) {
+// commit makes what the writer has done the table's current snapshot.
+func (w *writer) commit(ctx context.Context, summary ice.Properties) (*warehouse.Table, error) {
 	if err := w.applyPending(ctx); err != nil {
 		return nil, err
 	}
-	if err := w.settleDeletes(ctx); err != nil {
+	if err := w.storeDeletes(ctx); err != nil {
 		return nil, err
 	}
 	if err := w.createIfMissing(ctx); err != nil {
@@ -77,7 +76,7 @@ func (w *writer) commit(ctx context.Context, summary ice.Properties, onlyFiles b
 	snapshot := w.nextSnapshot(described.CurrentSchema().ID)
 	files := w.allFiles()
 	plan := planManifests(w.manifests, files, snapshot.SnapshotID, w.forgets)
-	snapshot.Summary = summarize(plan, files, onlyFiles)
+	snapshot.Summary = summarize(plan, files, w.compacts)
 	snapshot.Summary.Properties[syncProperty] = w.sink.options.Sync
 	maps.Copy(snapshot.Summary.Properties, summary)
 	if snapshot.ManifestList, err = plan.write(ctx, w.folder, described, snapshot); err != nil {
@@ -101,8 +100,8 @@ func (w *writer) commit(ctx context.Context, summary ice.Properties, onlyFiles b
 	return next, err
 }
 
-// settleDeletes stores the deletes that are only in memory, in the way that the location asks for.
-func (w *writer) settleDeletes(ctx context.Context) error {
+// storeDeletes writes those that are only in memory, in the way that the location asks for.
+func (w *writer) storeDeletes(ctx context.Context) error {
 	w.files = slices.DeleteFunc(w.files, func(f *dataFile) bool {
 		return f.dirty && int64(f.deleted.GetCardinality()) == f.Count()
 	})
@@ -197,6 +196,12 @@ func (s *rowSet) allFiles() (all []ice.DataFile) {
 func (w *writer) forgetting() (updates []table.Update) {
 	if !w.forgets {
 		return nil
+	}
+	for name := range w.base.Refs() {
+		if name != table.MainBranch {
+			w.sink.options.Log.Warn("a tag or branch goes with the table's earlier snapshots", "table", w.name.String(),
+				"name", name)
+		}
 	}
 	if earlier := lists.Map(w.base.Snapshots(), func(s table.Snapshot) int64 { return s.SnapshotID }); earlier != nil {
 		updates = append(updates, table.NewRemoveSnapshotsUpdate(earlier, false))

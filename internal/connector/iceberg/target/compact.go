@@ -46,7 +46,8 @@ func (w *writer) compact(ctx context.Context, all bool) (*warehouse.Table, error
 	if compacted == 0 {
 		return nil, nil
 	}
-	return w.commit(ctx, w.sameCycle(), true)
+	w.compacts = true
+	return w.commit(ctx, w.sameCycle())
 }
 
 // planCompaction returns groups of files, each of which is to be rewritten together.

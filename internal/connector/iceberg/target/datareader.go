@@ -28,14 +28,21 @@ type storedFile struct {
 	failure error
 }
 
-// openFile with whole set is for a reader that needs most of the file.
-func (f tableFolder) openFile(ctx context.Context, described ice.DataFile, whole bool) (_ *storedFile, err error) {
+// access tells how much of a file is to be read, and so how it is fetched from a bucket.
+type access int
+
+const (
+	someParts access = iota
+	wholeFile
+)
+
+func (f tableFolder) openFile(ctx context.Context, described ice.DataFile, need access) (_ *storedFile, err error) {
 	file := &storedFile{folder: f}
 	file.name, err = f.warehouse.Name(described.FilePath())
 	if err != nil {
 		return nil, err
 	}
-	if whole {
+	if need == wholeFile {
 		file.RandomReader, err = f.warehouse.Files.Open(ctx, file.name)
 	} else {
 		file.RandomReader, err = store.OpenRandom(ctx, f.warehouse.Files, file.name)
@@ -83,12 +90,12 @@ type fileColumn struct {
 }
 
 func (s *rowSet) openWhole(ctx context.Context, f *dataFile) (*fileReader, error) {
-	return s.open(ctx, f, s.layout.storedRows().All(), true)
+	return s.open(ctx, f, s.layout.storedRows().All(), wholeFile)
 }
 
 // open reads some fields. The cells of the others are nil.
-func (s *rowSet) open(ctx context.Context, f *dataFile, fields []int, whole bool) (*fileReader, error) {
-	file, err := s.folder.openFile(ctx, f, whole)
+func (s *rowSet) open(ctx context.Context, f *dataFile, fields []int, need access) (*fileReader, error) {
+	file, err := s.folder.openFile(ctx, f, need)
 	if err != nil {
 		return nil, err
 	}

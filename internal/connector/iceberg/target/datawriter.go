@@ -36,7 +36,7 @@ const settledEnding = "-s.parquet"
 type dataWriter struct {
 	set       *rowSet
 	settledAt int
-	open      *openFile
+	open      *newFile
 	written   []*dataFile
 
 	// partitions has the rows that wait, by the text of their partition's values.
@@ -50,8 +50,8 @@ type partition struct {
 	rows   change.Batch
 }
 
-// openFile is a temporary file that becomes a data file.
-type openFile struct {
+// newFile is a temporary file that becomes a data file.
+type newFile struct {
 	scratch *os.File
 	out     *bufio.Writer
 	parquet *fileformat.ParquetWriter
@@ -117,7 +117,11 @@ func evaluate(values []any, terms []term, b *change.Batch, row int) ([]any, erro
 		if !ok {
 			return nil, fileformat.Unfit(b, row, t.field, "is no "+of.String()+" that Iceberg holds")
 		}
-		values = append(values, t.transform.Apply(ice.Optional[ice.Literal]{Val: literal, Valid: true}).Val.Any())
+		value := t.transform.Apply(ice.Optional[ice.Literal]{Val: literal, Valid: true}).Val.Any()
+		if t.truncatesInteger(of) && compareValues(value, literal.Any()) > 0 {
+			return nil, fileformat.Unfit(b, row, t.field, "is too low for "+t.transform.String()+" in Iceberg")
+		}
+		values = append(values, value)
 	}
 	return values, nil
 }
@@ -182,7 +186,7 @@ func (w *dataWriter) append(b *change.Batch) error {
 		if err != nil {
 			return classify(err)
 		}
-		w.open = &openFile{scratch: scratch, out: bufio.NewWriterSize(scratch, 256<<10)}
+		w.open = &newFile{scratch: scratch, out: bufio.NewWriterSize(scratch, 256<<10)}
 		w.open.parquet, err = fileformat.NewTableWriter(w.open.out, w.set.layout.Fields)
 		if err != nil {
 			return err
@@ -225,7 +229,7 @@ func (w *dataWriter) endFile(ctx context.Context, partitionValues map[int]any) e
 	return err
 }
 
-func (f *openFile) upload(ctx context.Context, files store.Store, name string) (size int64, _ error) {
+func (f *newFile) upload(ctx context.Context, files store.Store, name string) (size int64, _ error) {
 	if err := f.parquet.Close(); err != nil {
 		return 0, err
 	}

@@ -65,7 +65,7 @@ func (s *rowSet) readDeletes(ctx context.Context, f *dataFile) error {
 func (f tableFolder) eachDelete(
 	ctx context.Context, deletes ice.DataFile, withURIs bool, do func(uri []byte, position uint32) error,
 ) error {
-	in, err := f.openFile(ctx, deletes, true)
+	in, err := f.openFile(ctx, deletes, wholeFile)
 	if err != nil {
 		return err
 	}

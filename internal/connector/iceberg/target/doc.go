@@ -13,7 +13,7 @@
 // kill, a lost answer and a conflict with another engine: the queue is delivered again, and each table skips what it
 // has. Nothing is kept from one cycle to the next but what describes immutable files.
 //
-// A copy is staged as data files that no snapshot names (stage.go), and put in place by a task (place.go). A layout
+// A copy is staged as data files that no snapshot names (loader.go), and put in place by a task (place.go). A layout
 // (layout.go) says which field holds each column. Where Iceberg cannot change a field as the column has changed, the
 // files are rewritten (reshape.go).
 package target

@@ -20,14 +20,14 @@ type superseded struct {
 	at time.Time
 }
 
-// supersededIn returns the snapshots that no branch or tag names, oldest first. A snapshot's age counts from when it
-// ceased to be current, as a query may have begun on it until then.
+// supersededIn returns the past states of a table that no branch or tag names, oldest first. A snapshot's age counts
+// from when it ceased to be current, as a query may have begun on it until then.
 func supersededIn(t *warehouse.Table) (all []superseded) {
 	named := map[int64]bool{}
 	for _, ref := range t.Refs() {
 		named[ref.SnapshotID] = true
 	}
-	snapshots := slices.SortedFunc(slices.Values(t.Snapshots()), func(a, b table.Snapshot) int {
+	snapshots := slices.SortedFunc(slices.Values(statesOf(t)), func(a, b table.Snapshot) int {
 		return cmp.Or(cmp.Compare(a.SequenceNumber, b.SequenceNumber), cmp.Compare(a.TimestampMs, b.TimestampMs))
 	})
 	for i := 1; i < len(snapshots); i++ {
@@ -36,6 +36,19 @@ func supersededIn(t *warehouse.Table) (all []superseded) {
 		}
 	}
 	return all
+}
+
+// statesOf leaves out the snapshots that another engine has staged, or has committed to another branch.
+func statesOf(t *warehouse.Table) []table.Snapshot {
+	wasCurrent := map[int64]bool{}
+	for at := t.CurrentSnapshot(); at != nil && !wasCurrent[at.SnapshotID]; {
+		wasCurrent[at.SnapshotID] = true
+		at = t.SnapshotByID(*cmp.Or(at.ParentSnapshotID, &at.SnapshotID))
+	}
+	return slices.DeleteFunc(slices.Clone(t.Snapshots()), func(s table.Snapshot) bool {
+		isOwn := s.Summary != nil && s.Summary.Properties[syncProperty] != ""
+		return !isOwn && !wasCurrent[s.SnapshotID]
+	})
 }
 
 // expire removes the snapshots that were superseded before a time, and returns the table without them.
@@ -61,8 +74,8 @@ func (f tableFolder) expire(ctx context.Context, t *warehouse.Table, before time
 // A snapshot has only files of its parent, and new ones. So it is enough to ask the snapshots without a parent, and
 // those that are named, which another engine may have given files from elsewhere.
 func (f tableFolder) removeExpired(ctx context.Context, was, now *warehouse.Table) error {
-	if !now.Properties().GetBool("gc.enabled", true) {
-		return nil // the files may be another table's too
+	if !ownsFiles(now) {
+		return nil
 	}
 	expired := slices.DeleteFunc(slices.Clone(was.Snapshots()), func(s table.Snapshot) bool {
 		return now.SnapshotByID(s.SnapshotID) != nil
@@ -79,6 +92,9 @@ func (f tableFolder) removeExpired(ctx context.Context, was, now *warehouse.Tabl
 	}
 	return f.removeUnless(ctx, slices.Collect(maps.Keys(unneeded)), keepers)
 }
+
+// ownsFiles is false for a table whose files other tables, or other branches of its catalog, may need.
+func ownsFiles(t *warehouse.Table) bool { return t.Properties().GetBool("gc.enabled", true) }
 
 // removeUnless removes those of some files in the table's folder that none of some snapshots needs.
 func (f tableFolder) removeUnless(ctx context.Context, names []string, snapshots []table.Snapshot) error {

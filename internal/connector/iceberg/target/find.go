@@ -202,7 +202,7 @@ func (s *rowSet) fetch(ctx context.Context, versions []*version, bounded bool) e
 }
 
 func (s *rowSet) fetchFrom(ctx context.Context, f *dataFile, versions []*version, room *int) error {
-	r, err := s.open(ctx, f, s.layout.storedRows().All(), false)
+	r, err := s.open(ctx, f, s.layout.storedRows().All(), someParts)
 	if err != nil {
 		return err
 	}

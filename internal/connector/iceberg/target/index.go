@@ -96,7 +96,7 @@ func (s *rowSet) buildIndex(ctx context.Context, f *dataFile, by identity, to io
 	for _, c := range system.Columns {
 		fields = append(fields, system.Position(c))
 	}
-	r, err := s.open(ctx, f, fields, false)
+	r, err := s.open(ctx, f, fields, someParts)
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ func (s *sink) InspectTable(
 	forms := s.table(nameOf(def)).forms
 	status := outbox.TableStatus{
 		Name:     nameOf(def),
-		Key:      strings.ToLower(warehouse.FolderOf(nameOf(def))),
+		Key:      strings.ToLower(s.warehouse.FolderOf(nameOf(def))),
 		Reserved: own,
 		Own:      own,
 		FoldName: fileformat.Key,
@@ -64,11 +64,14 @@ func (t *target) Inspect(
 // inspect looks at a table in the warehouse, and fails with what keeps the sync from writing it.
 func (s *sink) inspect(ctx context.Context, r *connector.Record, d *connector.Destination) error {
 	name := nameOf(r.Table)
-	if err := checkDefinition(r.Table); err != nil {
+	if err := s.checkDefinition(r.Table); err != nil {
 		return err
 	}
 	t, err := s.warehouse.Load(ctx, name)
 	if err != nil {
+		return err
+	}
+	if err := s.checkCatalog(t != nil); err != nil && r.Installed() != nil {
 		return err
 	}
 	if t == nil {
@@ -86,17 +89,17 @@ func (s *sink) inspect(ctx context.Context, r *connector.Record, d *connector.De
 			return cmp.Or(err, s.checkOwner(t, r.Table.Name))
 		}
 	}
-	return s.inspectExisting(t, r)
+	return s.inspectExisting(t, r, d)
 }
 
 // longestFolder is what file systems take for a name.
 const longestFolder = 255
 
 // checkDefinition fails if no table can be made of a definition.
-func checkDefinition(def *change.Table) error {
+func (s *sink) checkDefinition(def *change.Table) error {
 	name := nameOf(def)
 	for _, part := range []string{name.Schema, name.Table} {
-		if len(warehouse.FolderOf(change.Name{Table: part})) > longestFolder {
+		if len(s.warehouse.FolderOf(change.Name{Table: part})) > longestFolder {
 			return problem.Newf(problem.Config, "the name of %s is too long for a folder", def.Name).
 				Fixf("%s", mode.AdviseAs(def))
 		}
@@ -105,24 +108,34 @@ func checkDefinition(def *change.Table) error {
 	return err
 }
 
+// checkCatalog fails if the URL has another catalog than the last commit had. One that has the table may only have moved.
+// But some catalogs name their files as a table without one does, and would miss a commit that is made there.
+func (s *sink) checkCatalog(hasTable bool) error {
+	now := s.catalogName()
+	if s.catalog == nil || *s.catalog == now || hasTable && now != noCatalog {
+		return nil
+	}
+	const cause = "the sync keeps its tables in %s with %s, and the URL has %s"
+	return problem.Newf(problem.Config, cause, s.warehouse.Store.Address(), *s.catalog, now).
+		Fixf("give the options catalog and warehouse as before")
+}
+
 func (s *sink) inspectMissing(ctx context.Context, r *connector.Record, d *connector.Destination) (err error) {
 	name := nameOf(r.Table)
 	if r.Installed() == nil {
 		return s.warehouse.CheckVacant(ctx, name)
 	}
-	if s.catalog != nil && *s.catalog != s.catalogName() {
-		const cause = "the sync keeps its tables in %s with %s, and the URL has %s, where %s is missing"
-		return problem.Newf(problem.Config, cause, s.warehouse.Store.Address(), *s.catalog, s.catalogName(), name).
-			Fixf("give the options catalog and warehouse as before")
-	}
 	d.Exists, err = s.stagingOf(name).exists(ctx) // its copy is yet to be delivered
-	return err
+	if d.Exists || err != nil {
+		return err
+	}
+	return s.warehouse.CheckVacant(ctx, name)
 }
 
-func (s *sink) inspectExisting(t *warehouse.Table, r *connector.Record) error {
+func (s *sink) inspectExisting(t *warehouse.Table, r *connector.Record, d *connector.Destination) error {
 	if t.Version() > tableFormat {
 		return problem.Newf(problem.Config, "the target's %s has Iceberg's format %d", t.Name, t.Version()).
-			Fixf("drop or rename it, as Millrace writes the format %d", tableFormat)
+			Fixf("drop it or give the copy another name, as Millrace writes the format %d", tableFormat)
 	}
 	if _, err := s.folderOf(t.Name, t); err != nil {
 		return err
@@ -133,7 +146,7 @@ func (s *sink) inspectExisting(t *warehouse.Table, r *connector.Record) error {
 	}
 	if kept := stored.Layout.mode(); kept != "" && kept != r.Table.Mode() {
 		return problem.Newf(problem.Config, "the target's %s keeps past rows in the mode %s", t.Name, kept).
-			Fixf("keep that mode, or drop or rename that table")
+			Fixf("keep that mode, give the copy another name, or drop that table")
 	}
 	if r.Installed() == nil {
 		return nil
@@ -142,6 +155,9 @@ func (s *sink) inspectExisting(t *warehouse.Table, r *connector.Record) error {
 		known.forms = stored.Layout.Forms
 	}
 	s.noteExpiry(t)
+	if stored.rolledBack(t) {
+		d.Stale = wasRolledBack
+	}
 	return checkColumns(t, stored.Layout)
 }
 
@@ -152,7 +168,7 @@ func (s *sink) checkOwner(t *warehouse.Table, source change.Name) error {
 		return nil
 	case "":
 		return problem.Newf(problem.Config, "the target's %s is no longer the table that this sync made", t.Name).
-			In(source).Fixf("drop or rename it, and it is copied again; or leave it out with --exclude")
+			In(source).Fixf("drop it, and it is copied again; or leave it out with --exclude")
 	default:
 		return problem.Newf(problem.Config, "the sync %s has taken over the target's %s", owner, t.Name).
 			In(source).Fixf("drop one of the two syncs")

@@ -25,9 +25,6 @@ func plainOf(def *change.Table) *change.Table {
 		c.Logical = c.Logical.WithoutLabels()
 	}
 	plain.Transformed.Lenient = false
-	if def.Transformed != nil {
-		plain.Transformed.Arrangement = def.Transformed.Arrangement
-	}
 	return plain
 }
 

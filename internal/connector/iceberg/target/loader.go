@@ -63,7 +63,7 @@ func (l loader) open(ctx context.Context, record copyRecord) (*stagedCopy, error
 		return nil, err
 	}
 	if record.Def.Mode() != "" {
-		c.earlierRows, err = storedRows(ctx, s.warehouse, t)
+		c.earlierRows, err = countRows(ctx, s.warehouse, t)
 		return c, err
 	}
 	stored, err := stateOf(t)
@@ -77,8 +77,8 @@ func (l loader) open(ctx context.Context, record copyRecord) (*stagedCopy, error
 	return c, nil
 }
 
-// storedRows counts the rows in the files of a table, which may be nil.
-func storedRows(ctx context.Context, w *warehouse.Warehouse, t *warehouse.Table) (rows int64, _ error) {
+// countRows counts those in the files of a table, which may be nil.
+func countRows(ctx context.Context, w *warehouse.Warehouse, t *warehouse.Table) (rows int64, _ error) {
 	if t == nil || t.CurrentSnapshot() == nil {
 		return 0, nil
 	}
@@ -320,7 +320,7 @@ func (c *stagedCopy) task(r *connector.Record) outbox.Task {
 		Def:   c.Def,
 		Forms: c.forms,
 		Loads: slices.Sorted(slices.Values(c.loads)), // ranges precede what was read again
-		Hides: len(r.Redactions) > 0,
+		Hides: r.HidesMore,
 	}
 	if r.Built != nil {
 		p.Former = formerNamesOf(r.Built, r.Table)

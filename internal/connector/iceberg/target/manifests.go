@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/millrace/millrace/internal/connector/iceberg/warehouse"
+	"github.com/millrace/millrace/internal/lists"
 	"github.com/millrace/millrace/internal/problem"
 )
 
@@ -148,12 +149,35 @@ func (p *manifestPlan) write(ctx context.Context, f tableFolder, m table.Metadat
 			all = append(all, written)
 		}
 	}
+	all = lists.Map(all, withEmptyBounds)
 	var list bytes.Buffer
 	err := ice.WriteManifestList(tableFormat, &list, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, 0, all)
 	if err != nil {
 		return "", err
 	}
 	return f.put(ctx, manifestFolder, "-list.avro", list.Bytes())
+}
+
+// withEmptyBounds mends the bounds of a manifest's partitions. The library has a nil slice for an empty text, and
+// writes that as null. Readers then take all partitions to be NULL, and skip the manifest.
+func withEmptyBounds(m ice.ManifestFile) ice.ManifestFile {
+	partitions := m.Partitions()
+	for _, p := range partitions {
+		for _, bound := range []*[]byte{p.LowerBound, p.UpperBound} {
+			if bound != nil && *bound == nil {
+				*bound = []byte{}
+			}
+		}
+	}
+	return ice.NewManifestFile(tableFormat, m.FilePath(), m.Length(), m.PartitionSpecID(), m.SnapshotID()).
+		Content(m.ManifestContent()).
+		SequenceNum(m.SequenceNum(), m.MinSequenceNum()).
+		AddedFiles(m.AddedDataFiles()).AddedRows(m.AddedRows()).
+		ExistingFiles(m.ExistingDataFiles()).ExistingRows(m.ExistingRows()).
+		DeletedFiles(m.DeletedDataFiles()).DeletedRows(m.DeletedRows()).
+		Partitions(partitions).
+		KeyMetadata(m.KeyMetadata()).
+		Build()
 }
 
 func writeManifest(

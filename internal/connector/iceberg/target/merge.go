@@ -19,16 +19,16 @@ type merge struct {
 	staged *rowSet
 	// now has the number that was last given to a row.
 	now mode.Stamp
-	// earlier are the files from before the merge. Settled has their rows that the merge is done with.
+	// earlier are the files from before the merge. Matched has their rows that the merge is done with.
 	earlier []*dataFile
-	settled map[*dataFile]*roaring.Bitmap
+	matched map[*dataFile]*roaring.Bitmap
 }
 
 func (m *merge) run(ctx context.Context) error {
 	m.earlier = slices.Clone(m.files)
-	m.settled = map[*dataFile]*roaring.Bitmap{}
+	m.matched = map[*dataFile]*roaring.Bitmap{}
 	for _, f := range m.earlier {
-		m.settled[f] = roaring.New()
+		m.matched[f] = roaring.New()
 	}
 	switch appends := m.layout.mode() == change.Append; {
 	case len(m.earlier) == 0:
@@ -47,7 +47,7 @@ func (m *merge) run(ctx context.Context) error {
 	if err := m.eachStaged(ctx, m.putDiffering); err != nil {
 		return err
 	}
-	return m.endRows(ctx, m.earlier, m.settled, m.now.At)
+	return m.endRows(ctx, m.earlier, m.matched, m.now.At)
 }
 
 func (m *merge) tick() mode.Stamp {
@@ -82,7 +82,7 @@ func (m *merge) eachStaged(ctx context.Context, do func(context.Context, *change
 	return do(ctx, rows)
 }
 
-// putDiffering settles the current rows that equal some of the copy's, and puts the others of those.
+// putDiffering keeps the current rows that equal some of the copy's, and puts the others of those.
 func (m *merge) putDiffering(ctx context.Context, rows *change.Batch) error {
 	by := m.layout.byValues()
 	probes, err := m.layout.probesFor(rows, by)
@@ -94,7 +94,7 @@ func (m *merge) putDiffering(ctx context.Context, rows *change.Batch) error {
 		unmatched[p.hash]++
 	}
 	err = m.find(ctx, m.earlier, by, slices.Clone(probes), func(hash rowHash, at place) bool {
-		if unmatched[hash] > 0 && m.settled[at.file].CheckedAdd(at.position) {
+		if unmatched[hash] > 0 && m.matched[at.file].CheckedAdd(at.position) {
 			unmatched[hash]--
 		}
 		return unmatched[hash] > 0
@@ -113,7 +113,7 @@ func (m *merge) putDiffering(ctx context.Context, rows *change.Batch) error {
 	return m.applyPending(ctx)
 }
 
-// appendDeletes settles the appended rows that are not current, and appends a delete for each key that the copy lacks.
+// appendDeletes keeps the appended rows that are not current, and appends a delete for each key that the copy lacks.
 func (m *merge) appendDeletes(ctx context.Context) error {
 	var db scratch.DB
 	defer db.Close()
@@ -121,11 +121,11 @@ func (m *merge) appendDeletes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := m.markCurrent(ctx, latest, m.settled); err != nil {
+	if err := m.markCurrent(ctx, latest, m.matched); err != nil {
 		return err
 	}
 	gone := map[*dataFile]*roaring.Bitmap{}
-	for f, current := range m.settled {
+	for f, current := range m.matched {
 		current.Flip(0, uint64(f.Count()))
 		gone[f] = roaring.New()
 	}

@@ -61,7 +61,7 @@ func (s *sink) table(name change.Name) *knownTable {
 func (s *sink) folderOf(name change.Name, t *warehouse.Table) (_ tableFolder, err error) {
 	f := tableFolder{
 		warehouse: s.warehouse,
-		path:      warehouse.FolderOf(name),
+		path:      s.warehouse.FolderOf(name),
 		prefix:    "mr-" + change.Digest(s.options.Sync)[:8] + "-",
 		indexes:   store.Within(s.indexes, outbox.Key(name), nil),
 	}
@@ -95,7 +95,7 @@ func checkValues(b *change.Batch, forms fileformat.ParquetForms) error {
 	}
 	stored := *b
 	stored.Table = &change.Table{Name: b.Table.Name, Key: b.Table.Key, Columns: lists.Map(fields, columnOf)}
-	return w.Write(&stored)
+	return cmp.Or(w.Write(&stored), checkTerms(&stored, b.Table.Transformed.Arrangement))
 }
 
 // writerOf returns the cycle's writer of a table, for the events of a source's table.
@@ -204,7 +204,7 @@ func (s *sink) Flush(ctx context.Context, checkpoint *outbox.Checkpoint) error {
 
 func (s *sink) commit(ctx context.Context, w *writer, c cycle) error {
 	w.state.Cycle = c.number
-	t, err := w.commit(ctx, c.summary(), false)
+	t, err := w.commit(ctx, c.summary())
 	if err != nil {
 		return err
 	}
@@ -217,11 +217,13 @@ func (s *sink) commit(ctx context.Context, w *writer, c cycle) error {
 	return nil
 }
 
+const noCatalog = "no catalog"
+
 // catalogName is how messages name the catalog.
 func (s *sink) catalogName() string {
 	catalog := s.warehouse.Catalog
 	if catalog.URL == "" {
-		return "no catalog"
+		return noCatalog
 	}
 	return strings.TrimSpace("the catalog " + catalog.Address() + " " + catalog.Warehouse)
 }

@@ -104,6 +104,8 @@ func (s state) properties(sync string) ice.Properties {
 	}
 }
 
+const wasRolledBack = "the target's table was rolled back"
+
 // rolledBack reports whether somebody has taken a table back to before the sync's last snapshot.
 func (s state) rolledBack(t *warehouse.Table) bool {
 	at := t.CurrentSnapshot()

@@ -202,7 +202,7 @@ func (s *sink) redact(ctx context.Context, r *connector.Record) error {
 	if err := w.redact(ctx, redactions); err != nil {
 		return err
 	}
-	_, err = w.commit(ctx, w.sameCycle(), false)
+	_, err = w.commit(ctx, w.sameCycle())
 	return err
 }
 

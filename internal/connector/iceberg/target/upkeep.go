@@ -57,7 +57,7 @@ func (s *sink) tend(ctx context.Context, t committed) error {
 // process, which no commit that a predecessor still has under way can follow.
 func (s *sink) sweep(ctx context.Context, name change.Name) error {
 	t, err := s.warehouse.Load(ctx, name)
-	if t == nil {
+	if t == nil || !ownsFiles(t) {
 		return err
 	}
 	folder, err := s.folderOf(name, t)

@@ -33,6 +33,8 @@ type writer struct {
 	admitted *change.Batch
 	// copied means that the snapshot puts a copy in place. Forgets means that all earlier snapshots go with it.
 	copied, forgets bool
+	// compacts means that it has the same rows as the one before.
+	compacts bool
 }
 
 // openWriter begins with the table as it is now.
@@ -69,7 +71,7 @@ func (s *sink) writerAt(ctx context.Context, t *warehouse.Table, name, source ch
 		return w, nil
 	}
 	if w.state.rolledBack(t) {
-		w.state.Stale = "the target's table was rolled back"
+		w.state.Stale = wasRolledBack
 	}
 	if err := w.setLayout(w.layout); err != nil {
 		return nil, err

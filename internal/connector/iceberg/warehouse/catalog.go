@@ -68,6 +68,10 @@ func (c serviceCatalog) load(ctx context.Context, name change.Name) (*Table, err
 func (c serviceCatalog) create(
 	ctx context.Context, name change.Name, schema *ice.Schema, properties ice.Properties,
 ) (*Table, error) {
+	// A version 0 may be left from an attempt that the catalog did not record.
+	if err := c.warehouse.checkNoVersion(ctx, name, 1); err != nil {
+		return nil, err
+	}
 	if c.prepare != nil {
 		if err := c.prepare(ctx); err != nil {
 			return nil, err
@@ -76,7 +80,7 @@ func (c serviceCatalog) create(
 	if err := c.createNamespace(ctx, table.Identifier{name.Schema}); err != nil {
 		return nil, err
 	}
-	location := catalog.WithLocation(c.warehouse.URI(FolderOf(name)))
+	location := catalog.WithLocation(c.warehouse.URI(c.warehouse.FolderOf(name)))
 	t, err := c.service.CreateTable(ctx, identifier(name), schema, location, catalog.WithProperties(properties))
 	if errors.Is(err, catalog.ErrTableAlreadyExists) {
 		return nil, ErrConflict

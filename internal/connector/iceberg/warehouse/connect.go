@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -44,6 +45,9 @@ func (c Config) Check() error {
 	switch {
 	case catalog.URL == glueURL && !strings.HasPrefix(c.Store.Address(), "s3://"):
 		return invalid("Glue's tables are in S3", "write the location as iceberg:s3://BUCKET/PATH?catalog=glue")
+	case catalog.URL != "" && needsEncoding(c.Store.Address()):
+		return invalid("a catalog cannot name files whose path has spaces, or characters outside ASCII",
+			"choose a folder whose path has only letters, digits, - and _")
 	case catalog.URL == "" && catalog.Warehouse != "":
 		return invalid("the option warehouse is for a catalog", "add catalog=, or leave the option out")
 	case !catalog.isREST() && catalog.Token+catalog.ClientID+catalog.ClientSecret+catalog.OAuthURL+catalog.Scope != "":
@@ -56,6 +60,11 @@ func (c Config) Check() error {
 	return catalog.checkURLs()
 }
 
+func needsEncoding(path string) bool {
+	path = filepath.ToSlash(path)
+	return (&url.URL{Path: path}).EscapedPath() != path
+}
+
 func (c CatalogConfig) checkURLs() error {
 	if c.URL == "" || c.URL == glueURL {
 		return nil
@@ -66,6 +75,13 @@ func (c CatalogConfig) checkURLs() error {
 		if unreadable || !c.isSQL() && (!c.isREST() || u.User != nil) {
 			return problem.Newf(problem.Config, "the catalog's URL cannot be read").
 				Fixf("write it as https://HOST/PATH, postgres://USER@HOST/DB or glue, and give a password in PGPASSWORD")
+		}
+		// Other options can name another server or a file, which no list of allowed addresses would see.
+		for option := range u.Query() {
+			if c.isSQL() && !slices.Contains([]string{"sslmode", "password", "search_path"}, option) {
+				return problem.Newf(problem.Config, "a SQL catalog's URL takes only sslmode, password and search_path").
+					Fixf("give the other settings in variables such as PGSSLROOTCERT")
+			}
 		}
 	}
 	return nil

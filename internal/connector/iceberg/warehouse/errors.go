@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -37,6 +38,9 @@ func (w *Warehouse) classifyCatalog(err error) error {
 	case isDenial(err):
 		return problem.Newf(problem.Config, "the catalog denies access: %s", cause).
 			Fixf("check the credentials, and that they may create namespaces and tables, and commit to those")
+	case errors.Is(err, rest.ErrOAuthError):
+		return problem.Newf(problem.Transient, "no token was issued for the catalog %s", cause).
+			Fixf("if that lasts, check the option oauth_url")
 	case isRefusal(err):
 		return problem.Newf(problem.Config, "the catalog refuses a request: %s", cause).
 			Fixf("check the options catalog and warehouse, and that the catalog allows tables in %s", w.Store.Address())
@@ -64,8 +68,15 @@ func isDenial(err error) bool {
 		denials := []string{"AccessDeniedException", "UnrecognizedClientException", "InvalidSignatureException"}
 		return slices.Contains(denials, refusal.ErrorCode())
 	}
-	return isAny(err, rest.ErrUnauthorized, rest.ErrForbidden) || errors.Is(err, rest.ErrOAuthError) && !isOutage(err)
+	if errors.Is(err, rest.ErrOAuthError) {
+		return oauthRefusal.MatchString(err.Error())
+	}
+	return isAny(err, rest.ErrUnauthorized, rest.ErrForbidden)
 }
+
+// oauthRefusal matches OAuth's codes for a request that is refused. The library has one error for those and for outages.
+var oauthRefusal = regexp.MustCompile(
+	`\b(invalid_(request|client|grant|scope)|unauthorized_client|unsupported_grant_type|access_denied)\b`)
 
 // isRefusal reports whether the catalog will answer the same again.
 func isRefusal(err error) bool {

@@ -30,14 +30,22 @@ const hintFile = "version-hint.text"
 
 var folderVersion = regexp.MustCompile(`^v\d+(\.gz)?\.metadata\.json$`)
 
-// FolderOf returns where a table is made in the store.
-func FolderOf(name change.Name) string { return escape(name.Schema) + "/" + escape(name.Table) }
+// FolderOf returns where a table is made in the store. With a catalog it has only ASCII, as catalogs percent-encode the
+// rest in the name of the metadata, and engines do not decode that.
+func (c Config) FolderOf(name change.Name) string {
+	highest := unicode.MaxRune
+	if c.Catalog.URL != "" {
+		highest = unicode.MaxASCII
+	}
+	return escape(name.Schema, highest) + "/" + escape(name.Table, highest)
+}
 
 // escape writes as ~HH each byte that some reader would not take literally in a URI, or that would hide the folder.
-func escape(name string) string {
+func escape(name string, highest rune) string {
 	var escaped strings.Builder
 	for i, r := range name {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) || i > 0 && strings.ContainsRune("_-.", r) {
+		isPlain := unicode.IsLetter(r) || unicode.IsDigit(r) || i > 0 && strings.ContainsRune("_-.", r)
+		if isPlain && r <= highest {
 			escaped.WriteRune(r)
 			continue
 		}
@@ -99,7 +107,7 @@ func (c folderCatalog) folders(ctx context.Context, parent string) (names []stri
 
 // newest returns the file of a table's newest version, or "". It does not go by the hint, which may lag.
 func (c folderCatalog) newest(ctx context.Context, name change.Name) (newest string, _ error) {
-	folder := path.Join(FolderOf(name), "metadata")
+	folder := path.Join(c.FolderOf(name), "metadata")
 	files, err := c.Files.List(ctx, folder)
 	for _, file := range files {
 		if folderVersion.MatchString(file) && versionOf(file) > versionOf(newest) {
@@ -131,7 +139,7 @@ func (c folderCatalog) load(ctx context.Context, name change.Name) (*Table, erro
 func (c folderCatalog) create(
 	ctx context.Context, name change.Name, schema *ice.Schema, properties ice.Properties,
 ) (*Table, error) {
-	metadata, err := table.NewMetadata(schema, nil, table.UnsortedSortOrder, c.URI(FolderOf(name)), properties)
+	metadata, err := table.NewMetadata(schema, nil, table.UnsortedSortOrder, c.URI(c.FolderOf(name)), properties)
 	if err != nil {
 		return nil, problem.Newf(problem.Failed, "Iceberg cannot hold the table %s: %w", name, err)
 	}
@@ -151,7 +159,7 @@ func (c folderCatalog) publish(ctx context.Context, name change.Name, m table.Me
 	if err != nil {
 		return nil, err
 	}
-	file := fmt.Sprintf("%s/metadata/v%d.metadata.json", FolderOf(name), version)
+	file := fmt.Sprintf("%s/metadata/v%d.metadata.json", c.FolderOf(name), version)
 	err = c.Files.Create(ctx, file, text)
 	if errors.Is(err, fs.ErrExist) {
 		return nil, ErrConflict

@@ -15,6 +15,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -203,18 +204,22 @@ func (w *Warehouse) Commit(ctx context.Context, base *Table, updates []table.Upd
 	return next, err
 }
 
-// CheckVacant fails if the place of a table that the catalog lacks has files of some other table.
+// CheckVacant fails if the place of a table that the catalog lacks has files of some other table. A table that is
+// renamed in a catalog keeps its folder, and a new one there would take that table's files for its own orphans.
 func (w *Warehouse) CheckVacant(ctx context.Context, name change.Name) error {
-	folder := FolderOf(name)
+	return w.checkNoVersion(ctx, name, 0)
+}
+
+func (w *Warehouse) checkNoVersion(ctx context.Context, name change.Name, from int) error {
+	folder := w.FolderOf(name)
 	names, err := w.Files.List(ctx, path.Join(folder, "metadata"))
 	if err != nil {
 		return w.Classify(err)
 	}
-	for _, name := range names {
-		if metadataFile.MatchString(name) {
-			return problem.Newf(problem.Config, "%s in %s holds a table of another catalog", folder, w.Store.Address()).
-				Fixf("name that catalog with ?catalog=, or use another folder")
-		}
+	if slices.ContainsFunc(names, func(file string) bool { return versionOf(file) >= from }) {
+		const cause = "%s in %s holds a table that was dropped or renamed, or is in another catalog"
+		return problem.Newf(problem.Config, cause, folder, w.Store.Address()).
+			Fixf("remove the folder of a dropped table. Else name that catalog with ?catalog=, or give the copy another name")
 	}
 	return nil
 }
