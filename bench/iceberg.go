@@ -108,7 +108,8 @@ func icebergScan(b *bench) {
 	fresh := toIceberg.new(b, source)
 	fresh.sync()
 	b.checker(source)(testenv.Iceberg(b, followed))
-	log.Printf("the table takes %d MB, and a fresh copy %d MB", b.bytesIn(followed)>>20, b.bytesIn(fresh.target.Name)>>20)
+	log.Printf("the table takes %d MB, and a fresh copy %d MB",
+		b.bytesIn(followed)>>20, b.bytesIn(fresh.target.Name)>>20)
 
 	names, folders := []string{"fresh", "followed"}, []string{fresh.target.Name, followed}
 	for round := range *rounds {

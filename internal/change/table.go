@@ -164,8 +164,8 @@ type Table struct {
 	Query string `json:"query,omitempty"`
 	// Where, if it is set, is SQL about a row t. A scan emits only the rows for which it holds.
 	Where string `json:"-" cbor:"where,omitempty"`
-	// Prunes means that a scan may be given only some of the columns, and Bounds. It then leaves out what it cheaply can
-	// of the rows that fail a bound.
+	// Prunes means that a scan may be given only some of the columns, and Bounds. It then leaves out what it cheaply
+	// can of the rows that fail a bound.
 	Prunes bool    `json:"-" cbor:"prunes,omitempty"`
 	Bounds []Bound `json:"-" cbor:"bounds,omitempty"`
 	// Rule is what the user has asked for this table, for the pump to read.

@@ -50,7 +50,7 @@ func (s secret) holder(d Definitions, name string) (holder, value *yaml.Node) {
 
 // urlWithSecret matches a URL that may have a secret in it.
 var urlWithSecret = regexp.MustCompile(`(?is)://[^/]*:.*@|[?&;][^=&]*(pass|secret|token|sig|%)[^=&]*=|` +
-	`^https?:[^#]*\?|[?&]catalog=[^&]*(%|pass)|` +
+	`^https?:[^#]*\?|[?&]catalog=[^&]*(\?|%3F|%40|%3A[^&]*@)|` +
 	`^odbc:.*(pwd|pass|secret|token|key|auth)`)
 
 // Redacted has Stored in place of each secret.

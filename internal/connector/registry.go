@@ -78,6 +78,8 @@ type Option struct {
 	Text    bool
 	// Endpoint means that the Text is a URL to which requests go.
 	Endpoint bool
+	// Secret means that no form shows the Text.
+	Secret bool
 }
 
 // StoreOptions are those of a store's URL that name files.

@@ -64,7 +64,8 @@ func TestIcebergRESTCatalog(t *testing.T) {
 		return p
 	}
 	// Without a key, a change that is applied twice shows.
-	p.source.Script("CREATE TABLE t (v text); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES ('a'), ('a'), ('a')")
+	p.source.Script(`CREATE TABLE t (v text); ALTER TABLE t REPLICA IDENTITY FULL;
+		INSERT INTO t VALUES ('a'), ('a'), ('a')`)
 	rest := "&catalog=" + front.URL
 	with(rest+"&token=wrong-"+testenv.Password).start("sync").exits(2, "denies access")
 	with(rest+"&client_id=i&client_secret=wrong-"+testenv.Password).start("sync").exits(2, "denies access")
@@ -148,18 +149,20 @@ func TestIcebergTablesThatOthersChange(t *testing.T) {
 	// A tag, a branch and files that the table does not own all outlast the upkeep.
 	wantText(t, inSQLCatalog(t, catalog, `rows = t.scan().to_arrow()
 print(*rows["v"].to_pylist())
-t.manage_snapshots().create_tag(t.history()[0].snapshot_id, "first").create_branch(t.history()[0].snapshot_id, "b").commit()
+first = t.history()[0].snapshot_id
+t.manage_snapshots().create_tag(first, "first").create_branch(first, "b").commit()
 for _ in range(2): t.append(rows, branch="b")`), "new new new")
 	p.target.URL += "&expire=0s"
 	p.source.Exec("UPDATE t SET v = 'newer'")
 	p.run("sync")
-	wantText(t, inSQLCatalog(t, catalog, `print(*sorted(len(t.scan(snapshot_id=s.snapshot_id).to_arrow()) for s in t.snapshots()))
+	wantText(t, inSQLCatalog(t, catalog, `scans = [t.scan(snapshot_id=s.snapshot_id) for s in t.snapshots()]
+print(*sorted(len(scan.to_arrow()) for scan in scans))
 t.transaction().set_properties({"gc.enabled": "false"}).commit_transaction()`), "3 3 6 9")
 	for range 2 {
-		files := len(lakeFiles(p, "data/*"))
+		files := len(lakeFiles(p))
 		p.source.Exec("UPDATE t SET v = v || '!'")
 		p.run("sync")
-		if now := len(lakeFiles(p, "data/*")); now != files+1 {
+		if now := len(lakeFiles(p)); now != files+1 {
 			t.Fatalf("%d files have become %d", files, now)
 		}
 	}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,9 +16,9 @@ const lakeTable = `CREATE TYPE address AS (city text, zip int);
 	CREATE TABLE t (id int PRIMARY KEY, kind text, amount numeric(8,2), at timestamptz, born date, ref uuid, ok bool,
 		bytes bytea, ratio float8, tags text[], place address, body jsonb, "odd name" text);
 	INSERT INTO t SELECT i, (ARRAY['a/b', 'c d', NULL])[1 + i % 3], i * 1.25 - 100,
-		'2024-01-01 00:00:00.123456+00'::timestamptz + i * interval '1 hour', '1900-01-01'::date + i, md5(i::text)::uuid,
-		i % 2 = 0, '\x00ff', i / 4.0, ARRAY['x', i::text], ('town ' || i, i)::address, jsonb_build_object('a', i), 'é' || i
-		FROM generate_series(1, 2000) i;`
+		'2024-01-01 00:00:00.123456+00'::timestamptz + i * interval '1 hour', '1900-01-01'::date + i,
+		md5(i::text)::uuid, i % 2 = 0, '\x00ff', i / 4.0, ARRAY['x', i::text], ('town ' || i, i)::address,
+		jsonb_build_object('a', i), 'é' || i FROM generate_series(1, 2000) i;`
 
 const lakeRule = `tables: [{name: t, partition_by: [month(at), kind], sort_by: [amount desc]}]`
 
@@ -39,9 +40,10 @@ var lakeQueries = []string{
 	`SELECT id FROM @t WHERE id IN (70, 98, 103, 214, 5214) ORDER BY id`,
 }
 
-// lakeFiles lists those of a table that match a pattern.
-func lakeFiles(p *pair, pattern string) []string {
-	files, _ := filepath.Glob(filepath.Join(strings.ReplaceAll(p.target.Name, " ", "?"), "main", "t", pattern))
+// lakeFiles lists the data files and delete files of the table t.
+func lakeFiles(p *pair) []string {
+	files, err := filepath.Glob(filepath.Join(p.target.Name, "main", "t", "data", "*"))
+	must(p.t, err)
 	return files
 }
 
@@ -83,7 +85,8 @@ func TestIcebergReaders(t *testing.T) {
 				answers = append(answers, p.source.Text(strings.ReplaceAll(sql, "@t", "t")))
 			}
 			wantText(t, testenv.ClickHouse(t, p.target.Name, lakeQueries...), strings.Join(answers, " "))
-			wantText(t, ofLakeTable(p, `t.format_version, [str(f.transform) for f in t.spec().fields], t.sort_order().order_id,
+			wantText(t, ofLakeTable(p, `t.format_version, [str(f.transform) for f in t.spec().fields],
+				t.sort_order().order_id,
 				[t.schema().find_field(name).field_id for name in ("id", "amount", "share")],
 				{int(m.content) for m in t.current_snapshot().manifests(t.io)},
 				len(t.scan(row_filter="at >= '2024-03-01T00:00:00+00:00' and kind = 'c d'").to_arrow())`),
@@ -110,7 +113,8 @@ func TestIcebergQueriesReadOnlyTheFilesThatMayMatch(t *testing.T) {
 		}
 		sql := "SELECT " + strings.Join(counts, ", ")
 		_, row, _ := strings.Cut(query(strings.ReplaceAll(sql, "@t", "lake.t")).exits(0).stdout.String(), "\n")
-		p.source.Want(strings.ReplaceAll(sql, "@t", "t"), strings.NewReplacer(",", "|", `"`, "").Replace(strings.TrimSpace(row)))
+		row = strings.NewReplacer(",", "|", `"`, "", "\n", "").Replace(row)
+		p.source.Want(strings.ReplaceAll(sql, "@t", "t"), row)
 	}
 	january := `"at" < '2024-02-01 00:00:00+00'`
 	judge(january, `"at" >= '2024-01-31 23:00:00.123456+00'`, "kind = 'a/b!'", "kind IN ('c d', 'x')", "kind > 'a/b'",
@@ -119,8 +123,8 @@ func TestIcebergQueriesReadOnlyTheFilesThatMayMatch(t *testing.T) {
 		"ref < '00ff0000-0000-0000-0000-000000000000'")
 
 	// Without its files, a query fails unless it leaves them out.
-	lost := ofLakeTable(p, `*(f.file.file_path for f in t.scan(row_filter="at >= '2024-03-01T00:00:00+00:00'").plan_files()),
-		sep="\n"`)
+	lost := ofLakeTable(p, `*(f.file.file_path
+		for f in t.scan(row_filter="at >= '2024-03-01T00:00:00+00:00'").plan_files()), sep="\n"`)
 	for uri := range strings.SplitSeq(lost, "\n") {
 		must(t, os.Remove(strings.TrimPrefix(uri, "file://")))
 	}
@@ -132,7 +136,7 @@ func TestIcebergUpkeep(t *testing.T) {
 	p := shared(t, "iceberg", `CREATE TABLE t (id uuid PRIMARY KEY, n int);
 		INSERT INTO t SELECT md5(i::text)::uuid, i FROM generate_series(1, 1000) i`)
 	p.sync()
-	copied := lakeFiles(p, "data/*")[0]
+	copied := lakeFiles(p)[0]
 	prefix := copied[:strings.LastIndex(copied, "mr-")+len("mr-12345678-")]
 	orphan, theirs := prefix+"orphan.parquet", filepath.Join(filepath.Dir(copied), "theirs.parquet")
 	must(t, os.WriteFile(orphan, nil, 0o600), os.WriteFile(theirs, nil, 0o600))
@@ -150,7 +154,7 @@ func TestIcebergUpkeep(t *testing.T) {
 	p.target.URL += "&expire=0s"
 	p.sync()
 	wantText(t, ofLakeTable(p, `len(t.snapshots()), t.current_snapshot().summary["total-position-deletes"],
-		len(list(t.scan().plan_files())) + 1`), fmt.Sprint("1 0 ", len(lakeFiles(p, "data/*"))))
+		len(list(t.scan().plan_files())) + 1`), fmt.Sprint("1 0 ", len(lakeFiles(p))))
 	for file, stays := range map[string]bool{copied: false, orphan: false, theirs: true} {
 		if _, err := os.Stat(file); (err == nil) != stays {
 			t.Errorf("%s: %v", file, err)
@@ -212,6 +216,8 @@ func TestAHubGuardsACatalogAndItsSecrets(t *testing.T) {
 	} {
 		h.do("import "+h.file(lake(options))).exits(2, "--allow")
 	}
+	h.do("import " + h.file(lake("catalog="+url.QueryEscape(allowed)))).exits(0)
+	h.do("export").exits(0, "?catalog=")
 	for _, secret := range []string{"token=", "client_id=i&client_secret="} {
 		h.do("import " + h.file(lake("catalog="+allowed+"&"+secret+testenv.Password))).exits(0)
 		h.do("export").exits(0, "lake") // no process may show the password
@@ -230,7 +236,8 @@ func TestIcebergPartitionsAtTheirLowestValues(t *testing.T) {
 	const found = `[sorted(t.scan(row_filter=EqualTo(*pair)).to_arrow()["id"].to_pylist())
 		for pair in (("v", "mno"), ("v", ""), ("b", b""), ("plain", b""))]`
 	wantText(t, ofLakeTable(p, found), "[[3, 5], [1, 2], [1, 2], [1, 3]]")
-	const counts = "SELECT (SELECT count(*) FROM l.t WHERE v = 'mno') || '/' || count(*) FROM l.t WHERE id >= -2147483647"
+	const counts = `SELECT (SELECT count(*) FROM l.t WHERE v = 'mno') || '/' || count(*)
+		FROM l.t WHERE id >= -2147483647`
 	p.launch("query", []string{"query", "--location", "l=" + p.target.URL, counts}).exits(0, "2/126")
 
 	p.source.Exec("INSERT INTO t VALUES (-2147483648)")
@@ -248,4 +255,33 @@ func TestAMaskLeavesNoEarlierSnapshotOfAMirror(t *testing.T) {
 	p.nowhere("secret")
 	p.run("refresh")
 	wantText(t, ofLakeTable(p, "len(t.snapshots())"), "2")
+}
+
+func TestAnExclusionCoversAnIcebergTableThatIsTakenOver(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"mirror", "history"} {
+		t.Run(mode, func(t *testing.T) {
+			p := shared(t, "iceberg", "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'secret')")
+			channel := "integrate: {overwrite: true, mode: " + mode + "}\ntables: "
+			p.configure(channel + "[t]")
+			p.run("sync")
+			p.start("drop").exits(0)
+			p.configure(channel + "[{name: t, exclude: v}]")
+			p.run("sync")
+			p.nowhere("secret")
+			p.target.Want("SELECT DISTINCT id FROM t", "1")
+		})
+	}
+}
+
+func TestIcebergFromTheWebUI(t *testing.T) {
+	p := shared(t, "iceberg", threeRows)
+	h := startHub(t)
+	b := h.browse().follow("Add a location").describe("shop", p.source).follow("Save")
+	b.open("/hubs/default/location?kind=iceberg").fill("Name", "lake", "Path", p.target.Name)
+	b.click("More options").fill("age", "0s")
+	b.await(`[...document.querySelectorAll('[type=password]')].map(e => e.name) == 'option.token,option.client_secret'`)
+	b.follow("Save", "New channel").fill("Name", "c", "Source", "shop").click("lake", "Check and review")
+	b.sees("Nothing else is in the way").follow("Start the channel")
+	h.equal(p.source, p.target)
 }

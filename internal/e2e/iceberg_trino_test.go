@@ -103,7 +103,8 @@ func (l sharedLake) shareWith(t *testing.T, server *testenv.Server) {
 	askTrino(t, server, "UPDATE lake.main.theirs SET name = 'new' WHERE nationkey = 3")
 	askTrino(t, server, "DELETE FROM lake.main.theirs WHERE nationkey > 20")
 	back.did("sync --tables theirs --key nationkey", "main.theirs updated 1 deleted 4")
-	back.target.Want("SELECT * FROM theirs ORDER BY 1", askTrino(t, server, "SELECT * FROM lake.main.theirs ORDER BY 1"))
+	back.target.Want("SELECT * FROM theirs ORDER BY 1",
+		askTrino(t, server, "SELECT * FROM lake.main.theirs ORDER BY 1"))
 
 	other := newPair(t, testenv.New(t, "postgres"), target)
 	other.source.Exec("CREATE TABLE theirs (id int PRIMARY KEY)")

@@ -16,7 +16,8 @@ func RESTCatalog(t testing.TB) (catalog, store string) {
 	NeedsServer(t)
 	s, ports, err := newSeaweedFS()
 	t.Cleanup(started(t, s, err).Remove)
-	return "http://" + address(s.Port), "s3://bucket/lake?use_path_style=true&endpoint=http://" + address(ports["s3.port"])
+	endpoint := "http://" + address(ports["s3.port"])
+	return "http://" + address(s.Port), "s3://bucket/lake?use_path_style=true&endpoint=" + endpoint
 }
 
 // identities let S3's clients sign their requests, and the catalog's send none.

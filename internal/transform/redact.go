@@ -105,6 +105,17 @@ func (s *Transform) redaction(col int, r connector.Redaction, hashable bool) con
 	return r
 }
 
+// omitted names the source's columns that the target does not get, under any name or in any form.
+func (s *Transform) omitted() (names []string) {
+	for col, c := range s.origin.Columns {
+		isOutput := func(out output) bool { return out.expr == nil && !out.sourceName && out.col == col }
+		if !slices.ContainsFunc(s.outputs, isOutput) && s.Def.ColumnInAnyCase(c.Name) < 0 {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
 // masksMoreThan takes nil for a transform of which nothing is known.
 func (s *Transform) masksMoreThan(was *Transform) bool {
 	if was == nil {

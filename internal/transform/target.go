@@ -293,9 +293,7 @@ func (t *Target) Promote(
 		if s.err != nil {
 			return s.err
 		}
-		redactions, masksMore := t.redactions(r)
-		transformed[i].Redactions = withFormerNames(redactions, r.FormerNames)
-		transformed[i].HidesMore = masksMore || len(redactions) > 0
+		t.noteHidden(r, transformed[i])
 		former[i] = formerNames(transformed[i])
 	}
 	err := t.Target.Promote(ctx, transformed, from, applyMode)
@@ -308,15 +306,19 @@ func (t *Target) Promote(
 	return err
 }
 
-// redactions lists what a new copy has to hide in the target's past rows. The record's rules must have been checked.
-func (t *Target) redactions(r *connector.Record) (_ []connector.Redaction, masksMore bool) {
+// noteHidden tells a transformed record what the rule of r hides, and the target's rows may show.
+func (t *Target) noteHidden(r, transformed *connector.Record) {
 	now, _ := t.Transform(r.Table)
 	if now == nil {
-		return nil, false
+		return
 	}
 	was, _ := t.Transform(r.Built)
 	if was == nil && r.Built != nil {
 		was, _ = New(r.Built, Rule{}, nil) // an empty rule suits any table
 	}
-	return now.redactions(was), now.masksMoreThan(was)
+	transformed.Redactions = withFormerNames(now.redactions(was), r.FormerNames)
+	if was == nil {
+		transformed.Omitted = now.omitted()
+	}
+	transformed.HidesMore = now.masksMoreThan(was) || len(transformed.Redactions)+len(transformed.Omitted) > 0
 }

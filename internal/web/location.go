@@ -125,7 +125,7 @@ func (v *visit) locationFields() locationForm {
 		} else if f.Driver.Fragment {
 			f.MoreKeys = append(f.Keys,
 				fieldsOf[config.Location](f.entry, "headers", "Header", "signing_key", "Signing key")...)
-		} else if f.Driver.WriteOnly {
+		} else if takesStorePassword(f.Driver) {
 			f.MoreKeys = f.Keys
 		}
 		f.Keys = nil
@@ -159,10 +159,16 @@ func (v *visit) locationFields() locationForm {
 			Label:   o.Name,
 			Help:    o.Doc,
 			Choices: o.Choices,
+			Secret:  o.Secret,
 			Value:   f.others.Get(o.Name),
 		})
 	}
 	return f
+}
+
+// takesStorePassword is false for a connector whose secrets are options.
+func takesStorePassword(d connector.Driver) bool {
+	return d.WriteOnly && !slices.ContainsFunc(d.Options, func(o connector.Option) bool { return o.Secret })
 }
 
 func (v *visit) locationForm() { v.show("location-form", "Location", v.locationFields()) }

@@ -35,10 +35,15 @@ var options = []connector.Option{
 		Doc:  "The REST catalog's warehouse, the SQL catalog's name (default: default), or Glue's catalog ID",
 		Text: true,
 	},
-	{Name: "token", Doc: "For REST, a bearer token", Text: true},
+	{Name: "token", Doc: "For REST, a bearer token", Text: true, Secret: true},
 	{Name: "client_id", Doc: "For REST with OAuth, the client", Text: true},
-	{Name: "client_secret", Doc: "For REST with OAuth, the client's secret", Text: true},
-	{Name: "oauth_url", Doc: "For REST with OAuth, where tokens are issued. Default: the catalog", Text: true, Endpoint: true},
+	{Name: "client_secret", Doc: "For REST with OAuth, the client's secret", Text: true, Secret: true},
+	{
+		Name:     "oauth_url",
+		Doc:      "For REST with OAuth, where tokens are issued. Default: the catalog",
+		Text:     true,
+		Endpoint: true,
+	},
 	{Name: "scope", Doc: "For REST with OAuth, the scope to ask for. Default: catalog", Text: true},
 	{
 		Name:    "deletes",

@@ -33,7 +33,8 @@ func NewTableWriter(w io.Writer, fields []TableField) (*ParquetWriter, error) {
 		if f.Required {
 			repetition = parquet.Repetitions.Required
 		}
-		if err := p.define(&shredderBuilder{leafOf: tableColumnOf, ids: f.IDs}, f.Name, f.Type, repetition); err != nil {
+		builder := &shredderBuilder{leafOf: tableColumnOf, ids: f.IDs}
+		if err := p.define(builder, f.Name, f.Type, repetition); err != nil {
 			return nil, err
 		}
 	}

@@ -210,7 +210,7 @@ func (t *Target) checkSupported(def *change.Table) error {
 		return problem.Newf(problem.Config, "%s: takes a table from one source only", kind).
 			Fixf("give each source a channel and a place of its own")
 	case def.Transformed != nil && def.Transformed.Fivetran:
-		return problem.Newf(problem.Config, "%s: has no columns of Fivetran's", kind).
+		return problem.Newf(problem.Config, "%s: cannot be given Fivetran's columns", kind).
 			Fixf("leave out the system columns")
 	}
 	return nil

@@ -24,7 +24,8 @@ func (d *DB) Latest(ctx context.Context) (*Latest, error) {
 		return nil, withFix(err)
 	}
 	add, failed := d.tx.PrepareContext(ctx,
-		"INSERT INTO latest VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET seq = ?2, live = ?3, id = ?4 WHERE seq < ?2")
+		"INSERT INTO latest VALUES (?1, ?2, ?3, ?4) "+
+			"ON CONFLICT DO UPDATE SET seq = ?2, live = ?3, id = ?4 WHERE seq < ?2")
 	forget, err := d.tx.PrepareContext(ctx, "DELETE FROM latest WHERE key = ?")
 	return &Latest{tx: d.tx, add: add, forget: forget}, withFix(errors.Join(failed, err))
 }

@@ -58,7 +58,8 @@ func (d *DB) open() (err error) {
 	if d.tx != nil {
 		return nil
 	}
-	d.db, err = sql.Open("sqlite", "file:?_pragma=journal_mode(off)&_pragma=cache_size(-32000)&_pragma=temp_store(file)")
+	d.db, err = sql.Open("sqlite",
+		"file:?_pragma=journal_mode(off)&_pragma=cache_size(-32000)&_pragma=temp_store(file)")
 	if err != nil {
 		return withFix(err)
 	}

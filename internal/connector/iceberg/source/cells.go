@@ -51,7 +51,8 @@ func (r *reader) add(record arrow.RecordBatch) error {
 		}
 		for col, values := range columns {
 			if err := r.addCell(&def.Columns[col], values, row); err != nil {
-				return problem.Newf(problem.Failed, "column %s of %s %v", def.Columns[col].Name, def.Name, err).In(def.Name)
+				return problem.Newf(problem.Failed, "column %s of %s %v", def.Columns[col].Name, def.Name, err).
+					In(def.Name)
 			}
 		}
 		if err := r.rows.EndRow(); err != nil {

@@ -93,7 +93,8 @@ func (l *layout) asked() change.Arrangement {
 }
 
 func (l *layout) partitionsBy(column string) bool {
-	return slices.ContainsFunc(l.asked().PartitionBy, func(text string) bool { return parseTerm(text).column == column })
+	isOfColumn := func(text string) bool { return parseTerm(text).column == column }
+	return slices.ContainsFunc(l.asked().PartitionBy, isOfColumn)
 }
 
 // arrange returns what a layout's rule asks for, under the IDs that it has or will get in a table, which may be nil.
@@ -126,7 +127,7 @@ func (l *layout) bind(schema *ice.Schema, key string, texts []string, parse func
 		t.field = stored.Column(t.column)
 		if t.field < 0 {
 			return nil, l.invalidTerm(key, "the target's table has no column %q", t.column).
-				Fixf("write COLUMN, day(COLUMN) or \"bucket(COLUMN, 16)\", with the name that the column has in the target")
+				Fixf("write COLUMN, day(COLUMN) or \"bucket(COLUMN, 16)\", with the column's name in the target")
 		}
 		kind := l.Fields[t.field].Type.Kind
 		if kind.Nested() || kind == change.Float || !t.transform.CanTransform(schema.Field(t.field).Type) {

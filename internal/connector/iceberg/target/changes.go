@@ -40,7 +40,7 @@ type version struct {
 	// stored has no file for a new version, whose row is that of its change.
 	stored place
 	row    int
-	// cells are those of a stored version that was fetched, or those of a new one that its change does not have as such.
+	// cells are those of a stored version that was fetched, or of a new one that its change does not have as such.
 	cells [][]byte
 	mode.Version
 	// past means that a delete or a later version has ended it. Dropped means that it is not to be written.

@@ -94,10 +94,14 @@ func (w *writer) commit(ctx context.Context, summary ice.Properties) (*warehouse
 		return nil, err
 	}
 	w.removeOtherIndexes(ctx)
-	if w.forgets {
-		err = w.folder.removeExpired(ctx, w.base, next)
+	if !w.forgets {
+		return next, nil
 	}
-	return next, err
+	if !ownsFiles(next) && w.base.CurrentSnapshot() != nil {
+		w.sink.options.Log.Warn("gc.enabled is false, so the files of the table's earlier snapshots stay, with any "+
+			"values that are now hidden. Have the catalog's own clean-up remove them", "table", w.name.String())
+	}
+	return next, w.folder.removeExpired(ctx, w.base, next)
 }
 
 // storeDeletes writes those that are only in memory, in the way that the location asks for.
@@ -162,7 +166,8 @@ func (w *writer) layoutUpdates() (updates []table.Update) {
 		updates = append(updates, table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(lastAdded))
 	}
 	if spec := w.arrangement.spec; spec.ID() != w.base.DefaultPartitionSpec() {
-		updates = append(updates, table.NewAddPartitionSpecUpdate(&spec, false), table.NewSetDefaultSpecUpdate(lastAdded))
+		updates = append(updates,
+			table.NewAddPartitionSpecUpdate(&spec, false), table.NewSetDefaultSpecUpdate(lastAdded))
 	}
 	if order := w.arrangement.order; order.OrderID() != w.base.DefaultSortOrder() {
 		updates = append(updates, table.NewAddSortOrderUpdate(&order), table.NewSetDefaultSortOrderUpdate(lastAdded))

@@ -23,8 +23,8 @@ const (
 	maxFileBytes = 128 << 20
 	// maxBuffered bounds the rows that wait for their partition's file, or to be sorted.
 	maxBuffered = 32 << 20
-	// A file that was merged from small ones is settled at mergedSettledAt. One of a copy, or one that replaces a single
-	// file, is settled much earlier, or most of a fresh copy would be written a second time.
+	// A file that was merged from small ones is settled at mergedSettledAt. One of a copy, or one that replaces a
+	// single file, is settled much earlier, or most of a fresh copy would be written a second time.
 	mergedSettledAt = maxBuffered / 2
 	copiedSettledAt = 2 << 20
 )

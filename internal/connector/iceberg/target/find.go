@@ -94,7 +94,8 @@ func (l *layout) probesFor(b *change.Batch, by identity) ([]probe, error) {
 		return nil, err
 	}
 	all := def.All()
-	r, err := newFileReader(io.NewSectionReader(bytes.NewReader(file.Bytes()), 0, int64(file.Len())), "keys", fields, all)
+	written := io.NewSectionReader(bytes.NewReader(file.Bytes()), 0, int64(file.Len()))
+	r, err := newFileReader(written, "keys", fields, all)
 	if err != nil {
 		return nil, err
 	}

@@ -108,8 +108,8 @@ func (s *sink) checkDefinition(def *change.Table) error {
 	return err
 }
 
-// checkCatalog fails if the URL has another catalog than the last commit had. One that has the table may only have moved.
-// But some catalogs name their files as a table without one does, and would miss a commit that is made there.
+// checkCatalog fails if the URL has another catalog than the last commit had. One that has the table may only have
+// moved. But some catalogs name their files as a table without one does, and would miss a commit that is made there.
 func (s *sink) checkCatalog(hasTable bool) error {
 	now := s.catalogName()
 	if s.catalog == nil || *s.catalog == now || hasTable && now != noCatalog {

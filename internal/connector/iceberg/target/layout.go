@@ -100,7 +100,8 @@ func (l *layout) takes(def *change.Table) bool {
 	sameColumn := func(a, b change.Column) bool {
 		return a.Name == b.Name && a.Type == b.Type && reflect.DeepEqual(a.Logical, b.Logical.WithoutLabels())
 	}
-	return l.Source != nil && l.Source.Name == def.Name && l.mode() == def.Mode() && slices.Equal(l.Source.Key, def.Key) &&
+	return l.Source != nil && l.Source.Name == def.Name && l.mode() == def.Mode() &&
+		slices.Equal(l.Source.Key, def.Key) &&
 		slices.EqualFunc(l.Source.Columns, def.Columns, sameColumn)
 }
 
@@ -150,7 +151,9 @@ func (l *layout) fieldFor(column string, former formerNames) int {
 }
 
 // formsFor returns forms of a later definition that also hold the values which the layout has stored.
-func (l *layout) formsFor(def *change.Table, former formerNames, forms fileformat.ParquetForms) fileformat.ParquetForms {
+func (l *layout) formsFor(
+	def *change.Table, former formerNames, forms fileformat.ParquetForms,
+) fileformat.ParquetForms {
 	for _, c := range def.Columns {
 		at := l.fieldFor(c.Name, former)
 		if at < 0 || at >= len(l.Source.Columns) || c.Logical == nil {

@@ -40,8 +40,11 @@ func (r manifestReader) read(ctx context.Context, w *warehouse.Warehouse, s *tab
 	for i, file := range files {
 		entries, known := r[file.FilePath()]
 		if !known {
-			if entries, err = file.FetchEntries(w.IO(ctx), true); err != nil {
-				return nil, unreadable(file.FilePath(), err)
+			for e, err := range file.Entries(w.IO(ctx), true) {
+				if err != nil {
+					return nil, unreadable(file.FilePath(), err)
+				}
+				entries = append(entries, e)
 			}
 			r[file.FilePath()] = entries
 		}

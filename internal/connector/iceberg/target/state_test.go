@@ -12,14 +12,18 @@ import (
 
 func TestStoredFormats(t *testing.T) {
 	def := tableOf(change.History, "id int, a price")
-	def.Transformed.Arrangement = &change.Arrangement{PartitionBy: []string{"bucket(id, 4)"}, SortBy: []string{"a desc"}}
+	def.Transformed.Arrangement = &change.Arrangement{
+		PartitionBy: []string{"bucket(id, 4)"},
+		SortBy:      []string{"a desc"},
+	}
 	l := layoutOf(def)
 	former := formerNames{"a": "b"}
 	holds(t, "state", state{
 		Version: 1, Layout: l, Seq: 7, Copy: "c", Cycle: 3, Snapshot: 99, SequenceNumber: 2,
 		Truncated: 5, Redacted: "rule", Stale: "why",
 	})
-	holds(t, "alter", work{Version: 1, Alter: &alteration{Def: def, Former: former, Fills: map[string]string{"a": "1"}}})
+	fills := map[string]string{"a": "1"}
+	holds(t, "alter", work{Version: 1, Alter: &alteration{Def: def, Former: former, Fills: fills}})
 	holds(t, "place", work{
 		Version: 1,
 		Place:   &placement{ID: "c", Def: def, Former: former, Loads: []string{"c-range-0"}, Hides: true},

@@ -37,7 +37,9 @@ type target struct {
 const maxQueued = 64 << 20
 
 // Open returns a target that closes the warehouse, as does Open if it fails.
-func Open(ctx context.Context, w *warehouse.Warehouse, settings Settings, o connector.Options) (connector.Target, error) {
+func Open(
+	ctx context.Context, w *warehouse.Warehouse, settings Settings, o connector.Options,
+) (connector.Target, error) {
 	s := &sink{
 		warehouse: w,
 		settings:  settings,
@@ -183,12 +185,15 @@ func (t *target) Promote(
 
 // redact hides what a copy's rule hides in the past rows of its table, in a commit of its own. A mirror has none.
 func (s *sink) redact(ctx context.Context, r *connector.Record) error {
-	if r.Table.Mode() == "" || len(r.Redactions) == 0 {
+	if r.Table.Mode() == "" || !r.HidesMore {
 		return nil
 	}
 	redactions, err := connector.FeasibleRedactions(r.Table.Name, r.Redactions)
 	if err != nil {
 		return err
+	}
+	for _, column := range r.Omitted { // a table with past rows has no columns but those of a sync
+		redactions = append(redactions, connector.Redaction{Column: column, Excluded: true})
 	}
 	w, err := s.openWriter(ctx, nameOf(r.Table), r.Table.Name)
 	if err != nil {

@@ -96,7 +96,8 @@ func Meaning(t ice.Type) *change.Logical {
 	case *ice.ListType:
 		return change.ListOf(Meaning(t.Element))
 	case *ice.MapType:
-		return &change.Logical{Type: change.Type{Kind: change.Map}, Key: Meaning(t.KeyType), Element: Meaning(t.ValueType)}
+		key, value := Meaning(t.KeyType), Meaning(t.ValueType)
+		return &change.Logical{Type: change.Type{Kind: change.Map}, Key: key, Element: value}
 	case *ice.StructType:
 		record := &change.Logical{Type: change.Type{Kind: change.Struct}}
 		for _, field := range t.FieldList {

@@ -74,7 +74,7 @@ func (c CatalogConfig) checkURLs() error {
 		unreadable := err != nil || u.Host == "" || u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@")
 		if unreadable || !c.isSQL() && (!c.isREST() || u.User != nil) {
 			return problem.Newf(problem.Config, "the catalog's URL cannot be read").
-				Fixf("write it as https://HOST/PATH, postgres://USER@HOST/DB or glue, and give a password in PGPASSWORD")
+				Fixf("write it as https://HOST/PATH, postgres://USER@HOST/DB or glue, with a password in PGPASSWORD")
 		}
 		// Other options can name another server or a file, which no list of allowed addresses would see.
 		for option := range u.Query() {
@@ -92,7 +92,8 @@ func (c CatalogConfig) Address() string { return bare(c.URL) }
 
 // Addresses names all servers that the catalog's client connects to.
 func (c CatalogConfig) Addresses() []string {
-	return slices.DeleteFunc([]string{bare(c.URL), bare(c.OAuthURL)}, func(address string) bool { return address == "" })
+	addresses := []string{bare(c.URL), bare(c.OAuthURL)}
+	return slices.DeleteFunc(addresses, func(address string) bool { return address == "" })
 }
 
 func bare(address string) string {
@@ -169,7 +170,8 @@ func (c CatalogConfig) openSQL(ctx context.Context, w *Warehouse) (tableCatalog,
 	var service *sqlcatalog.Catalog
 	if err = db.PingContext(ctx); err == nil {
 		name := cmp.Or(c.Warehouse, "default")
-		service, err = sqlcatalog.NewCatalog(name, db, sqlcatalog.Postgres, ice.Properties{"init_catalog_tables": "false"})
+		properties := ice.Properties{"init_catalog_tables": "false"}
+		service, err = sqlcatalog.NewCatalog(name, db, sqlcatalog.Postgres, properties)
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
@@ -201,7 +203,8 @@ func (c CatalogConfig) openGlue(ctx context.Context, w *Warehouse) (tableCatalog
 		return nil, problem.Newf(problem.Config, "AWS's settings cannot be read: %w", err).Fixf("check AWS_PROFILE")
 	}
 	if config.Region == "" {
-		return nil, problem.Newf(problem.Config, "Glue needs a region").Fixf("set AWS_REGION, or add region= to the URL")
+		return nil, problem.Newf(problem.Config, "Glue needs a region").
+			Fixf("set AWS_REGION, or add region= to the URL")
 	}
 	properties := glue.AwsProperties{}
 	if c.Warehouse != "" {

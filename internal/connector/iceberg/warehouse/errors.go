@@ -74,7 +74,7 @@ func isDenial(err error) bool {
 	return isAny(err, rest.ErrUnauthorized, rest.ErrForbidden)
 }
 
-// oauthRefusal matches OAuth's codes for a request that is refused. The library has one error for those and for outages.
+// oauthRefusal matches OAuth's codes of refusal. The library has one error for those and for outages.
 var oauthRefusal = regexp.MustCompile(
 	`\b(invalid_(request|client|grant|scope)|unauthorized_client|unsupported_grant_type|access_denied)\b`)
 

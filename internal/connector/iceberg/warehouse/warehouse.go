@@ -219,7 +219,7 @@ func (w *Warehouse) checkNoVersion(ctx context.Context, name change.Name, from i
 	if slices.ContainsFunc(names, func(file string) bool { return versionOf(file) >= from }) {
 		const cause = "%s in %s holds a table that was dropped or renamed, or is in another catalog"
 		return problem.Newf(problem.Config, cause, folder, w.Store.Address()).
-			Fixf("remove the folder of a dropped table. Else name that catalog with ?catalog=, or give the copy another name")
+			Fixf("remove the folder of a dropped table. Else name its catalog with ?catalog=, or rename the copy")
 	}
 	return nil
 }
