@@ -84,6 +84,9 @@ func TestModes(t *testing.T) {
 				step("refresh", "…")
 				// These changes reach the target only by the difference that a new copy finds.
 				p.source.Script("DELETE FROM t WHERE id = 1; UPDATE t SET v = 50 WHERE id = 5")
+				if engine == "iceberg" { // but for a target behind a queue, which reads the log first
+					c.refreshed = strings.Replace(c.refreshed, "copy|", "update|", 1)
+				}
 				step("refresh", c.refreshed)
 				p.source.Script("TRUNCATE t; INSERT INTO t VALUES (2, 0, 'new')")
 				step("sync --mode "+mode, c.truncated)
