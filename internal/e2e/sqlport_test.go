@@ -292,12 +292,7 @@ func TestSQLPortWithPgx(t *testing.T) {
 		t.Error("no row came before the error")
 	}
 	rows.Close()
-	// DuckDB's threads race to report a failure, and one that was only interrupted by it does not know the cause.
-	if failure := fmt.Sprint(rows.Err()); strings.Contains(failure, "Run it again to see why") {
-		wantState(t, "22000", rows.Err())
-	} else {
-		wantState(t, "22012", rows.Err())
-	}
+	wantState(t, "22012", rows.Err())
 
 	// A client must not read rows by the types that they had before.
 	wantAnswer(t, conn, "[[1000]]", "SELECT max(id) FROM big")

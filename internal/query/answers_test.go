@@ -177,3 +177,12 @@ func TestWhatWouldGetAnotherAnswerIsRefused(t *testing.T) {
 		r.refuses(asking(sql), cause)
 	}
 }
+
+// DuckDB's threads race to report a failure, and one that was only interrupted by it does not know the cause.
+func TestAFailureFarIntoAnAnswerHasItsCause(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, nil)
+	for range 20 {
+		r.refuses(asking("SELECT i / (i - 100000) FROM generate_series(1, 200000) AS t(i)"), "division by zero")
+	}
+}

@@ -48,9 +48,6 @@ var queryErrors = []struct {
 		"a set-returning function is not supported in this place"},
 	{regexp.MustCompile(`^(Binder|Parser|Not implemented) Error`), queryapi.Unsupported,
 		"a query of this form is not supported"},
-	// A thread that fails interrupts the others, and a streaming result may report that in place of the failure.
-	{regexp.MustCompile(`^INTERRUPT Error`), queryapi.InvalidData,
-		"a value of the query cannot be computed. Run it again to see why"},
 	{regexp.MustCompile(`^IO Error`), "58030", "the hub cannot read or write its files in --state"},
 	{regexp.MustCompile(``), queryapi.InvalidData, "a value of the query cannot be computed"},
 }
@@ -89,4 +86,9 @@ func translateCacheError(err error) error {
 	}
 	cause, _, _ := strings.Cut(failure.Msg, "\n\nLINE ")
 	return problem.Newf(problem.Config, "%s", strings.Join(strings.Fields(cause), " "))
+}
+
+func isInterrupt(err error) bool {
+	failure, is := errors.AsType[*duckdb.Error](err)
+	return is && strings.HasPrefix(failure.Msg, "INTERRUPT Error")
 }

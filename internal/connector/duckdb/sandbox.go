@@ -47,10 +47,12 @@ func OpenEngine(ctx context.Context, o queryapi.EngineOptions) (queryapi.Engine,
 		pool.close()
 		return nil, err
 	}
-	// A thread that waits for a source is idle, so there are more than cores.
+	// A thread that waits for a source is idle, so there are more than cores. An expression that a query has twice
+	// must not be computed ahead, as it may fail in an argument of coalesce that is not needed.
 	_, err = holder.sql.ExecContext(ctx,
 		fmt.Sprintf(`SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET memory_limit = '%dB';
-		SET max_temp_directory_size = '%dB'; SET threads = %d`, o.Memory, 16*o.Memory, runtime.NumCPU()+1))
+		SET max_temp_directory_size = '%dB'; SET threads = %d;
+		SET disabled_optimizers = 'common_subexpressions'`, o.Memory, 16*o.Memory, runtime.NumCPU()+1))
 	register := func(c bindings.Connection) error {
 		return cmp.Or(registerFeed(c), registerCallbacks(c, o.Callbacks, false))
 	}
@@ -111,7 +113,25 @@ func (e *sandbox) use(ctx context.Context, do func(*sql.Conn) error) (err error)
 }
 
 func (e *sandbox) Select(ctx context.Context, t *change.Table, emit func(*change.Batch) error) error {
-	return e.use(ctx, func(c *sql.Conn) error { return stream(ctx, c, t, emit) })
+	return e.use(ctx, func(c *sql.Conn) error {
+		err := stream(ctx, c, t, emit)
+		if isInterrupt(err) && ctx.Err() == nil {
+			return cmp.Or(findFailure(ctx, c, t), err)
+		}
+		return err
+	})
+}
+
+// findFailure runs a query again for its error. A thread that fails interrupts the others, and a streaming result may
+// report that in place of the failure. A result that is not streamed has the failure itself.
+func findFailure(ctx context.Context, c *sql.Conn, t *change.Table) error {
+	return withCConnection(ctx, c, func(c bindings.Connection) error {
+		return prepared(c, "SELECT max(hash(COLUMNS(*))) FROM "+t.From(""), func(stmt bindings.PreparedStatement) error {
+			var result bindings.Result
+			defer bindings.DestroyResult(&result)
+			return resultError(&result, bindings.ExecutePrepared(stmt, &result))
+		})
+	})
 }
 
 func (e *sandbox) Estimate(ctx context.Context, query string) (int64, error) {

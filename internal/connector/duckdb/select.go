@@ -107,14 +107,19 @@ func eachRow(stmt bindings.PreparedStatement, each func(cells [][]byte) error) (
 		}
 		bindings.DestroyDataChunk(&chunk)
 	}
-	if text := bindings.ResultError(&result); err == nil && (text != "" || state != bindings.StateSuccess) {
-		failure := &duckdb.Error{Msg: text}
-		if bindings.ResultErrorType(&result) == bindings.ErrorTypeOutOfMemory {
-			failure.Type = duckdb.ErrorTypeOutOfMemory
-		}
-		return failure
+	return cmp.Or(err, resultError(&result, state))
+}
+
+func resultError(result *bindings.Result, state bindings.State) error {
+	text := bindings.ResultError(result)
+	if text == "" && state == bindings.StateSuccess {
+		return nil
 	}
-	return err
+	failure := &duckdb.Error{Msg: text}
+	if bindings.ResultErrorType(result) == bindings.ErrorTypeOutOfMemory {
+		failure.Type = duckdb.ErrorTypeOutOfMemory
+	}
+	return failure
 }
 
 // stream is connector.Selector's Select.

@@ -129,15 +129,16 @@ func (b *binder) group(q *query, keys []builtin.Expr, sc *scope) {
 	}
 	g := &grouping{binder: b, q: q, sc: sc, values: map[string]*syntax.Node{}, heads: map[[3]string]bool{}}
 	q.node.Groups = lists.Map(keys, b.Key)
-	for _, key := range q.node.Groups {
-		g.allow(key, key)
+	values := lists.Map(q.node.Groups, g.valueOfKey)
+	for i, key := range q.node.Groups {
+		g.allow(key, values[i])
 	}
 	// Where values that differ are equal, as 1.0 and 1.00 are, one of the group's is shown.
 	for i, key := range keys {
 		for _, part := range key.Nodes() {
 			shown := syntax.Aggregate("min", part)
 			if q.node.GroupSets != nil {
-				shown = syntax.Case(syntax.Operator(syntax.TypeIsNotNull, q.node.Groups[i]), shown, nil)
+				shown = syntax.Case(syntax.Operator(syntax.TypeIsNotNull, values[i]), shown, nil)
 			}
 			if !part.IsConstant() {
 				g.allow(part, shown)
@@ -156,6 +157,9 @@ func (b *binder) group(q *query, keys []builtin.Expr, sc *scope) {
 	if q.node.Having != nil {
 		q.node.Having = rewrite(q.node.Having)
 	}
+	if q.node.GroupSets != nil {
+		q.node.Groups = values
+	}
 	// Without keys, only an aggregate makes DuckDB give one row.
 	if q.node.Groups == nil && q.node.GroupSets == nil && q.node.Having != nil {
 		q.node.Having = syntax.And([]*syntax.Node{q.node.Having,
@@ -164,6 +168,25 @@ func (b *binder) group(q *query, keys []builtin.Expr, sc *scope) {
 }
 
 func headOf(n *syntax.Node) [3]string { return [3]string{n.Class, n.Type, n.Name} }
+
+// valueOfKey returns what stands for a key after GROUP BY. DuckDB does not recognize a key that has a subquery, so that
+// is read by an aggregate. In grouping sets, which may leave it out, it becomes a column of a lateral join.
+func (g *grouping) valueOfKey(key *syntax.Node) *syntax.Node {
+	if !key.Contains(syntax.IsSubquery) {
+		return key
+	}
+	if g.q.node.GroupSets == nil {
+		return syntax.Aggregate("first", key)
+	}
+	computing := &query{node: syntax.Select(nil, noRelation().Source)}
+	computing.targets = []builtin.Field{{Expr: builtin.Typed(datum.Opaque, key)}}
+	source, provided := g.read(g.export(computing, unchanged), new(table), nil, g.sc)
+	if from := g.q.node.From; from.Type != syntax.TypeNoTable {
+		source = &syntax.Node{Type: syntax.TypeJoin, JoinType: "INNER", Left: from, Right: source}
+	}
+	g.q.node.From = source
+	return provided.columns[0].Node
+}
 
 func (g *grouping) allow(n, value *syntax.Node) {
 	if fingerprint := syntax.Fingerprint(n); g.values[fingerprint] == nil {

@@ -46,6 +46,8 @@ type level struct {
 	windows map[string]*pg.WindowDef
 	// from is set once all of that clause is bound.
 	from *syntax.Node
+	// subqueries has those in the query's expressions by their text. It is nil unless expressions have to be matched.
+	subqueries map[string]builtin.Field
 }
 
 // scope has the names that an expression can use.

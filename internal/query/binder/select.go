@@ -97,6 +97,9 @@ func (b *binder) selectFrom(s *pg.SelectStmt, outer *scope) (*query, *scope) {
 	for _, w := range s.WindowClause {
 		sc.windows[w.GetWindowDef().Name] = b.completeWindow(w.GetWindowDef(), sc)
 	}
+	if s.GroupClause != nil || s.DistinctClause != nil {
+		sc.subqueries = map[string]builtin.Field{}
+	}
 	sc.clause = inTargets
 	q.targets = b.targetList(lists.Map(s.TargetList, (*pg.Node).GetResTarget), sc)
 	return q, sc

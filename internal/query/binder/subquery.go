@@ -1,9 +1,8 @@
 package binder
 
 import (
-	"slices"
-
 	pg "github.com/pganalyze/pg_query_go/v6"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/millrace/millrace/internal/query/builtin"
 	"github.com/millrace/millrace/internal/query/datum"
@@ -11,8 +10,38 @@ import (
 	"github.com/millrace/millrace/internal/queryapi"
 )
 
-// subquery binds one in an expression.
+// subquery binds one in an expression. One that the query repeats gets the same tree again, with the same names for
+// its columns, so that GROUP BY and DISTINCT find the two equal.
 func (b *binder) subquery(n *pg.SubLink, sc *scope) builtin.Field {
+	bound := b.newSubquery(n, sc)
+	if sc.subqueries == nil || b.stopped() || bound.Node == nil || bound.Node.Contains(isRandom) {
+		return bound
+	}
+	text, err := placeless(n)
+	if err != nil {
+		return builtin.Field{Expr: b.Fail(err)}
+	}
+	if _, known := sc.subqueries[text]; !known {
+		sc.subqueries[text] = bound
+	}
+	return sc.subqueries[text]
+}
+
+// placeless returns a text that is equal for trees that differ only in their place in the statement.
+func placeless(tree proto.Message) (string, error) {
+	tree = proto.Clone(tree)
+	Walk(tree, func(part proto.Message) bool {
+		message := part.ProtoReflect()
+		if location := message.Descriptor().Fields().ByName("location"); location != nil {
+			message.Clear(location)
+		}
+		return true
+	})
+	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(tree)
+	return string(encoded), err
+}
+
+func (b *binder) newSubquery(n *pg.SubLink, sc *scope) builtin.Field {
 	var left builtin.Expr
 	if n.Testexpr != nil {
 		left = b.expr(n.Testexpr, sc)
@@ -54,17 +83,9 @@ func (b *binder) scalar(q *query) builtin.Expr {
 
 // arrayOf aggregates the rows of a query in its order.
 func (b *binder) arrayOf(q *query, outer *scope) builtin.Expr {
-	q.targets = slices.Clone(q.targets)
-	for _, o := range q.node.Orders {
-		q.targets = append(q.targets, builtin.Field{Expr: builtin.Typed(datum.Opaque, o.Expression)})
-	}
-	all, _ := b.selectAll(b.export(q, b.Resolve), outer)
-	var clauses builtin.Clauses
-	for i, o := range q.node.Orders {
-		o = o.Copy()
-		o.Expression = all.targets[i+1].Node
-		clauses.Orders = append(clauses.Orders, o)
-	}
+	all, sc := b.selectAll(b.export(q, b.Resolve), outer)
+	sc.from = all.node.From
+	clauses := builtin.Clauses{Orders: b.orderOfRows(sc)}
 	array := b.ApplyWith(clauses, "array_agg", all.targets[0].Expr)
 	all.targets = []builtin.Field{{Expr: array}}
 	if b.Err != nil {

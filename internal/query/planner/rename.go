@@ -47,8 +47,7 @@ func (r renamer) query(q *syntax.Node, outer *scope) {
 		return key.Contains(syntax.IsSubquery)
 	})
 	q.Placed = false
-	q.Grouped = q.Groups != nil || q.GroupSets != nil || q.Having != nil ||
-		slices.ContainsFunc(slices.Concat(q.Items, q.Orders), (*syntax.Node).HasAggregate)
+	q.Grouped = isGrouped(q)
 }
 
 // from binds a table reference, and adds its columns to ids.

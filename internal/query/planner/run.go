@@ -175,6 +175,10 @@ func (e *execution) combine(q *syntax.Node, fetches []*fetch, out *change.Table,
 		defer release()
 		feeds[f] = query
 	}
+	if q.Contains(syntax.IsSubquery) {
+		q = q.Clone()
+		filterBranches(q, branch{})
+	}
 	out.Query = syntax.Printer{Leaf: func(n *syntax.Node) string {
 		if fetchOf(n) == nil {
 			return dialect.EngineLeaf(n)

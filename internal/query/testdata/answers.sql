@@ -329,3 +329,21 @@ select parse_ident('1a')
 select parse_ident('""')
 select parse_ident('"a""', false)
 select word from pg_get_keywords() where word in ('select', 'null', 'abort', 'zone', 'ident', 'sum') order by 1
+
+-- A branch that is not needed does not fail
+select coalesce(id, nullif(qty / z, 1)), coalesce(f, 0, nullif(f / z, 1)) from t order by id
+select case when z <> 0 then (select max(amt) / z from child where parent_id = t.id) end, case z when 0 then 0 else (select count(*) / z from child) end from t order by id
+select case when id < 0 then (select amt from child where parent_id >= t.id) else 1 end, coalesce(id, (select parent_id from child where parent_id >= t.id)) from t order by id
+select case when z <> 0 then case when qty / z > 0 then (select 10 / z + t.id) else -1 end end from t order by id
+select case when id = 1 then (select amt from child where parent_id >= t.id) end from t
+select id from t where case when z = 0 then true else exists (select from child where parent_id = t.id) end order by id
+select z, case when z + 1 > 1 and count(*) > 0 then (select max(amt) from child where parent_id = z) end from t group by z order by z
+
+-- An expression with a subquery, repeated
+select qty > (select avg(qty) from t), count(*) from t group by qty > (SELECT avg(qty) FROM t) order by 1
+select id in (select parent_id from child), count(*) from t group by id in (select parent_id from child) order by id in (select parent_id from child)
+select distinct z + (select 1) from t order by z + (select 1)
+select (select count(*) from child where parent_id = t.id), count(*) from t group by (select count(*) from child where parent_id = t.id) order by 1
+select z + (select 1) from t group by z + (select 2)
+select id in (select parent_id from child), grouping(id in (select parent_id from child)), ok, count(*) from t group by rollup (id in (select parent_id from child), ok)
+select case when exists (select from child where parent_id = t.id) then price else 2.5 end, sum(qty) from t group by cube (1)
