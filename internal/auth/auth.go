@@ -76,6 +76,7 @@ type Service struct {
 	repo      *repository.Repository
 	users     repository.Facts[user]
 	tokens    repository.Facts[storedToken]
+	secrets   repository.Facts[string]
 	directory *Directory
 	// changing orders changes of users, and hashing bounds the memory of password checks.
 	changing sync.Mutex
@@ -97,6 +98,7 @@ func New(r *repository.Repository, directory *Directory) *Service {
 		repo:      r,
 		users:     repository.NewFacts[user](r, "", "user").Watched(),
 		tokens:    repository.NewFacts[storedToken](r, "", "token").Watched(),
+		secrets:   repository.NewFacts[string](r, "", "sign-in secret"),
 		directory: directory,
 		hashing:   make(chan struct{}, 2),
 		key:       []byte(rand.Text()),

@@ -1,7 +1,9 @@
 package auth
 
 import (
+	"cmp"
 	"context"
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
@@ -73,10 +75,11 @@ func (s *Service) Challenge(ctx context.Context, name string) (*Challenge, error
 	if s.directory != nil || len(users) == 0 || slices.ContainsFunc(users, lacksVerifier) {
 		return nil, nil
 	}
-	v := all[name].Verifier
-	if v == nil {
-		v = decoy(name, users[0].Verifier)
+	key, err := s.decoyKey(ctx) // also for a user, so that timing does not tell who is one
+	if err != nil {
+		return nil, err
 	}
+	v := cmp.Or(all[name].Verifier, decoy(name, key))
 	server, err := scram.SHA256.NewServer(func(string) (scram.StoredCredentials, error) {
 		factors := scram.KeyFactors{Salt: v.Salt, Iters: v.Iterations}
 		return scram.StoredCredentials{KeyFactors: factors, StoredKey: v.StoredKey, ServerKey: v.ServerKey}, nil
@@ -89,10 +92,30 @@ func (s *Service) Challenge(ctx context.Context, name string) (*Challenge, error
 
 // decoy is a verifier that no password fits, for a name that has none. Its salt looks like any other, and is the same
 // on each node and at each attempt.
-func decoy(name string, secret *verifier) *verifier {
-	sum := sha256.Sum256(append(slices.Clone(secret.ServerKey), name...))
-	salt := base32.StdEncoding.EncodeToString(sum[:])[:len(secret.Salt)]
+func decoy(name, key string) *verifier {
+	mac := hmac.New(sha256.New, []byte(key))
+	mac.Write([]byte(name))
+	salt := base32.StdEncoding.EncodeToString(mac.Sum(nil))[:len(rand.Text())]
 	return &verifier{Salt: salt, Iterations: scramIterations, StoredKey: []byte(rand.Text())}
+}
+
+// decoyKey returns the repository's random key for the salts of decoys, which the first call stores. Anybody may ask
+// for such a salt, so the key must not come from a password.
+func (s *Service) decoyKey(ctx context.Context) (string, error) {
+	const name = "decoy"
+	key, err := s.secrets.Get(ctx, name)
+	if key != "" || err != nil {
+		return key, err
+	}
+	err = s.withUsersLocked(ctx, func() (err error) {
+		key, err = s.secrets.Get(ctx, name)
+		if key != "" || err != nil {
+			return err
+		}
+		key = rand.Text()
+		return s.secrets.Put(ctx, name, key)
+	})
+	return key, err
 }
 
 // SignInByProof checks that the proof of a Challenge is still one of the user's password.

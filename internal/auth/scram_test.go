@@ -97,6 +97,24 @@ func TestAChallengeDoesNotTellWhoIsAUser(t *testing.T) {
 	}
 }
 
+// A salt that came from a user's verifier would let anybody test guesses of that password offline. It would also change
+// with the password, while the salts of the other users stay.
+func TestAStrangersSaltDependsOnNoUser(t *testing.T) {
+	s := serviceWithAnn(t)
+	_, before := prove(t, s, "bob", annsPassword)
+	for _, name := range []string{"ann", "aaron"} {
+		_, err := s.SetUser(t.Context(), name, "another password", nil)
+		must(t, err)
+		otherNode := New(s.repo, nil)
+		if _, after := prove(t, otherNode, "bob", annsPassword); after != before {
+			t.Errorf("%s became %s with a password for %s", before, after, name)
+		}
+	}
+	if _, elsewhere := prove(t, serviceWithAnn(t), "bob", annsPassword); elsewhere == before {
+		t.Error("another repository has the same salt")
+	}
+}
+
 func TestAPasswordOfTheLastReleaseGetsAVerifierWhenItIsUsed(t *testing.T) {
 	s := serviceWithAnn(t)
 	_, err := s.change(t.Context(), "ann", func(u *user) error {
