@@ -16,13 +16,13 @@ import (
 // addKeys adds a table's primary key, and its foreign keys to the tables that the user may read.
 func (s *Snapshot) addKeys(r catalog.Relation, all map[change.Name]catalog.Relation) {
 	if len(r.Key) > 0 {
-		s.addPrimaryKey(r)
+		s.addPrimaryKey(r, primaryKeyName(r, all))
 	}
 	for _, key := range r.ForeignKeys {
 		parent := all[key.Parent]
 		columns, to := columnIndexes(r, key.Columns), columnIndexes(parent, key.To)
 		if !slices.Contains(columns, -1) && !slices.Contains(to, -1) {
-			s.addForeignKey(r, key, columns, parent, to)
+			s.addForeignKey(r, key, columns, referencedKey{parent, to, primaryKeyName(parent, all)})
 		}
 	}
 }
@@ -46,10 +46,17 @@ func columnList(r catalog.Relation, columns []int) string {
 	return "(" + strings.Join(columnNames(r, columns), ", ") + ")"
 }
 
-func primaryKeyName(r catalog.Relation) string { return r.Table + "_pkey" }
+// primaryKeyName is also the name of the key's index. As in PostgreSQL, a number tells it from a table of that name.
+func primaryKeyName(r catalog.Relation, all map[change.Name]catalog.Relation) string {
+	name := change.Name{Schema: r.Schema, Table: r.Table + "_pkey"}
+	for number := 1; all[name].Table != ""; number++ {
+		name.Table = fmt.Sprint(r.Table, "_pkey", number)
+	}
+	return name.Table
+}
 
-// addConstraint returns the constraint's names as information_schema has them.
-func (s *Snapshot) addConstraint(r catalog.Relation, name, kind string, columns []int, more record) record {
+// addConstraint returns the constraint's names as information_schema has them. Only a foreign key has positions.
+func (s *Snapshot) addConstraint(r catalog.Relation, name, kind string, columns, positions []int, more record) record {
 	s.records.add("pg_constraint", more.with(record{
 		"conname": name, "connamespace": s.schemaOID(r.Schema), "conrelid": s.relationOID(r.Schema, r.Table),
 		"contype": strings.ToLower(kind[:1]), "conkey": numbers(columns),
@@ -58,8 +65,8 @@ func (s *Snapshot) addConstraint(r catalog.Relation, name, kind string, columns 
 	s.records.add("table_constraints", names.with(s.tableRecord(r), record{"constraint_type": kind}))
 	for i, col := range columns {
 		usage := names.with(s.tableRecord(r), record{"column_name": r.Columns[col].Name, "ordinal_position": i + 1})
-		if kind == "FOREIGN KEY" {
-			usage["position_in_unique_constraint"] = i + 1
+		if positions != nil {
+			usage["position_in_unique_constraint"] = positions[i]
 		}
 		s.records.add("key_column_usage", usage)
 	}
@@ -74,8 +81,7 @@ func (s *Snapshot) addColumnUsage(constraint record, r catalog.Relation, columns
 }
 
 // addPrimaryKey gives the key's index and its constraint one OID.
-func (s *Snapshot) addPrimaryKey(r catalog.Relation) {
-	name := primaryKeyName(r)
+func (s *Snapshot) addPrimaryKey(r catalog.Relation, name string) {
 	oid := s.relationOID(r.Schema, name)
 	definition := fmt.Sprintf("CREATE UNIQUE INDEX %s ON %s USING btree %s", builtin.QuoteIdentifier(name),
 		s.regclass(r.Schema, r.Table), columnList(r, r.Key))
@@ -96,7 +102,8 @@ func (s *Snapshot) addPrimaryKey(r catalog.Relation) {
 	})
 	s.records.add("pg_indexes",
 		record{"schemaname": r.Schema, "tablename": r.Table, "indexname": name, "indexdef": definition})
-	s.addColumnUsage(s.addConstraint(r, name, "PRIMARY KEY", r.Key, record{"oid": oid, "conindid": oid}), r, r.Key)
+	constraint := s.addConstraint(r, name, "PRIMARY KEY", r.Key, nil, record{"oid": oid, "conindid": oid})
+	s.addColumnUsage(constraint, r, r.Key)
 }
 
 const noAction = "NO ACTION"
@@ -114,28 +121,55 @@ func (s *Snapshot) parentName(child, parent catalog.Relation) string {
 	return s.regclass(parent.Schema, parent.Table)
 }
 
-func (s *Snapshot) addForeignKey(r catalog.Relation, key catalog.ForeignKey, columns []int, parent catalog.Relation,
-	to []int) {
+// referencedKey is the columns of a parent that a foreign key names, in the foreign key's order.
+type referencedKey struct {
+	parent         catalog.Relation
+	columns        []int
+	primaryKeyName string
+}
+
+func (k referencedKey) isPrimary() bool {
+	return slices.Equal(slices.Sorted(slices.Values(k.columns)), slices.Sorted(slices.Values(k.parent.Key)))
+}
+
+// positions returns the place of each column in the parent's key. Only the order of a primary key is known.
+func (k referencedKey) positions() []int {
+	order := k.columns
+	if k.isPrimary() {
+		order = k.parent.Key
+	}
+	return lists.Map(k.columns, func(col int) int { return slices.Index(order, col) + 1 })
+}
+
+// actionClause is empty for the default action.
+func actionClause(event, action string) string {
+	if action == noAction {
+		return ""
+	}
+	return " ON " + event + " " + action
+}
+
+func (s *Snapshot) addForeignKey(r catalog.Relation, key catalog.ForeignKey, columns []int, to referencedKey) {
+	parent := to.parent
 	oid := s.oid("foreign key " + r.Schema + "\x00" + r.Table + "\x00" + key.Name)
 	onUpdate, onDelete := cmp.Or(key.OnUpdate, noAction), cmp.Or(key.OnDelete, noAction)
 	definition := "FOREIGN KEY " + columnList(r, columns) + " REFERENCES " + s.parentName(r, parent) +
-		columnList(parent, to) + " ON UPDATE " + onUpdate + " ON DELETE " + onDelete
-	definition = strings.NewReplacer(" ON UPDATE "+noAction, "", " ON DELETE "+noAction, "").Replace(definition)
+		columnList(parent, to.columns) + actionClause("UPDATE", onUpdate) + actionClause("DELETE", onDelete)
 	s.records.add("millrace_objects", record{"oid": oid, "definition": definition})
 	constraint := record{
-		"oid": oid, "confrelid": s.relationOID(parent.Schema, parent.Table), "confkey": numbers(to),
+		"oid": oid, "confrelid": s.relationOID(parent.Schema, parent.Table), "confkey": numbers(to.columns),
 		"confmatchtype": "s",
 		"confupdtype":   actionLetters[onUpdate], "confdeltype": actionLetters[onDelete],
 	}
 	reference := record{"update_rule": onUpdate, "delete_rule": onDelete}
-	if slices.Equal(to, parent.Key) {
-		constraint["conindid"] = s.relationOID(parent.Schema, primaryKeyName(parent))
+	if to.isPrimary() {
+		constraint["conindid"] = s.relationOID(parent.Schema, to.primaryKeyName)
 		reference = reference.with(record{
 			"unique_constraint_catalog": s.hub, "unique_constraint_schema": parent.Schema,
-			"unique_constraint_name": primaryKeyName(parent),
+			"unique_constraint_name": to.primaryKeyName,
 		})
 	}
-	names := s.addConstraint(r, key.Name, "FOREIGN KEY", columns, constraint)
+	names := s.addConstraint(r, key.Name, "FOREIGN KEY", columns, to.positions(), constraint)
 	s.records.add("referential_constraints", names.with(reference))
-	s.addColumnUsage(names, parent, to)
+	s.addColumnUsage(names, parent, to.columns)
 }
