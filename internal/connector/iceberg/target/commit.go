@@ -89,11 +89,9 @@ func (w *writer) commit(ctx context.Context, summary ice.Properties) (*warehouse
 		table.NewAddSnapshotUpdate(snapshot),
 		table.NewSetSnapshotRefUpdate(table.MainBranch, snapshot.SnapshotID, table.BranchRef, 0, 0, 0),
 		table.NewSetPropertiesUpdate(w.state.properties(w.sink.options.Sync)))
-	// This precedes the commit, which is not repeated after a kill.
-	if w.forgets {
-		if err := w.folder.releaseAll(ctx, w.base); err != nil {
-			return nil, err
-		}
+	forgotten, err := w.noteForgotten(ctx, snapshot)
+	if err != nil {
+		return nil, err
 	}
 	next, err := w.folder.warehouse.Commit(ctx, w.base, append(updates, w.forgetting()...))
 	if err != nil {
@@ -107,7 +105,19 @@ func (w *writer) commit(ctx context.Context, summary ice.Properties) (*warehouse
 		w.sink.options.Log.Warn("gc.enabled is false, so the files of the table's earlier snapshots stay, with any "+
 			"values that are now hidden. Have the catalog's own clean-up remove them", "table", w.name.String())
 	}
-	return next, w.folder.removeExpired(ctx, w.base, next)
+	return next, w.folder.release(ctx, next, forgotten)
+}
+
+// noteForgotten notes the files of the earlier snapshots as due at once, if the writer forgets them. It then returns
+// all notes of the table.
+func (w *writer) noteForgotten(ctx context.Context, next *table.Snapshot) ([]retention, error) {
+	if !w.forgets {
+		return nil, nil
+	}
+	if err := w.folder.retain(ctx, w.base, w.base.Snapshots(), []table.Snapshot{*next}, time.UnixMilli(0)); err != nil {
+		return nil, err
+	}
+	return w.folder.retentions(ctx)
 }
 
 // storeDeletes writes those that are only in memory, in the way that the location asks for.
@@ -214,7 +224,7 @@ func (w *writer) forgetting() (updates []table.Update) {
 				"name", name)
 		}
 	}
-	if earlier := lists.Map(w.base.Snapshots(), func(s table.Snapshot) int64 { return s.SnapshotID }); earlier != nil {
+	if earlier := idsOf(w.base.Snapshots()); earlier != nil {
 		updates = append(updates, table.NewRemoveSnapshotsUpdate(earlier, false))
 	}
 	if broken := w.brokenSpecs(); broken != nil {

@@ -7,8 +7,8 @@
 //	changes.go    finds the rows that changes replace (index.go), and writes the new ones, as the mode does
 //	commit.go     adds the new files and the position deletes (deletes.go) to the table
 //	compact.go    then merges small files, and rewrites those with many deletes
-//	expire.go     removes old snapshots with their files, and the files of failed commits
-//	retain.go     keeps the files of snapshots that expire early, for the queries that still read them
+//	expire.go     removes old snapshots, and the files of failed commits
+//	retain.go     notes the files of those snapshots, and removes them once no query reads them
 //
 // A table's state (state.go) has the number of the last event that it holds. So there is one way to recover from a
 // kill, a lost answer and a conflict with another engine: the queue is delivered again, and each table skips what it

@@ -3,7 +3,6 @@ package target
 import (
 	"cmp"
 	"context"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/millrace/millrace/internal/connector/iceberg/warehouse"
+	"github.com/millrace/millrace/internal/lists"
 )
 
 // superseded is a snapshot that may expire, with the time at which the next was committed.
@@ -52,63 +52,43 @@ func statesOf(t *warehouse.Table) []table.Snapshot {
 }
 
 // expire removes the snapshots that were superseded before a time, and all but the newest so many of the others. It
-// returns the table without them. Their files are retained, unless all were superseded before that time.
+// returns the table without them. Their files are retained, for the caller to release.
 func (f tableFolder) expire(
 	ctx context.Context, t *warehouse.Table, before time.Time, most int,
 ) (*warehouse.Table, error) {
 	all := supersededIn(t)
-	var ids []int64
-	var readUntil time.Time
+	expiring := map[int64]bool{}
+	var since time.Time
 	for i, s := range all {
 		if !s.at.After(before) || i < len(all)-most {
-			ids = append(ids, s.id)
-			readUntil = s.at
+			expiring[s.id] = true
+			since = s.at
 		}
 	}
-	if ids == nil {
+	if len(expiring) == 0 {
 		return t, nil
 	}
-	next, err := f.warehouse.Commit(ctx, t, []table.Update{table.NewRemoveSnapshotsUpdate(ids, false)})
-	if err != nil {
-		return nil, err
-	}
-	if readUntil.After(before) {
-		return next, f.retainExpired(ctx, t, next, readUntil)
-	}
-	return next, f.removeExpired(ctx, t, next)
-}
-
-// removeExpired removes the files of the snapshots that a table has lost, unless another snapshot needs them.
-func (f tableFolder) removeExpired(ctx context.Context, was, now *warehouse.Table) error {
-	names, err := f.expiredFiles(ctx, was, now)
-	if err != nil {
-		return err
-	}
-	return f.remove(ctx, names)
-}
-
-// expiredFiles returns the files that a table owns, and that only the snapshots which it has lost have needed.
-func (f tableFolder) expiredFiles(ctx context.Context, was, now *warehouse.Table) ([]string, error) {
-	if !ownsFiles(now) {
-		return nil, nil
-	}
-	expired := slices.DeleteFunc(slices.Clone(was.Snapshots()), func(s table.Snapshot) bool {
-		return now.SnapshotByID(s.SnapshotID) != nil
+	expired := slices.DeleteFunc(slices.Clone(t.Snapshots()), func(s table.Snapshot) bool {
+		return !expiring[s.SnapshotID]
 	})
-	names, err := f.filesOf(ctx, expired)
-	if err != nil {
+	if err := f.retain(ctx, t, expired, keepersIn(t, expiring), since); err != nil {
 		return nil, err
 	}
-	return f.unneeded(ctx, slices.Collect(maps.Keys(names)), keepersIn(now))
+	return f.warehouse.Commit(ctx, t, []table.Update{table.NewRemoveSnapshotsUpdate(idsOf(expired), false)})
 }
 
-// keepersIn returns the snapshots of a table that may need files of those that have expired.
+func idsOf(snapshots []table.Snapshot) []int64 {
+	return lists.Map(snapshots, func(s table.Snapshot) int64 { return s.SnapshotID })
+}
+
+// keepersIn returns the snapshots of a table that may need files of those that are expiring.
 //
-// A snapshot has only files of its parent, and new ones. So it is enough to ask the snapshots without a parent, and
-// those that are named, which another engine may have given files from elsewhere.
-func keepersIn(t *warehouse.Table) []table.Snapshot {
+// A snapshot has only files of its parent, and new ones. So it is enough to ask the snapshots that are left without a
+// parent, and those that are named, which another engine may have given files from elsewhere.
+func keepersIn(t *warehouse.Table, expiring map[int64]bool) []table.Snapshot {
+	stays := func(id int64) bool { return !expiring[id] && t.SnapshotByID(id) != nil }
 	keepers := slices.DeleteFunc(slices.Clone(t.Snapshots()), func(s table.Snapshot) bool {
-		return s.ParentSnapshotID != nil && t.SnapshotByID(*s.ParentSnapshotID) != nil
+		return expiring[s.SnapshotID] || s.ParentSnapshotID != nil && stays(*s.ParentSnapshotID)
 	})
 	for _, ref := range t.Refs() {
 		keepers = append(keepers, *t.SnapshotByID(ref.SnapshotID))

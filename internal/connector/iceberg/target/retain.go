@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apache/iceberg-go/table"
+
 	"github.com/millrace/millrace/internal/connector/iceberg/warehouse"
 	"github.com/millrace/millrace/internal/lists"
 )
@@ -18,8 +20,10 @@ import (
 // Every reader parses all snapshots in a table's metadata, so those of a busy table expire early. A query that has
 // begun on one needs only its files, and these are retained for the whole time.
 //
-// Each early expiry leaves a note, with the name of a file on each line. The note's name begins with the time at which
-// the last of its snapshots was superseded. The notes are in the table's folder, where a later sync finds them too.
+// Each removal of snapshots is preceded by a note, with the name of a file on each line. After the commit only the note
+// leads to those files, so a kill before it was written would leave them out of a mask's reach. The note's name begins
+// with the time at which the last of its snapshots was superseded. The notes are in the table's folder, where a later
+// sync finds them too.
 
 const (
 	retainedFolder = "metadata/retained"
@@ -32,13 +36,22 @@ type retention struct {
 	since time.Time
 }
 
-// retainExpired notes the files that removeExpired would remove.
-func (f tableFolder) retainExpired(ctx context.Context, was, now *warehouse.Table, since time.Time) error {
-	names, err := f.expiredFiles(ctx, was, now)
+// retain notes the files that some expiring snapshots need, and that the keepers do not.
+func (f tableFolder) retain(
+	ctx context.Context, t *warehouse.Table, expiring, keepers []table.Snapshot, since time.Time,
+) error {
+	if len(expiring) == 0 || !ownsFiles(t) {
+		return nil
+	}
+	files, err := f.filesOf(ctx, expiring)
+	if err != nil {
+		return err
+	}
+	names, err := f.unneeded(ctx, slices.Collect(maps.Keys(files)), keepers)
 	if len(names) == 0 {
 		return err
 	}
-	note := path.Join(f.path, retainedFolder, fmt.Sprintf("%013d-%d.txt", since.UnixMilli(), now.LastUpdatedMillis()))
+	note := path.Join(f.path, retainedFolder, fmt.Sprintf("%013d-%d.txt", since.UnixMilli(), t.LastUpdatedMillis()))
 	return f.warehouse.Classify(f.warehouse.Files.Put(ctx, note, []byte(strings.Join(names, "\n"))))
 }
 
@@ -78,7 +91,8 @@ func (f tableFolder) retainedBy(ctx context.Context, notes []retention) (map[str
 	return names, nil
 }
 
-// release removes some notes with their files.
+// release removes some notes with their files. The commit that followed a note may have failed, so each file that a
+// snapshot of the table needs stays.
 func (f tableFolder) release(ctx context.Context, t *warehouse.Table, notes []retention) error {
 	if len(notes) == 0 || !ownsFiles(t) {
 		return nil
@@ -87,17 +101,8 @@ func (f tableFolder) release(ctx context.Context, t *warehouse.Table, notes []re
 	if err != nil {
 		return err
 	}
-	if err := f.removeUnless(ctx, slices.Collect(maps.Keys(names)), keepersIn(t)); err != nil {
+	if err := f.removeUnless(ctx, slices.Collect(maps.Keys(names)), t.Snapshots()); err != nil {
 		return err
 	}
 	return f.remove(ctx, lists.Map(notes, func(note retention) string { return note.name }))
-}
-
-// releaseAll removes all files that are retained.
-func (f tableFolder) releaseAll(ctx context.Context, t *warehouse.Table) error {
-	notes, err := f.retentions(ctx)
-	if err != nil {
-		return err
-	}
-	return f.release(ctx, t, notes)
 }

@@ -212,10 +212,14 @@ func (s *sink) commit(ctx context.Context, w *writer, c cycle) error {
 	s.table(w.name).forms = w.layout.Forms
 	s.noteExpiry(t)
 	s.committed = append(s.committed, committed{Table: t, source: w.source, copied: w.copied})
-	if w.copied {
-		return s.stagingOf(w.name).remove(ctx)
+	if !w.copied {
+		return nil
 	}
-	return nil
+	if err := s.stagingOf(w.name).remove(ctx); err != nil || !w.forgets {
+		return err
+	}
+	// An abandoned copy may show what is now hidden, and a kill after the checkpoint would skip the upkeep's sweep.
+	return s.sweep(ctx, w.name)
 }
 
 const noCatalog = "no catalog"

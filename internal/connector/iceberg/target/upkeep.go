@@ -131,7 +131,8 @@ func (s *sink) expireIfDue(ctx context.Context, name change.Name) error {
 	before := time.Now().Add(-s.settings.Expire)
 	next, err := folder.expire(ctx, t, before, s.settings.Snapshots)
 	if errors.Is(err, warehouse.ErrConflict) {
-		next, err = t, nil
+		s.noteExpiry(t)
+		return nil
 	}
 	if err != nil {
 		return err
@@ -143,6 +144,10 @@ func (s *sink) expireIfDue(ctx context.Context, name change.Name) error {
 	due := 0
 	for due < len(notes) && !notes[due].since.After(before) {
 		due++
+	}
+	// This follows the listing. So it has no note of a successor, whose snapshots next may lack.
+	if err := s.checkClaim(ctx); err != nil {
+		return err
 	}
 	if err := folder.release(ctx, next, notes[:due]); err != nil {
 		return err
