@@ -192,6 +192,9 @@ linters:
             - "**/internal/scheduler/**"
             - "**/internal/web/**"
             - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/millrace/millrace/internal/kit/fileformat
           deny:
             - {pkg: github.com/millrace/millrace/internal/connector/, desc: "a hub knows abilities, never a driver"}
             - {pkg: github.com/millrace/millrace/internal/kit, desc: "a hub knows abilities, never a driver"}

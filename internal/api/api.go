@@ -32,6 +32,15 @@ const Prefix = "/api/v1"
 // The limits of a body: one with definitions, and any other.
 const maxDefinitionsSize, maxBodySize = 4 << 20, 64 << 10
 
+// The ways to sign in, of which a request needs one.
+var (
+	securitySchemes = map[string]*huma.SecurityScheme{
+		"token":    {Type: "http", Scheme: "bearer"},
+		"password": {Type: "http", Scheme: "basic"},
+	}
+	security = []map[string][]string{{"token": {}}, {"password": {}}}
+)
+
 type service struct {
 	*hub.Server
 	api huma.API
@@ -51,14 +60,12 @@ func Handler(ctx context.Context, server *hub.Server) http.Handler {
 	settings.RejectUnknownQueryParameters = true
 	settings.Transformers = []huma.Transformer{withoutValues}
 	settings.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
-	settings.Components.SecuritySchemes = map[string]*huma.SecurityScheme{
-		"token":    {Type: "http", Scheme: "bearer"},
-		"password": {Type: "http", Scheme: "basic"},
-	}
-	settings.Security = []map[string][]string{{"token": {}}, {"password": {}}}
+	settings.Components.SecuritySchemes = securitySchemes
+	settings.Security = security
 	s := &service{Server: server, api: humago.New(mux, settings), life: ctx}
 	s.api.UseMiddleware(s.guard)
 	s.addAccess()
+	s.addOIDC()
 	s.addDefinitions()
 	s.addJobs()
 	s.addAgents()
@@ -66,6 +73,8 @@ func Handler(ctx context.Context, server *hub.Server) http.Handler {
 	s.addRecovery()
 	server.Answer(forwardedHandler(mux))
 	s.addQueries()
+	s.addHistory()
+	s.addRows()
 	s.addEvents()
 	s.addMetrics()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "alive") })
@@ -115,7 +124,7 @@ func schemaName(t reflect.Type, hint string) string {
 	if strings.Contains(t.PkgPath(), "/internal/query/") {
 		from = "query"
 	}
-	if slices.Contains([]string{"compare", "pump", "cutover", "scheduler", "query"}, from) {
+	if slices.Contains([]string{"compare", "pump", "cutover", "scheduler", "query", "history"}, from) {
 		return strings.ToUpper(from[:1]) + from[1:] + name
 	}
 	return name
@@ -169,7 +178,11 @@ func operation(route string, needs auth.Role, summary string) huma.Operation {
 func add[I, O any](
 	s *service, route string, needs auth.Role, summary string, handle func(context.Context, *caller, *I) (O, error),
 ) {
-	huma.Register(s.api, operation(route, needs, summary), func(ctx context.Context, in *I) (*output[O], error) {
+	register(s, operation(route, needs, summary), handle)
+}
+
+func register[I, O any](s *service, op huma.Operation, handle func(context.Context, *caller, *I) (O, error)) {
+	huma.Register(s.api, op, func(ctx context.Context, in *I) (*output[O], error) {
 		out, err := handle(ctx, callerOf(ctx), in)
 		if err != nil {
 			return nil, statusOf(err)

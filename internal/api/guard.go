@@ -20,6 +20,8 @@ import (
 // caller is the signed-in caller of a request, with the hub that the request is about.
 type caller struct {
 	auth.Identity
+	// from is the address.
+	from string
 	// hub is nil on the server's own routes.
 	hub *hub.Hub
 	// stillAllowed checks the credentials anew, for a stream that may outlast them.
@@ -30,17 +32,21 @@ type callerKey struct{}
 
 func callerOf(ctx context.Context) *caller { return ctx.Value(callerKey{}).(*caller) }
 
-// An operation with readsKey changes nothing, whatever its method.
-const roleKey, readsKey = "x-role", "x-reads"
+// An operation with readsKey changes nothing, whatever its method. One with publicKey needs no sign-in.
+const roleKey, readsKey, publicKey = "x-role", "x-reads", "x-public"
 
 // guard signs the caller in, checks the role, and audits every request that may change something.
 func (s *service) guard(ctx huma.Context, next func(huma.Context)) {
 	r, _ := humago.Unwrap(ctx)
 	login := credentialsOf(r)
+	if ctx.Operation().Extensions[publicKey] != nil {
+		next(huma.WithValue(ctx, callerKey{}, &caller{from: login.from}))
+		return
+	}
 	hubName := ctx.Param("hub")
 	needs := ctx.Operation().Extensions[roleKey].(auth.Role)
 	id, err := s.signIn(ctx.Context(), login)
-	v := &caller{Identity: id, stillAllowed: func() bool {
+	v := &caller{Identity: id, from: login.from, stillAllowed: func() bool {
 		id, err := s.Auth.SignIn(ctx.Context(), login.from, login.name, login.secret)
 		return err == nil && id.In(hubName).Includes(needs)
 	}}

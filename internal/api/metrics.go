@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/hub"
+	"github.com/millrace/millrace/internal/hub/history"
 	"github.com/millrace/millrace/internal/scheduler"
 )
 
@@ -34,10 +35,13 @@ var (
 	sourceBytes = describe("source_log_bytes", "The log that the source keeps for a channel.", "hub", "channel")
 	sourceRoom  = describe("source_log_headroom_ratio", "The share of the source's retention that is left.", "hub",
 		"channel")
-	alarms   = describe("alarms", "The conditions of alerts that hold.", "hub")
-	agentUp  = describe("agent_up", "1 if an agent has answered when it was last asked.", "hub", "agent")
-	nodeUp   = describe("node_up", "1 if a node of the cluster holds its lease.", "node")
-	diskFree = describe("disk_free_bytes", "What is free where the hub keeps its state.", "hub")
+	alarms       = describe("alarms", "The conditions of alerts that hold.", "hub")
+	agentUp      = describe("agent_up", "1 if an agent has answered when it was last asked.", "hub", "agent")
+	nodeUp       = describe("node_up", "1 if a node of the cluster holds its lease.", "node")
+	queriesEnded = describe("queries_total", "The queries that have ended on this node.", "hub", "state")
+	queriesNow   = describe("queries_active", "The queries that are waiting or running on this node.", "hub", "state")
+	querySeconds = describe("query_seconds_total", "The time that those have taken which have ended.", "hub")
+	diskFree     = describe("disk_free_bytes", "What is free where the hub keeps its state.", "hub")
 )
 
 // statusCollector is a prometheus.Collector.
@@ -97,19 +101,39 @@ func (all nodeCollector) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
+// queryCollector is a prometheus.Collector. It has the totals of each hub.
+type queryCollector map[string]history.Totals
+
+func (queryCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (all queryCollector) Collect(out chan<- prometheus.Metric) {
+	for name, totals := range all {
+		out <- prometheus.MustNewConstMetric(querySeconds, prometheus.CounterValue, totals.Seconds, name)
+		for state, count := range totals.Queries {
+			metric, kind := queriesEnded, prometheus.CounterValue
+			if state == history.Waiting || state == history.Running {
+				metric, kind = queriesNow, prometheus.GaugeValue
+			}
+			out <- prometheus.MustNewConstMetric(metric, kind, float64(count), name, string(state))
+		}
+	}
+}
+
 // addMetrics shows each caller the hubs that it may view.
 func (s *service) addMetrics() {
 	op := operation("GET ", auth.None, "Get metrics for Prometheus")
 	op.Path = "/metrics"
 	huma.Register(s.api, op, func(ctx context.Context, _ *struct{}) (*huma.StreamResponse, error) {
 		var all statusCollector
+		queries := queryCollector{}
 		for _, h := range s.Hubs() {
 			if callerOf(ctx).In(h.Name).Includes(auth.Viewer) {
 				all = append(all, h.Status(ctx))
+				queries[h.Name] = h.History.Totals()
 			}
 		}
 		registry := prometheus.NewRegistry()
-		registry.MustRegister(all, nodeCollector(s.Nodes()), collectors.NewGoCollector(),
+		registry.MustRegister(all, queries, nodeCollector(s.Nodes()), collectors.NewGoCollector(),
 			collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		return &huma.StreamResponse{Body: func(c huma.Context) {
 			r, w := humago.Unwrap(c)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -12,8 +13,10 @@ import (
 
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/query"
 	"github.com/millrace/millrace/internal/query/catalog"
+	"github.com/millrace/millrace/internal/query/pgcatalog"
 	"github.com/millrace/millrace/internal/queryapi"
 )
 
@@ -36,9 +39,16 @@ func (s *service) addQueries() {
 	}) (*huma.StreamResponse, error) {
 		v := callerOf(ctx)
 		return &huma.StreamResponse{Body: func(ctx huma.Context) {
-			s.answer(ctx, v.hub.Queries, query.Request{Question: in.Body, Asker: v.hub.Asker(v.Identity)})
+			r, _ := humago.Unwrap(ctx)
+			request := requestOf(r, v)
+			request.Question = in.Body
+			s.answer(ctx, v.hub.Queries, request)
 		}}, nil
 	})
+	add(s, "GET /hubs/{hub}/lineage", auth.Viewer, "Get the lineage of views and copied tables",
+		func(ctx context.Context, v *caller, _ *InHub) (hub.Lineage, error) {
+			return v.hub.Lineage(ctx, v.hub.Asker(v.Identity))
+		})
 	add(s, "GET /hubs/{hub}/catalog", auth.Viewer, "List what can be queried",
 		func(ctx context.Context, v *caller, in *struct {
 			InHub
@@ -63,23 +73,37 @@ func (s *service) addQueries() {
 		})
 }
 
-// answer has a status for a failure before the first rows.
-func (s *service) answer(ctx huma.Context, queries *query.Service, r query.Request) {
-	_, w := humago.Unwrap(ctx)
-	control := http.NewResponseController(w)
-	begun := false
-	var out *queryapi.AnswerWriter
-	ctx.SetHeader("Content-Type", "application/json")
-	// Another hub may stop reading before the summary, so ages also come before the rows.
-	announced := queryapi.WithTrail(ctx.Context(), queryapi.Trail{Aged: func(a queryapi.Age) {
+// requestOf returns a request that lacks only its question.
+func requestOf(r *http.Request, v *caller) query.Request {
+	settings := map[string]string{pgcatalog.ApplicationName: strings.ToValidUTF8(r.UserAgent(), "?")}
+	return query.Request{Asker: v.hub.Asker(v.Identity), Client: v.from, Session: pgcatalog.Session{Changed: settings}}
+}
+
+// announcingCaches has the ages of a query's caches sent before its rows, as a reader may stop before the end.
+func announcingCaches(ctx context.Context, w http.ResponseWriter) context.Context {
+	return queryapi.WithTrail(ctx, queryapi.Trail{Aged: func(a queryapi.Age) {
 		text, _ := json.Marshal(a) // it has plain fields
 		w.Header().Add("Millrace-Cache", string(text))
 	}})
+}
+
+// limitWriteTime keeps a client that does not read from keeping its place.
+func limitWriteTime(w http.ResponseWriter, queries *query.Service) {
+	if queries.Timeout > 0 {
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(queries.Timeout + time.Second))
+	}
+}
+
+// answer has a status for a failure before the first rows.
+func (s *service) answer(ctx huma.Context, queries *query.Service, r query.Request) {
+	_, w := humago.Unwrap(ctx)
+	begun := false
+	var out *queryapi.AnswerWriter
+	ctx.SetHeader("Content-Type", "application/json")
+	announced := announcingCaches(ctx.Context(), w)
 	summary, err := queries.Ask(announced, r, func(f query.Description) (func(*change.Batch) error, error) {
 		out = queryapi.NewAnswerWriter(w, f.Columns)
-		if queries.Timeout > 0 { // a client that does not read would keep its place
-			_ = control.SetWriteDeadline(time.Now().Add(queries.Timeout + time.Second))
-		}
+		limitWriteTime(w, queries)
 		return func(b *change.Batch) error {
 			begun = true
 			return out.Rows(b)

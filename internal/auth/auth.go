@@ -1,6 +1,7 @@
 // Package auth signs users in, and knows their roles.
 //
 // [Service.SignIn] takes a local user's password, an LDAP user's password or a token, and returns an [Identity].
+// [Service.FinishOIDC] returns one for a user of OpenID Connect.
 // [Identity.In] gives its [Role] in a hub, which a token can only narrow. Successful sign-ins are cached for a minute,
 // because hashing a password is slow on purpose; failures are limited by address and by name.
 package auth
@@ -45,6 +46,10 @@ type Identity struct {
 	Roles map[string]Role `json:"roles,omitempty" doc:"By hub"`
 	// Directory means that LDAP vouches for the name.
 	Directory bool `json:"ldap,omitempty"`
+	// OIDC means that the provider of OpenID Connect does.
+	OIDC bool `json:"oidc,omitempty"`
+	// Groups are those of either that the server's files list.
+	Groups []string `json:"groups,omitempty"`
 	// Token is the token that signed in, if any.
 	Token *Token `json:"-"`
 }
@@ -77,7 +82,9 @@ type Service struct {
 	users     repository.Facts[user]
 	tokens    repository.Facts[storedToken]
 	secrets   repository.Facts[string]
+	accounts  repository.Facts[account]
 	directory *Directory
+	provider  *Provider
 	// changing orders changes of users, and hashing bounds the memory of password checks.
 	changing sync.Mutex
 	hashing  chan struct{}
@@ -92,14 +99,16 @@ type Service struct {
 	generation int
 }
 
-// New returns a Service. The directory may be nil.
-func New(r *repository.Repository, directory *Directory) *Service {
+// New returns a Service. The directory and the provider may be nil.
+func New(r *repository.Repository, directory *Directory, provider *Provider) *Service {
 	return &Service{
 		repo:      r,
 		users:     repository.NewFacts[user](r, "", "user").Watched(),
 		tokens:    repository.NewFacts[storedToken](r, "", "token").Watched(),
 		secrets:   repository.NewFacts[string](r, "", "sign-in secret"),
+		accounts:  repository.NewFacts[account](r, "", "oidc account").Watched(),
 		directory: directory,
+		provider:  provider,
 		hashing:   make(chan struct{}, 2),
 		key:       []byte(rand.Text()),
 		known:     map[string]Identity{},

@@ -27,15 +27,21 @@ type Directory struct {
 func NewDirectory(settings config.LDAP) (*Directory, error) {
 	u, err := url.Parse(settings.URL)
 	validURL := err == nil && (u.Scheme == "ldap" || u.Scheme == "ldaps") && u.Hostname() != ""
-	incomplete := func(g config.LDAPGroup) bool { return g.DN == "" || g.Role == "" }
-	if !validURL || settings.Base == "" || len(settings.Groups) == 0 ||
-		slices.ContainsFunc(settings.Groups, incomplete) {
+	hasRole := func(g config.LDAPGroup) bool { return g.Role != "" }
+	if !validURL || settings.Base == "" || !slices.ContainsFunc(settings.Groups, hasRole) {
 		return nil, problem.Newf(problem.Config, "the LDAP file needs url, base, and groups with dn and role").
 			Fixf("see docs/access.md")
 	}
 	d := &Directory{LDAP: settings, tls: &tls.Config{ServerName: u.Hostname()}}
-	d.startTLS = u.Scheme == "ldap" &&
-		(d.CA != "" || u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback())
+	d.startTLS = u.Scheme == "ldap" && (d.CA != "" || !isLoopback(u.Hostname()))
+	for i, g := range d.Groups {
+		dn, err := ldap.ParseDN(g.DN)
+		if err != nil || len(dn.RDNs) == 0 {
+			return nil, problem.Newf(problem.Config, "the LDAP file has a group whose dn is %q", g.DN).
+				Fixf("write it as cn=data,ou=groups,dc=example,dc=com")
+		}
+		d.Groups[i].Name = cmp.Or(g.Name, dn.RDNs[0].Attributes[0].Value)
+	}
 	d.Attribute = cmp.Or(d.Attribute, "uid")
 	if d.CA != "" {
 		d.tls.RootCAs, err = certs.LoadCAPool(d.CA)
@@ -93,21 +99,18 @@ func (d *Directory) find(name, password string) (Identity, error) {
 			Filter: fmt.Sprintf("(|(member=%s)(uniqueMember=%[1]s)(memberUid=%s))", ldap.EscapeFilter(dn),
 				ldap.EscapeFilter(name)),
 		})
-		switch hub := cmp.Or(g.Hub, "default"); {
+		switch {
 		case ldap.IsErrorWithCode(err, ldap.LDAPResultNoSuchObject):
 		case err != nil:
 			return Identity{}, directoryError(err)
-		case len(member.Entries) == 0:
-		case Role(g.Role) == Admin:
-			id.Admin = true
-		case !id.Roles[hub].Includes(Role(g.Role)):
-			id.Roles[hub] = Role(g.Role)
+		case len(member.Entries) > 0:
+			id.join(config.Group{Name: g.Name, Hub: g.Hub, Role: g.Role})
 		}
 	}
 	if password != "" {
 		err = conn.Bind(dn, password)
 	}
-	if ldap.IsErrorWithCode(err, ldap.LDAPResultInvalidCredentials) || !id.Admin && len(id.Roles) == 0 {
+	if ldap.IsErrorWithCode(err, ldap.LDAPResultInvalidCredentials) || !id.hasRole() {
 		return Identity{}, ErrDenied
 	}
 	if err != nil {

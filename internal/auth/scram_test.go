@@ -24,7 +24,7 @@ func serviceWithAnn(t *testing.T) *Service {
 	repo, err := repository.Open(t.Context(), filepath.Join(t.TempDir(), "repository.db"), make([]byte, 32), "")
 	must(t, err)
 	t.Cleanup(repo.Close)
-	s := New(repo, nil)
+	s := New(repo, nil, nil)
 	_, err = s.SetUser(t.Context(), "ann", annsPassword, new(true))
 	must(t, err)
 	return s
@@ -105,7 +105,7 @@ func TestAStrangersSaltDependsOnNoUser(t *testing.T) {
 	for _, name := range []string{"ann", "aaron"} {
 		_, err := s.SetUser(t.Context(), name, "another password", nil)
 		must(t, err)
-		otherNode := New(s.repo, nil)
+		otherNode := New(s.repo, nil, nil)
 		if _, after := prove(t, otherNode, "bob", annsPassword); after != before {
 			t.Errorf("%s became %s with a password for %s", before, after, name)
 		}

@@ -18,6 +18,7 @@ type Token struct {
 	Name      string    `json:"name"`
 	User      string    `json:"user"`
 	Directory bool      `json:"ldap,omitempty"`
+	OIDC      bool      `json:"oidc,omitempty"`
 	Hub       string    `json:"hub,omitempty" doc:"The only hub that it is for"`
 	Role      Role      `json:"role,omitempty" doc:"The most that it may do"`
 	Session   bool      `json:"session,omitempty" doc:"It is a browser's, and ends with a change of password"`
@@ -44,6 +45,8 @@ func (s *Service) byToken(ctx context.Context, secret string) (id Identity, _ er
 	case subtle.ConstantTimeCompare(sum[:], t.Hash) != 1 || t.expired() || t.Directory && s.directory == nil:
 	case t.Directory:
 		id, err = s.directory.find(t.User, "")
+	case t.OIDC:
+		id, err = s.byAccount(ctx, t.User)
 	default:
 		var u user
 		u, err = s.users.Get(ctx, t.User)
@@ -61,6 +64,7 @@ func (s *Service) Issue(ctx context.Context, id Identity, t Token) (_ Token, sec
 	t.ID = strings.ToLower(rand.Text()[:10])
 	t.User = id.Name
 	t.Directory = id.Directory
+	t.OIDC = id.OIDC
 	t.Created = time.Now().UTC()
 	secret = tokenPrefix + t.ID + "_" + rand.Text()
 	sum := sha256.Sum256([]byte(secret))
@@ -82,7 +86,7 @@ func (s *Service) BeginSession(ctx context.Context, id Identity) (_ Token, secre
 func (s *Service) Tokens(ctx context.Context, id Identity) (tokens []Token, _ error) {
 	all, err := s.tokens.All(ctx)
 	for _, t := range sortedValues(all) {
-		if id.In("") == Admin || t.User == id.Name && t.Directory == id.Directory {
+		if id.In("") == Admin || t.User == id.Name && t.Directory == id.Directory && t.OIDC == id.OIDC {
 			tokens = append(tokens, t.Token)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/subtle"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -85,8 +86,13 @@ const shortestPassword = 8
 
 // SetUser adds or changes a user. It leaves what is empty or nil as it is.
 func (s *Service) SetUser(ctx context.Context, name, password string, admin *bool) (Identity, error) {
-	id, err := s.change(ctx, name, func(u *user) (err error) {
+	id, err := s.change(ctx, name, func(u *user) error {
+		known, err := s.accounts.Get(ctx, name)
 		switch {
+		case err != nil:
+			return err
+		case known.Subject != "":
+			return problem.Newf(problem.Config, "%s signs in by OpenID Connect", name).Fixf("choose another name")
 		case !validName.MatchString(name):
 			return problem.Newf(problem.Config, "a user's name has up to 64 letters, digits and any of _ . @ -")
 		case len(password) < shortestPassword && (password != "" || u.Name == ""):
@@ -127,9 +133,16 @@ func noUser(name string) error {
 	return problem.Newf(problem.NotFound, "there is no user %q", name).Fixf("see millrace user list")
 }
 
-// RemoveUser also revokes the user's tokens.
+// RemoveUser also revokes the user's tokens. A user of OpenID Connect can sign in anew.
 func (s *Service) RemoveUser(ctx context.Context, name string) error {
-	_, err := s.change(ctx, name, func(u *user) error {
+	known, err := s.accounts.Get(ctx, name)
+	if err != nil {
+		return err
+	}
+	if known.Subject != "" {
+		return errors.Join(s.accounts.Delete(ctx, name), s.revoke(ctx, func(t Token) bool { return t.User == name && t.OIDC }))
+	}
+	_, err = s.change(ctx, name, func(u *user) error {
 		if u.Name == "" {
 			return noUser(name)
 		}

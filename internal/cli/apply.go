@@ -83,6 +83,10 @@ func planLines(plan hub.Plan, applied bool) (lines []string) {
 		lines = append(lines, fmt.Sprintf("%s would no longer read %s, so apply needs --slots drop or --slots keep",
 			plan.Leaves[i].Channel, escapeControls(plan.Leaves[i].Source)))
 	}
+	for _, b := range plan.Breaks {
+		verb := map[bool]string{true: "has broken", false: "would break"}[applied]
+		lines = append(lines, fmt.Sprintf("this %s the view %s: %s", verb, b.View, escapeControls(b.Cause)))
+	}
 	for _, note := range plan.Notes {
 		lines = append(lines, escapeControls(note))
 	}

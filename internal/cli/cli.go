@@ -68,7 +68,7 @@ Exit status: 0 done, 1 data differs or a check failed, 2 wrong usage or configur
 		a.log(), a.parked(), a.drop(), a.query(), a.version(), manual())
 	root.AddCommand(append(a.definitions(), a.hub(), a.agent(), a.status(), a.job(), a.table(), a.conflict(),
 		a.events("event", "Show a hub's events, or its audit trail"), a.alert(), a.cache(), a.user(), a.token(),
-		a.cluster(), a.ping(), a.promote())...)
+		a.queries(), a.catalog(), a.lineage(), a.cluster(), a.ping(), a.promote())...)
 	return root
 }
 

@@ -31,12 +31,12 @@ const adminPassword, keyVariable = "MILLRACE_ADMIN_PASSWORD", hub.KeyVariable
 
 type hubFlags struct {
 	hub.Options
-	config, listen, ldap, certificate, key string
-	sqlListen                              string
-	reset, sqlGiven                        bool
-	slots                                  hub.Slots
-	agent                                  agent.Flags
-	push                                   pusher
+	config, listen, ldap, oidc, certificate, key string
+	sqlListen                                    string
+	reset, sqlGiven                              bool
+	slots                                        hub.Slots
+	agent                                        agent.Flags
+	push                                         pusher
 	// password is that of admin at the first start, and ready, if set, is called once the server listens.
 	password string
 	ready    func(address string, site *web.Site)
@@ -79,14 +79,17 @@ func (a *app) hub() *cobra.Command {
 	c.Flags().StringVar(&f.certificate, "tls-cert", "", "a `file` with the server's certificates, in PEM")
 	c.Flags().StringVar(&f.key, "tls-key", "", "a `file` with their key")
 	c.Flags().StringVar(&f.ldap, "ldap", "", "a `file` that describes an LDAP directory")
+	c.Flags().StringVar(&f.oidc, "oidc", "", "a `file` that describes a provider of OpenID Connect")
 	c.Flags().StringArrayVar((*[]string)(&f.Allowed), "allow", nil,
 		"a `folder`, or the URL of a bucket or an HTTP server, that definitions sent by the API may use")
 	c.Flags().DurationVar(&f.History, "history", 7*24*time.Hour,
-		"how long logs, events and figures are kept; the audit trail is kept for good")
+		"how long logs, events, figures and the records of queries are kept; the audit trail is kept for good")
 	c.Flags().BoolVar(&f.reset, "reset-admin", false, "set the password of admin as at the first start")
 	addLimits(c.Flags(), &f.Limits, query.DefaultLimits.Timeout)
 	c.Flags().IntVar(&f.Limits.Concurrency, "query-concurrency", f.Limits.Concurrency,
 		"how many queries each hub runs at once; others wait")
+	c.Flags().IntVar(&f.Limits.PerUser, "query-concurrency-per-user", 0,
+		"how many of those one user may have (default: three quarters)")
 	f.agent.Add(c.Flags(), "agent-", "")
 	c.AddCommand(
 		listCommand(a, "list", "List the hubs that you have a role in", "/hubs", "HUB\tROLE",
@@ -106,9 +109,10 @@ func (f *hubFlags) validate() error {
 	switch {
 	case f.History <= 0 || (f.certificate == "") != (f.key == ""):
 		return problem.Newf(problem.Config, "--history has to be positive, and --tls-cert and --tls-key go together")
-	case f.Limits != (query.Limits{}) && (f.Limits.Concurrency < 1 || f.Limits.Timeout < 0):
+	case f.Limits != (query.Limits{}) && (f.Limits.Concurrency < 1 || f.Limits.Timeout < 0 || f.Limits.PerUser < 0):
 		return problem.Newf(problem.Config,
-			"--query-concurrency has to be positive, and --query-timeout cannot be negative")
+			"--query-concurrency has to be positive, and --query-timeout and --query-concurrency-per-user "+
+				"cannot be negative")
 	case clustered && (f.LogStore == "" || f.Repository == ""):
 		return problem.Newf(problem.Config, "a node of a cluster needs both --repository and --log-store")
 	case f.Node != "" && !nodeName.MatchString(f.Node):
@@ -130,14 +134,8 @@ func (f *hubFlags) read() (defs config.Definitions, secure *tls.Config, err erro
 			return defs, nil, err
 		}
 	}
-	if f.ldap != "" {
-		settings, err := config.LoadLDAP(f.ldap)
-		if err == nil {
-			f.Directory, err = auth.NewDirectory(settings)
-		}
-		if err != nil {
-			return defs, nil, err
-		}
+	if err := f.readDirectories(); err != nil {
+		return defs, nil, err
 	}
 	if f.certificate == "" {
 		return defs, nil, nil
@@ -147,6 +145,27 @@ func (f *hubFlags) read() (defs config.Definitions, secure *tls.Config, err erro
 		return defs, nil, problem.Newf(problem.Config, "--tls-cert and --tls-key: %v", err)
 	}
 	return defs, &tls.Config{Certificates: []tls.Certificate{pair}}, nil
+}
+
+// readDirectories reads the files of --ldap and --oidc.
+func (f *hubFlags) readDirectories() error {
+	if f.ldap != "" {
+		settings, err := config.LoadLDAP(f.ldap)
+		if err == nil {
+			f.Directory, err = auth.NewDirectory(settings)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if f.oidc == "" {
+		return nil
+	}
+	settings, err := config.LoadOIDC(f.oidc)
+	if err == nil {
+		f.Provider, err = auth.NewProvider(settings)
+	}
+	return err
 }
 
 func defaultHubState() string { return filepath.Join(stateFolder(""), "hub") }
@@ -217,6 +236,9 @@ func (a *app) serve(ctx context.Context, f *hubFlags) error {
 	server.Start()
 	defer f.push.start(ctx, server)()
 	site := &web.Site{API: api.Handler(ctx, server), Drivers: drivers, Allowed: f.Allowed}
+	if f.Provider != nil {
+		site.HubURL = f.Provider.HubURL
+	}
 	front := &http.Server{
 		Handler:           site.Handler(),
 		ReadHeaderTimeout: 10 * time.Second,

@@ -16,7 +16,7 @@ var (
 	conflictsType       = reflect.TypeFor[Conflicts]()
 )
 
-var neverEmpty = []string{"tables", "include", "exclude", "where", "mask", "mask_key", "query", "key"}
+var neverEmpty = []string{"tables", "include", "exclude", "where", "mask", "mask_key", "query", "key", "policies"}
 
 // check compares a node with the type that it is to fill. Its errors quote keys, but no value that could be a secret.
 func (d *Document) check(n *yaml.Node, t reflect.Type, enum, name string) error {
@@ -36,7 +36,7 @@ func (d *Document) check(n *yaml.Node, t reflect.Type, enum, name string) error 
 	case n.ShortTag() == "!!null", scalar && (t == namesType || t == tableType):
 		return nil
 	case t.Kind() == reflect.String || t.Kind() == reflect.Pointer:
-		return d.checkScalar(n, enum, name)
+		return d.checkScalar(n, t, enum, name)
 	case t.Kind() == reflect.Slice:
 		return d.checkList(n, t, name)
 	case n.Kind != yaml.MappingNode:
@@ -69,7 +69,7 @@ func (d *Document) checkConflicts(n *yaml.Node) error {
 	return d.errorAt(n, "conflicts cannot be %q", n.Value).Fixf("write latest, stop or {prefer: SITE}")
 }
 
-func (d *Document) checkScalar(n *yaml.Node, enum, name string) error {
+func (d *Document) checkScalar(n *yaml.Node, t reflect.Type, enum, name string) error {
 	if n.Kind != yaml.ScalarNode {
 		return d.errorAt(n, "%s takes a single value", name).Fixf("put it in quotes if it has any of { } [ ] : #")
 	}
@@ -80,7 +80,7 @@ func (d *Document) checkScalar(n *yaml.Node, enum, name string) error {
 	if enum != "" && !slices.Contains(words, n.Value) {
 		return d.errorAt(n, "%s cannot be %q", name, n.Value).Fixf("write %s", strings.Join(words, " or "))
 	}
-	if name != "where" {
+	if name != "where" || t == reflect.TypeFor[SQL]() {
 		return nil
 	}
 	if _, err := parser.Parse(n.Value); err != nil {

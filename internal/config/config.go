@@ -31,8 +31,10 @@ type Location struct {
 	Password string `yaml:"password"`
 	// host:port of the agent that reaches the location. The URL and files are then those of the agent's machine.
 	Agent string `yaml:"agent"`
-	// Who may query its tables besides editors: users, or roles as in role:viewer.
+	// Who may query its tables besides editors: users, roles as in role:viewer, or groups as in group:sales.
 	Readers Names `yaml:"readers"`
+	// Which tables some readers get, and which of their rows and values.
+	Policies []Policy `yaml:"policies" json:"-"`
 
 	// As a source. Overrides the channel's.
 	Capture Capture `yaml:"capture"`
@@ -297,6 +299,9 @@ func (m *Mask) UnmarshalYAML(n *yaml.Node) error {
 	}
 	return n.Decode((*fields)(m))
 }
+
+// Hashes reports whether the mask is the word hash.
+func (m Mask) Hashes() bool { return m.hash }
 
 // Conflicts is the word latest or stop, or a preferred site.
 type Conflicts struct {

@@ -13,7 +13,7 @@ import (
 // declarations are the files that declare the keys. The help of a key is its field's comment, because a struct tag
 // cannot span lines.
 //
-//go:embed config.go view.go
+//go:embed config.go policy.go view.go
 var declarations embed.FS
 
 // fieldComments maps "Type.Field" to the field's comment, as one line without the last full stop.

@@ -24,9 +24,11 @@ type LDAP struct {
 type LDAPGroup struct {
 	// The group, which lists its members in member, uniqueMember or memberUid.
 	DN string `yaml:"dn"`
+	// What readers and policies call it, after group:. Default: the first value of dn.
+	Name string `yaml:"name"`
 	// The hub in which the role holds. Default: default.
 	Hub string `yaml:"hub"`
-	// admin is for all hubs.
+	// admin is for all hubs. Default: none.
 	Role string `yaml:"role" enum:"viewer,operator,editor,owner,admin"`
 }
 

@@ -8,8 +8,14 @@ type View struct {
 	NeedsReview string `yaml:"needs_review"`
 	// A Trino location that runs the query, which is then in its SQL.
 	At string `yaml:"at"`
-	// Who may query it besides editors: users, or roles as in role:viewer.
+	// What it shows, for the catalog.
+	Description string `yaml:"description"`
+	// The descriptions of its columns, by their names. Default: the source's comment.
+	Columns map[string]string `yaml:"columns"`
+	// Who may query it besides editors: users, roles as in role:viewer, or groups as in group:sales.
 	Readers Names `yaml:"readers"`
+	// What some readers get in place of all rows and values.
+	Policies []Policy `yaml:"policies"`
 	// How a hub caches it.
 	Cache Cache `yaml:"cache"`
 }

@@ -43,6 +43,7 @@ type Plan struct {
 	Changes []config.Change  `json:"changes"`
 	Copies  []channels.Copy  `json:"copies,omitempty" doc:"Only in a plan"`
 	Leaves  []channels.Leave `json:"leaves,omitempty" doc:"The sources that channels no longer read"`
+	Breaks  []Break          `json:"breaks,omitempty" doc:"The views that would no longer work. Only a plan looks at channels"`
 	Notes   []string         `json:"notes,omitempty"`
 
 	Diff string `json:"diff,omitempty" doc:"Only in a plan: the change of the exported YAML, as a unified diff"`
@@ -97,9 +98,15 @@ func (h *Hub) prepare(e Edit) (plan Plan, was, next *design, err error) {
 // Plan changes nothing. It asks the sources which tables would be copied.
 func (h *Hub) Plan(ctx context.Context, e Edit) (Plan, error) {
 	plan, was, next, err := h.prepare(e)
+	if err == nil {
+		err = h.verify(ctx, e, &plan, was, next)
+	}
 	if err != nil {
 		return plan, err
 	}
+	breaks, notes := h.brokenByChannels(ctx, was, next)
+	plan.Breaks = append(plan.Breaks, breaks...)
+	plan.Notes = append(plan.Notes, notes...)
 	plan.Diff = udiff.Unified("before", "after", string(was.Redacted().Text()), string(next.Redacted().Text()))
 	for _, spec := range sortedValues(next.channels) {
 		if was.replaces(spec) {
@@ -131,6 +138,9 @@ func (h *Hub) apply(ctx context.Context, e Edit) (Plan, error) {
 	}
 	if h.ctx.Err() != nil {
 		return plan, problem.Newf(problem.Transient, "the hub is stopping")
+	}
+	if err := h.verify(ctx, e, &plan, was, next); err != nil {
+		return plan, err
 	}
 	if h.role.Dormant {
 		plan.Leaves = nil // their slots are the primary's

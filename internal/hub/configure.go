@@ -37,7 +37,7 @@ func (h *Hub) Configure(ctx context.Context, file config.Definitions, slots Slot
 				"To undo that, run millrace import with the file")
 		}
 	}
-	_, err = h.Apply(ctx, Edit{
+	plan, err := h.Apply(ctx, Edit{
 		Author: "--config",
 		Local:  true,
 		Slots:  slots,
@@ -45,6 +45,12 @@ func (h *Hub) Configure(ctx context.Context, file config.Definitions, slots Slot
 	})
 	if err != nil {
 		return err
+	}
+	for _, note := range plan.Notes {
+		h.log.Warn("--config: " + note)
+	}
+	for _, b := range plan.Breaks {
+		h.log.Warn("--config breaks the view " + b.View + ": " + b.Cause)
 	}
 	return files.Put(ctx, "last", string(file.Text()))
 }

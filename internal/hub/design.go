@@ -66,6 +66,7 @@ func (h *Hub) compile(defs config.Definitions) (*design, error) {
 	var err error
 	d.queryable, err = Queryable(defs, h.server.Drivers, h.env.Passes)
 	h.markMigrated(d.queryable.Views)
+	h.widenPolicies(d.queryable)
 	return d, cmp.Or(first, err)
 }
 

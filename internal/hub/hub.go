@@ -15,6 +15,7 @@ import (
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/hub/agents"
 	"github.com/millrace/millrace/internal/hub/channels"
+	"github.com/millrace/millrace/internal/hub/history"
 	"github.com/millrace/millrace/internal/hub/recovery"
 	"github.com/millrace/millrace/internal/problem"
 	"github.com/millrace/millrace/internal/query"
@@ -25,6 +26,7 @@ import (
 type Hub struct {
 	Name    string
 	Queries *query.Service
+	History *history.History
 	Agents  *agents.Registry
 
 	server *Server
@@ -102,7 +104,10 @@ func (s *Server) newHub(name string) *Hub {
 	if s.Passes == nil {
 		h.env.Passes = h.Agents.PassForJob
 	}
+	h.History = history.New(history.Options{Repo: s.Repo, Hub: name, Node: s.Node, UpSince: s.upSince})
 	queries := query.Options{
+		History: h.History,
+		MaskKey: s.maskKey(name),
 		Limits:  cmp.Or(s.Limits, query.DefaultLimits),
 		Name:    name,
 		ID:      h.env.SyncName("hub", ""),
@@ -151,6 +156,10 @@ func (h *Hub) start() {
 	h.started = true
 	h.startChannels(false)
 	h.running.Go(h.monitor)
+	h.running.Go(func() {
+		warn := channels.WarnOnce(h.log)
+		h.History.Keep(h.ctx, func(err error) { warn("cannot keep the records of queries", err) })
+	})
 }
 
 func (h *Hub) stop() {
@@ -160,6 +169,9 @@ func (h *Hub) stop() {
 	h.stopChannels(func(*channels.Runner) bool { return true })
 	h.Queries.Close()
 	h.running.Wait()
+	if err := channels.Persist(h.History.Store); err != nil {
+		h.server.Console.Error("the repository did not take the last records of queries: " + err.Error())
+	}
 	h.Agents.Wait()
 }
 

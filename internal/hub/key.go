@@ -3,7 +3,9 @@ package hub
 import (
 	"cmp"
 	"context"
+	"crypto/hmac"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"io/fs"
@@ -65,4 +67,11 @@ func RouterKey(folder string) ([]byte, error) {
 		return nil, nil
 	}
 	return parseKey(string(text), path)
+}
+
+// maskKey returns the secret of the hashes that a hub's policies put in place of values.
+func (s *Server) maskKey(hub string) []byte {
+	mac := hmac.New(sha256.New, s.secret)
+	mac.Write([]byte("policy masks " + hub))
+	return mac.Sum(nil)
 }

@@ -58,6 +58,16 @@ func (s *Server) Nodes() []Node {
 	return nodes
 }
 
+// upSince returns when a node has started, or zero if it is down.
+func (s *Server) upSince(name string) time.Time {
+	for _, n := range s.Nodes() {
+		if n.Name == name && n.State != "down" {
+			return n.Started
+		}
+	}
+	return time.Time{}
+}
+
 // Leads is true on one node that is up, which does what is needed only once. For a moment it may be true on two.
 func (s *Server) Leads() bool { return s.cluster == nil || s.cluster.Leads() }
 

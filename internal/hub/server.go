@@ -50,7 +50,8 @@ type Options struct {
 	Drivers   connector.Registry
 	Allowed   allowlist.List
 	Directory *auth.Directory
-	// History is how long events and figures are kept.
+	Provider  *auth.Provider
+	// History is how long events, figures and the records of queries are kept.
 	History time.Duration
 	// SampleEvery is how often figures are kept, or zero for the usual.
 	SampleEvery time.Duration
@@ -150,7 +151,7 @@ func (s *Server) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.Auth = auth.New(s.Repo, s.Directory)
+	s.Auth = auth.New(s.Repo, s.Directory, s.Provider)
 	s.Log = s.logger("", "")
 	s.names = repository.NewFacts[bool](s.Repo, "", "hub").Watched()
 	node := cluster.Options{Repo: s.Repo, Node: s.Node, State: s.State, LogStore: s.LogStore, Standby: s.Standby}

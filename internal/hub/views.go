@@ -4,44 +4,30 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/millrace/millrace/internal/agent"
-	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/query"
+	"github.com/millrace/millrace/internal/query/builtin"
 	"github.com/millrace/millrace/internal/query/cache"
 	"github.com/millrace/millrace/internal/query/catalog"
 	"github.com/millrace/millrace/internal/scheduler"
 )
 
-// rolePrefix starts a reader that is a role. No user's name has a colon.
-const rolePrefix = "role:"
-
-// Asker returns what somebody may query. An editor could make themselves a reader of all.
-func (h *Hub) Asker(id auth.Identity) query.Asker {
-	role := id.In(h.Name)
-	return query.Asker{Name: id.Name, May: func(readers []string) bool {
-		return role.Includes(auth.Editor) ||
-			role != auth.None && slices.ContainsFunc(readers, func(reader string) bool {
-				if needed, isRole := strings.CutPrefix(reader, rolePrefix); isRole {
-					return slices.Contains(auth.Roles, auth.Role(needed)) && role.Includes(auth.Role(needed))
-				}
-				return reader == id.Name
-			})
-	}}
-}
-
 // Queryable returns the locations and views that are right, and the first error.
 func Queryable(
 	defs config.Definitions, drivers connector.Registry, passes agent.Passes,
 ) (d query.Definitions, first error) {
-	d = query.Definitions{Locations: map[string]catalog.Location{}, Views: map[string]query.View{}}
+	d = query.Definitions{
+		Locations: map[string]catalog.Location{},
+		Views:     map[string]query.View{},
+		Policies:  map[string][]query.Policy{},
+	}
 	for _, name := range defs.Names(config.Locations) {
 		opened, settings, err := defs.Location(name, drivers)
-		if err = cmp.Or(err, checkReaders(settings.Readers)); err != nil {
+		policies, invalid := policiesOf(settings.Policies, config.Locations)
+		if err = cmp.Or(err, checkReaders(settings.Readers), invalid); err != nil {
 			first = cmp.Or(first, config.Within(config.Locations, name, err))
 			continue
 		}
@@ -55,11 +41,23 @@ func Queryable(
 		}
 		l.Fingerprint, l.Revision = settings.Fingerprints()
 		d.Locations[name] = l
+		if policies != nil {
+			d.Policies[name] = policies
+		}
 	}
 	for _, name := range defs.Names(config.Views) {
 		settings, err := defs.View(name)
-		v := query.View{Query: settings.Query, At: settings.At, Readers: settings.Readers,
-			NeedsReview: settings.NeedsReview}
+		v := query.View{
+			Query:       settings.Query,
+			At:          settings.At,
+			Description: settings.Description,
+			Columns:     settings.Columns,
+			Readers:     settings.Readers,
+			NeedsReview: settings.NeedsReview,
+		}
+		if err == nil {
+			v.Policies, err = policiesOf(settings.Policies, config.Views)
+		}
 		if err == nil {
 			v.Cache, err = cacheSettings(settings.Cache, d)
 		}
@@ -85,14 +83,27 @@ func checkView(v query.View, d query.Definitions) error {
 	return nil
 }
 
-func checkReaders(readers []string) error {
-	for _, reader := range readers {
-		role, isRole := strings.CutPrefix(reader, rolePrefix)
-		if isRole && (role == "" || !slices.Contains(auth.Roles, auth.Role(role))) {
-			return fmt.Errorf("there is no role %q. Fix: write role:viewer or role:operator", role)
+// policiesOf checks those of a view, or those of a location, which list their tables.
+func policiesOf(all []config.Policy, kind config.Kind) (policies []query.Policy, _ error) {
+	for _, given := range all {
+		switch {
+		case kind == config.Locations && len(given.Tables) == 0:
+			return nil, errors.New(`a policy lists no tables. Fix: name them, or write tables: ["*"]`)
+		case kind == config.Views && (given.Tables != nil || given.Where == "" && len(given.Mask) == 0):
+			return nil, errors.New("a view's policy has where or mask, and no tables")
 		}
+		if err := checkReaders(given.Readers); err != nil {
+			return nil, err
+		}
+		p := query.Policy{Readers: given.Readers, Tables: given.Tables}
+		p.Where = string(given.Where)
+		p.Mask = map[string]builtin.Mask{}
+		for column, m := range given.Mask {
+			p.Mask[column] = builtin.Mask{Hash: m.Hashes(), Constant: m.Constant}
+		}
+		policies = append(policies, p)
 	}
-	return nil
+	return policies, nil
 }
 
 func cacheSettings(c config.Cache, d query.Definitions) (cache.Settings, error) {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/lists"
+	"github.com/millrace/millrace/internal/problem"
 	"github.com/millrace/millrace/internal/query/binder"
 	"github.com/millrace/millrace/internal/query/datum"
 	"github.com/millrace/millrace/internal/query/planner"
@@ -45,36 +47,68 @@ func (s *Service) Ask(ctx context.Context, request Request, begin Receiver) (que
 	if len(request.Trail) > 0 && request.Dialect != queryapi.Dialect {
 		return queryapi.Summary{}, errOlderHub
 	}
+	if request.Params != nil {
+		request.Parameters = lists.Map(request.Params, parameterOf)
+	}
 	r, err := s.current().namespace.Begin(request.Asker.Restrict(ctx), request)
 	if err != nil {
 		return queryapi.Summary{}, err
 	}
 	defer r.Abort(nil)
-	if err := s.answer(r, request, begin); err != nil {
-		return queryapi.Summary{}, request.Asker.Redact(cmp.Or(context.Cause(r.Context), err))
+	var recording Recording = noHistory{}
+	if !request.Describe {
+		if recording, err = s.History.Begin(request, r.Abort); err != nil {
+			return queryapi.Summary{}, err
+		}
 	}
-	return r.Summary.Summary, nil
+	var outcome Outcome
+	if err := s.answer(r, request, recording, counting(&outcome.Rows, begin)); err != nil {
+		outcome.Err = request.Asker.Redact(cmp.Or(context.Cause(r.Context), err))
+	}
+	outcome.Sent, outcome.Guarded = r.Summary.Plan, r.Guarded()
+	recording.Done(outcome)
+	if outcome.Err != nil {
+		return queryapi.Summary{}, outcome.Err
+	}
+	return r.Told(), nil
 }
 
-// answer waits for a slot, and then describes, explains or runs a query.
-func (s *Service) answer(r *resolver.Resolver, request Request, begin Receiver) (err error) {
-	select {
-	case s.slots <- struct{}{}:
-		defer func() { <-s.slots }()
-	case <-r.Context.Done():
-		return r.Context.Err()
+// counting returns a receiver that counts the rows which another one has taken.
+func counting(rows *int64, begin Receiver) Receiver {
+	return func(d Description) (func(*change.Batch) error, error) {
+		emit, err := begin(d)
+		return func(b *change.Batch) error {
+			err := emit(b)
+			if err == nil {
+				*rows += int64(b.Len())
+			}
+			return err
+		}, err
 	}
+}
+
+// answer waits for a place, and then describes, explains or runs a query.
+func (s *Service) answer(r *resolver.Resolver, request Request, recording Recording, begin Receiver) (err error) {
+	defer problem.Recover(&err)
+	release, err := s.places.take(r.Context, request.Asker.Name)
+	if err != nil {
+		return err
+	}
+	defer release()
+	recording.Run()
 	statement := request.Statement
 	if statement == nil {
 		if statement, err = binder.Parse(request.SQL); err != nil {
 			return err
 		}
 	}
+	statement, cancels := withoutCancels(statement)
 	q, err := r.Prepare(statement, binder.ForAnswer)
 	if err != nil {
 		return err
 	}
 	description := q.Description
+	description.Columns = asTruthValues(q.Columns, cancels)
 	if statement.Explain {
 		description.Columns = []change.Column{datum.Of(datum.Text).Column("QUERY PLAN")}
 	}
@@ -85,10 +119,18 @@ func (s *Service) answer(r *resolver.Resolver, request Request, begin Receiver) 
 	if statement.Explain {
 		return explain(r, q, change.NewBatcher(&change.Table{Columns: description.Columns}, emit))
 	}
-	left := request.Limit
-	err = r.Run(q, func(b *change.Batch) error {
+	if cancels != nil {
+		emit = s.cancelling(r.Context, request.Asker, cancels, emit)
+	}
+	return run(r, q, request.Limit, emit)
+}
+
+// run emits up to limit rows, of which zero means all.
+func run(r *resolver.Resolver, q *resolver.Prepared, limit int64, emit func(*change.Batch) error) error {
+	left := limit
+	err := r.Run(q, func(b *change.Batch) error {
 		left -= int64(b.Len())
-		if request.Limit == 0 || left >= 0 {
+		if limit == 0 || left >= 0 {
 			return emit(b)
 		}
 		wanted := b.Len() + int(left)
@@ -97,7 +139,7 @@ func (s *Service) answer(r *resolver.Resolver, request Request, begin Receiver) 
 		}
 		return planner.ErrEnough
 	})
-	r.Summary.Cut = request.Limit > 0 && left < 0
+	r.Summary.Cut = limit > 0 && left < 0
 	if errors.Is(err, planner.ErrEnough) {
 		return nil
 	}
@@ -117,11 +159,11 @@ func explain(r *resolver.Resolver, q *resolver.Prepared, out *change.Batcher) er
 	}
 	took := time.Since(start).Round(100 * time.Microsecond)
 	var lines []string
-	for _, step := range r.Summary.Plan {
+	for _, step := range r.Told().Plan {
 		lines = append(lines, fmt.Sprintf("%s sent %s for", step.Location, change.RowCount(step.Rows)), "  "+step.SQL)
 	}
 	if r.Guarded() {
-		const hidden = "Only editors are shown what sources send for a view, as that tells of the rows that it hides"
+		const hidden = "Only editors are shown what sources send for a view or under a policy, as that tells of hidden rows"
 		lines = append(lines, hidden)
 	}
 	lines = append(lines, Remarks(r.Summary.Summary)...)

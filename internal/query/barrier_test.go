@@ -22,8 +22,13 @@ const (
 
 func asReader(sql string) Request {
 	request := asking(sql)
-	request.Asker = Asker{Name: "ann", May: func(readers []string) bool { return slices.Contains(readers, "ann") }}
+	request.Asker = reader("ann")
 	return request
+}
+
+func reader(name string) Asker {
+	isAmong := func(readers []string) bool { return slices.Contains(readers, name) }
+	return Asker{Name: name, May: isAmong, Named: isAmong}
 }
 
 func quotesHiddenRow(err error) bool {

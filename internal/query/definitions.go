@@ -3,28 +3,36 @@ package query
 import (
 	"context"
 	"maps"
-	"slices"
+	"reflect"
 
 	"github.com/millrace/millrace/internal/query/binder"
 	"github.com/millrace/millrace/internal/query/cache"
 	"github.com/millrace/millrace/internal/query/catalog"
 	"github.com/millrace/millrace/internal/query/resolver"
 	"github.com/millrace/millrace/internal/query/upgrade"
-	"github.com/millrace/millrace/internal/queryapi"
 )
 
 // Definitions is all that a query can name.
 type Definitions struct {
 	Locations map[string]catalog.Location
 	Views     map[string]View
+	// Policies has those of each location.
+	Policies map[string][]Policy
 }
+
+// Policy gives some readers only some rows, and masked columns.
+type Policy = resolver.Policy
 
 // View is a query with a name. It runs with the right to read everything.
 type View struct {
 	Query string
 	// At, if it is set, is the location that runs Query, which is then in that location's SQL.
-	At      string
-	Readers []string
+	At       string
+	Readers  []string
+	Policies []Policy
+	// Description is the view's, and Columns has those of its columns by their names.
+	Description string
+	Columns     map[string]string
 	// NeedsReview, if it is set, says why the view is refused.
 	NeedsReview string
 	// Migrated means that the query is as the upgrade from DuckDB's SQL has left it.
@@ -34,11 +42,14 @@ type View struct {
 
 func (d Definitions) equal(other Definitions) bool {
 	sameLocation := func(a, b catalog.Location) bool { return a.Revision == b.Revision }
-	sameView := func(a, b View) bool {
-		sameQuery := a.Query == b.Query && a.At == b.At && a.NeedsReview == b.NeedsReview && a.Migrated == b.Migrated
-		return sameQuery && slices.Equal(a.Readers, b.Readers) && a.Cache.Equal(b.Cache)
-	}
-	return maps.EqualFunc(d.Locations, other.Locations, sameLocation) && maps.EqualFunc(d.Views, other.Views, sameView)
+	return maps.EqualFunc(d.Locations, other.Locations, sameLocation) &&
+		maps.EqualFunc(d.Views, other.Views, View.equal) && reflect.DeepEqual(d.Policies, other.Policies)
+}
+
+func (v View) equal(other View) bool {
+	sameCache := v.Cache.Equal(other.Cache)
+	v.Cache, other.Cache = cache.Settings{}, cache.Settings{}
+	return sameCache && reflect.DeepEqual(v, other)
 }
 
 // version is one set of definitions, with the connections and the caches that serve it.
@@ -55,6 +66,8 @@ func (s *Service) newVersion(d Definitions, previous *version) *version {
 		ID:        s.ID,
 		Engine:    s.engine,
 		Locations: d.Locations,
+		Policies:  d.Policies,
+		Activity:  s.History.Activity,
 		Sources:   map[string]*catalog.Source{},
 		Views:     map[string]*resolver.View{},
 	}
@@ -68,8 +81,17 @@ func (s *Service) newVersion(d Definitions, previous *version) *version {
 	}
 	settings := map[string]cache.Settings{}
 	for name, v := range d.Views {
-		ns.Views[name] = &resolver.View{Name: name, Query: v.Query, At: v.At, Readers: v.Readers,
-			NeedsReview: v.NeedsReview, Migrated: v.Migrated}
+		ns.Views[name] = &resolver.View{
+			Name:        name,
+			Query:       v.Query,
+			At:          v.At,
+			Readers:     v.Readers,
+			Policies:    v.Policies,
+			Description: v.Description,
+			Columns:     v.Columns,
+			NeedsReview: v.NeedsReview,
+			Migrated:    v.Migrated,
+		}
 		if v.NeedsReview == "" {
 			settings[name] = v.Cache
 		}
@@ -127,21 +149,4 @@ func (s *Service) DropReplacedCaches(ctx context.Context, released, upgraded Def
 		v.close(nil)
 	}
 	return notes
-}
-
-// Check finds what is wrong with the views, as far as that needs no source.
-func (s *Service) Check(ctx context.Context, d Definitions) error {
-	_, leave, err := s.enter(ctx, 0)
-	if err != nil {
-		return err
-	}
-	defer leave()
-	trial := s.newVersion(d, nil)
-	defer trial.caches.Stop()
-	for _, name := range slices.Sorted(maps.Keys(d.Views)) {
-		if _, err := trial.namespace.Lineage(trial.namespace.Views[name]); err != nil {
-			return queryapi.Invalidf("view %s: %v", name, err)
-		}
-	}
-	return nil
 }

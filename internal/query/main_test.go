@@ -32,6 +32,7 @@ type rig struct {
 	*Service
 	t         testing.TB
 	locations map[string]catalog.Location
+	policies  map[string][]Policy
 }
 
 func newRig(t testing.TB, dbs map[string]*testenv.DB, limits ...Limits) *rig {
@@ -47,6 +48,7 @@ func newRig(t testing.TB, dbs map[string]*testenv.DB, limits ...Limits) *rig {
 		Name:    "default",
 		ID:      folder,
 		Folder:  folder,
+		MaskKey: []byte("mask key"),
 		Engine:  duckdb.OpenEngine,
 		Drivers: drivers,
 		Log:     slog.New(slog.DiscardHandler),
@@ -65,7 +67,7 @@ func must(t testing.TB, err error) {
 
 func (r *rig) define(views map[string]View) {
 	r.t.Helper()
-	d := Definitions{Locations: r.locations, Views: maps.Clone(views)}
+	d := Definitions{Locations: r.locations, Views: maps.Clone(views), Policies: r.policies}
 	must(r.t, r.Check(context.Background(), d))
 	if notes := r.Define(context.Background(), d); notes != nil {
 		r.t.Fatal(notes)

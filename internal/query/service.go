@@ -31,9 +31,11 @@ import (
 
 // Limits hold for each hub.
 type Limits struct {
-	// Timeout bounds a query, with its wait for one of the Concurrency slots. Zero means no bound.
+	// Timeout bounds a query, with its wait for one of the Concurrency places. Zero means no bound.
 	Timeout     time.Duration
 	Concurrency int
+	// PerUser is how many of those one user may have. Zero means three quarters.
+	PerUser int
 	// Memory is the engine's, in bytes.
 	Memory int64
 }
@@ -48,19 +50,22 @@ type Options struct {
 	Name, ID string
 	// Node, in a cluster, tells this node's own caches from those of the others.
 	Node string
+	// MaskKey is the secret of the hashes that policies put in place of values.
+	MaskKey []byte
 	// Folder is made when it is first needed.
 	Folder  string
 	Engine  func(context.Context, queryapi.EngineOptions) (queryapi.Engine, error)
 	Drivers connector.Registry
 	Log     *slog.Logger
+	// History may be nil.
+	History History
 }
 
 // Service answers the queries of one hub. It may be used from several goroutines.
 type Service struct {
 	Options
 	engine *planner.Engine
-	// slots has an element for each query that is running.
-	slots chan struct{}
+	places *places
 
 	// ctx ends when the service is closed, which then waits for calls.
 	ctx    context.Context
@@ -75,8 +80,11 @@ type Service struct {
 func New(o Options) *Service {
 	s := &Service{
 		Options: o,
-		engine:  &planner.Engine{Open: o.Engine, Folder: o.Folder, Memory: o.Memory},
-		slots:   make(chan struct{}, o.Concurrency),
+		engine:  &planner.Engine{Open: o.Engine, Folder: o.Folder, Memory: o.Memory, MaskKey: o.MaskKey},
+		places:  newPlaces(o.Limits),
+	}
+	if s.History == nil {
+		s.History = noHistory{}
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.version = s.newVersion(Definitions{}, nil)

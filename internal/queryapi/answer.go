@@ -2,6 +2,7 @@ package queryapi
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/millrace/millrace/internal/change"
@@ -9,12 +10,13 @@ import (
 
 // Question is a query, as a hub takes it.
 type Question struct {
-	SQL      string   `json:"sql" doc:"One SELECT, or EXPLAIN and one"`
-	Describe bool     `json:"describe,omitempty" doc:"Only give its columns"`
-	Limit    int64    `json:"limit,omitempty" minimum:"0" doc:"The most rows to send"`
-	Plain    bool     `json:"no_push_down,omitempty" doc:"Read every table whole"`
-	Trail    []string `json:"trail,omitempty" maxItems:"1000" doc:"Set by other hubs, to find cycles"`
-	Dialect  string   `json:"dialect,omitempty" enum:"postgresql" doc:"Set by a hub that asks another"`
+	SQL      string            `json:"sql" doc:"One SELECT, or EXPLAIN and one"`
+	Params   []json.RawMessage `json:"params,omitempty" maxItems:"65535" doc:"The values of $1, $2 and so on"`
+	Describe bool              `json:"describe,omitempty" doc:"Only give its columns"`
+	Limit    int64             `json:"limit,omitempty" minimum:"0" doc:"The most rows to send"`
+	Plain    bool              `json:"no_push_down,omitempty" doc:"Read every table whole"`
+	Trail    []string          `json:"trail,omitempty" maxItems:"1000" doc:"Set by other hubs, to find cycles"`
+	Dialect  string            `json:"dialect,omitempty" enum:"postgresql" doc:"Set by a hub that asks another"`
 }
 
 // Dialect is the one that a Question may name.

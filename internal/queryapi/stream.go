@@ -30,16 +30,29 @@ type AnswerWriter struct {
 
 // NewAnswerWriter writes nothing yet.
 func NewAnswerWriter(out io.Writer, columns []change.Column) *AnswerWriter {
-	n := len(columns)
-	w := &AnswerWriter{out: out, row: make([]any, n), numbers: make([]json.RawMessage, n), texts: make([]string, n)}
-	w.encoder = json.NewEncoder(&w.buffer)
-	headings := make([]Heading, n)
+	w := newValueWriter(out, len(columns))
+	headings := make([]Heading, len(columns))
 	for i, c := range columns {
 		headings[i] = HeadingOf(c)
 	}
 	w.encode(`{"columns":`, headings)
 	w.buffer.WriteString(`,"rows":[`)
 	return w
+}
+
+func newValueWriter(out io.Writer, n int) *AnswerWriter {
+	w := &AnswerWriter{out: out, row: make([]any, n), numbers: make([]json.RawMessage, n), texts: make([]string, n)}
+	w.encoder = json.NewEncoder(&w.buffer)
+	return w
+}
+
+// rowSeparator returns what comes before the next row.
+func (w *AnswerWriter) rowSeparator() string {
+	if w.hasRows {
+		return ",\n"
+	}
+	w.hasRows = true
+	return "\n"
 }
 
 // encode adds some punctuation and a value to the buffer. The values are strings and valid JSON, so it cannot fail.
@@ -58,12 +71,7 @@ func (w *AnswerWriter) Rows(b *change.Batch) error {
 			_, v := b.Cell(row, col)
 			w.row[col] = w.cell(col, b.Table.Columns[col].Type.Kind, v)
 		}
-		separator := "\n"
-		if w.hasRows {
-			separator = ",\n"
-		}
-		w.encode(separator, &w.row)
-		w.hasRows = true
+		w.encode(w.rowSeparator(), &w.row)
 	}
 	_, err := w.buffer.WriteTo(w.out)
 	return err

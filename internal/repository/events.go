@@ -156,12 +156,15 @@ func (r *Repository) Samples(
 		job, since, before, limit)
 }
 
-// PruneBefore removes the samples and events before a time, but for the audit trail.
+// PruneBefore removes the samples, events and records of queries before a time, but for the audit trail.
 func (r *Repository) PruneBefore(ctx context.Context, before time.Time) error {
 	_, err := r.db.ExecContext(ctx, "DELETE FROM millrace_samples WHERE at < $1", before.Unix())
 	if err == nil {
 		_, err = r.db.ExecContext(ctx, "DELETE FROM millrace_events WHERE at < $1 AND kind <> 'audit'",
 			before.UnixMicro())
+	}
+	if err == nil {
+		_, err = r.db.ExecContext(ctx, "DELETE FROM millrace_queries WHERE id < $1", QueryID(before, 0))
 	}
 	return err
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/millrace/millrace/internal/problem"
 )
 
+var tables = []string{"millrace_facts", "millrace_versions", "millrace_events", "millrace_samples", "millrace_queries"}
+
 // MoveTo copies all into an empty repository in PostgreSQL that has the same key. This one cannot be opened afterwards.
 func (r *Repository) MoveTo(ctx context.Context, to *Repository) error {
 	err := to.inTransaction(ctx, func(tx *sql.Tx) error {
@@ -20,13 +22,12 @@ func (r *Repository) MoveTo(ctx context.Context, to *Repository) error {
 		if used {
 			return problem.Newf(problem.Config, "that database holds a repository already").Fixf("name an empty one")
 		}
-		if _, err := tx.ExecContext(ctx,
-			"TRUNCATE millrace_facts, millrace_versions, millrace_events, millrace_samples"); err != nil {
+		if _, err := tx.ExecContext(ctx, "TRUNCATE "+strings.Join(tables, ", ")); err != nil {
 			return err
 		}
-		for _, table := range []string{"facts", "versions", "events", "samples"} {
-			if err := r.copyTable(ctx, tx, "millrace_"+table); err != nil {
-				return fmt.Errorf("the %s: %w", table, err)
+		for _, table := range tables {
+			if err := r.copyTable(ctx, tx, table); err != nil {
+				return fmt.Errorf("the table %s: %w", table, err)
 			}
 		}
 		_, err := tx.ExecContext(ctx,

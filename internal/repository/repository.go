@@ -1,8 +1,8 @@
 // Package repository keeps what a hub server has to remember, in SQLite or PostgreSQL.
 //
-// It has four tables: versions of each hub's definitions, [Facts] (JSON values by kind and name, such as users and job
-// states), events, and samples for charts. Definitions and facts are encrypted, under a key that the database does
-// not hold.
+// It has five tables: versions of each hub's definitions, [Facts] (JSON values by kind and name, such as users and job
+// states), events, samples for charts, and the records of queries. Definitions, facts and records are encrypted, under
+// a key that the database does not hold.
 //
 // In a cluster, each node has a [Lease]: one PostgreSQL session that holds the node's advisory locks and carries all of
 // its writes. A node that has lost its locks therefore cannot write either.
@@ -68,7 +68,11 @@ var migrations = []string{`
 	ALTER TABLE millrace_events ADD channel text NOT NULL DEFAULT '';
 	CREATE INDEX millrace_events_of_channel ON millrace_events (hub, channel, id);
 	CREATE INDEX millrace_events_of_kind ON millrace_events (hub, kind, id);
-	CREATE INDEX millrace_events_of_level ON millrace_events (hub, level, id)`,
+	CREATE INDEX millrace_events_of_level ON millrace_events (hub, level, id)`, `
+	CREATE TABLE millrace_queries (hub text NOT NULL, id bigint NOT NULL, author text NOT NULL,
+		running integer NOT NULL, ended_by text NOT NULL, details text NOT NULL, PRIMARY KEY (hub, id));
+	CREATE INDEX millrace_queries_of_author ON millrace_queries (hub, author, id);
+	CREATE INDEX millrace_queries_running ON millrace_queries (hub, id) WHERE running = 1`,
 }
 
 // lockKey is "millrace" in ASCII.
@@ -222,7 +226,7 @@ func (r *Repository) Ping(ctx context.Context) error { return r.db.PingContext(c
 func (r *Repository) RemoveHub(ctx context.Context, hub string) error {
 	return r.inTransaction(ctx, func(tx *sql.Tx) (err error) {
 		for _, rows := range []string{
-			"facts WHERE", "versions WHERE", "samples WHERE", "events WHERE kind <> 'audit' AND",
+			"facts WHERE", "versions WHERE", "samples WHERE", "queries WHERE", "events WHERE kind <> 'audit' AND",
 		} {
 			if err == nil {
 				_, err = tx.ExecContext(ctx, "DELETE FROM millrace_"+rows+" hub = $1", hub)

@@ -54,6 +54,20 @@ func (s *Transform) Origin(col int) int {
 	return -1
 }
 
+// Inputs names the source's columns that a column of Def is made of, and reports whether a mask hides their values.
+func (s *Transform) Inputs(col int) (names []string, masked bool) {
+	out := s.outputs[col]
+	switch {
+	case out.expr != nil:
+		for _, input := range out.expr.cols {
+			names = append(names, s.origin.Columns[input].Name)
+		}
+	case !out.sourceName:
+		names = []string{s.origin.Columns[out.col].Name}
+	}
+	return names, out.mask != nil
+}
+
 // shows reports whether a column of the source arrives as it is.
 func (s *Transform) shows(col int) bool {
 	return slices.ContainsFunc(s.outputs, func(out output) bool { return out == output{col: col} })

@@ -51,7 +51,7 @@ func (s *Site) signedIn(serve func(*visit)) http.Handler {
 		r.Body = http.MaxBytesReader(w, r.Body, mostForm)
 		switch {
 		case v.failure != nil && v.failure.Status == http.StatusUnauthorized && reads:
-			v.setCookie("", -1)
+			v.setCookie(cookieName, "", -1)
 			http.Redirect(w, r, "/sign-in?next="+url.QueryEscape(r.URL.RequestURI()), http.StatusSeeOther)
 			return
 		case v.failure != nil && v.failure.Status == http.StatusUnauthorized:
@@ -69,11 +69,12 @@ func (s *Site) signedIn(serve func(*visit)) http.Handler {
 	})
 }
 
-// setCookie sees TLS that ends at a proxy by the origin of the form.
-func (v *visit) setCookie(secret string, seconds int) {
-	secure := v.r.TLS != nil || strings.HasPrefix(v.r.Header.Get("Origin"), "https://")
+// setCookie sees TLS that ends at a proxy by the origin of the form, or by the hub's URL.
+func (v *visit) setCookie(name, secret string, seconds int) {
+	secure := v.r.TLS != nil || strings.HasPrefix(v.r.Header.Get("Origin"), "https://") ||
+		strings.HasPrefix(v.site.HubURL, "https://"+v.r.Host)
 	http.SetCookie(v.w, &http.Cookie{
-		Name:     cookieName,
+		Name:     name,
 		Value:    secret,
 		Path:     "/",
 		MaxAge:   seconds,
@@ -113,15 +114,24 @@ func (v *visit) begin(name, password string) {
 	var session api.Issued
 	v.as(name, password)
 	v.call(nil, &session, "POST /session")
+	v.enter(session, v.Asked("next"))
+}
+
+func (v *visit) refuseSignIn() {
+	v.render(v.failure.Status, "sign-in", "Sign in", v.failure.Detail, true)
+}
+
+// enter gives the browser a session and sends it to the next page, unless there was a failure.
+func (v *visit) enter(session api.Issued, next string) {
 	if v.failure != nil {
-		v.render(v.failure.Status, "sign-in", "Sign in", v.failure.Detail, true)
+		v.refuseSignIn()
 		return
 	}
-	v.setCookie(session.Secret, int(auth.SessionLife.Seconds()))
+	v.setCookie(cookieName, session.Secret, int(auth.SessionLife.Seconds()))
 	// Only a page of this site may come next.
-	next, err := url.Parse(v.Asked("next"))
-	if err == nil && strings.HasPrefix(v.Asked("next"), "/hubs/") && !strings.Contains(next.Path, "..") {
-		v.goTo(next.RequestURI())
+	page, err := url.Parse(next)
+	if err == nil && strings.HasPrefix(next, "/hubs/") && !strings.Contains(page.Path, "..") {
+		v.goTo(page.RequestURI())
 	} else {
 		v.goTo("/")
 	}
@@ -129,7 +139,7 @@ func (v *visit) begin(name, password string) {
 
 func (v *visit) signOut() {
 	v.call(nil, nil, "DELETE /session")
-	v.setCookie("", -1)
+	v.setCookie(cookieName, "", -1)
 	v.goTo("/sign-in")
 }
 

@@ -85,6 +85,7 @@ func (v *visit) call(in, out any, route string, parts ...string) {
 	}
 	r.RemoteAddr = v.r.RemoteAddr
 	r.Header = http.Header{"Authorization": {v.authorization}, "Content-Type": {"application/json"}}
+	r.Header.Set("User-Agent", "millrace web UI")
 	a := &answer{header: http.Header{}, status: http.StatusOK}
 	v.site.API.ServeHTTP(a, r)
 	reader := json.NewDecoder(a)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace/millrace/internal/allowlist"
 	"github.com/millrace/millrace/internal/api"
+	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/connector"
 )
 
@@ -27,6 +28,8 @@ type Site struct {
 	API     http.Handler
 	Drivers connector.Registry
 	Allowed allowlist.List
+	// HubURL is where a provider of OpenID Connect sends browsers back to. It is empty without one.
+	HubURL string
 
 	ticket atomic.Pointer[ticket]
 }
@@ -77,6 +80,8 @@ func (s *Site) Handler() http.Handler {
 	mux.Handle("POST /sign-out", s.signedIn((*visit).signOut))
 	mux.Handle("GET /sign-in", s.anybody((*visit).signInForm))
 	mux.Handle("POST /sign-in", s.anybody((*visit).signIn))
+	mux.Handle("GET /sign-in/oidc", s.anybody((*visit).beginOIDC))
+	mux.Handle("GET "+auth.CallbackPath, s.anybody((*visit).finishOIDC))
 	static, _ := fs.Sub(files, "static")
 	mux.HandleFunc("GET /static/{file}", func(w http.ResponseWriter, r *http.Request) {
 		// The links to these have the version.

@@ -85,10 +85,7 @@ func (s *Spec) PlanCopies(ctx context.Context, env *Env, old *Spec) (copies []Co
 		}
 		before := old.continuation(s, from)
 		for _, r := range from.routes {
-			r.Job.Name = env.SyncName(s.Name, from.label)
-			r.Job.Timeout = InteractiveTimeout
-			r.Job.Log = env.Logger("")
-			found, err := admin.Copies(ctx, before.jobLike(r), r.Job, r.TargetDriver.Permanent)
+			found, err := admin.Copies(ctx, before.jobLike(r), s.previewJob(env, from, r), r.TargetDriver.Permanent)
 			if err != nil {
 				notes = append(notes, "cannot tell what "+s.Name+" would copy: "+err.Error())
 				break
@@ -102,6 +99,14 @@ func (s *Spec) PlanCopies(ctx context.Context, env *Env, old *Spec) (copies []Co
 		}
 	}
 	return copies, notes
+}
+
+// previewJob returns the job of a route, for a look at its source while somebody waits.
+func (s *Spec) previewJob(env *Env, from *source, r config.Route) pump.Job {
+	r.Job.Name = env.SyncName(s.Name, from.label)
+	r.Job.Timeout = InteractiveTimeout
+	r.Job.Log = env.Logger("")
+	return r.Job
 }
 
 // jobLike returns the job of the route to the same target as r, or nil. The source may be nil.

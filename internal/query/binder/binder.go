@@ -132,18 +132,8 @@ type binder struct {
 
 // Bind resolves all names and types of a statement.
 func Bind(ctx context.Context, s *Statement, o Options) (*Result, error) {
-	b := &binder{
-		ctx:     ctx,
-		options: o,
-		sql:     s.SQL,
-		owners:  map[string]*level{},
-		enums:   map[string]datum.Type{},
-		sizes:   map[*syntax.Node]int{},
-	}
-	b.Builder = builtin.Builder{Session: o.Session, Objects: b}
-	for _, p := range o.Parameters {
-		b.parameters = append(b.parameters, p.Type)
-	}
+	b := newBinder(ctx, o)
+	b.sql = s.SQL
 	q := b.query(s.Select, nil)
 	if len(q.targets) == 0 {
 		b.Refuse("a query without columns")
@@ -153,6 +143,26 @@ func Bind(ctx context.Context, s *Statement, o Options) (*Result, error) {
 		ForStorage: func(e builtin.Expr) builtin.Expr { return b.Settle(b.Resolve(e)) },
 		ForView:    b.Resolve,
 	}[o.Purpose])
+	return b.result(relation)
+}
+
+func newBinder(ctx context.Context, o Options) *binder {
+	b := &binder{
+		ctx:     ctx,
+		options: o,
+		owners:  map[string]*level{},
+		enums:   map[string]datum.Type{},
+		sizes:   map[*syntax.Node]int{},
+	}
+	b.Builder = builtin.Builder{Session: o.Session, Objects: b}
+	for _, p := range o.Parameters {
+		b.parameters = append(b.parameters, p.Type)
+	}
+	return b
+}
+
+// result ends the binding.
+func (b *binder) result(relation *Relation) (*Result, error) {
 	size := b.measure(relation.Source)
 	if b.Err != nil {
 		return nil, b.Err

@@ -217,3 +217,31 @@ func Position(sql string, m proto.Message) (position int) {
 	})
 	return position
 }
+
+// WithoutConstants returns a statement with a question mark for each constant, and without its comments. It returns
+// nothing for a text in which those cannot be told, as one with an open quote.
+func WithoutConstants(sql string) string {
+	if len(sql) > MaxSQLBytes || strings.ContainsRune(sql, 0) {
+		return ""
+	}
+	scanned, err := pg.Scan(sql)
+	if err != nil {
+		return ""
+	}
+	var shape strings.Builder
+	end := int32(0)
+	for _, token := range scanned.Tokens {
+		if token.Start > end {
+			shape.WriteByte(' ')
+		}
+		switch token.Token {
+		case pg.Token_SCONST, pg.Token_USCONST, pg.Token_BCONST, pg.Token_XCONST, pg.Token_ICONST, pg.Token_FCONST:
+			shape.WriteByte('?')
+		case pg.Token_SQL_COMMENT, pg.Token_C_COMMENT:
+		default:
+			shape.WriteString(sql[token.Start:token.End])
+		}
+		end = token.End
+	}
+	return strings.TrimSpace(shape.String())
+}

@@ -225,7 +225,7 @@ func subscripts(c Call) Expr {
 
 func expandArray(c Call) Expr {
 	place := c.Apply(SeriesName, IntConstant(1), c.Apply("cardinality", c.Args[0]))
-	return Record([]Field{{"x", itemAt(c.Args[0], place.Node)}, {"n", place}})
+	return Record([]Field{{Name: "x", Expr: itemAt(c.Args[0], place.Node)}, {Name: "n", Expr: place}})
 }
 
 // Record returns a row.

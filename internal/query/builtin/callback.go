@@ -10,8 +10,14 @@ import (
 	"github.com/millrace/millrace/internal/queryapi"
 )
 
-// Callbacks are for the engine.
-var Callbacks = queryapi.Callbacks{Text: prepareCallback, Integer: integerArithmetic, Float: floatArithmetic}
+// Callbacks returns those for an engine, which hash masked values under a key.
+func Callbacks(maskKey []byte) queryapi.Callbacks {
+	return queryapi.Callbacks{
+		Text:    func(name string) (func([]*string) (*string, error), error) { return prepareCallback(name, maskKey) },
+		Integer: integerArithmetic,
+		Float:   floatArithmetic,
+	}
+}
 
 // Compute returns a function's value for one row.
 type Compute func(*Row) (any, error)
@@ -23,6 +29,7 @@ type Row struct {
 	Result datum.Type
 	Values []any
 
+	maskKey     []byte
 	lastPattern *pattern
 	patternKey  string
 }
@@ -117,7 +124,7 @@ func fold(call []*syntax.Node) (value *string, folded bool) {
 		}
 		texts = append(texts, n.Text)
 	}
-	compute, err := prepareCallback(*texts[0])
+	compute, err := prepareCallback(*texts[0], nil)
 	if err == nil {
 		value, err = compute(texts[1:])
 	}
@@ -161,7 +168,7 @@ var errChunkTooLarge = queryapi.Errorf(queryapi.LimitExceeded, "a function may a
 	maxChunkGrowth>>20)
 
 // prepareCallback returns the function for one chunk of rows.
-func prepareCallback(encoded string) (func([]*string) (*string, error), error) {
+func prepareCallback(encoded string, maskKey []byte) (func([]*string) (*string, error), error) {
 	var name callbackName
 	if err := json.Unmarshal([]byte(encoded), &name); err != nil {
 		return nil, err
@@ -176,6 +183,7 @@ func prepareCallback(encoded string) (func([]*string) (*string, error), error) {
 		Types:   name.Types,
 		Result:  name.Result,
 		Values:  make([]any, len(name.Types)),
+		maskKey: maskKey,
 	}
 	growth := 0
 	return func(texts []*string) (*string, error) {

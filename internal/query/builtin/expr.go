@@ -41,6 +41,8 @@ type Expr struct {
 type Field struct {
 	Name string
 	Expr
+	// Description is that of the column which the field passes on.
+	Description string
 }
 
 // Objects finds the objects that the types regclass, regtype and regnamespace stand for.
@@ -153,7 +155,7 @@ func (e Expr) Map(replace func(*syntax.Node) *syntax.Node) Expr {
 		mapped.Missing = replace(e.Missing)
 	}
 	for _, f := range e.Fields {
-		mapped.Fields = append(mapped.Fields, Field{f.Name, f.Map(replace)})
+		mapped.Fields = append(mapped.Fields, Field{Name: f.Name, Expr: f.Map(replace)})
 	}
 	return mapped
 }

@@ -56,7 +56,7 @@ func keywords(c Call) Expr {
 	}
 	slices.Sort(words)
 	all := Constant(datum.Of(datum.Text).AsArray(), lists.Map(words, func(word string) any { return word }))
-	return Record([]Field{{"word", c.Apply("unnest", all)}})
+	return Record([]Field{{Name: "word", Expr: c.Apply("unnest", all)}})
 }
 
 // parseIdentifier is parse_ident. If its second argument is false, it ignores what follows the name.

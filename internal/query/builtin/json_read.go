@@ -141,7 +141,7 @@ func valueField(c Call, document Expr) Field {
 	if c.Result.Is(datum.Text) {
 		document = c.Apply("json text", document)
 	}
-	return Field{"value", document}
+	return Field{Name: "value", Expr: document}
 }
 
 func setOfValues(c Call) Expr {
@@ -150,7 +150,7 @@ func setOfValues(c Call) Expr {
 
 func setOfPairs(c Call) Expr {
 	pair := unnest(c.InGo(c.Args[0].Type.AsArray()))
-	key := Field{"key", c.Apply("->>", pair, IntConstant(0))}
+	key := Field{Name: "key", Expr: c.Apply("->>", pair, IntConstant(0))}
 	return Record([]Field{key, valueField(c, c.Apply("->", pair, IntConstant(1)))})
 }
 

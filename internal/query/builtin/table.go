@@ -61,7 +61,7 @@ func init() {
 	for _, f := range slices.Concat(
 		castFunctions(), operatorsOnNumbers(), mathFunctions(), textFunctions(), patternFunctions(), timeFunctions(),
 		timeOperators(), formatFunctions(), jsonReaders(), jsonWriters(), arrayFunctions(), aggregates(),
-		windowFunctions(),
+		windowFunctions(), maskFunctions(),
 	) {
 		names, rest, _ := strings.Cut(f.Signature, "(")
 		parameters, result, _ := strings.Cut(rest, ") ")

@@ -17,7 +17,7 @@ type Status struct {
 	Location string    `json:"location,omitempty" doc:"Default: a file of this server"`
 	State    string    `json:"state" enum:"empty,loading,ready,expired"`
 	AsOf     time.Time `json:"as_of,omitzero" doc:"Of its oldest rows"`
-	Rows     int64     `json:"rows" doc:"Not counted in a live one"`
+	Rows     int64     `json:"rows" doc:"Not counted in a live one, or for a reader under a policy"`
 	Answers  int       `json:"answers,omitempty" doc:"In a partial one"`
 	Bytes    int64     `json:"bytes,omitempty" doc:"Of those answers"`
 	Problem  string    `json:"problem,omitempty" doc:"The last failure on this server"`
@@ -48,6 +48,9 @@ func (c *Cache) Status(ctx context.Context, who resolver.Asker) Status {
 				s.State = "expired"
 			}
 		}
+	}
+	if c.set.namespace.Restricted(who, c.view) { // these would count the rows that a policy hides
+		s.Rows, s.Bytes = 0, 0
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

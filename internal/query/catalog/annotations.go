@@ -62,6 +62,15 @@ func (s *Source) annotations(ctx context.Context, query string) (map[change.Name
 	return fresh.byTable, nil
 }
 
+// Comments returns those of a table's columns, by their names, as far as they can be read.
+func (s *Source) Comments(ctx context.Context, t *Table) map[string]string {
+	if t.Dialect == nil {
+		return nil
+	}
+	all, _ := s.annotations(ctx, t.Dialect.AnnotationsQuery)
+	return all[t.Def.Name].comments
+}
+
 // add takes a row as dialect.Dialect describes it.
 func (all annotations) add(location string, cells [10]string) {
 	table := change.Name{Schema: cells[0], Table: cells[1]}

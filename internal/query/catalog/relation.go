@@ -2,9 +2,11 @@ package catalog
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/lists"
 	"github.com/millrace/millrace/internal/query/datum"
 	"github.com/millrace/millrace/internal/queryapi"
 )
@@ -16,19 +18,34 @@ type Relation struct {
 	Location string  `json:"location,omitempty"`
 	View     bool    `json:"view,omitempty"`
 	Cache    string  `json:"cache,omitempty" doc:"The mode of a view's cache"`
+	Comment  string  `json:"description,omitempty"`
 	Columns  []Field `json:"columns,omitempty"`
 
 	// Key has the indexes of the primary key's columns.
 	Key         []int        `json:"-"`
-	Comment     string       `json:"-"`
 	ForeignKeys []ForeignKey `json:"-"`
+}
+
+// NameInLocation returns the name that the Location has for a table.
+func (r Relation) NameInLocation() change.Name {
+	return change.Name{Schema: strings.TrimPrefix(r.Schema, r.Location+"."), Table: r.Table}
+}
+
+// Mentions reports whether each of some words is in a name or a description of the relation or its columns.
+func (r Relation) Mentions(words string) bool {
+	texts := []string{r.Schema + "." + r.Table, r.Comment}
+	for _, c := range r.Columns {
+		texts = append(texts, c.Name, c.Comment)
+	}
+	all := strings.ToLower(strings.Join(texts, " "))
+	return lists.All(strings.Fields(strings.ToLower(words)), func(word string) bool { return strings.Contains(all, word) })
 }
 
 // Field is a column of a Relation.
 type Field struct {
 	queryapi.Heading
 	NotNull bool   `json:"not_null,omitempty"`
-	Comment string `json:"-"`
+	Comment string `json:"description,omitempty"`
 }
 
 // Catalog lists all that a user may read.
@@ -41,15 +58,22 @@ type Catalog struct {
 // Survey says what a Catalog is to include.
 type Survey struct {
 	// Own leaves out other hubs, so that no list goes round in a circle.
-	Own     bool `query:"own" doc:"Leave out the tables of other hubs"`
-	Columns bool `query:"columns" doc:"Describe each table"`
-	// Annotations are comments and foreign keys.
-	Annotations bool
+	Own         bool   `query:"own" doc:"Leave out the tables of other hubs"`
+	Views       bool   `query:"views" doc:"Leave out the tables of all locations"`
+	Columns     bool   `query:"columns" doc:"Describe each table"`
+	Annotations bool   `query:"descriptions" doc:"With columns, also read the sources' comments"`
+	Search      string `query:"search" maxLength:"200" doc:"Only what has all of these words in its names and descriptions"`
+	// Fresh has the tables listed anew.
+	Fresh bool
 }
 
 // Relations lists the location's tables and views, optionally with their columns.
 func (s *Source) Relations(ctx context.Context, survey Survey) (all []Relation, _ error) {
-	l, err := s.list(ctx, time.Now().Add(-MetadataTTL))
+	since := time.Now()
+	if !survey.Fresh {
+		since = since.Add(-MetadataTTL)
+	}
+	l, err := s.list(ctx, since)
 	if err != nil {
 		return nil, err
 	}

@@ -96,16 +96,20 @@ var macros = func() map[string]string {
 	return all
 }()
 
+// UserFunctions give the user's name.
+var UserFunctions = []string{"current_user", "session_user", "current_role", "user"}
+
 // Macro returns a function in SQL over its parameters, or "" if there is none of the name. Personal means that its
 // value may differ from session to session.
 func (s *Snapshot) Macro(name string) (sql string, personal bool) {
 	asName := func(text string) string { return syntax.QuoteText(text) + "::name" }
 	path := s.session.Path()
+	if slices.Contains(UserFunctions, name) {
+		return asName(s.user), true
+	}
 	switch name {
 	case "current_database", "current_catalog":
 		return asName(s.hub), false
-	case "current_user", "session_user", "current_role", "user":
-		return asName(s.user), true
 	case "pg_backend_pid":
 		return fmt.Sprintf("%d", s.session.ProcessID), true
 	case "current_schema":

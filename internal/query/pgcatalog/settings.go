@@ -7,6 +7,8 @@ package pgcatalog
 import (
 	"cmp"
 	"maps"
+	"math"
+	"math/rand/v2"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,6 +19,9 @@ import (
 
 // The settings that bear on answers.
 const TimeZone, DateStyle, SearchPath = "TimeZone", "DateStyle", "search_path"
+
+// ApplicationName is the setting by which a client names itself.
+const ApplicationName = "application_name"
 
 // Defaults has each setting that a hub has.
 var Defaults = map[string]string{
@@ -29,7 +34,7 @@ var Defaults = map[string]string{
 	"max_identifier_length": "63", "max_index_keys": "32", "lc_collate": "C", "lc_ctype": "C.UTF-8", "lc_monetary": "C",
 	"lc_numeric": "C", "lc_time": "C", "default_tablespace": "", "role": "none",
 
-	"application_name": "", "extra_float_digits": "1", "statement_timeout": "0", "client_min_messages": "notice",
+	ApplicationName: "", "extra_float_digits": "1", "statement_timeout": "0", "client_min_messages": "notice",
 	"lock_timeout": "0", "idle_in_transaction_session_timeout": "0", "jit": "off", "row_security": "on",
 }
 
@@ -39,6 +44,9 @@ type Session struct {
 	Changed   map[string]string
 	ProcessID uint32
 }
+
+// NewProcessID returns a positive int4. It is random, as the nodes of a cluster share pg_stat_activity.
+func NewProcessID() uint32 { return 1 + rand.Uint32N(math.MaxInt32) }
 
 // Setting returns the value of one.
 func (s Session) Setting(name string) string {

@@ -80,7 +80,10 @@ var (
 			rolcanlogin:b=f rolreplication:b=f rolconnlimit:i=-1 rolvaliduntil:z rolbypassrls:b=f`,
 		"pg_catalog.pg_user":     "usename usesysid:o=10 usecreatedb:b=f usesuper:b=f userepl:b=f usebypassrls:b=f",
 		"pg_catalog.pg_settings": "name:t setting unit category short_desc context=user vartype=string",
-		"pg_catalog.pg_am":       "oid:o amname amtype:c",
+		"pg_catalog." + ActivityTable: `datid:o=1 datname pid:i leader_pid:i usesysid:o=10 usename application_name:t
+			client_addr:a client_hostname:t client_port:i backend_start:z xact_start:z query_start:z state_change:z
+			wait_event_type wait_event state=active backend_xid:l backend_xmin:l query_id:l query backend_type`,
+		"pg_catalog.pg_am": "oid:o amname amtype:c",
 		"information_schema.character_sets": `character_set_catalog character_set_schema character_set_name=UTF8
 			character_repertoire=UCS form_of_use=UTF8 default_collate_catalog default_collate_schema
 			default_collate_name`,
@@ -125,7 +128,7 @@ var (
 	}
 	systemTypes = map[string]string{
 		"b": "boolean", "s": "smallint", "i": "integer", "l": "bigint", "o": "oid", "f": "real", "c": `"char"`,
-		"t": "text",
+		"t": "text", "a": "inet",
 		"n": "name", "p": "regproc", "z": "timestamp with time zone", "T": "text[]", "S": "smallint[]", "O": "oid[]",
 		"C": `"char"[]`, "v": "int2vector", "w": "oidvector",
 	}

@@ -33,6 +33,8 @@ func WrongPassword(err error) error { return failf("28P01", "%v", err) }
 
 func (f *failure) Error() string { return f.message }
 
+func (f *failure) Unwrap() error { return &queryapi.SQLError{State: f.code} }
+
 func (f *failure) response(severity string) *pgproto3.ErrorResponse {
 	message := strings.ToValidUTF8(strings.ReplaceAll(f.message, "\x00", "?"), "?")
 	return &pgproto3.ErrorResponse{

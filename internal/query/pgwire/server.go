@@ -21,6 +21,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/millrace/millrace/internal/query"
+	"github.com/millrace/millrace/internal/query/pgcatalog"
 )
 
 const (
@@ -50,8 +51,8 @@ type Server struct {
 	Log *slog.Logger
 
 	// sessions has the sessions that have signed in, by process ID, for requests to cancel.
-	sessions            sync.Map
-	number, connections atomic.Uint32
+	sessions    sync.Map
+	connections atomic.Uint32
 }
 
 // Serve closes the listener and all connections when ctx ends, and then returns.
@@ -92,10 +93,12 @@ func (s *Server) serve(ctx context.Context, conn net.Conn) {
 	}
 	if err == nil {
 		_ = conn.SetDeadline(time.Time{})
-		c.processID = s.number.Add(1)
 		c.secret = make([]byte, 4)
 		_, _ = rand.Read(c.secret) // it never fails
-		s.sessions.Store(c.processID, c)
+		for taken := true; taken; {
+			c.processID = pgcatalog.NewProcessID()
+			_, taken = s.sessions.LoadOrStore(c.processID, c)
+		}
 		defer s.sessions.Delete(c.processID)
 		c.send(&pgproto3.BackendKeyData{ProcessID: c.processID, SecretKey: c.secret})
 		err = c.handleMessages()

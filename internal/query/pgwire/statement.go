@@ -158,7 +158,7 @@ func (c *session) describeQuery(s *statement, tree *pg.Node) (fields []pgproto3.
 
 // request returns that for a query in a text, under the session's settings.
 func (c *session) request(sql string, tree *pg.Node, values []query.Parameter) (*query.Service, query.Request, error) {
-	request := query.Request{Session: c.querySession(), Parameters: values}
+	request := query.Request{Session: c.querySession(), Parameters: values, Client: c.credentials.From}
 	service, who, err := c.admit()
 	if err == nil {
 		request.Asker = who

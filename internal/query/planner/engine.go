@@ -22,6 +22,8 @@ type Engine struct {
 	Folder string
 	// Memory is the engine's limit, in bytes.
 	Memory int64
+	// MaskKey is the secret of the hashes that policies put in place of values.
+	MaskKey []byte
 
 	mu     sync.Mutex
 	opened queryapi.Engine
@@ -44,7 +46,7 @@ func (e *Engine) Get(ctx context.Context) (_ queryapi.Engine, err error) {
 	if err := os.MkdirAll(e.Folder, 0o700); err != nil {
 		return nil, err
 	}
-	options := queryapi.EngineOptions{File: e.File(), Memory: e.Memory, Callbacks: builtin.Callbacks}
+	options := queryapi.EngineOptions{File: e.File(), Memory: e.Memory, Callbacks: builtin.Callbacks(e.MaskKey)}
 	e.opened, err = e.Open(context.WithoutCancel(ctx), options)
 	return e.opened, err
 }

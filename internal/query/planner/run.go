@@ -120,7 +120,7 @@ func (s *Session) Run(
 	e.fail(ErrEnough)
 	e.work.Wait()
 	for _, f := range fetches {
-		if f.step.Location != "" && s.guarded == nil {
+		if f.step.Location != "" {
 			s.Summary.addStep(f.step)
 		}
 	}

@@ -42,6 +42,16 @@ func (e *Engine) Begin(ctx context.Context) (*Session, error) {
 // Stopped reports whether the query has been cancelled, or has been found too complex.
 func (s *Session) Stopped() bool { return s.Context.Err() != nil }
 
+// Told returns the summary for the user, once the query has ended. What sources have sent tells of the rows that a
+// barrier hides.
+func (s *Session) Told() queryapi.Summary {
+	told := s.Summary.Summary
+	if s.Guarded() {
+		told.Plan = nil
+	}
+	return told
+}
+
 // Describe returns the result columns of a query. It reads no table.
 func (s *Session) Describe(q *syntax.Node) ([]change.Column, error) {
 	return s.Engine.Describe(s.Context, syntax.StubSQL(q))

@@ -14,8 +14,33 @@ import (
 // Lineage is what a view reads, directly or through other views.
 type Lineage struct {
 	Locations []string
+	Views     []*View
+	// Tables are named as the views name them. A view in a location's own SQL reads one without a name.
+	Tables []TableName
 	// Fingerprint is equal for views that have the same rows. The stored names of caches derive from it.
 	Fingerprint string
+}
+
+// TableName names a table of a location.
+type TableName struct {
+	Location string
+	change.Name
+}
+
+// add takes in what one of the view's tables or views reads.
+func (l *Lineage) add(below *Lineage) {
+	l.Locations = union(l.Locations, below.Locations)
+	l.Views = union(l.Views, below.Views)
+	l.Tables = union(l.Tables, below.Tables)
+}
+
+func union[T comparable](all, more []T) []T {
+	for _, one := range more {
+		if !slices.Contains(all, one) {
+			all = append(all, one)
+		}
+	}
+	return all
 }
 
 // Digest returns the short hash that the stored names of caches are made of.
@@ -34,7 +59,11 @@ func (ns *Namespace) lineage(v *View, above []*View) (*Lineage, error) {
 		return nil, cycleError(v)
 	}
 	if v.At != "" {
-		return &Lineage{[]string{v.At}, Digest(v.Query, ns.Locations[v.At].Fingerprint)}, nil
+		return &Lineage{
+			Locations:   []string{v.At},
+			Tables:      []TableName{{Location: v.At}},
+			Fingerprint: Digest(v.Query, ns.Locations[v.At].Fingerprint),
+		}, nil
 	}
 	if v.NeedsReview != "" {
 		return &Lineage{Fingerprint: Digest(v.Query, v.NeedsReview)}, nil
@@ -43,7 +72,7 @@ func (ns *Namespace) lineage(v *View, above []*View) (*Lineage, error) {
 	if err != nil {
 		return nil, err
 	}
-	var locations []string
+	l := new(Lineage)
 	sum := sha256.New()
 	sum.Write([]byte(v.Query))
 	for _, n := range tables {
@@ -51,11 +80,11 @@ func (ns *Namespace) lineage(v *View, above []*View) (*Lineage, error) {
 		if err != nil {
 			return nil, err
 		}
-		locations = append(locations, below.Locations...)
+		l.add(below)
 		sum.Write([]byte("\x00" + below.Fingerprint))
 	}
-	slices.Sort(locations)
-	l := &Lineage{slices.Compact(locations), fmt.Sprintf("%x", sum.Sum(nil)[:16])}
+	slices.Sort(l.Locations)
+	l.Fingerprint = fmt.Sprintf("%x", sum.Sum(nil)[:16])
 	v.lineage.Store(l)
 	return l, nil
 }
@@ -80,10 +109,20 @@ func (ns *Namespace) tablesOf(v *View) ([]binder.Name, error) {
 func (ns *Namespace) tableLineage(n binder.Name, above []*View) (*Lineage, error) {
 	location, name := ns.splitName(n)
 	if source, ok := findFold(ns.Sources, location); ok {
-		return &Lineage{[]string{source.Name()}, ns.Locations[source.Name()].Fingerprint}, nil
+		return &Lineage{
+			Locations:   []string{source.Name()},
+			Tables:      []TableName{{source.Name(), name}},
+			Fingerprint: ns.Locations[source.Name()].Fingerprint,
+		}, nil
 	}
 	if v, ok := findFold(ns.Views, name.Table); ok && location == "" {
-		return ns.lineage(v, above)
+		below, err := ns.lineage(v, above)
+		if err != nil {
+			return nil, err
+		}
+		through := &Lineage{Views: []*View{v}, Fingerprint: below.Fingerprint}
+		through.add(below)
+		return through, nil
 	}
 	return nil, queryapi.Invalidf("%s is no view, and in no location", n).
 		Fixf("name a table as location.schema.table")

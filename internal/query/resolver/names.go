@@ -47,6 +47,9 @@ func (r *Resolver) lookUpView(name string) (*binder.Relation, error) {
 		return nil, err
 	}
 	found, err := r.expandView(v)
+	if err == nil {
+		found, err = r.restrict(found, v.Name, r.applying(v.Policies))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +57,7 @@ func (r *Resolver) lookUpView(name string) (*binder.Relation, error) {
 	return found, nil
 }
 
-func (r *Resolver) lookUpTable(location string, name change.Name) (_ *binder.Relation, err error) {
+func (r *Resolver) lookUpTable(location string, name change.Name) (*binder.Relation, error) {
 	source, ok := findFold(r.namespace.Sources, location)
 	if !ok {
 		return nil, notFound("location", location)
@@ -62,17 +65,49 @@ func (r *Resolver) lookUpTable(location string, name change.Name) (_ *binder.Rel
 	if err := r.checkGrant(source.Name(), r.namespace.Locations[source.Name()].Readers); err != nil {
 		return nil, err
 	}
-	var t *catalog.Table
-	if r.findTable != nil {
-		t, err = r.findTable(r.WithTrail(r.Context), source, name)
-	} else {
-		t, err = source.Table(r.WithTrail(r.Context), name)
-	}
+	t, err := r.table(source, name)
 	if r.inView() && problem.Is(err, problem.NotFound) { // what the user has named does exist
 		return nil, queryapi.Invalidf("%v", err)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return binder.Table(t.Leaf(), t.Def.Key), nil
+	return r.readTable(source, t)
+}
+
+func (r *Resolver) table(source *catalog.Source, name change.Name) (*catalog.Table, error) {
+	if r.findTable != nil {
+		return r.findTable(r.WithTrail(r.Context), source, name)
+	}
+	t, err := source.Table(r.WithTrail(r.Context), name)
+	switch {
+	case err == nil || r.fault == nil:
+	case problem.Is(err, problem.NotFound):
+		r.fault.Missing = source.Name()
+	default:
+		r.fault.Unasked = true
+	}
+	return t, err
+}
+
+// readTable returns a table of a location as the user may read it.
+func (r *Resolver) readTable(source *catalog.Source, t *catalog.Table) (*binder.Relation, error) {
+	location := source.Name()
+	if !r.inView() && !r.namespace.mayName(r.request.Asker, location, t.Def.Name) {
+		return nil, errUnlisted(location, t.Def.Name)
+	}
+	relation := binder.Table(t.Leaf(), t.Def.Key)
+	if r.describing && r.fault == nil {
+		comments := source.Comments(r.Context, t)
+		for i, c := range relation.Columns {
+			relation.Columns[i].Description = comments[c.Name]
+		}
+	}
+	policies := r.namespace.tablePolicies(r.applying(r.namespace.Policies[location]), location, t.Def.Name)
+	relation, err := r.restrict(relation, t.Def.Name.Table, policies)
+	if err != nil {
+		return nil, err
+	}
+	relation.Source = r.guard(relation.Source)
+	return relation, nil
 }

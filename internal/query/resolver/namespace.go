@@ -10,6 +10,7 @@ import (
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/query/binder"
 	"github.com/millrace/millrace/internal/query/catalog"
+	"github.com/millrace/millrace/internal/query/pgcatalog"
 	"github.com/millrace/millrace/internal/query/planner"
 	"github.com/millrace/millrace/internal/queryapi"
 )
@@ -23,6 +24,10 @@ type Namespace struct {
 	Locations map[string]catalog.Location
 	Sources   map[string]*catalog.Source
 	Views     map[string]*View
+	// Policies has those of each location.
+	Policies map[string][]Policy
+	// Activity lists the unfinished queries that a user may see.
+	Activity func(context.Context, Asker) ([]pgcatalog.Activity, error)
 }
 
 // TrailName is how a view appears in a queryapi.Trail.
@@ -63,18 +68,26 @@ func findFold[T any](all map[string]*T, name string) (found *T, ok bool) {
 // Catalog lists what a user may read. It asks all locations at once.
 func (ns *Namespace) Catalog(ctx context.Context, who Asker, survey catalog.Survey) catalog.Catalog {
 	all := catalog.Catalog{Tables: []catalog.Relation{}}
+	if survey.Search != "" {
+		survey.Columns, survey.Annotations = true, true
+	}
 	var mu sync.Mutex
 	add := func(found []catalog.Relation, err error) {
 		mu.Lock()
 		defer mu.Unlock()
-		all.Tables = append(all.Tables, found...)
+		for _, relation := range found {
+			if shown, may := ns.asShown(who, relation); may && relation.Mentions(survey.Search) {
+				all.Tables = append(all.Tables, shown)
+			}
+		}
 		if err != nil {
-			all.Problems = append(all.Problems, err.Error())
+			all.Problems = append(all.Problems, who.Redact(err).Error())
 		}
 	}
 	var listing sync.WaitGroup
 	for name, source := range ns.Sources {
-		if who.MayRead(ns.Locations[name].Readers) && (!survey.Own || !source.IsHub()) {
+		leftOut := survey.Views || survey.Own && source.IsHub()
+		if who.MayRead(ns.Locations[name].Readers) && !leftOut {
 			listing.Go(func() { add(source.Relations(ctx, survey)) })
 		}
 	}
@@ -82,13 +95,16 @@ func (ns *Namespace) Catalog(ctx context.Context, who Asker, survey catalog.Surv
 		if !who.MayRead(v.Readers) {
 			continue
 		}
-		relation := catalog.Relation{Schema: "public", Table: v.Name, View: true}
+		relation := catalog.Relation{Schema: "public", Table: v.Name, View: true, Comment: v.Description}
 		if v.Cache != nil {
 			relation.Cache = v.Cache.Mode()
 		}
 		var err error
 		if survey.Columns {
 			relation.Columns, err = ns.viewFields(ctx, v)
+		}
+		if err == nil && survey.Columns && survey.Annotations {
+			ns.describeFields(ctx, v, relation.Columns)
 		}
 		add([]catalog.Relation{relation}, err)
 	}
@@ -110,4 +126,15 @@ func (ns *Namespace) viewFields(ctx context.Context, v *View) ([]catalog.Field, 
 	r.viewStack = []*View{v}
 	columns, err := r.ViewColumns(v)
 	return catalog.Fields(columns), err
+}
+
+// describeFields gives a view's columns their descriptions, or those of the columns that they pass on.
+func (ns *Namespace) describeFields(ctx context.Context, v *View, fields []catalog.Field) {
+	trace, err := ns.Trace(ctx, v)
+	for i := range fields {
+		fields[i].Comment = v.Columns[fields[i].Name]
+		if err == nil && i < len(trace.Columns) && trace.Columns[i].Name == fields[i].Name {
+			fields[i].Comment = trace.Columns[i].Description
+		}
+	}
 }

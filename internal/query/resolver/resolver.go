@@ -29,6 +29,16 @@ type Request struct {
 	Session   pgcatalog.Session
 	// Parameters are $1, $2 and so on.
 	Parameters []binder.Parameter
+	// Client is the address that the query has come from.
+	Client string
+}
+
+// Text returns the query's SQL.
+func (r Request) Text() string {
+	if r.Statement != nil {
+		return r.Statement.SQL
+	}
+	return r.SQL
 }
 
 // Description is what is known of a query before it runs.
@@ -57,6 +67,10 @@ type Resolver struct {
 	viewStack []*View
 	// findTable, if it is set, takes the place of Source.Table, and all caches are bypassed.
 	findTable TableFinder
+	// describing means that all caches are bypassed, and that columns get their descriptions.
+	describing bool
+	// fault, if it is set, is told when a source is the cause of an error.
+	fault *Fault
 	// nodes is the weight of the views that have been inlined so far.
 	nodes int
 }
@@ -116,6 +130,10 @@ func (r *Resolver) PrepareTree(q *syntax.Node) (*Prepared, error) {
 
 // bind binds the request's statement, or that of a view, which has no parameters.
 func (r *Resolver) bind(s *binder.Statement, purpose binder.Purpose) (*binder.Result, error) {
+	return binder.Bind(r.Context, s, r.bindOptions(purpose))
+}
+
+func (r *Resolver) bindOptions(purpose binder.Purpose) binder.Options {
 	options := binder.Options{Catalog: r, Session: r.request.Session.Formats(r.Now), Purpose: purpose}
 	if r.inView() {
 		// With a time zone of their choice, readers could move the bounds of the rows that a view shows.
@@ -125,7 +143,16 @@ func (r *Resolver) bind(s *binder.Statement, purpose binder.Purpose) (*binder.Re
 		options.Parameters = r.request.Parameters
 		options.Describing = r.DescribeOnly
 	}
-	return binder.Bind(r.Context, s, options)
+	return options
+}
+
+// count adds a view or a policy to the weight of the query.
+func (r *Resolver) count(inlined *binder.Result) error {
+	r.nodes += inlined.Size
+	if r.nodes > syntax.MaxNodes {
+		return binder.ErrTooLarge
+	}
+	return nil
 }
 
 // Run emits the rows of a prepared query.

@@ -3,6 +3,7 @@ package resolver
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/problem"
@@ -36,7 +37,10 @@ func (r *Resolver) systemTable(written binder.Name) (*binder.Relation, error) {
 	t := &catalog.Table{Origin: "the catalog"}
 	t.Columns = columns
 	t.Def = &change.Table{Name: name, Columns: columns}
-	t.Scan = func(_ context.Context, def *change.Table, emit func(*change.Batch) error) error {
+	t.Scan = func(ctx context.Context, def *change.Table, emit func(*change.Batch) error) error {
+		if name.Table == pgcatalog.ActivityTable {
+			return r.scanActivity(ctx, def, emit)
+		}
 		return r.system.Scan(def, emit)
 	}
 	var key []int
@@ -44,6 +48,17 @@ func (r *Resolver) systemTable(written binder.Name) (*binder.Relation, error) {
 		key = []int{0}
 	}
 	return binder.Table(t.Leaf(), key), nil
+}
+
+func (r *Resolver) scanActivity(ctx context.Context, def *change.Table, emit func(*change.Batch) error) error {
+	if len(r.request.Trail) > 0 { // all users of another hub are one user here
+		return nil
+	}
+	all, err := r.namespace.Activity(ctx, r.request.Asker)
+	if err != nil {
+		return err
+	}
+	return r.system.ScanActivity(def, all, emit)
 }
 
 // listRelations leaves out a location that does not answer, and says so in a note.
@@ -57,9 +72,18 @@ func (r *Resolver) listRelations() []catalog.Relation {
 
 // Macro implements binder.Catalog.
 func (r *Resolver) Macro(name string) (string, error) {
+	if slices.Contains(pgcatalog.CancelFunctions, name) {
+		const format = "%s can only be a whole item of the outermost select list, before any star"
+		return "", queryapi.Errorf(queryapi.Unsupported, format, name)
+	}
 	sql, personal := r.system.Macro(name)
-	if personal && r.inView() {
-		return "", queryapi.Invalidf("a view cannot use %s, as it has the same rows for all its readers", name)
+	namesUser := slices.Contains(pgcatalog.UserFunctions, name)
+	if personal && r.inPolicy() && !namesUser {
+		return "", queryapi.Invalidf("a policy cannot use %s, which the reader can change", name)
+	}
+	if personal && r.inView() && !r.inPolicy() {
+		return "", queryapi.Invalidf("a view cannot use %s, as it has the same rows for all its readers", name).
+			Fixf("give the view a policy, whose condition may use current_user")
 	}
 	return sql, nil
 }

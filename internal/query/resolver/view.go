@@ -1,6 +1,7 @@
 package resolver
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -23,8 +24,12 @@ import (
 type View struct {
 	Name, Query string
 	// At, if it is set, is the location that runs Query, which is then in that location's SQL.
-	At      string
-	Readers []string
+	At       string
+	Readers  []string
+	Policies []Policy
+	// Description is the view's, and Columns has those of its columns by their names.
+	Description string
+	Columns     map[string]string
 	// NeedsReview, if it is set, says why the view is refused.
 	NeedsReview string
 	// Migrated means that the query is as the upgrade from DuckDB's SQL has left it.
@@ -39,6 +44,8 @@ type View struct {
 	mu        sync.Mutex
 	columns   []change.Column
 	described time.Time
+	trace     *Trace
+	traced    time.Time
 }
 
 // ViewCache holds the rows of a view.
@@ -64,12 +71,33 @@ func (r *Resolver) expandView(v *View) (*binder.Relation, error) {
 	}
 	r.viewStack = append(r.viewStack, v)
 	defer func() { r.viewStack = r.viewStack[:len(r.viewStack)-1] }()
-	if v.Cache != nil && v != r.Bypass && r.findTable == nil {
-		if found, err := v.Cache.Read(r); found != nil || err != nil {
-			return found, err
-		}
+	if found, err := r.readCache(v); found != nil || err != nil {
+		return found, err
 	}
-	return r.bindView(v, binder.ForView)
+	relation, err := r.bindView(v, binder.ForView)
+	if err != nil {
+		return nil, err
+	}
+	for i, c := range relation.Columns {
+		relation.Columns[i].Description = cmp.Or(v.Columns[c.Name], c.Description)
+	}
+	return relation, nil
+}
+
+// readCache returns nil if a view's sources are to be read.
+func (r *Resolver) readCache(v *View) (*binder.Relation, error) {
+	if v.Cache == nil || v == r.Bypass || r.findTable != nil || r.describing {
+		return nil, nil
+	}
+	restricted, err := r.restrictedBelow(v)
+	if err != nil {
+		return nil, err
+	}
+	if restricted {
+		r.Summary.AddNote("the cache of " + v.Name + " was not used, as a policy applies to what that view reads")
+		return nil, nil
+	}
+	return v.Cache.Read(r)
 }
 
 // ExpandOver expands a view down to the tables of its locations, past all caches, and has find supply those tables.
@@ -105,11 +133,11 @@ func (r *Resolver) bindView(v *View, purpose binder.Purpose) (*binder.Relation, 
 	}
 	s, err := v.parse()
 	if err != nil {
-		return nil, v.failure(err)
+		return nil, failureIn("the view "+v.Name, err)
 	}
 	bound, err := r.bind(s, purpose)
 	if err != nil {
-		return nil, v.failure(err)
+		return nil, failureIn("the view "+v.Name, err)
 	}
 	if changed := slices.IndexFunc(bound.Operands, upgrade.MeansOtherwise); v.Migrated && changed >= 0 {
 		const format = "the view %s is from before queries were in PostgreSQL's SQL, and computes with the type %s, " +
@@ -117,9 +145,8 @@ func (r *Resolver) bindView(v *View, purpose binder.Purpose) (*binder.Relation, 
 		return nil, queryapi.Invalidf(format, v.Name, bound.Operands[changed].Bare()).
 			Fixf("have an editor check its query, and change its text, if only by a comment")
 	}
-	r.nodes += bound.Size
-	if r.nodes > syntax.MaxNodes {
-		return nil, binder.ErrTooLarge
+	if err := r.count(bound); err != nil {
+		return nil, err
 	}
 	for i, name := range syntax.DistinctNames(lists.Map(bound.Columns,
 		func(c builtin.Field) string { return c.Name })) {
@@ -128,13 +155,13 @@ func (r *Resolver) bindView(v *View, purpose binder.Purpose) (*binder.Relation, 
 	return &bound.Relation, nil
 }
 
-// failure names the view in an error of its text, whose position means nothing in the query that reads it.
-func (v *View) failure(err error) error {
+// failureIn names a view or a policy in an error of its text, whose position means nothing in the query that reads it.
+func failureIn(name string, err error) error {
 	if !problem.Is(err, problem.Config) || queryapi.SQLErrorOf(err).State == queryapi.TooComplex {
 		return err
 	}
 	p := *problem.From(err)
-	p.Cause = "the view " + v.Name + ": " + p.Cause
+	p.Cause = name + ": " + p.Cause
 	p.Err = nil
 	return &p
 }
@@ -144,8 +171,14 @@ func (r *Resolver) viewAtLocation(v *View) (*binder.Relation, error) {
 		return nil, queryapi.Invalidf("a live cache cannot stand on the view %s, which %s runs", v.Name, v.At).
 			Fixf("choose a full or a partial cache")
 	}
+	if slices.ContainsFunc(r.applying(r.namespace.Policies[v.At]), Policy.restricts) {
+		return nil, errOpaqueView(v)
+	}
 	t, err := r.namespace.Sources[v.At].DescribeQuery(r.Context, v.Query)
 	if err != nil {
+		if r.fault != nil {
+			r.fault.Unasked = problem.Is(err, problem.Transient)
+		}
 		return nil, err
 	}
 	relation := binder.Table(t.Leaf(), nil)
