@@ -130,6 +130,7 @@ func (s *site) user(name, hub, role string) {
 // needs says which role a route takes. The first that matches counts.
 var needs = [][2]string{
 	{`^GET /(hubs|me|tokens|metrics|nodes)$|^PUT /me$|^(POST|DELETE) /(tokens|session)`, "anybody"},
+	{`^POST /oidc/`, "public"},
 	{`/roles|/agents/`, "owner"},
 	{`^\w+ /(users|events|nodes/|export|import|promote)|^\w+ /hubs/\{name\}$`, "admin"},
 	{
@@ -141,7 +142,7 @@ var needs = [][2]string{
 			`clear)$`,
 		"operator",
 	},
-	{`^GET /hubs/\{hub\}/|/query$`, "viewer"},
+	{`^GET /hubs/\{hub\}/|/query$|/queries/`, "viewer"},
 }
 
 func TestEveryRouteWithEveryRole(t *testing.T) {
@@ -175,6 +176,11 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 				routes++
 				if rule < 0 {
 					s.t.Fatal("no role is expected of ", route)
+				}
+				if needs[rule][1] == "public" {
+					callback := `{"secret": "` + strings.Repeat("x", 43) + `", "state": "", "code": ""}`
+					s.want(404, "", route, callback, "no provider")
+					continue
 				}
 				for who, rank := range callers {
 					// A name that is not valid leaves all as it is.
@@ -301,6 +307,11 @@ func TestLDAP(t *testing.T) {
 		token := s.token("bob", "").Secret
 		s.want(200, token, "GET ~/status", "")
 		s.want(403, token, "GET ~/roles", "")
+		s.want(422, "ann", "PUT ~/views/v", `{"query": "SELECT 1", "readers": "cy"}`, "no reader cy")
+		s.want(200, "ann", "PUT ~/views/v", `{"query": "SELECT 1 AS n", "readers": "bob", `+
+			`"policies": [{"readers": "group:all", "mask": {"n": null}}, `+
+			`{"readers": "group:leads", "where": "false"}]}`)
+		s.want(200, token, "POST ~/query", `{"sql": "TABLE v"}`, "[null]")
 		for _, who := range []string{"cy", "ann:", "ann:wrong", "a*", "nobody"} {
 			s.want(401, who, "GET /me", "")
 		}

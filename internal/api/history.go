@@ -20,10 +20,16 @@ func (s *service) addHistory() {
 				return v.hub.History.List(ctx, v.hub.Asker(v.Identity), filter)
 			})
 	})
-	do(s, "DELETE /hubs/{hub}/queries/{id}", auth.Viewer, "End a query", func(ctx context.Context, v *caller, in *struct {
-		InHub
-		ID int64 `path:"id"`
-	}) error {
-		return v.hub.History.End(ctx, v.hub.Asker(v.Identity), in.ID)
-	})
+	do(
+		s,
+		"DELETE /hubs/{hub}/queries/{id}",
+		auth.Viewer,
+		"End a query",
+		func(ctx context.Context, v *caller, in *struct {
+			InHub
+			ID int64 `path:"id"`
+		}) error {
+			return v.hub.History.End(ctx, v.hub.Asker(v.Identity), in.ID)
+		},
+	)
 }

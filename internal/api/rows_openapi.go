@@ -66,8 +66,15 @@ func describeViews(ctx context.Context, v *caller, in *InHub) (json.RawMessage, 
 			if slices.Contains(reservedParameters, name) {
 				name += ".eq"
 			}
-			op.Parameters = append(op.Parameters,
-				&huma.Param{Name: name, In: "query", Description: c.Comment, Schema: &huma.Schema{Type: huma.TypeString}})
+			op.Parameters = append(
+				op.Parameters,
+				&huma.Param{
+					Name:        name,
+					In:          "query",
+					Description: c.Comment,
+					Schema:      &huma.Schema{Type: huma.TypeString},
+				},
+			)
 		}
 		describeRows(op, row)
 		document.Paths[Prefix+"/hubs/"+in.Hub+"/views/"+view.Table+"/rows"] = &huma.PathItem{Get: op}

@@ -216,7 +216,8 @@ func (p *Provider) exchange(ctx context.Context, c Callback) (name string, _ acc
 	ctx = oidc.ClientContext(ctx, p.client)
 	token, err := client.Exchange(ctx, c.Code, oauth2.VerifierOption(c.Secret))
 	if refusal, is := errors.AsType[*oauth2.RetrieveError](err); is { // whose body may quote the request
-		return "", account{}, again("the provider has refused the sign-in: " + cmp.Or(refusal.ErrorCode, refusal.Response.Status))
+		cause := cmp.Or(refusal.ErrorCode, refusal.Response.Status)
+		return "", account{}, again("the provider has refused the sign-in: " + cause)
 	}
 	if err != nil {
 		return "", account{}, problem.Newf(problem.Transient, "the provider of OpenID Connect: %v", err)
@@ -234,7 +235,8 @@ func (p *Provider) exchange(ctx context.Context, c Callback) (name string, _ acc
 		return "", account{}, problem.Newf(problem.Transient, "the provider's claims cannot be read: %.300v", err)
 	}
 	name, err = p.nameIn(claims)
-	return name, account{Subject: proof.Subject, Groups: textsIn(claims[p.GroupsClaim]), SignedIn: time.Now().UTC()}, err
+	groups := textsIn(claims[p.GroupsClaim])
+	return name, account{Subject: proof.Subject, Groups: groups, SignedIn: time.Now().UTC()}, err
 }
 
 // claims returns those of the ID token. A provider may keep the name and the groups for its userinfo endpoint.

@@ -140,7 +140,8 @@ func (s *Service) RemoveUser(ctx context.Context, name string) error {
 		return err
 	}
 	if known.Subject != "" {
-		return errors.Join(s.accounts.Delete(ctx, name), s.revoke(ctx, func(t Token) bool { return t.User == name && t.OIDC }))
+		isOwn := func(t Token) bool { return t.User == name && t.OIDC }
+		return errors.Join(s.accounts.Delete(ctx, name), s.revoke(ctx, isOwn))
 	}
 	_, err = s.change(ctx, name, func(u *user) error {
 		if u.Name == "" {

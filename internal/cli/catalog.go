@@ -76,7 +76,10 @@ func (a *app) lineage() *cobra.Command {
 func lineageLines(l hub.Lineage) (lines []string) {
 	for _, view := range l.Views {
 		for _, c := range view.Columns {
-			lines = append(lines, tableLine(view.View+"."+c.Name, lists.Join(c.From, ", ", query.Origin.String), "view"))
+			lines = append(
+				lines,
+				tableLine(view.View+"."+c.Name, lists.Join(c.From, ", ", query.Origin.String), "view"),
+			)
 		}
 	}
 	for _, t := range l.Tables {

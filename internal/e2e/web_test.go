@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/cookiejar"
 	"net/url"
 	"path/filepath"
 	"regexp"
@@ -158,8 +157,7 @@ type visitor struct {
 }
 
 func (h *hub) visitor(name string) visitor {
-	jar, _ := cookiejar.New(nil)
-	v := visitor{&http.Client{Jar: jar}, h}
+	v := h.stranger()
 	v.wants(200, "POST /sign-in", url.Values{"name": {name}, "password": {testenv.Password}}.Encode())
 	return v
 }

@@ -43,7 +43,7 @@ type Plan struct {
 	Changes []config.Change  `json:"changes"`
 	Copies  []channels.Copy  `json:"copies,omitempty" doc:"Only in a plan"`
 	Leaves  []channels.Leave `json:"leaves,omitempty" doc:"The sources that channels no longer read"`
-	Breaks  []Break          `json:"breaks,omitempty" doc:"The views that would no longer work. Only a plan looks at channels"`
+	Breaks  []Break          `json:"breaks,omitempty" doc:"The views that would stop working"`
 	Notes   []string         `json:"notes,omitempty"`
 
 	Diff string `json:"diff,omitempty" doc:"Only in a plan: the change of the exported YAML, as a unified diff"`

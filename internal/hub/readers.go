@@ -102,7 +102,8 @@ func (h *Hub) unknownReaders(ctx context.Context, was, next *design) (unknown []
 					return nil, err
 				}
 				if fix != "" {
-					unknown = append(unknown, config.Within(kind, name, fmt.Errorf("there is no reader %s. Fix: %s", reader, fix)))
+					missing := fmt.Errorf("there is no reader %s. Fix: %s", reader, fix)
+					unknown = append(unknown, config.Within(kind, name, missing))
 				}
 			}
 		}
@@ -123,5 +124,5 @@ func (h *Hub) findReader(ctx context.Context, reader string) (fix string, _ erro
 	if exists || err != nil {
 		return "", err
 	}
-	return "spell the name as the user signs in, or add the user first. A user of OpenID Connect has to sign in once", nil
+	return "check the spelling, or add the user first. A user of OpenID Connect has to sign in once", nil
 }

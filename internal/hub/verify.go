@@ -63,8 +63,8 @@ func (h *Hub) verify(ctx context.Context, e Edit, plan *Plan, was, next *design)
 func awaitsChannel(f query.Fault, was, next *design) bool {
 	for _, spec := range next.channels {
 		targets := spec.Targets()
-		readsTarget := slices.ContainsFunc(f.Reads, func(location string) bool { return slices.Contains(targets, location) })
-		if slices.Contains(targets, f.Missing) || was.replaces(spec) && readsTarget {
+		isTarget := func(location string) bool { return slices.Contains(targets, location) }
+		if isTarget(f.Missing) || was.replaces(spec) && slices.ContainsFunc(f.Reads, isTarget) {
 			return true
 		}
 	}
@@ -91,8 +91,9 @@ func (h *Hub) brokenByChannels(ctx context.Context, was, next *design) (breaks [
 			notes = append(notes, "cannot tell which views the change of "+old.Name+" would break: "+err.Error())
 			continue
 		}
+		isLost := func(o query.Origin) bool { return writes(before, o) && !writes(after, o) }
 		for _, trace := range traces {
-			lost := slices.IndexFunc(trace.Reads, func(o query.Origin) bool { return writes(before, o) && !writes(after, o) })
+			lost := slices.IndexFunc(trace.Reads, isLost)
 			if lost >= 0 && !editsAny(was, next, append([]string{trace.View}, trace.Views...)) {
 				const format = "it reads %s, which the channel %s would no longer write"
 				breaks = append(breaks, Break{trace.View, fmt.Sprintf(format, trace.Reads[lost], old.Name)})
@@ -113,6 +114,7 @@ func writes(tables []channels.TableLineage, o query.Origin) bool {
 		if t.To != o.Location || t.Table != o.Table || t.Schema != "" && t.Schema != o.Schema {
 			return false
 		}
-		return o.Column == "" || slices.ContainsFunc(t.Columns, func(c channels.ColumnLineage) bool { return c.Name == o.Column })
+		return o.Column == "" ||
+			slices.ContainsFunc(t.Columns, func(c channels.ColumnLineage) bool { return c.Name == o.Column })
 	})
 }

@@ -163,7 +163,7 @@ func explain(r *resolver.Resolver, q *resolver.Prepared, out *change.Batcher) er
 		lines = append(lines, fmt.Sprintf("%s sent %s for", step.Location, change.RowCount(step.Rows)), "  "+step.SQL)
 	}
 	if r.Guarded() {
-		const hidden = "Only editors are shown what sources send for a view or under a policy, as that tells of hidden rows"
+		const hidden = "Only editors are shown what sources send here, as that tells of the rows that are hidden"
 		lines = append(lines, hidden)
 	}
 	lines = append(lines, Remarks(r.Summary.Summary)...)

@@ -36,7 +36,11 @@ func withoutCancels(s *binder.Statement) (_ *binder.Statement, columns []int) {
 		}
 		integer := &pg.TypeName{Names: []*pg.Node{pg.MakeStrNode(string(datum.Int4))}}
 		processID := &pg.Node{Node: &pg.Node_TypeCast{TypeCast: &pg.TypeCast{Arg: call.Args[0], TypeName: integer}}}
-		s.Select.TargetList[i] = pg.MakeResTargetNodeWithNameAndVal(cmp.Or(target.Name, name[len(name)-1]), processID, -1)
+		s.Select.TargetList[i] = pg.MakeResTargetNodeWithNameAndVal(
+			cmp.Or(target.Name, name[len(name)-1]),
+			processID,
+			-1,
+		)
 		columns = append(columns, i)
 	}
 	return s, columns
@@ -56,7 +60,8 @@ func asTruthValues(all []change.Column, cancels []int) []change.Column {
 	return all
 }
 
-// cancelling returns a function that ends the processes in some columns of a batch, and emits the rows with the results.
+// cancelling returns a function that ends the processes in some columns of a batch, and emits the rows with the
+// results.
 func (s *Service) cancelling(
 	ctx context.Context, who Asker, cancels []int, emit func(*change.Batch) error,
 ) func(*change.Batch) error {

@@ -3,6 +3,7 @@ package query
 import (
 	"testing"
 
+	"github.com/millrace/millrace/internal/query/pgcatalog"
 	"github.com/millrace/millrace/internal/testenv"
 )
 
@@ -48,4 +49,28 @@ func TestTheCatalogDescribesKeysAsPostgreSQLDoes(t *testing.T) {
 			t.Errorf("%s\n got: %s\nwant: %s", sql, got, want)
 		}
 	}
+}
+
+func TestNamesAreFoundAlongThePath(t *testing.T) {
+	t.Parallel()
+	db := testenv.New(t, "postgres")
+	db.Exec(`CREATE SCHEMA a; CREATE SCHEMA b; CREATE TABLE a.t (id int PRIMARY KEY, code int NOT NULL UNIQUE);
+		ALTER TABLE a.t REPLICA IDENTITY USING INDEX t_code_key; CREATE TABLE b.t (id int REFERENCES a.t)`)
+	r := newRig(t, map[string]*testenv.DB{"db": db})
+	const sql = `SELECT oid::regclass::text, pg_table_is_visible(oid), oid = to_regclass('t'), relhastriggers
+		FROM pg_class WHERE relname = 't' ORDER BY relnamespace::regnamespace::text`
+	for path, want := range map[string]string{
+		`"db.a", "db.b"`: `t|t|t|t "db.b".t|f|f|t`, `"db.b", "db.a"`: `"db.a".t|f|f|t t|t|t|t`,
+	} {
+		request := asking(sql)
+		request.Session.Changed = map[string]string{pgcatalog.SearchPath: path}
+		if a, err := r.try(t.Context(), request); err != nil || a.String() != want {
+			t.Error(path, a, err)
+		}
+	}
+	r.want("SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE contype = 'p'", "PRIMARY KEY (id)")
+	r.want(
+		"SELECT to_regtype('integer'), to_regtype('pg_catalog.int4[]'), to_regtype('none'), to_regnamespace('PUBLIC')",
+		"integer|integer[]|<null>|public",
+	)
 }

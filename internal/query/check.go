@@ -13,7 +13,10 @@ import (
 
 // trial lends the namespace of some definitions, beside the present one. Its caches are never used.
 func (s *Service) trial(
-	ctx context.Context, d Definitions, timeout time.Duration, use func(_ context.Context, was, next *resolver.Namespace),
+	ctx context.Context,
+	d Definitions,
+	timeout time.Duration,
+	use func(_ context.Context, was, next *resolver.Namespace),
 ) error {
 	ctx, leave, err := s.enter(ctx, timeout)
 	if err != nil {

@@ -16,7 +16,8 @@ func newStore(t *testing.T) *rig {
 	t.Parallel()
 	db := testenv.New(t, "postgres")
 	db.Exec(`CREATE TABLE o (id int, c int, total numeric(9,2), note text); CREATE TABLE c (id int, land text);
-		COMMENT ON TABLE o IS 'Orders'; COMMENT ON COLUMN o.total IS 'Gross amount'; COMMENT ON COLUMN c.land IS 'Country'`)
+		COMMENT ON TABLE o IS 'Orders'; COMMENT ON COLUMN o.total IS 'Gross amount';
+		COMMENT ON COLUMN c.land IS 'Country'`)
 	return newRig(t, map[string]*testenv.DB{"s": db})
 }
 
@@ -28,16 +29,19 @@ func origins(all []Origin) string {
 func TestLineageGoesDownToColumns(t *testing.T) {
 	r := newStore(t)
 	for sql, want := range map[string]string{
-		"SELECT land, sum(total) FROM s.o JOIN s.c ON c.id = o.c GROUP BY 1": "[c.land o.total] c.id c.land o.c o.total",
-		"SELECT twice, 1 FROM below":                                         "[o.total ] o.note o.total",
-		"SELECT count(*) FROM s.c":                                           "[] c",
-		"SELECT id FROM s.o UNION SELECT id FROM s.c":                        "[c.id o.id] c.id o.id",
-		"SELECT (SELECT land FROM s.c WHERE id = c) FROM s.o":                "[c.land] c.id c.land o.c",
-		"SELECT w FROM s.o, string_to_table(note, ' ') w":                    "[o.note] o.note",
+		"SELECT land, sum(total) FROM s.o JOIN s.c ON c.id = c GROUP BY 1": "[c.land o.total] c.id c.land o.c o.total",
+		"SELECT twice, 1 FROM below":                                       "[o.total ] o.note o.total",
+		"SELECT count(*) FROM s.c":                                         "[] c",
+		"SELECT id FROM s.o UNION SELECT id FROM s.c":                      "[c.id o.id] c.id o.id",
+		"SELECT (SELECT land FROM s.c WHERE id = c) FROM s.o":              "[c.land] c.id c.land o.c",
+		"SELECT w FROM s.o, string_to_table(note, ' ') w":                  "[o.note] o.note",
 		`WITH RECURSIVE w(a, b) AS (SELECT 0, id FROM s.c UNION ALL SELECT b, 0 FROM w WHERE b > 0)
 			SELECT a FROM w`: "[c.id] c.id",
 	} {
-		below := View{Query: "SELECT 2 * total AS twice FROM s.o WHERE note > ''", Cache: cache.Settings{Mode: cache.Full}}
+		below := View{
+			Query: "SELECT 2 * total AS twice FROM s.o WHERE note > ''",
+			Cache: cache.Settings{Mode: cache.Full},
+		}
 		r.define(map[string]View{"v": {Query: sql}, "below": below})
 		traces, problems, err := r.Lineage(t.Context(), Asker{})
 		if err != nil || problems != nil {
@@ -57,14 +61,24 @@ func TestLineageGoesDownToColumns(t *testing.T) {
 func TestDescriptionsComeThroughAndCanBeSearched(t *testing.T) {
 	r := newStore(t)
 	r.define(map[string]View{
-		"a": {Query: "SELECT total AS paid, total + 1 AS more, note FROM s.o", Columns: map[string]string{"note": "Remark"}},
+		"a": {
+			Query:   "SELECT total AS paid, total + 1 AS more, note FROM s.o",
+			Columns: map[string]string{"note": "Remark"},
+		},
 		"b": {Query: "SELECT * FROM a", Description: "Sales by day"},
 	})
 	r.want("SELECT obj_description('b'::regclass), col_description('b'::regclass, n) FROM generate_series(1, 3) n",
 		"Sales by day|Gross amount Sales by day|<null> Sales by day|Remark")
-	for words, want := range map[string]string{"GROSS": "a b o", "gross sales": "b", "countr": "c", "s.public": "c o", "%": ""} {
+	for words, want := range map[string]string{
+		"GROSS": "a b o", "gross sales": "b", "countr": "c", "s.public": "c o", "%": "",
+	} {
 		found, err := r.Catalog(t.Context(), Asker{}, catalog.Survey{Search: words})
-		if got := lists.Join(found.Tables, " ", func(r catalog.Relation) string { return r.Table }); err != nil || got != want {
+		if got := lists.Join(
+			found.Tables,
+			" ",
+			func(r catalog.Relation) string { return r.Table },
+		); err != nil ||
+			got != want {
 			t.Errorf("%s finds %q, %v", words, got, err)
 		}
 	}

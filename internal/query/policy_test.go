@@ -60,15 +60,47 @@ func askedBy(name, sql string) Request {
 func probe(random *rand.Rand) string {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	condition := func(table string) string {
-		return strings.ReplaceAll(pick("true", "#id = 2", "#id > 1", "#owner <> 'ann'", "#note::int > 10", "#iban::int = 7",
-			"#iban LIKE 'x%%'", "#iban > 'x'", "#iban IS NULL", "#iban IN ('7', 'x')", "#bonus > 0", "#bonus IS NULL",
-			"#bonus * 4 > 0", "#big * 4 > 0", "#big::int > 1", "1 / (#id - 2) <> 7", "#id = ANY('{2,3,5}')",
-			"length(#iban) > 1", "#note ILIKE 'X%%'", "#big / 2 > 1"), "#", table+".")
+		return strings.ReplaceAll(
+			pick(
+				"true",
+				"#id = 2",
+				"#id > 1",
+				"#owner <> 'ann'",
+				"#note::int > 10",
+				"#iban::int = 7",
+				"#iban LIKE 'x%%'",
+				"#iban > 'x'",
+				"#iban IS NULL",
+				"#iban IN ('7', 'x')",
+				"#bonus > 0",
+				"#bonus IS NULL",
+				"#bonus * 4 > 0",
+				"#big * 4 > 0",
+				"#big::int > 1",
+				"1 / (#id - 2) <> 7",
+				"#id = ANY('{2,3,5}')",
+				"length(#iban) > 1",
+				"#note ILIKE 'X%%'",
+				"#big / 2 > 1",
+			),
+			"#",
+			table+".",
+		)
 	}
 	column := func(table string) string { return table + "." + pick("id", "owner", "note", "iban", "bonus", "big") }
-	from := pick("%[1]s a", "(SELECT * FROM %[1]s UNION ALL SELECT * FROM %[1]s) a",
-		"%[1]s a "+pick("JOIN", "LEFT JOIN")+" %[1]s b ON "+pick("a.iban = b.iban", "a.bonus = b.bonus", "a.id = b.big"),
-		"(VALUES (2), (3)) k(n) LEFT JOIN %[1]s a ON a.id = n")
+	from := pick(
+		"%[1]s a",
+		"(SELECT * FROM %[1]s UNION ALL SELECT * FROM %[1]s) a",
+		"%[1]s a "+pick(
+			"JOIN",
+			"LEFT JOIN",
+		)+" %[1]s b ON "+pick(
+			"a.iban = b.iban",
+			"a.bonus = b.bonus",
+			"a.id = b.big",
+		),
+		"(VALUES (2), (3)) k(n) LEFT JOIN %[1]s a ON a.id = n",
+	)
 	where := condition("a") + pick(" AND ", " OR ") + pick(condition("a"),
 		"EXISTS (SELECT FROM %[1]s c WHERE c.id = a.id + 1 AND "+condition("c")+")",
 		"a.id < (SELECT count(*) FROM %[1]s c WHERE "+condition("c")+")")
@@ -122,7 +154,13 @@ func TestPoliciesHoldByEveryRoute(t *testing.T) {
 		}
 		plan, err := r.try(t.Context(), askedBy("ann", "EXPLAIN "+sql))
 		_, failure := r.try(t.Context(), askedBy("ann", "SELECT (q::text || 'x')::int FROM ("+sql+") q"))
-		if told := fmt.Sprint(plan, plan.Summary, err, failure); strings.Contains(told, marker) || strings.Contains(told, " sent ") {
+		if told := fmt.Sprint(
+			plan,
+			plan.Summary,
+			err,
+			failure,
+		); strings.Contains(told, marker) ||
+			strings.Contains(told, " sent ") {
 			t.Fatalf("%s\n%s", sql, told)
 		}
 	}
@@ -141,11 +179,15 @@ func TestPoliciesHoldByEveryRoute(t *testing.T) {
 func TestAPolicyOfALocationOpensOnlyItsTables(t *testing.T) {
 	t.Parallel()
 	r, _ := newPayroll(t)
-	r.policies = map[string][]Policy{"s": {payPolicies("public.pay")[0], {Readers: []string{"bob"}, Tables: []string{"l*"}}}}
+	r.policies = map[string][]Policy{
+		"s": {payPolicies("public.pay")[0], {Readers: []string{"bob"}, Tables: []string{"l*"}}},
+	}
 	r.define(map[string]View{"teams": readable("SELECT * FROM s.leads", "")})
 	r.refuses(askedBy("ann", "SELECT * FROM s.pay_again"), "you may not read s.public.pay_again")
 	r.refuses(askedBy("ann", "SELECT * FROM s.leads"), "you may not read")
-	for name, want := range map[string]string{"ann": "pay teams", "bob": "leads pay", "cy": "allowed leads pay pay_again"} {
+	for name, want := range map[string]string{
+		"ann": "pay teams", "bob": "leads pay", "cy": "allowed leads pay pay_again",
+	} {
 		const sql = "SELECT table_name FROM information_schema.tables WHERE table_schema LIKE '%public' ORDER BY 1"
 		if a, err := r.try(t.Context(), askedBy(name, sql)); err != nil || a.String() != want {
 			t.Error(name, a, err)
@@ -174,7 +216,11 @@ func TestAHashKeepsTypeAndEquality(t *testing.T) {
 	// The digits are those of HMAC-SHA256 of "a" under the rig's key, by openssl.
 	const sql = "SELECT short, left(long, 12) = short, id > 2, u IS NULL, pg_typeof(id), pg_typeof(u) FROM v ORDER BY n"
 	const want = "HASH|t|t|f|bigint|uuid HASH|f|t|t|bigint|uuid"
-	if a, err := r.try(t.Context(), asReader(sql)); err != nil || a.String() != strings.ReplaceAll(want, "HASH", "96f2bd0ec84e") {
+	if a, err := r.try(
+		t.Context(),
+		asReader(sql),
+	); err != nil ||
+		a.String() != strings.ReplaceAll(want, "HASH", "96f2bd0ec84e") {
 		t.Error(a, err)
 	}
 	r.refuses(asReader("SELECT * FROM w"), "only text, bigint and uuid can hold a hash")
@@ -205,7 +251,10 @@ func TestAReaderCannotSteerAPolicy(t *testing.T) {
 	}
 	d := Definitions{Locations: map[string]catalog.Location{}, Views: map[string]View{"v": {Query: "SELECT 1 AS n"}}}
 	for _, condition := range []string{"true LIMIT 1", "true UNION SELECT", "true; SELECT 1", "n IN (TABLE gone)"} {
-		d.Views["v"] = View{Query: "SELECT 1 AS n", Policies: []Policy{{Restriction: binder.Restriction{Where: condition}}}}
+		d.Views["v"] = View{
+			Query:    "SELECT 1 AS n",
+			Policies: []Policy{{Restriction: binder.Restriction{Where: condition}}},
+		}
 		if r.Check(t.Context(), d) == nil {
 			t.Error("the condition is taken:", condition)
 		}

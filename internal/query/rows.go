@@ -34,7 +34,12 @@ var FilterTests = map[string]string{
 }
 
 // AskRows runs a Selection as the query of a request. Pages are sorted by all columns, so that they fit together.
-func (s *Service) AskRows(ctx context.Context, request Request, rows Selection, begin Receiver) (queryapi.Summary, error) {
+func (s *Service) AskRows(
+	ctx context.Context,
+	request Request,
+	rows Selection,
+	begin Receiver,
+) (queryapi.Summary, error) {
 	if _, exists := s.current().definitions.Views[rows.View]; !exists {
 		return queryapi.Summary{}, problem.Missing("view", rows.View).Fixf("see the route views")
 	}

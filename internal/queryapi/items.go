@@ -6,7 +6,8 @@ import (
 	"github.com/millrace/millrace/internal/change"
 )
 
-// ItemWriter writes rows as a page of a list: {"items": […], "next": "…"}. Each row is an object, whose values are as in
+// ItemWriter writes rows as a page of a list: {"items": […], "next": "…"}. Each row is an object, whose values are
+// as in
 // an answer.
 type ItemWriter struct {
 	values *AnswerWriter

@@ -81,6 +81,13 @@ func TestRepository(t *testing.T) {
 			must(t, err)
 			fill(t, r)
 			check(t, r)
+			query := Query{ID: QueryID(time.Now(), 0), Author: "ann", Running: true, Details: []byte("hush")}
+			must(t, r.PutQueries(ctx, "h", []Query{query}), r.AskToEnd(ctx, "h", query.ID, "bob"),
+				r.PutQueries(ctx, "h", []Query{query}))
+			queries, err := r.Queries(ctx, QueryFilter{Hub: "h", Author: "ann", Running: true})
+			if err != nil || len(queries) != 1 || queries[0].EndedBy != "bob" || string(queries[0].Details) != "hush" {
+				t.Fatal(queries, err)
+			}
 			if r.AddVersion(ctx, "h", Version{Number: 3}) == nil {
 				t.Fatal("a version was replaced")
 			}
@@ -88,7 +95,8 @@ func TestRepository(t *testing.T) {
 				refused(key, "another hub")
 			}
 			db.Want("SELECT value FROM millrace_facts WHERE value LIKE '%hush%' UNION SELECT text "+
-				"FROM millrace_versions WHERE text LIKE '%hush%'", "")
+				"FROM millrace_versions WHERE text LIKE '%hush%' UNION SELECT details FROM millrace_queries "+
+				"WHERE details LIKE '%hush%'", "")
 			must(t, r.PruneBefore(ctx, time.Now().Add(time.Hour)), r.RemoveHub(ctx, "h"))
 			db.Want("SELECT kind, (SELECT count(*) FROM millrace_samples), (SELECT count(*) FROM millrace_facts "+
 				"WHERE hub <> '') FROM millrace_events", "audit|0|1")

@@ -37,7 +37,11 @@ func (v *visit) finishOIDC() {
 	secret, escaped, _ := strings.Cut(cookie.Value, ":")
 	next, _ := url.QueryUnescape(escaped) // or the home page follows
 	var session api.Issued
-	v.call(auth.Callback{Secret: secret, State: v.Asked("state"), Code: v.Asked("code")}, &session, "POST /oidc/session")
+	v.call(
+		auth.Callback{Secret: secret, State: v.Asked("state"), Code: v.Asked("code")},
+		&session,
+		"POST /oidc/session",
+	)
 	v.enter(session, next)
 }
 

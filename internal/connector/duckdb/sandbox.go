@@ -126,7 +126,8 @@ func (e *sandbox) Select(ctx context.Context, t *change.Table, emit func(*change
 // report that in place of the failure. A result that is not streamed has the failure itself.
 func findFailure(ctx context.Context, c *sql.Conn, t *change.Table) error {
 	return withCConnection(ctx, c, func(c bindings.Connection) error {
-		return prepared(c, "SELECT max(hash(COLUMNS(*))) FROM "+t.From(""), func(stmt bindings.PreparedStatement) error {
+		everyValue := "SELECT max(hash(COLUMNS(*))) FROM " + t.From("")
+		return prepared(c, everyValue, func(stmt bindings.PreparedStatement) error {
 			var result bindings.Result
 			defer bindings.DestroyResult(&result)
 			return resultError(&result, bindings.ExecutePrepared(stmt, &result))

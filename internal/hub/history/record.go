@@ -41,7 +41,7 @@ type Record struct {
 	SQLState    string    `json:"sqlstate,omitempty"`
 	Error       string    `json:"error,omitempty" doc:"Only to its author and to owners"`
 
-	Sent []queryapi.Step `json:"sent,omitempty" doc:"What each source has sent. Not to others than editors if a view was read"`
+	Sent []queryapi.Step `json:"sent,omitempty" doc:"By each source. For a view, only to editors"`
 }
 
 // formatVersion is that of storedRecord.

@@ -40,6 +40,9 @@ func (b *binder) otherCall(name string, args []builtin.Expr) builtin.Expr {
 	if strings.Contains(name, " ") && !b.inMacro() { // as only the names of internal functions do
 		return b.Fail(builtin.NoSuchFunction(name, args))
 	}
+	if value, isLookup := b.lookUpConstant(name, args); isLookup {
+		return value
+	}
 	for _, macro := range []string{overloadName(name, args), name} {
 		if value, exists := b.macro(macro, args...); exists {
 			return value
@@ -52,6 +55,22 @@ func (b *binder) otherCall(name string, args []builtin.Expr) builtin.Expr {
 		return b.Apply(name, args...)
 	}
 	return b.Fail(builtin.NoSuchFunction(name, args))
+}
+
+// lookUpConstant binds to_regtype or to_regnamespace of a constant as its cast does, which knows more spellings than
+// the
+// catalog's tables.
+func (b *binder) lookUpConstant(function string, args []builtin.Expr) (_ builtin.Expr, isLookup bool) {
+	of := datum.Base(strings.TrimPrefix(function, OIDMacro))
+	if len(args) != 1 || function == string(of) || of != datum.RegType && of != datum.RegSchema {
+		return builtin.Expr{}, false
+	}
+	name, isConstant := builtin.ValueOf[string](b.Resolve(args[0]))
+	if !isConstant {
+		return builtin.Expr{}, false
+	}
+	oid, err := b.OID(of, name)
+	return builtin.Constant(datum.Of(of), oid), err == nil
 }
 
 // overloadName names the macro of a function that takes each object by its name or by its number, as in

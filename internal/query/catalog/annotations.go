@@ -24,6 +24,8 @@ type annotation struct {
 	// comments has that of each column, and the table's under the empty name.
 	comments    map[string]string
 	foreignKeys []ForeignKey
+	// primaryKey is told by PostgreSQL, where a table's Key is its replica identity.
+	primaryKey []string
 }
 
 type annotations struct {
@@ -83,6 +85,8 @@ func (all annotations) add(location string, cells [10]string) {
 	switch {
 	case key == "":
 		a.comments[column] = comment
+	case cells[6] == "": // a key without a parent
+		a.primaryKey = append(a.primaryKey, column)
 	case last >= 0 && a.foreignKeys[last].Name == key:
 		a.foreignKeys[last].Columns = append(a.foreignKeys[last].Columns, column)
 		a.foreignKeys[last].To = append(a.foreignKeys[last].To, cells[7])

@@ -38,7 +38,10 @@ func (r Relation) Mentions(words string) bool {
 		texts = append(texts, c.Name, c.Comment)
 	}
 	all := strings.ToLower(strings.Join(texts, " "))
-	return lists.All(strings.Fields(strings.ToLower(words)), func(word string) bool { return strings.Contains(all, word) })
+	return lists.All(
+		strings.Fields(strings.ToLower(words)),
+		func(word string) bool { return strings.Contains(all, word) },
+	)
 }
 
 // Field is a column of a Relation.
@@ -62,7 +65,7 @@ type Survey struct {
 	Views       bool   `query:"views" doc:"Leave out the tables of all locations"`
 	Columns     bool   `query:"columns" doc:"Describe each table"`
 	Annotations bool   `query:"descriptions" doc:"With columns, also read the sources' comments"`
-	Search      string `query:"search" maxLength:"200" doc:"Only what has all of these words in its names and descriptions"`
+	Search      string `query:"search" maxLength:"200" doc:"Words in names and descriptions"`
 	// Fresh has the tables listed anew.
 	Fresh bool
 }
@@ -93,6 +96,9 @@ func (s *Source) Relations(ctx context.Context, survey Survey) (all []Relation, 
 		if t := tables[name]; t != nil {
 			r.Columns = Fields(t.Columns)
 			r.Key = t.Def.Key
+			if annotated != nil && t.Def.Engine == "postgres" {
+				r.Key = t.Def.ColumnIndexes(annotated[name].primaryKey)
+			}
 		}
 		r.Comment, r.ForeignKeys = annotated[name].comments[""], annotated[name].foreignKeys
 		for i, c := range r.Columns {

@@ -23,7 +23,15 @@ const postgresAnnotations = `
 		JOIN actions u ON u.letter = confupdtype::text
 		JOIN actions d ON d.letter = confdeltype::text
 		WHERE contype = 'f' AND conparentid = 0
-		ORDER BY conrelid, conname, place)`
+		ORDER BY conrelid, conname, place)
+	UNION ALL (
+		SELECT nspname, relname, attname, '', conname, '', '', '', '', ''
+		FROM pg_catalog.pg_constraint
+		CROSS JOIN unnest(conkey) WITH ORDINALITY AS k (own, place)
+		JOIN tables t ON t.oid = conrelid
+		JOIN pg_catalog.pg_attribute ON attrelid = conrelid AND attnum = own
+		WHERE contype = 'p'
+		ORDER BY conrelid, place)`
 
 const mysqlAnnotations = `
 	SELECT s, t, c, remark, k, ps, pt, pc, on_update, on_delete FROM (

@@ -16,7 +16,7 @@ type Dialect struct {
 	// AnnotationsQuery, if it is set, returns comments and foreign keys. A row has a schema, a table, a column that is
 	// empty for the table itself, and a comment. For a column of a foreign key there follow the key's name, the
 	// parent's schema, table and column, and the actions on update and on delete. The columns of a key are in their
-	// order.
+	// order. A key without a parent is the primary key.
 	AnnotationsQuery string
 	// NotUTF8 is for the caller to set from that answer. Text then sorts differently, and may lack characters.
 	NotUTF8 bool

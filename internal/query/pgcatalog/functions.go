@@ -122,7 +122,7 @@ func (s *Snapshot) Macro(name string) (sql string, personal bool) {
 		if s.session.hasDefaultPath() {
 			return "true", true
 		}
-		return objectSQL("schema IN (" + lists.Join(append(path, Schema), ", ", syntax.QuoteText) + ")"), true
+		return objectSQL(`"unquote name"(name) <> qualified`), true
 	case "current_setting":
 		return s.currentSetting(), true
 	case "set_config":

@@ -52,6 +52,9 @@ type Snapshot struct {
 	// oids has those that have been given out, by a name of the object.
 	oids     map[string]uint32
 	usedOIDs map[uint32]bool
+	// relations has those of the hub, and parents those that a foreign key refers to.
+	relations map[change.Name]catalog.Relation
+	parents   map[change.Name]bool
 }
 
 // NewSnapshot returns the catalog of a hub. List is called at most once, when a table needs it.
@@ -119,13 +122,19 @@ func (s *Snapshot) dynamicRecords() records {
 			}
 		}
 		relations := s.list()
-		byName := map[change.Name]catalog.Relation{}
+		s.relations = map[change.Name]catalog.Relation{}
+		s.parents = map[change.Name]bool{}
 		for _, r := range relations {
-			s.addRelation(r)
-			byName[change.Name{Schema: r.Schema, Table: r.Table}] = r
+			s.relations[change.Name{Schema: r.Schema, Table: r.Table}] = r
+			for _, key := range r.ForeignKeys {
+				s.parents[key.Parent] = true
+			}
 		}
 		for _, r := range relations {
-			s.addKeys(r, byName)
+			s.addRelation(r)
+		}
+		for _, r := range relations {
+			s.addKeys(r, s.relations)
 		}
 	})
 	return s.records
@@ -163,9 +172,19 @@ func (s *Snapshot) schemaOID(name string) uint32 {
 	return oid
 }
 
+// isVisible reports whether a table's name without its schema means that table.
+func (s *Snapshot) isVisible(schema, table string) bool {
+	for _, earlier := range s.session.Path() {
+		if _, hides := s.relations[change.Name{Schema: earlier, Table: table}]; hides || earlier == schema {
+			return earlier == schema || schema == Schema
+		}
+	}
+	return schema == Schema
+}
+
 // regclass is a table's name as a query would have it.
 func (s *Snapshot) regclass(schema, table string) string {
-	if schema == Schema || slices.Contains(s.session.Path(), schema) {
+	if s.isVisible(schema, table) {
 		return builtin.QuoteIdentifier(table)
 	}
 	return builtin.QuoteIdentifier(schema) + "." + builtin.QuoteIdentifier(table)
@@ -205,7 +224,7 @@ func (s *Snapshot) addRelation(r catalog.Relation) {
 	// psql looks for foreign keys only where there are triggers, by which PostgreSQL enforces them.
 	s.addClass(r.Schema, r.Table, record{
 		"relkind": kind, "relnatts": len(r.Columns), "relhasindex": len(r.Key) > 0,
-		"relhastriggers": r.ForeignKeys != nil,
+		"relhastriggers": r.ForeignKeys != nil || s.parents[change.Name{Schema: r.Schema, Table: r.Table}],
 	}, record{})
 	s.addComment(oid, 0, r.Comment)
 	for i, c := range r.Columns {

@@ -167,6 +167,6 @@ func errUnlisted(location string, name change.Name) error {
 }
 
 func errOpaqueView(v *View) error {
-	return queryapi.Invalidf("the view %s is in the SQL of %s, where that location's policies cannot hold", v.Name, v.At).
+	return queryapi.Invalidf("the view %s is in the SQL of %s, where its policies cannot hold", v.Name, v.At).
 		Fixf("have an editor write the view without at")
 }

@@ -3,6 +3,7 @@ package resolver
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/millrace/millrace/internal/change"
@@ -37,8 +38,8 @@ type Origin struct {
 }
 
 func (o Origin) String() string {
-	parts := slices.DeleteFunc([]string{o.Location, o.Schema, o.Table, o.Column}, func(s string) bool { return s == "" })
-	return lists.Join(parts, ".", func(part string) string { return part })
+	parts := []string{o.Location, o.Schema, o.Table, o.Column}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ".")
 }
 
 // beginDescribing starts a request that reads no rows and no cache, with the right to see everything.
