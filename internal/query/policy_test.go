@@ -87,7 +87,7 @@ func probe(random *rand.Rand) string {
 			table+".",
 		)
 	}
-	column := func(table string) string { return table + "." + pick("id", "owner", "note", "iban", "bonus", "big") }
+	column := func() string { return "a." + pick("id", "owner", "note", "iban", "bonus", "big") }
 	from := pick(
 		"%[1]s a",
 		"(SELECT * FROM %[1]s UNION ALL SELECT * FROM %[1]s) a",
@@ -105,10 +105,10 @@ func probe(random *rand.Rand) string {
 		"EXISTS (SELECT FROM %[1]s c WHERE c.id = a.id + 1 AND "+condition("c")+")",
 		"a.id < (SELECT count(*) FROM %[1]s c WHERE "+condition("c")+")")
 	rest := " FROM " + from + " WHERE " + where
-	return pick("SELECT a.*"+rest, "SELECT DISTINCT "+column("a")+rest,
-		"SELECT "+column("a")+", count(*), max("+column("a")+"), sum(a.bonus)"+rest+" GROUP BY ROLLUP (1)",
-		"SELECT a.id"+rest+" ORDER BY "+column("a")+" DESC, a.id LIMIT 2",
-		"SELECT to_jsonb(a.iban), a.note::int, rank() OVER (ORDER BY "+column("a")+")"+rest)
+	return pick("SELECT a.*"+rest, "SELECT DISTINCT "+column()+rest,
+		"SELECT "+column()+", count(*), max("+column()+"), sum(a.bonus)"+rest+" GROUP BY ROLLUP (1)",
+		"SELECT a.id"+rest+" ORDER BY "+column()+" DESC, a.id LIMIT 2",
+		"SELECT to_jsonb(a.iban), a.note::int, rank() OVER (ORDER BY "+column()+")"+rest)
 }
 
 // A reader gets what PostgreSQL answers over only the rows and values that the policies allow, by each way to them.
