@@ -45,6 +45,7 @@ var abilities = map[reflect.Type][]reflect.Type{
 		reflect.TypeFor[connector.RequestQueue](),
 		reflect.TypeFor[connector.DeadLetterStore](),
 		reflect.TypeFor[connector.Heartbeater](),
+		reflect.TypeFor[connector.LockWatcher](),
 		reflect.TypeFor[connector.RowIndexer](),
 		reflect.TypeFor[connector.ExclusiveFile](),
 		reflect.TypeFor[connector.SchemaMemory](),

@@ -44,8 +44,16 @@ func (t *target) Prune(ctx context.Context, mesh string, stamps map[string]int64
 	return t.do(ctx, "Prune", mesh, stamps)
 }
 
-func (t *target) Losers(ctx context.Context, mesh, id string, limit int) ([]ledger.Loser, error) {
-	return ask[[]ledger.Loser](ctx, t.object, "Losers", mesh, id, limit)
+func (t *target) Losers(ctx context.Context, mesh string, f ledger.LoserFilter) ([]ledger.Loser, error) {
+	return ask[[]ledger.Loser](ctx, t.object, "Losers", mesh, f)
+}
+
+func (t *target) OpenLosers(ctx context.Context, mesh string) (int, error) {
+	return ask[int](ctx, t.object, "OpenLosers", mesh)
+}
+
+func (t *target) DismissLosers(ctx context.Context, mesh, id string) error {
+	return t.do(ctx, "DismissLosers", mesh, id)
 }
 
 func (t *target) RestoreLoser(ctx context.Context, mesh, id string, row *change.Batch) error {

@@ -50,6 +50,10 @@ func (t *target) Running(ctx context.Context) (bool, error) {
 	return ask[bool](ctx, t.object, "Running")
 }
 
+func (t *target) Blockers(ctx context.Context) ([]string, error) {
+	return ask[[]string](ctx, t.object, "Blockers")
+}
+
 func (t *target) ParkedRows(ctx context.Context) (int, error) {
 	return ask[int](ctx, t.object, "ParkedRows")
 }

@@ -6,6 +6,7 @@ package alert
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -64,6 +65,22 @@ func (a *Alert) enable(kind condition, setting string) error {
 	return err
 }
 
+// CheckCanFire fails for an alert that would stay silent whatever happens. One with only a heartbeat has its use.
+func (a *Alert) CheckCanFire(inCluster bool) error {
+	for _, c := range a.checks {
+		if c.never {
+			return fmt.Errorf("its %s of zero can never fire. Fix: give it a limit above zero", c.name)
+		}
+	}
+	switch {
+	case len(a.checks) == 0 && len(a.Sinks) > 0:
+		return errors.New("it can never fire, as all its conditions are off. Fix: turn one on, such as stopped")
+	case len(a.checks) == 1 && a.has("node_down") && !inCluster:
+		return errors.New("it can never fire, as node_down needs a cluster. Fix: give it a heartbeat and stopped")
+	}
+	return nil
+}
+
 func (a *Alert) has(name Condition) bool {
 	return slices.ContainsFunc(a.checks, func(c namedCheck) bool { return c.name == name })
 }
@@ -81,6 +98,10 @@ type Job struct {
 	scheduler.Status
 	Name, Channel string
 	Lag           time.Duration
+	// Hindrance is a lock that it waits for, or a table that takes no changes.
+	Hindrance string
+	// Alarming means that an alarm tells of it as stopped, or as a comparison.
+	Alarming bool
 	// Compares means that it is a comparison, and Differs that its last one found differences.
 	Compares, Differs bool
 	// Held, SourceRoom and RouterRoom are set for a capture.

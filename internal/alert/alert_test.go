@@ -32,6 +32,8 @@ func TestConditions(t *testing.T) {
 		{Name: "late", Channel: "c", Lag: time.Hour},
 		{Name: "once", Status: scheduler.Status{State: scheduler.Alerting, Failures: 1}},
 		{Name: "down", Status: scheduler.Status{State: scheduler.Retrying, Failures: 3}},
+		{Name: "tried again", Status: scheduler.Status{State: scheduler.Retrying, Failures: 1}, Alarming: true},
+		{Name: "mended", Status: scheduler.Status{State: scheduler.Running}, Alarming: true},
 		{Name: "held", Status: scheduler.Status{State: scheduler.Suspended, Failures: 3}},
 		{Name: "overdue", Status: scheduler.Status{Missed: true}},
 		{Name: "unequal", Compares: true, Differs: true},
@@ -40,8 +42,8 @@ func TestConditions(t *testing.T) {
 		{Name: "router", Captures: true, SourceRoom: 1, RouterRoom: 0.1},
 	}
 	for want, c := range map[string]config.Alert{
-		"stopped down, missed overdue, compare unequal, stopped broken": {},
-		"compare unequal, compare broken":                               {Compare: "true"},
+		"stopped down, stopped tried again, missed overdue, compare unequal, stopped broken": {},
+		"compare unequal, compare broken": {Compare: "true"},
 		"lag late": {
 			Lag:      "1m",
 			Stopped:  "true",
@@ -169,10 +171,13 @@ func TestASinkHearsOfAnAlarmOnce(t *testing.T) {
 		sent := ""
 		known = evaluate("default", alerts, Snapshot{LostNodes: step.lost}, known, time.Unix(int64(round), 0))
 		for key, alarm := range known {
-			alarm.notify(alerts[alarm.Alert], func(_ string, _ Sink, n Notice) bool {
+			for _, sink := range alarm.untold(alerts[alarm.Alert]) {
+				n := alarm.notice()
 				sent += fmt.Sprint(n.Status, " since ", n.Since.Unix())
-				return step.reachable
-			})
+				if step.reachable {
+					alarm = alarm.toldTo(sink, n)
+				}
+			}
 			known[key] = alarm
 		}
 		if sent != step.want {

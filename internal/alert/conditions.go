@@ -31,6 +31,8 @@ type check struct {
 	job func(*Alert, Job) string
 	// hub returns alarms that concern no job.
 	hub func(Snapshot) []Alarm
+	// never means that its limit is one that nothing can pass.
+	never bool
 }
 
 // conditions has all kinds of alarms. To add one, give it a key in config.Alert and an entry here.
@@ -89,7 +91,7 @@ func when(holds bool, format string, args ...any) string {
 
 func lagAbove(setting string) (check, error) {
 	limit, err := config.Duration(setting)
-	return check{job: func(_ *Alert, j Job) string {
+	return check{never: limit <= 0, job: func(_ *Alert, j Job) string {
 		return when(limit > 0 && j.Lag > limit, "is %s behind", j.Lag.Round(time.Second))
 	}}, err
 }
@@ -97,8 +99,9 @@ func lagAbove(setting string) (check, error) {
 // failuresToStop keeps a connection that is lost once from waking anybody.
 const failuresToStop = 3
 
+// broken stays true while a job that has raised an alarm is tried again, until it has got past its failure.
 func (j Job) broken() bool {
-	return !j.State.Held() && (j.State == scheduler.Error || j.Failures >= failuresToStop)
+	return !j.State.Held() && (j.State == scheduler.Error || j.Failures >= failuresToStop || j.Failures > 0 && j.Alarming)
 }
 
 func (j Job) stateAndProblem() string {
@@ -106,6 +109,9 @@ func (j Job) stateAndProblem() string {
 }
 
 func stopped(_ *Alert, j Job) string {
+	if j.Hindrance != "" && !j.broken() {
+		return "is held up: " + j.Hindrance
+	}
 	cancelled := j.State == scheduler.Failed && j.Schedule == "continuous"
 	return when(j.broken() || j.State == scheduler.Hanging || cancelled, "is %s", j.stateAndProblem())
 }
@@ -123,7 +129,7 @@ func differs(a *Alert, j Job) string {
 func headroomBelow(setting string) (check, error) {
 	const format = "has %.0f%% left of the source's retention, and %.0f%% of its router log"
 	limit, err := config.Share(setting)
-	return check{job: func(_ *Alert, j Job) string {
+	return check{never: limit <= 0, job: func(_ *Alert, j Job) string {
 		return when(j.Captures && min(j.SourceRoom, j.RouterRoom) < limit, format, 100*j.SourceRoom, 100*j.RouterRoom)
 	}}, err
 }
@@ -144,7 +150,7 @@ func diskBelow(setting string) (_ check, err error) {
 	} else {
 		size, err = config.Size(setting)
 	}
-	return check{hub: func(s Snapshot) []Alarm {
+	return check{never: share <= 0 && size <= 0, hub: func(s Snapshot) []Alarm {
 		if d := s.Disk; d.Size > 0 && (d.Free < size || float64(d.Free) < share*float64(d.Size)) {
 			return []Alarm{{Message: "the hub's disk has " + humanize.Bytes(uint64(d.Free)) + " free"}}
 		}

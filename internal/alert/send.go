@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"mime"
 	"mime/quotedprintable"
 	"net"
@@ -69,23 +70,15 @@ func (a *Alert) addSinks(c config.Alert) error {
 	return nil
 }
 
-// beat fetches the heartbeat's URL.
-func (a *Alert) beat(ctx context.Context) error { return call(ctx, http.MethodGet, a.heartbeat, nil) }
-
-// Test sends a notice to all sinks, and the heartbeat.
-func (a *Alert) Test(ctx context.Context, hub, name string) (err error) {
-	alarm := Alarm{Hub: hub, Alert: name, Condition: testCondition, Message: "this is a test", Since: time.Now().UTC()}
-	for key, sink := range a.Sinks {
-		if failed := sink(ctx, Notice{Status: "test", Alarm: alarm}); failed != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", key, failed))
-		}
-	}
+// receivers returns the sinks, and as one more the heartbeat, which fetches its URL whatever the notice.
+func (a *Alert) receivers() map[string]Sink {
+	all := maps.Clone(a.Sinks)
 	if a.heartbeat != "" {
-		if failed := a.beat(ctx); failed != nil {
-			err = errors.Join(err, fmt.Errorf("heartbeat: %w", failed))
+		all[heartbeatKey] = func(ctx context.Context, _ Notice) error {
+			return call(ctx, http.MethodGet, a.heartbeat, nil)
 		}
 	}
-	return err
+	return all
 }
 
 // client follows no redirect, which would turn a POST into a GET that looks like success.

@@ -2,18 +2,14 @@ package alert
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/millrace/millrace/internal/repository"
-)
-
-const (
-	heartbeatEvery = time.Minute
-	// sinkPause is how long a sink that has failed is left alone.
-	sinkPause = 10 * time.Second
 )
 
 // tracked is an alarm, with the sinks that have been told that it fires and not yet that it is resolved.
@@ -23,18 +19,20 @@ type tracked struct {
 	Resolved bool     `json:"resolved"`
 }
 
-// Tracker follows the alarms of one hub. Only Firing may be called while another method runs.
+// Tracker follows the alarms of one hub. Load and Check must not run at once.
 type Tracker struct {
-	hub    string
-	repo   *repository.Repository
-	stored repository.Facts[tracked]
-	record func(repository.Event)
-	warn   func(what string, err error)
-	// failedAt has the last failure of each alert's sinks, and beatAt the last heartbeat of each alert.
-	failedAt, beatAt map[string]time.Time
+	hub            string
+	repo           *repository.Repository
+	stored         repository.Facts[tracked]
+	storedFailures repository.Facts[Failure]
+	record         func(repository.Event)
+	warn           func(what string, err error)
+	courier        courier
 
 	mu     sync.Mutex
 	alarms map[string]tracked
+	// failures go by the receiver's key.
+	failures map[string]Failure
 }
 
 // NewTracker returns a tracker that must be loaded before it checks. It records an event when an alarm begins or ends,
@@ -43,13 +41,14 @@ func NewTracker(
 	repo *repository.Repository, hub string, record func(repository.Event), warn func(string, error),
 ) *Tracker {
 	return &Tracker{
-		hub:      hub,
-		repo:     repo,
-		stored:   repository.NewFacts[tracked](repo, hub, "alarm"),
-		record:   record,
-		warn:     warn,
-		failedAt: map[string]time.Time{},
-		beatAt:   map[string]time.Time{},
+		hub:     hub,
+		repo:    repo,
+		stored:  repository.NewFacts[tracked](repo, hub, "alarm"),
+		record:  record,
+		warn:    warn,
+		courier: newCourier(),
+
+		storedFailures: repository.NewFacts[Failure](repo, hub, "failing receiver"),
 	}
 }
 
@@ -59,9 +58,14 @@ func (t *Tracker) Load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	failures, err := t.storedFailures.All(ctx)
+	if err != nil {
+		return err
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.alarms = alarms
+	t.failures = failures
 	return nil
 }
 
@@ -84,19 +88,89 @@ func (t *Tracker) Check(ctx context.Context, alerts map[string]*Alert, s Snapsho
 	known := maps.Clone(t.alarms)
 	t.mu.Unlock()
 	next := evaluate(t.hub, alerts, s, known, time.Now().UTC())
-	for _, key := range slices.Sorted(maps.Keys(next)) {
-		alarm := next[key]
-		alarm.notify(alerts[alarm.Alert], func(name string, sink Sink, notice Notice) bool {
-			return t.deliver(ctx, alarm.Alert+" by "+name, sink, notice)
-		})
-		t.warn("cannot keep an alarm", t.save(ctx, known[key], alarm))
+	t.send(ctx, alerts, next)
+	for r, d := range t.courier.collect(ctx) {
+		for _, notice := range d.notices[:d.delivered] {
+			if alarm, isKnown := next[notice.Key()]; isKnown {
+				next[notice.Key()] = alarm.toldTo(r.name, notice)
+			}
+		}
+		t.noteOutcome(ctx, r, d.err)
 	}
-	for name, a := range alerts {
-		if a.heartbeat != "" && time.Since(t.beatAt[name]) >= heartbeatEvery && t.repo.Ping(ctx) == nil {
-			t.beatAt[name] = time.Now()
-			t.warn("cannot send the heartbeat of "+name, a.beat(ctx))
+	for _, key := range slices.Sorted(maps.Keys(next)) {
+		t.warn("cannot keep an alarm", t.save(ctx, known[key], next[key]))
+	}
+	for _, f := range t.Failures() {
+		if a := alerts[f.Alert]; a == nil || a.receivers()[f.Receiver] == nil {
+			t.noteOutcome(ctx, receiver{f.Alert, f.Receiver}, nil)
 		}
 	}
+}
+
+// send starts the deliveries that are due.
+func (t *Tracker) send(ctx context.Context, alerts map[string]*Alert, alarms map[string]tracked) {
+	due := map[receiver][]Notice{}
+	for _, key := range slices.Sorted(maps.Keys(alarms)) {
+		alarm := alarms[key]
+		for _, name := range alarm.untold(alerts[alarm.Alert]) {
+			r := receiver{alarm.Alert, name}
+			due[r] = append(due[r], alarm.notice())
+		}
+	}
+	for name, a := range alerts {
+		if r := (receiver{name, heartbeatKey}); a.heartbeat != "" && t.courier.isFree(r) && t.repo.Ping(ctx) == nil {
+			due[r] = []Notice{{}}
+		}
+	}
+	for r, notices := range due {
+		t.courier.start(ctx, r, alerts[r.alert].receivers()[r.name], notices)
+	}
+}
+
+// Failures lists the receivers whose last delivery has failed.
+func (t *Tracker) Failures() (failures []Failure) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, key := range slices.Sorted(maps.Keys(t.failures)) {
+		failures = append(failures, t.failures[key])
+	}
+	return failures
+}
+
+func (t *Tracker) noteOutcome(ctx context.Context, r receiver, err error) {
+	if ctx.Err() != nil {
+		return
+	}
+	now := Failure{Alert: r.alert, Receiver: r.name}
+	t.mu.Lock()
+	was, hadFailed := t.failures[r.key()]
+	delete(t.failures, r.key())
+	if err != nil {
+		now.Cause = err.Error()
+		t.failures[r.key()] = now
+	}
+	t.mu.Unlock()
+	var notKept error
+	if err != nil && now != was {
+		notKept = t.storedFailures.Put(ctx, r.key(), now)
+	} else if err == nil && hadFailed {
+		notKept = t.storedFailures.Delete(ctx, r.key())
+	}
+	t.warn("cannot send the alert "+r.alert+" by "+r.name, err)
+	t.warn("cannot note the state of a receiver", notKept)
+}
+
+// Test sends a notice to all of an alert's sinks, and the heartbeat.
+func (t *Tracker) Test(ctx context.Context, name string, a *Alert) (failures error) {
+	alarm := Alarm{Hub: t.hub, Alert: name, Condition: testCondition, Message: "this is a test", Since: time.Now().UTC()}
+	for key, sink := range a.receivers() {
+		err := sink(ctx, Notice{Status: "test", Alarm: alarm})
+		t.noteOutcome(ctx, receiver{name, key}, err)
+		if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", key, err))
+		}
+	}
+	return failures
 }
 
 // evaluate returns the alarms that hold, and as resolved the known ones that no longer do.
@@ -106,6 +180,7 @@ func evaluate(
 	next := map[string]tracked{}
 	for key, alarm := range known {
 		alarm.Resolved = true
+		alarm.Sinks = alerts[alarm.Alert].stillHas(alarm.Sinks)
 		next[key] = alarm
 	}
 	for name, a := range alerts {
@@ -117,49 +192,45 @@ func evaluate(
 			if isKnown && !was.Resolved {
 				alarm.Since = was.Since
 			}
-			next[alarm.Key()] = tracked{Alarm: alarm, Sinks: was.Sinks}
+			next[alarm.Key()] = tracked{Alarm: alarm, Sinks: a.stillHas(was.Sinks)}
 		}
 	}
 	return next
 }
 
-// notify sends a notice to each sink that does not know the alarm's state yet. The alert is nil if it was removed.
-func (t *tracked) notify(a *Alert, send func(name string, sink Sink, notice Notice) (delivered bool)) {
-	told := t.Sinks
-	t.Sinks = nil
-	if a == nil {
-		return
-	}
-	notice := Notice{Status: "firing", Alarm: t.Alarm}
-	if t.Resolved {
-		notice.Status = "resolved"
-	}
-	for _, name := range slices.Sorted(maps.Keys(a.Sinks)) {
-		believesFiring := slices.Contains(told, name)
-		if believesFiring == t.Resolved && send(name, a.Sinks[name], notice) {
-			believesFiring = !believesFiring
-		}
-		if believesFiring {
-			t.Sinks = append(t.Sinks, name)
-		}
-	}
+// stillHas leaves out the sinks that an alert has lost. The alert is nil if it was removed.
+func (a *Alert) stillHas(sinks []string) []string {
+	return slices.DeleteFunc(slices.Clone(sinks), func(name string) bool { return a == nil || a.Sinks[name] == nil })
 }
 
-func (t *Tracker) deliver(ctx context.Context, key string, sink Sink, notice Notice) bool {
-	if time.Since(t.failedAt[key]) < sinkPause {
-		return false
+func (t tracked) notice() Notice {
+	if t.Resolved {
+		return Notice{Status: "resolved", Alarm: t.Alarm}
 	}
-	err := sink(ctx, notice)
-	t.warn("cannot send the alert "+key, err)
-	if err != nil {
-		t.failedAt[key] = time.Now()
+	return Notice{Status: "firing", Alarm: t.Alarm}
+}
+
+// untold lists the sinks that do not know the alarm's state yet.
+func (t tracked) untold(a *Alert) []string {
+	if t.Resolved {
+		return t.Sinks
 	}
-	return err == nil
+	knows := func(name string) bool { return slices.Contains(t.Sinks, name) }
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(a.Sinks)), knows)
+}
+
+// toldTo returns the alarm after a sink has got a notice, which may be of an earlier state.
+func (t tracked) toldTo(sink string, n Notice) tracked {
+	t.Sinks = slices.DeleteFunc(slices.Clone(t.Sinks), func(name string) bool { return name == sink })
+	if n.Status == "firing" {
+		t.Sinks = append(t.Sinks, sink)
+	}
+	return t
 }
 
 // save keeps what has become of an alarm. It forgets an alarm once all sinks know that it is resolved.
 func (t *Tracker) save(ctx context.Context, was, now tracked) error {
-	over := now.Resolved && len(now.Sinks) == 0
+	over := now.Resolved && len(now.Sinks) == 0 && !t.courier.carries(now.Alarm)
 	t.mu.Lock()
 	t.alarms[now.Key()] = now
 	if over {

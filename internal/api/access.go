@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -87,7 +88,7 @@ func (s *service) addAccess() {
 				return huma.Error403Forbidden(
 					"only a local user's password can be changed here, and only by showing the old one")
 			}
-			_, err := s.Auth.SetUser(ctx, v.Name, in.Body.Password, nil)
+			_, err := s.Auth.SetUser(ctx, auth.Change, v.Name, in.Body.Password, nil)
 			return err
 		})
 	add(s, "GET /users", auth.Admin, "List users",
@@ -97,15 +98,20 @@ func (s *service) addAccess() {
 		})
 	add(s, "PUT /users/{name}", auth.Admin, "Add or change a user", func(ctx context.Context, v *caller, in *struct {
 		Named
+		Only auth.Intent `query:"only" enum:"add,change" doc:"Refuses to do the other"`
 		Body Account
 	}) (auth.Identity, error) {
 		if err := refuseLimitedToken(v); err != nil {
 			return auth.Identity{}, err
 		}
-		return s.Auth.SetUser(ctx, in.Name, in.Body.Password, in.Body.Admin)
+		v.deed.object += in.Body.details()
+		if in.Only == auth.Add {
+			v.deed.verb, v.deed.past = "add", "added"
+		}
+		return s.Auth.SetUser(ctx, in.Only, in.Name, in.Body.Password, in.Body.Admin)
 	})
-	do(s, "DELETE /users/{name}", auth.Admin, "Remove a user", func(ctx context.Context, _ *caller, in *Named) error {
-		return s.Auth.RemoveUser(ctx, in.Name)
+	do(s, "DELETE /users/{name}", auth.Admin, "Remove a user", func(ctx context.Context, v *caller, in *Named) error {
+		return s.RemoveUser(ctx, v.Name, in.Name)
 	})
 	s.addRoles()
 	s.addTokens()
@@ -123,11 +129,12 @@ func (s *service) addRoles() {
 		}
 		return pageOf(slices.DeleteFunc(members, func(m Member) bool { return m.Role == auth.None }), in.Paging), err
 	})
-	do(s, "PUT /hubs/{hub}/roles/{name}", auth.Owner, "Give a role", func(ctx context.Context, _ *caller, in *struct {
+	do(s, "PUT /hubs/{hub}/roles/{name}", auth.Owner, "Give a role", func(ctx context.Context, v *caller, in *struct {
 		InHub
 		Named
 		Body Grant
 	}) error {
+		v.deed.object = fmt.Sprintf("%.150s the role %s", in.Name, in.Body.Role)
 		_, err := s.Auth.Grant(ctx, in.Name, in.Hub, in.Body.Role)
 		return err
 	})
@@ -163,6 +170,7 @@ func (s *service) addTokens() {
 		})
 	add(s, "POST /tokens", auth.None, "Make a token",
 		func(ctx context.Context, v *caller, in *struct{ Body TokenRequest }) (out Issued, err error) {
+			v.deed.object = fmt.Sprintf("the token %q", in.Body.Name)
 			if err = refuseLimitedToken(v); err == nil {
 				out.Token, out.Secret, err = s.Auth.Issue(ctx, v.Identity, auth.Token{
 					Name:    in.Body.Name,

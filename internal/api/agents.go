@@ -30,8 +30,11 @@ func (s *service) addAgents() {
 	})
 	const one = " /hubs/{hub}/agents/{address}"
 	add(s, "PUT"+one, auth.Owner, "Invite an agent",
-		func(ctx context.Context, v *caller, in *OneAgent) (Invitation, error) {
-			token, err := v.hub.Agents.Invite(ctx, in.Address)
+		func(ctx context.Context, v *caller, in *struct {
+			OneAgent
+			Replace bool `query:"replace" doc:"Revoke an agent that has joined at that address"`
+		}) (Invitation, error) {
+			token, err := v.hub.Agents.Invite(ctx, in.Address, in.Replace)
 			return Invitation{in.Address, token}, err
 		})
 	do(s, "DELETE"+one, auth.Owner, "Revoke an agent", func(ctx context.Context, v *caller, in *OneAgent) error {

@@ -22,6 +22,7 @@ import (
 
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/hub"
+	"github.com/millrace/millrace/internal/hub/agents"
 	"github.com/millrace/millrace/internal/problem"
 	"github.com/millrace/millrace/internal/scheduler"
 )
@@ -142,11 +143,16 @@ func statusOf(err error) huma.StatusError {
 		status = http.StatusUnauthorized
 	} else if errors.Is(err, auth.ErrLimited) {
 		status = http.StatusTooManyRequests
-	} else if _, isProblem := errors.AsType[*problem.Problem](err); isProblem && status == 0 ||
-		errors.Is(err, hub.ErrConflict) || errors.Is(err, scheduler.ErrState) {
+	} else if _, isProblem := errors.AsType[*problem.Problem](err); isProblem && status == 0 || isConflict(err) {
 		status = http.StatusConflict
 	}
 	return huma.NewError(cmp.Or(status, http.StatusInternalServerError), err.Error())
+}
+
+// isConflict reports whether a request cannot be met as things stand.
+func isConflict(err error) bool {
+	conflicts := []error{hub.ErrConflict, scheduler.ErrState, auth.ErrTaken, agents.ErrEnrolled}
+	return slices.ContainsFunc(conflicts, func(conflict error) bool { return errors.Is(err, conflict) })
 }
 
 // InHub is part of the input of each route of a hub.

@@ -69,7 +69,7 @@ func onBoth(t *testing.T, directory *auth.Directory, test func(*site)) {
 			s.Server, err = hub.Open(t.Context(), o)
 			must(t, err)
 			t.Cleanup(s.Close)
-			_, err = s.Auth.SetUser(t.Context(), "admin", testenv.Password, new(true))
+			err = s.Auth.ResetAdmin(t.Context(), testenv.Password)
 			must(t, err)
 			web := httptest.NewServer(Handler(t.Context(), s.Server))
 			t.Cleanup(web.Close)
@@ -139,7 +139,7 @@ var needs = [][2]string{
 	},
 	{
 		`/(result|conflicts|restore|park|parked|retry|check|test|run|cancel|suspend|resume|disable|enable|pause|load|` +
-			`clear)$`,
+			`clear|dismiss)$`,
 		"operator",
 	},
 	{`^GET /hubs/\{hub\}/|/query$|/queries/`, "viewer"},
@@ -177,6 +177,11 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 				if rule < 0 {
 					s.t.Fatal("no role is expected of ", route)
 				}
+				if op, _ := methods[method].(map[string]any); method != "get" && op[readsKey] == nil && op[publicKey] == nil {
+					if _, hasWords := deeds[strings.Replace(route, "/hubs/{hub}", "", 1)]; !hasWords {
+						s.t.Error("the audit trail has no words for ", route)
+					}
+				}
 				if needs[rule][1] == "public" {
 					callback := `{"secret": "` + strings.Repeat("x", 43) + `", "state": "", "code": ""}`
 					s.want(404, "", route, callback, "no provider")
@@ -203,7 +208,7 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 			s.t.Fatal(routes)
 		}
 		s.want(200, "admin", "GET ~/events?kind=audit&limit=1000", "", `"actor":"viewer"`,
-			"/jobs/-/suspend from 127.0.0.1: 403")
+			"viewer tried to suspend - (from 127.0.0.1): 403 Forbidden")
 		metrics := s.want(200, "stranger", "GET /metrics", "", `millrace_alarms{hub="other"} 0`)
 		if strings.Contains(metrics, `"default"`) {
 			s.t.Fatal(metrics)
@@ -233,7 +238,9 @@ func TestWhoMayQuery(t *testing.T) {
 		s.want(403, "bob", "POST ~/query", ask("v"))
 		s.want(200, "bob", "GET ~/catalog", "", `"tables":[]`)
 		s.want(200, "cy", "POST ~/query", ask("db.t"), "[7]")
-		s.want(403, "cy", "POST ~/caches/v/clear", "")
+		s.want(403, "cy", "POST ~/query", ask("v"))
+		s.want(200, "cy", "POST ~/caches/v/clear", "", `"state":"empty"`)
+		s.want(200, "cy", "POST ~/caches/v/load", "", `"state":"ready"`)
 		s.want(403, s.token("di", `, "role": "viewer"`).Secret, "POST ~/query", ask("v"))
 		s.want(200, "di", "PUT ~/views/v", `{"query": "SELECT * FROM db.t", "cache": {"mode": "full"}}`)
 		s.want(403, "ann", "POST ~/query", ask("v"))
@@ -426,7 +433,7 @@ func TestLiveEvents(t *testing.T) {
 		s.want(404, "admin", "POST ~/jobs/none/run", "")
 		for lines.Scan() && !strings.HasPrefix(lines.Text(), "data:") {
 		}
-		if !strings.Contains(lines.Text(), "/jobs/none/run") {
+		if !strings.Contains(lines.Text(), "admin tried to run none") {
 			s.t.Fatal(lines.Text())
 		}
 		// The stream ends with the role.

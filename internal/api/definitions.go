@@ -84,7 +84,7 @@ func propose[O any](s *service, verb, summary string, run func(*hub.Hub, context
 // Export is a version of the definitions.
 type Export struct {
 	Version int64  `json:"version"`
-	YAML    string `json:"yaml" doc:"With ${stored} in place of secrets"`
+	YAML    string `json:"yaml" doc:"With ${stored} in place of secrets, or in the version N ${stored:N}"`
 }
 
 // Entry is a location, a group, a channel, a view or an alert.
@@ -125,16 +125,14 @@ func (s *service) addDefinitions() {
 			Version int64 `query:"version" minimum:"0" maximum:"1000000000" doc:"Default: the present one"`
 		}) (Export, error) {
 			defs, number := v.hub.Definitions()
-			if in.Version != 0 {
-				found, err := s.Repo.Versions(ctx, in.Hub, in.Version+1, 1)
-				if err != nil || len(found) == 0 || found[0].Number != in.Version {
-					return Export{}, cmp.Or(err, error(huma.Error404NotFound("there is no such version")))
-				}
-				if defs, err = config.Read(found[0].Text); err != nil {
-					return Export{}, err
-				}
+			if in.Version == 0 {
+				return Export{number, string(defs.Redacted().Text())}, nil
 			}
-			return Export{cmp.Or(in.Version, number), string(defs.Redacted().Text())}, nil
+			defs, err := v.hub.Version(ctx, in.Version)
+			if err != nil {
+				return Export{}, err
+			}
+			return Export{in.Version, string(defs.RedactedAs(in.Version).Text())}, nil
 		})
 	add(s, "GET /hubs/{hub}/versions", auth.Viewer, "List versions", func(ctx context.Context, _ *caller, in *struct {
 		InHub

@@ -17,6 +17,7 @@ type EventFilter struct {
 	Level   string    `query:"level" enum:"info,warning,error"`
 	Job     string    `query:"job" doc:"With it, the events are that job's log"`
 	Channel string    `query:"channel" maxLength:"64"`
+	User    string    `query:"user" maxLength:"256" doc:"Who did it"`
 	Text    string    `query:"text" maxLength:"200" doc:"A part of the message"`
 	Since   time.Time `query:"since"`
 }
@@ -28,6 +29,7 @@ func (f EventFilter) in(hub string) repository.Filter {
 		Level:   f.Level,
 		Job:     f.Job,
 		Channel: f.Channel,
+		Actor:   f.User,
 		Text:    f.Text,
 		Since:   f.Since,
 	}

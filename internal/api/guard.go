@@ -24,6 +24,8 @@ type caller struct {
 	from string
 	// hub is nil on the server's own routes.
 	hub *hub.Hub
+	// deed is what the audit trail will say.
+	deed deed
 	// stillAllowed checks the credentials anew, for a stream that may outlast them.
 	stillAllowed func() bool
 }
@@ -46,7 +48,7 @@ func (s *service) guard(ctx huma.Context, next func(huma.Context)) {
 	hubName := ctx.Param("hub")
 	needs := ctx.Operation().Extensions[roleKey].(auth.Role)
 	id, err := s.signIn(ctx.Context(), login)
-	v := &caller{Identity: id, from: login.from, stillAllowed: func() bool {
+	v := &caller{Identity: id, from: login.from, deed: deedOf(ctx), stillAllowed: func() bool {
 		id, err := s.Auth.SignIn(ctx.Context(), login.from, login.name, login.secret)
 		return err == nil && id.In(hubName).Includes(needs)
 	}}
@@ -70,9 +72,8 @@ func (s *service) guard(ctx huma.Context, next func(huma.Context)) {
 	} else {
 		next(huma.WithValue(ctx, callerKey{}, v))
 	}
-	reads := r.Method == http.MethodGet || r.Method == http.MethodHead || ctx.Operation().Extensions[readsKey] != nil
-	if id.Name != "" && !reads {
-		s.audit(ctx, id.Name, login.from)
+	if id.Name != "" && isAudited(ctx.Operation()) {
+		s.audit(ctx, v)
 	}
 }
 
@@ -117,18 +118,4 @@ func (s *service) refuse(ctx huma.Context, err error) {
 		ctx.SetHeader("Retry-After", "60")
 	}
 	_ = huma.WriteErr(s.api, ctx, failure.GetStatus(), failure.Error())
-}
-
-func (s *service) audit(ctx huma.Context, actor, from string) {
-	r, _ := humago.Unwrap(ctx)
-	e := repository.Event{
-		Kind:    repository.Audit,
-		Actor:   actor,
-		Job:     fmt.Sprintf("%.150s", ctx.Param("job")),
-		Message: fmt.Sprintf("%s %.500s from %s: %d", r.Method, r.URL.RequestURI(), from, ctx.Status()),
-	}
-	if _, err := s.Hub(ctx.Param("hub")); err == nil {
-		e.Hub = ctx.Param("hub")
-	}
-	s.Record(e)
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/problem"
+	"github.com/millrace/millrace/internal/pump/admin"
 	"github.com/millrace/millrace/internal/repository"
 	"github.com/millrace/millrace/internal/scheduler"
 )
@@ -67,6 +69,7 @@ func (v *caller) status(ctx context.Context) hub.Status {
 	for i, j := range status.Jobs {
 		status.Jobs[i] = v.shown(j)
 	}
+	status.Problems = status.FindProblems()
 	return status
 }
 
@@ -86,9 +89,17 @@ func (s *service) addJobs() {
 	})
 	add(s, "POST"+job+"/run", auth.Operator, "Run a job", func(ctx context.Context, v *caller, in *struct {
 		OneJob
+		Wait bool `query:"wait" doc:"Answer when the run has ended, or a continuous job has caught up"`
 		Body *hub.Args
 	}) (hub.Job, error) {
-		return v.hub.Command(ctx, in.Job, scheduler.Run, in.Body)
+		if j, err := v.hub.Job(ctx, in.Job); err == nil {
+			v.deed = runDeed(j, *cmp.Or(in.Body, j.Options, &hub.Args{}))
+		}
+		j, err := v.hub.Command(ctx, in.Job, scheduler.Run, in.Body)
+		if err != nil || !in.Wait {
+			return j, err
+		}
+		return v.hub.AwaitRun(ctx, in.Job)
 	})
 	for _, command := range scheduler.Commands[1:] {
 		word := string(command)
@@ -174,16 +185,24 @@ func (s *service) addChannels() {
 	add(s, "GET"+channel+"/conflicts", auth.Operator, "List conflicts",
 		func(ctx context.Context, v *caller, in *struct {
 			OneOfHub
-			Limit int `query:"limit" minimum:"1" maximum:"10000" default:"100"`
+			Limit  int    `query:"limit" minimum:"1" maximum:"10000" default:"100"`
+			Cursor string `query:"cursor" maxLength:"100" doc:"The next of the page before"`
 		}) (hub.Conflicts, error) {
-			return v.hub.Conflicts(ctx, in.Name, in.Limit)
+			return v.hub.Conflicts(ctx, in.Name, in.Cursor, in.Limit)
 		})
 	do(s, "POST"+channel+"/conflicts/{id}/restore", auth.Operator, "Restore a losing row",
 		func(ctx context.Context, v *caller, in *struct {
 			OneOfHub
 			ID string `path:"id" maxLength:"64"`
 		}) error {
-			return v.hub.Restore(ctx, in.Name, in.ID)
+			return v.hub.Settle(ctx, in.Name, in.ID, admin.Sites.Restore)
+		})
+	do(s, "POST"+channel+"/conflicts/{id}/dismiss", auth.Operator, "Dismiss a conflict",
+		func(ctx context.Context, v *caller, in *struct {
+			OneOfHub
+			ID string `path:"id" maxLength:"64" doc:"Or all"`
+		}) error {
+			return v.hub.Settle(ctx, in.Name, in.ID, admin.Sites.Dismiss)
 		})
 	for _, word := range []string{"Pause", "Resume"} {
 		do(s, "POST"+channel+"/tables/{table}/"+strings.ToLower(word), auth.Operator, word+" a table",

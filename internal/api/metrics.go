@@ -36,6 +36,7 @@ var (
 	sourceRoom  = describe("source_log_headroom_ratio", "The share of the source's retention that is left.", "hub",
 		"channel")
 	alarms       = describe("alarms", "The conditions of alerts that hold.", "hub")
+	problems     = describe("problems", "What needs a person, as the status lists it.", "hub")
 	agentUp      = describe("agent_up", "1 if an agent has answered when it was last asked.", "hub", "agent")
 	nodeUp       = describe("node_up", "1 if a node of the cluster holds its lease.", "node")
 	queriesEnded = describe("queries_total", "The queries that have ended on this node.", "hub", "state")
@@ -56,6 +57,7 @@ func (f statusCollector) Collect(out chan<- prometheus.Metric) {
 			out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, append([]string{s.Hub}, labels...)...)
 		}
 		gauge(alarms, float64(len(s.Alarms)))
+		gauge(problems, float64(len(s.FindProblems())))
 		gauge(diskFree, float64(s.Disk.Free))
 		for _, a := range s.Agents {
 			gauge(agentUp, one[a.State == "connected"], a.Address)

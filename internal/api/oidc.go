@@ -33,7 +33,7 @@ func (s *service) finishOIDC(ctx context.Context, v *caller, in *struct{ Body au
 	s.Record(repository.Event{
 		Kind:    repository.Audit,
 		Actor:   id.Name,
-		Message: "signed in by OpenID Connect from " + v.from,
+		Message: id.Name + " signed in by OpenID Connect (from " + v.from + ")",
 	})
 	out.Token, out.Secret, err = s.Auth.BeginSession(ctx, id)
 	return out, err

@@ -51,11 +51,14 @@ func describeViews(ctx context.Context, v *caller, in *InHub) (json.RawMessage, 
 		return nil, err
 	}
 	document := &huma.OpenAPI{
-		OpenAPI:    "3.1.0",
-		Info:       &huma.Info{Title: "The views of the hub " + in.Hub, Version: "1"},
-		Paths:      map[string]*huma.PathItem{},
-		Components: &huma.Components{SecuritySchemes: securitySchemes},
-		Security:   security,
+		OpenAPI: "3.1.0",
+		Info:    &huma.Info{Title: "The views of the hub " + in.Hub, Version: "1"},
+		Paths:   map[string]*huma.PathItem{},
+		Components: &huma.Components{
+			Schemas:         huma.NewMapRegistry("#/components/schemas/", schemaName), // else null, which is not valid
+			SecuritySchemes: securitySchemes,
+		},
+		Security: security,
 	}
 	for _, view := range found.Tables {
 		op := &huma.Operation{OperationID: "get-" + view.Table, Summary: view.Comment, Description: filtersHelp}

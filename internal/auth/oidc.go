@@ -184,10 +184,17 @@ func (s *Service) remember(ctx context.Context, id Identity, vouched account) er
 		if err != nil {
 			return err
 		}
+		other, err := s.namesake(ctx, id.Name)
+		if err != nil {
+			return err
+		}
 		known, err := s.accounts.Get(ctx, id.Name)
 		switch {
 		case err != nil:
 			return err
+		case other != "" && known.Subject == "":
+			return refusedf("there is a user %s already", other).
+				Fixf("have an administrator run millrace user remove %s", other)
 		case local.Name != "":
 			return refusedf("%s is a local user", id.Name).Fixf("sign in with the password")
 		case known.Subject != "" && known.Subject != vouched.Subject:

@@ -25,7 +25,7 @@ func serviceWithAnn(t *testing.T) *Service {
 	must(t, err)
 	t.Cleanup(repo.Close)
 	s := New(repo, nil, nil)
-	_, err = s.SetUser(t.Context(), "ann", annsPassword, new(true))
+	_, err = s.SetUser(t.Context(), AddOrChange, "ann", annsPassword, new(true))
 	must(t, err)
 	return s
 }
@@ -55,7 +55,7 @@ func TestAProofLastsAsLongAsItsPassword(t *testing.T) {
 		password string
 		want     error
 	}{{annsPassword, nil}, {"another password", ErrDenied}} {
-		_, err := s.SetUser(t.Context(), "ann", c.password, nil)
+		_, err := s.SetUser(t.Context(), AddOrChange, "ann", c.password, nil)
 		must(t, err)
 		if _, err := s.SignInByProof(t.Context(), "here", "ann", proof); !errors.Is(err, c.want) {
 			t.Errorf("after %q was set: %v", c.password, err)
@@ -103,7 +103,7 @@ func TestAStrangersSaltDependsOnNoUser(t *testing.T) {
 	s := serviceWithAnn(t)
 	_, before := prove(t, s, "bob", annsPassword)
 	for _, name := range []string{"ann", "aaron"} {
-		_, err := s.SetUser(t.Context(), name, "another password", nil)
+		_, err := s.SetUser(t.Context(), AddOrChange, name, "another password", nil)
 		must(t, err)
 		otherNode := New(s.repo, nil, nil)
 		if _, after := prove(t, otherNode, "bob", annsPassword); after != before {

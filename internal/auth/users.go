@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -84,9 +85,66 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}$`)
 
 const shortestPassword = 8
 
+// Intent says whether a user is expected to exist.
+type Intent string
+
+// The intents.
+const (
+	AddOrChange Intent = ""
+	Add         Intent = "add"
+	Change      Intent = "change"
+)
+
+// ErrTaken means that a name is another user's.
+var ErrTaken = errors.New("there is such a user already")
+
 // SetUser adds or changes a user. It leaves what is empty or nil as it is.
-func (s *Service) SetUser(ctx context.Context, name, password string, admin *bool) (Identity, error) {
+func (s *Service) SetUser(ctx context.Context, intent Intent, name, password string, admin *bool) (Identity, error) {
+	return s.setUser(ctx, name, password, admin, func(exists bool) error {
+		switch {
+		case exists && intent == Add:
+			return fmt.Errorf("%w. Fix: choose another name, or change that user's password or role", ErrTaken)
+		case exists:
+			return nil
+		case intent == Change:
+			return noUser(name)
+		}
+		other, err := s.namesake(ctx, name)
+		if other != "" {
+			return fmt.Errorf("%w, spelt %s. Fix: choose another name", ErrTaken, other)
+		}
+		return err
+	})
+}
+
+// ResetAdmin makes sure that the user admin exists, is an administrator, and has a password.
+func (s *Service) ResetAdmin(ctx context.Context, password string) error {
+	_, err := s.setUser(ctx, "admin", password, new(true), func(bool) error { return nil })
+	return err
+}
+
+// namesake returns the user, local or of OpenID Connect, whose name differs from one only in its letter case.
+func (s *Service) namesake(ctx context.Context, name string) (string, error) {
+	users, err := s.users.All(ctx)
+	if err != nil {
+		return "", err
+	}
+	accounts, err := s.accounts.All(ctx)
+	for _, other := range slices.AppendSeq(slices.Collect(maps.Keys(users)), maps.Keys(accounts)) {
+		if other != name && strings.EqualFold(other, name) {
+			return other, nil
+		}
+	}
+	return "", err
+}
+
+func (s *Service) setUser(
+	ctx context.Context, name, password string, admin *bool, admit func(exists bool) error,
+) (Identity, error) {
 	id, err := s.change(ctx, name, func(u *user) error {
+		if err := admit(u.Name != ""); err != nil {
+			return err
+		}
 		known, err := s.accounts.Get(ctx, name)
 		switch {
 		case err != nil:

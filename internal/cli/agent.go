@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,14 +18,17 @@ func (a *app) agent() *cobra.Command {
 	c := agent.Command("agent", agent.Options{Drivers: drivers, Log: a.console.log})
 	c.Example = `  millrace agent add db2.example:4343
   millrace agent --listen :4343 --allow mysql://localhost/sales --token TOKEN`
-	c.AddCommand(
-		a.onHub("add HOST:PORT", "Invite an agent to a hub, and print the command that starts it",
-			func(ctx context.Context, r *client, args []string) error {
-				var invitation api.Invitation
-				err := r.call(ctx, r.route("PUT ~/agents/%s", args[0]), nil, &invitation)
-				return a.answer(r.json, err, invitation,
-					"Within a day, run this beside the database. The token serves once.", "", "  "+invitation.Command())
-			}),
+	var replace bool
+	add := a.onHub("add HOST:PORT", "Invite an agent to a hub, and print the command that starts it",
+		func(ctx context.Context, r *client, args []string) error {
+			var invitation api.Invitation
+			route := r.route("PUT ~/agents/%s?replace=%s", args[0], strconv.FormatBool(replace))
+			err := r.call(ctx, route, nil, &invitation)
+			return a.answer(r.json, err, invitation,
+				"Within a day, run this beside the database. The token serves once.", "", "  "+invitation.Command())
+		})
+	add.Flags().BoolVar(&replace, "replace", false, "revoke an agent that has joined at that address")
+	c.AddCommand(add,
 		listCommand(a, "list", "List a hub's agents", "~/agents", agentHead, agentCells),
 		a.actionCommand("renew HOST:PORT", "Give an agent a new key and certificate now", "POST ~/agents/%s/renew"),
 		a.actionCommand("revoke HOST:PORT", "Cut an agent's links, and never trust its certificate again",

@@ -269,7 +269,7 @@ func (a *app) makeAdmin(ctx context.Context, server *hub.Server, given string, r
 		return err
 	}
 	password := cmp.Or(given, rand.Text())
-	if _, err := server.Auth.SetUser(ctx, "admin", password, new(true)); err != nil {
+	if err := server.Auth.ResetAdmin(ctx, password); err != nil {
 		return problem.Newf(problem.Config, "%s: %v", adminPassword, err)
 	}
 	server.Record(repository.Event{Kind: repository.Audit, Message: "the password of admin was set at the start"})

@@ -140,6 +140,7 @@ func (a *app) dropSites(ctx context.Context, f *flags, sites admin.Sites) error 
 
 func (a *app) conflict() *cobra.Command {
 	var limit int
+	var cursor string
 	list := a.onSites("list CHANNEL", "List the rows that have lost a conflict, the newest first",
 		func(ctx context.Context, r *client, sites admin.Sites, args []string) (err error) {
 			var found hub.Conflicts
@@ -147,22 +148,27 @@ func (a *app) conflict() *cobra.Command {
 				return problem.Newf(problem.Config, "--limit takes a number from 1")
 			}
 			if sites != nil {
-				found = hub.ConflictsOf(ctx, sites, limit)
+				found, err = hub.ConflictsOf(ctx, sites, cursor, limit)
 			} else {
-				err = r.call(ctx, r.route("GET ~/channels/%s/conflicts?limit=%s", args[0], fmt.Sprint(limit)), nil,
-					&found)
+				route := r.route("GET ~/channels/%s/conflicts?limit=%s&cursor=%s", args[0], fmt.Sprint(limit), cursor)
+				err = r.call(ctx, route, nil, &found)
 			}
 			lines := []string{"ID\tTIME\tTABLE\tKEY\tLOST\tWON\tLOSING ROW"}
 			for _, c := range found.Conflicts {
 				row := formatRow(c.Loser.Row)
 				if c.Restored {
 					row = "(restored) " + row
+				} else if c.Dismissed {
+					row = "(dismissed) " + row
 				}
 				lines = append(lines, strings.Join([]string{
 					c.ID, c.At.Local().Format(time.DateTime), escapeControls(c.Table), escapeControls(c.Key),
 					c.Loser.Site, c.Winner.Site,
 					row,
 				}, "\t"))
+			}
+			if found.Next != "" {
+				lines = append(lines, "", "For older ones, add --cursor "+found.Next)
 			}
 			if len(found.Conflicts) == 0 {
 				lines = []string{"No row has lost a conflict."}
@@ -173,16 +179,23 @@ func (a *app) conflict() *cobra.Command {
 			return err
 		})
 	list.Flags().IntVar(&limit, "limit", 100, "how many to show")
-	return group("conflict", "List and restore the rows that have lost a conflict between sites", list,
-		a.onSites("restore CHANNEL ID", "Write a losing row again, as a new change that every site takes",
-			func(ctx context.Context, r *client, sites admin.Sites, args []string) (err error) {
-				if sites == nil {
-					err = r.call(ctx, r.route("POST ~/channels/%s/conflicts/%s/restore", args...), nil, nil)
-				} else if err = sites.Restore(ctx, args[1]); problem.Is(err, problem.NotFound) {
-					problem.From(err).Code = problem.Config
-				}
-				return a.answer(r.json, err, struct{}{}, "Done.")
-			}))
+	list.Flags().StringVar(&cursor, "cursor", "", "where the page before has ended")
+	return group("conflict", "List, restore and dismiss the rows that have lost a conflict between sites", list,
+		a.settle("restore", "Write a losing row again, once, as a new change that every site takes",
+			admin.Sites.Restore),
+		a.settle("dismiss", "Accept that a row has lost, or with the ID all that every row has", admin.Sites.Dismiss))
+}
+
+func (a *app) settle(verb, short string, settle hub.Settlement) *cobra.Command {
+	return a.onSites(verb+" CHANNEL ID", short,
+		func(ctx context.Context, r *client, sites admin.Sites, args []string) (err error) {
+			if sites == nil {
+				err = r.call(ctx, r.route("POST ~/channels/%s/conflicts/%s/"+verb, args...), nil, nil)
+			} else if err = settle(sites, ctx, args[1]); problem.Is(err, problem.NotFound) {
+				problem.From(err).Code = problem.Config
+			}
+			return a.answer(r.json, err, struct{}{}, "Done.")
+		})
 }
 
 // onSites is onHub for a command that with --config asks the sites itself, and is then given those.

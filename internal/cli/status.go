@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -44,9 +45,13 @@ func statusLines(s hub.Status) []string {
 			lines = append(lines, "", agentHead)
 		}
 		lines = append(lines, strings.Join(agentCells(a), "\t"))
-		if a.Problem != "" {
-			notes = append(notes, escapeControls(a.Problem))
+	}
+	for _, p := range s.Problems {
+		text := escapeControls((&problem.Problem{Cause: p.Problem, Fix: p.Fix}).Error())
+		if subject := cmp.Or(p.Job, p.Channel); subject != "" {
+			text = subject + ": " + text
 		}
+		notes = append(notes, text)
 	}
 	if len(s.Jobs) == 0 {
 		return append(lines, notes...)
@@ -63,9 +68,6 @@ func statusLines(s hub.Status) []string {
 	for _, j := range s.Jobs {
 		if notable(j) {
 			lines = append(lines, strings.Join(jobCells(j), "\t"))
-		}
-		if j.Problem != "" {
-			notes = append(notes, j.Name+": "+escapeControls(problemOf(j).Error()))
 		}
 	}
 	for _, alarm := range s.Alarms {
@@ -108,7 +110,9 @@ func jobCells(j hub.Job) []string {
 	note(j.Node != "" && j.Flows(), "on "+j.Node)
 	note(j.Copying > 0, "copying "+english.Plural(j.Copying, "table", ""))
 	note(j.Parked > 0, change.RowCount(j.Parked)+" with parked changes")
-	notes = append(notes, j.Waiting...)
+	note(j.Blocked != "", "waits for a lock")
+	note(j.Awaits != "", "waits for "+j.Awaits)
+	note(len(j.Waiting) > 0, english.Plural(len(j.Waiting), "table waits", "tables wait"))
 	note(j.Differs, "the copy differed")
 	note(j.Kind == hub.Compare && j.Runs > 0 && !j.Differs, "the copy was right")
 	note(j.Missed, "missed its last time")

@@ -41,7 +41,8 @@ func (a *app) user() *cobra.Command {
 	grant := func(ctx context.Context, r *client, name, role string) error {
 		switch role {
 		case "admin", "no-admin":
-			return r.call(ctx, r.route("PUT /users/%s", name), api.Account{Admin: new(role == "admin")}, nil)
+			account := api.Account{Admin: new(role == "admin")}
+			return r.call(ctx, r.route("PUT /users/%s?only=change", name), account, nil)
 		case "none":
 			return r.call(ctx, r.route("DELETE ~/roles/%s", name), nil, nil)
 		}
@@ -49,18 +50,10 @@ func (a *app) user() *cobra.Command {
 	}
 	add := a.onHub("add NAME", "Add a user, with the password on standard input",
 		func(ctx context.Context, r *client, args []string) error {
-			users, err := all[auth.Identity](ctx, r, "GET /users")
-			if err != nil {
-				return err
-			}
-			if slices.ContainsFunc(users, func(u auth.Identity) bool { return u.Name == args[0] }) {
-				return problem.Newf(problem.Config, "there is such a user already").
-					Fixf("see millrace user password, and millrace user grant")
-			}
 			password, err := newPassword()
 			if err == nil {
-				err = r.call(ctx, r.route("PUT /users/%s", args...), api.Account{Password: password, Admin: &admin},
-					nil)
+				account := api.Account{Password: password, Admin: &admin}
+				err = r.call(ctx, r.route("PUT /users/%s?only=add", args...), account, nil)
 			}
 			if err == nil && role != "" {
 				err = grant(ctx, r, args[0], role)
@@ -84,7 +77,7 @@ func (a *app) user() *cobra.Command {
 			func(ctx context.Context, r *client, args []string) error {
 				route := "PUT /me"
 				if len(args) > 0 {
-					route = r.route("PUT /users/%s", args...)
+					route = r.route("PUT /users/%s?only=change", args...)
 				}
 				password, err := newPassword()
 				if err == nil {
@@ -97,7 +90,7 @@ func (a *app) user() *cobra.Command {
 			func(ctx context.Context, r *client, args []string) error {
 				return a.answer(r.json, grant(ctx, r, args[0], args[1]), struct{}{}, "Done.")
 			}),
-		a.actionCommand("remove NAME", "Remove a user, with the user's tokens", "DELETE /users/%s"))
+		a.actionCommand("remove NAME", "Remove a user, with the user's tokens and grants", "DELETE /users/%s"))
 }
 
 func (a *app) token() *cobra.Command {

@@ -108,7 +108,7 @@ func flatten(n *yaml.Node) {
 	n.HeadComment = ""
 	n.LineComment = ""
 	n.FootComment = ""
-	if n.Value != Stored {
+	if !storedForm.MatchString(n.Value) {
 		n.Value = Escape(n.Value)
 	}
 	for _, inner := range n.Content {
@@ -183,6 +183,27 @@ func (d Definitions) Without(kind Kind, name string) Definitions {
 		}
 	}
 	return definitions(root)
+}
+
+// WithoutReader takes a user out of the readers of all locations and views.
+func (d Definitions) WithoutReader(user string) Definitions {
+	next := definitions(clone(d.root))
+	isUser := func(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Value == Escape(user) }
+	for _, kind := range []Kind{Locations, Views} {
+		for _, name := range next.Names(kind) {
+			entry, _ := next.entry(kind, name)
+			readers, _ := child(entry, "readers")
+			if readers == nil {
+				continue
+			}
+			named := slices.ContainsFunc(readers.Content, isUser)
+			readers.Content = slices.DeleteFunc(readers.Content, isUser)
+			if isUser(readers) || named && len(readers.Content) == 0 {
+				set(entry, "readers", nil)
+			}
+		}
+	}
+	return next
 }
 
 // WithValue sets one key of an entry to a text.

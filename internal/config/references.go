@@ -38,7 +38,7 @@ func (d *Document) expand(n *yaml.Node) (_ *yaml.Node, err error) {
 			return text[1:]
 		}
 		name := text[2 : len(text)-1]
-		if text == Stored {
+		if storedForm.MatchString(text) {
 			return text
 		}
 		if d.closed {

@@ -2,9 +2,11 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -14,6 +16,12 @@ import (
 
 // Stored is what a hub shows in place of a secret. Sent back, it means "keep the secret that this key has".
 const Stored = "${stored}"
+
+// storedForm matches Stored, and ${stored:N} for the secret that the key had in the version N.
+var storedForm = regexp.MustCompile(`^\$\{stored(?::([1-9][0-9]{0,9}))?\}$`)
+
+// Versions returns the definitions of a version, or for 0 the present ones.
+type Versions func(number int64) (Definitions, error)
 
 // secret is a key whose value is hidden. Within names the mapping that holds it, unless that is the entry itself. Bound
 // names the key that says where the secret is sent: when that changes, the secret has to be given again.
@@ -54,13 +62,20 @@ var urlWithSecret = regexp.MustCompile(`(?is)://[^/]*:.*@|[?&;][^=&]*(pass|secre
 	`^odbc:.*(pwd|pass|secret|token|key|auth)`)
 
 // Redacted has Stored in place of each secret.
-func (d Definitions) Redacted() Definitions {
+func (d Definitions) Redacted() Definitions { return d.redacted(Stored) }
+
+// RedactedAs is Redacted for an earlier version, whose secrets may not be the present ones.
+func (d Definitions) RedactedAs(version int64) Definitions {
+	return d.redacted(fmt.Sprintf("${stored:%d}", version))
+}
+
+func (d Definitions) redacted(placeholder string) Definitions {
 	out := definitions(clone(d.root))
 	for _, s := range secrets {
 		for _, name := range out.Names(s.kind) {
 			holder, value := s.holder(out, name)
 			if value != nil && value.Value != "" && (s.key != "url" || urlWithSecret.MatchString(value.Value)) {
-				set(holder, s.key, scalar(Stored))
+				set(holder, s.key, scalar(placeholder))
 			}
 		}
 	}
@@ -69,34 +84,48 @@ func (d Definitions) Redacted() Definitions {
 
 // Restored has the secrets of earlier definitions in place of Stored. A password in a URL becomes a key of its own, so
 // that the URL can be shown.
-func (d Definitions) Restored(was Definitions) (Definitions, error) {
+func (d Definitions) Restored(versions Versions) (Definitions, error) {
 	out := definitions(clone(d.root))
 	for _, s := range secrets {
 		for _, name := range out.Names(s.kind) {
-			holder, value := s.holder(out, name)
-			if value != nil && value.Value == Stored {
-				before, kept := s.holder(was, name)
-				a, _ := child(before, s.bound)
-				b, _ := child(holder, s.bound)
-				if kept == nil {
-					return out, Within(s.kind, name,
-						errors.New("the hub has no "+s.key+" for it. Fix: give one in place of "+Stored))
-				}
-				if s.kind == Locations && rerouted(before, holder) {
-					return out, Within(s.kind, name,
-						errors.New("a stored "+s.key+" is not sent to another agent. Fix: give it again"))
-				}
-				if valueOf(a) != valueOf(b) {
-					return out, Within(s.kind, name,
-						errors.New("a stored "+s.key+" is not sent to another "+s.bound+". Fix: give it again"))
-				}
-				set(holder, s.key, clone(kept))
-			} else if value != nil && s.key == "url" {
-				movePassword(holder, value)
+			if err := s.restore(out, name, versions); err != nil {
+				return out, Within(s.kind, name, err)
 			}
 		}
 	}
 	return out, nil
+}
+
+func (s secret) restore(d Definitions, name string, versions Versions) error {
+	holder, value := s.holder(d, name)
+	if value == nil {
+		return nil
+	}
+	match := storedForm.FindStringSubmatch(value.Value)
+	if match == nil {
+		if s.key == "url" {
+			movePassword(holder, value)
+		}
+		return nil
+	}
+	number, _ := strconv.ParseInt(match[1], 10, 64) // 0 if there is none
+	was, err := versions(number)
+	if err != nil {
+		return err
+	}
+	before, kept := s.holder(was, name)
+	oldAddress, _ := child(before, s.bound)
+	newAddress, _ := child(holder, s.bound)
+	switch {
+	case kept == nil:
+		return errors.New("the hub has no " + s.key + " for it. Fix: give one in place of " + value.Value)
+	case s.kind == Locations && rerouted(before, holder):
+		return errors.New("a stored " + s.key + " is not sent to another agent. Fix: give it again")
+	case valueOf(oldAddress) != valueOf(newAddress):
+		return errors.New("a stored " + s.key + " is not sent to another " + s.bound + ". Fix: give it again")
+	}
+	set(holder, s.key, clone(kept))
+	return nil
 }
 
 func rerouted(was, now *yaml.Node) bool {

@@ -168,6 +168,12 @@ type Heartbeater interface {
 	Heartbeat(ctx context.Context) error
 }
 
+// LockWatcher is a Target whose server can tell who is in the way of the sync.
+type LockWatcher interface {
+	// Blockers describes the sessions whose locks the running pump waits for. It needs no claim.
+	Blockers(ctx context.Context) ([]string, error)
+}
+
 // RowIndexer is a Target that gives tables indexes for its own use.
 type RowIndexer interface {
 	// DropRowIndexes removes them, as an application is about to take the tables over. It needs no claim.

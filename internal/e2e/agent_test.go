@@ -83,6 +83,18 @@ func (h *hub) invite(listen string) (link *testenv.Proxy, token string) {
 	return link, invitation.Token
 }
 
+func TestAnInvitationCutsOffNoAgentUnasked(t *testing.T) {
+	t.Parallel()
+	h := startHub(t)
+	address := h.startAgent("sqlite:" + t.TempDir()).link.Address()
+	h.answers("agents", "state:connected")
+	h.do("agent add "+address).exits(3, "would cut it off", "--replace")
+	h.answers("agents", "state:connected")
+	h.do("agent add --replace " + address).exits(0)
+	h.answers("agents", "state:invited")
+	h.do("agent add " + address).exits(0)
+}
+
 func freeAddress(t *testing.T) string {
 	port, err := testenv.FreePort()
 	must(t, err)

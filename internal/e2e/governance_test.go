@@ -274,7 +274,8 @@ print(sheet.max_row, sheet["B2"].value, sheet["B2"].data_type, sheet["D10"].valu
 	if got := testenv.Python(t, read, book); got != "10 =1 s 9" && got != "10 =1 s 9.0" {
 		t.Error(got)
 	}
-	admin.wants(200, "GET ~/openapi.json", "", `/hubs/default/views/notes/rows"`, `"name":"limit.eq"`, "In euros")
+	admin.wants(200, "GET ~/openapi.json", "", `/hubs/default/views/notes/rows"`, `"name":"limit.eq"`, "In euros",
+		`"schemas":{}`)
 
 	// Rows before a failure must not pass for all.
 	admin.wants(200, "PUT ~/views/late", `{"query": "SELECT i, 1 / (i - 400000) FROM generate_series(1, 500000) i"}`)
@@ -309,7 +310,7 @@ func TestPlansNameTheViewsThatWouldBreak(t *testing.T) {
 
 	h.do("plan "+file(", rename: {name: title}", "id, name", "")).exits(0,
 		"would break the view over: it reads shop0.public.people.name, which the channel shop would no longer write")
-	h.do("plan "+file("", "id", "")).exits(0, `would break the view over: the view over: column "name" does not exist`)
+	h.do("plan "+file("", "id", "")).exits(0, `would break the view over: column "name" does not exist`)
 	if out := h.do("plan " + file(", rename: {card: hashed}", "id, name", "")).
 		exits(0).
 		stdout.String(); strings.Contains(

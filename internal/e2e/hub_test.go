@@ -73,7 +73,7 @@ func TestHub(t *testing.T) {
 
 			h.do("apply "+h.file(h.do("export").exits(0).stdout.String())).exits(0, "No changes")
 			h.do("export versions").exits(0, "admin", "add location c1")
-			h.do("event --kind audit --limit 100").exits(0, "/jobs/c.integrate.c1/suspend")
+			h.do("event --kind audit --limit 100").exits(0, "admin suspended c.integrate.c1")
 			h.do("job log c.integrate.c0 --limit 500").exits(0, "copied public.t: 5000 rows")
 			h.do("apply "+h.file("locations: {}")).exits(2, "--slots drop")
 			h.do("drop c").exits(0, "replication slot")
@@ -177,7 +177,9 @@ func TestHubHeals(t *testing.T) {
 
 	// A gap at the source needs a person, whose refresh bridges it.
 	h.do("job suspend c.capture").exits(0)
-	h.do("refresh c").exits(3, "not running")
+	waiting := h.do("refresh c").says("waiting until c.capture is resumed")
+	h.do("job cancel c.refresh.c0").exits(0)
+	waiting.exits(3, "FAILED")
 	p.source.Await("SELECT count(pg_drop_replication_slot(slot_name))"+slots+" AND NOT active", "1")
 	p.source.Exec("DELETE FROM t WHERE id < 9")
 	h.do("job resume c.capture").exits(0)

@@ -32,8 +32,9 @@ func TestHubKeepsVersions(t *testing.T) {
 		h.awaitJob("c.integrate.c0", func(j hubJob) bool { return j.Backlog >= len(values) })
 	}
 	refreshInBacklog := func() {
-		h.do("refresh c --tables t").says("are not running")
+		refresh := h.do("refresh c --tables t").says("waiting until")
 		h.do("job resume c.integrate.c0").exits(0)
+		refresh.exits(0)
 	}
 
 	h.do("table pause c t").exits(0)

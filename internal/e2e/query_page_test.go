@@ -97,11 +97,11 @@ func TestQueryPageOverAnotherHub(t *testing.T) {
 	host, port, _ := strings.Cut(far.address, ":")
 	b := h.browse().follow("Locations", "Add a location", "Another hub")
 	b.fill("Name", "far", "Host", host, "Port", port, "Hub", "default", "User", "admin", "Password", testenv.Password,
-		"Readers", "ann, role:operator")
+		"Readers", "admin, role:operator")
 	b.click("Test the connection").sees("has 2 tables").look("location-hub").follow("Save")
 	b.follow("Locations", "Edit: far").click("More options").fill("tls", "off", "Password", testenv.Password).
 		click("Review").follow("Save")
-	h.answers("locations/far", "millrace://admin@"+far.address+"/default?tls=off", "readers:[ann role:operator]")
+	h.answers("locations/far", "millrace://admin@"+far.address+"/default?tls=off", "readers:[admin role:operator]")
 	b.follow("Query").click("far", "s.public", "t").sees("INTEGER").click(`Insert: far."s.public".t`, "Run").wantsCells(
 		"7")
 

@@ -103,8 +103,9 @@ func TestAHubDelegatesToAnother(t *testing.T) {
 		"goods: {query: "+
 		"SELECT * FROM db.goods}\n  kept: {query: SELECT * FROM db.t, cache: {mode: full}}\n", db.URL,
 		h.asLocation("back"))
-	remote.apply(shares + "  round: {query: SELECT * FROM back.round}")
+	remote.apply(shares + "  round: {query: SELECT 1}")
 	h.apply("locations:\n" + remote.asLocation("site") + "views: {round: {query: SELECT * FROM site.round}}")
+	remote.apply(shares + "  round: {query: SELECT * FROM back.round}")
 
 	var answer struct {
 		Rows [][]json.Number

@@ -89,9 +89,26 @@ func TestTwoSites(t *testing.T) {
 	if spelled != "id=1 a<b, id=2 a<b, id=3 b<a" {
 		t.Fatal(spelled)
 	}
+	var paged []conflict
+	for cursor, more := "", true; more; more = cursor != "" {
+		var page struct {
+			Conflicts []conflict
+			Next      string
+		}
+		out := top.do("conflict list --json --limit 2 --cursor=" + cursor).exits(0).stdout.String()
+		must(t, json.Unmarshal([]byte(out), &page))
+		paged, cursor = append(paged, page.Conflicts...), page.Next
+	}
+	if !slices.Equal(paged, found) {
+		t.Fatal(paged, found)
+	}
+	top.do("conflict dismiss", found[0].ID).exits(0)
+	top.do("conflict list").exits(0, "(dismissed)")
 	for _, c := range found {
 		top.do("conflict restore", c.ID).exits(0)
+		top.do("conflict restore", c.ID).exits(3, "restored already")
 	}
+	top.do("conflict dismiss", "none").exits(2, "no conflict")
 	top.do("conflict restore", "none").exits(2, "no conflict")
 	top.do("sync").exits(0)
 	top.want("1|a1 3|b3 6|a6 40|v4")
@@ -258,6 +275,9 @@ func TestSitesConverge(t *testing.T) {
 			}
 			h.equal(sites[0], sites[1:]...)
 			h.do("conflict list "+top.name()).exits(0, "id=")
+			h.answers("status", "kind:conflicts")
+			h.do("conflict dismiss " + top.name() + " all").exits(0)
+			h.answers("status", "no conflicts")
 		})
 	}
 }

@@ -93,7 +93,7 @@ func TestWebFromAnEmptyHub(t *testing.T) {
 	h.answers("jobs/c.integrate.dw", "parked_rows:1")
 	h.do("job resume c.integrate.dw").exits(0)
 	p.target.Await("SELECT string_agg(id::text, '' ORDER BY id) FROM orders", "12346")
-	h.answers("events?kind=audit", "/jobs/c.integrate.dw/resume", "/jobs/c.integrate.dw/park")
+	h.answers("events?kind=audit", "admin resumed c.integrate.dw", "admin parked the refused changes of c.integrate.dw")
 	p.source.Exec("INSERT INTO orders VALUES (7, '<', 1)")
 	h.await("c.integrate.dw", "ERROR")
 	p.target.Exec("ALTER TABLE orders DROP CONSTRAINT plain")
@@ -232,11 +232,14 @@ func TestWebOfAnAdministrator(t *testing.T) {
 	b.await(`!document.querySelector('.menu.last summary').focus()`)
 	b.do(chromedp.KeyEvent("\r\t\t\t\r"))
 	b.sees("listening on").click("admin").follow("Users").
-		fill("Name", "ann", "Password", testenv.Password, "Role", "operator").follow("Save")
+		fill("Name", "ann", "Password", testenv.Password, "Role", "operator").follow("Add")
+	b.fill("Name", "ann", "Password", "another password", "Role", "viewer").click("Add").sees("such a user already")
+	b.fill("User", "admin", "New role", "viewer").follow("Save")
+	h.answers("roles", "name:admin role:admin")
 	h.answers("roles", "name:ann role:operator")
 	b.fill("New hub", "sales").follow("Add the hub").sees("Set up your first channel").click("Hub: sales").
 		follow("Add or remove hubs")
-	b.fill("Name", "ann", "Role", "viewer").follow("Save").look("users").click("Hub: sales").follow("default").
+	b.fill("User", "ann", "New role", "viewer").follow("Save").look("users").click("Hub: sales").follow("default").
 		click("admin").follow("Users").click("Take the role away: ann")
 	h.answers("roles", "no ann")
 

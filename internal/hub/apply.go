@@ -61,7 +61,7 @@ func (h *Hub) prepare(e Edit) (plan Plan, was, next *design, err error) {
 		return plan, nil, nil, fmt.Errorf("%w, as the definitions are at version %d by now. Fix: plan again",
 			ErrConflict, plan.Version)
 	}
-	defs, err := e.Next(was.Definitions).Restored(was.Definitions)
+	defs, err := e.Next(was.Definitions).Restored(h.versionsBeside(h.ctx, was.Definitions))
 	if err == nil && !e.Local {
 		err = was.Confine(defs, h.server.Allowed, h.server.Drivers)
 	}
@@ -234,8 +234,9 @@ func (h *Hub) leave(
 // stopped.
 func (h *Hub) storeVersion(ctx context.Context, author string, next *design) (int64, error) {
 	was, version := h.Definitions()
+	changes := was.Changes(next.Definitions)
 	var words []string
-	for _, c := range was.Changes(next.Definitions) {
+	for _, c := range changes {
 		words = append(words, c.String())
 	}
 	if len(words) > 0 {
@@ -255,8 +256,25 @@ func (h *Hub) storeVersion(ctx context.Context, author string, next *design) (in
 			Actor:   author,
 			Message: fmt.Sprintf("version %d: %s", v.Number, v.Note),
 		})
+		h.auditChannels(v, changes)
 		version = v.Number
 	}
 	h.setDesign(next, version)
 	return version, nil
+}
+
+// auditChannels notes a new version under each channel that it changes.
+func (h *Hub) auditChannels(v repository.Version, changes []config.Change) {
+	past := map[string]string{"add": "added", "change": "changed", "remove": "removed"}
+	for _, c := range changes {
+		if c.Kind == config.Channels {
+			h.server.Record(repository.Event{
+				Hub:     h.Name,
+				Kind:    repository.Audit,
+				Channel: c.Name,
+				Actor:   v.Author,
+				Message: fmt.Sprintf("%s %s the channel %s in version %d", v.Author, past[c.Action], c.Name, v.Number),
+			})
+		}
+	}
 }

@@ -19,7 +19,7 @@ func (h *Hub) Configure(ctx context.Context, file config.Definitions, slots Slot
 		before, err = config.Read([]byte(text))
 	}
 	if err == nil {
-		file, err = file.Restored(present)
+		file, err = file.Restored(h.versionsBeside(ctx, present))
 	}
 	if err != nil {
 		return err

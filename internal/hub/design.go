@@ -211,3 +211,31 @@ func (h *Hub) isEmpty() bool {
 	defs, _ := h.Definitions()
 	return len(defs.Names(config.Channels))+len(defs.Names(config.Views)) == 0
 }
+
+// Version returns the definitions of a version, with their secrets.
+func (h *Hub) Version(ctx context.Context, number int64) (config.Definitions, error) {
+	found, err := h.server.Repo.Versions(ctx, h.Name, number+1, 1)
+	if err != nil {
+		return config.Definitions{}, err
+	}
+	if len(found) == 0 || found[0].Number != number {
+		return config.Definitions{}, problem.Newf(problem.NotFound, "there is no version %d", number).
+			Fixf("see millrace export versions")
+	}
+	return config.Read(found[0].Text)
+}
+
+// versionsBeside reads each earlier version once.
+func (h *Hub) versionsBeside(ctx context.Context, present config.Definitions) config.Versions {
+	known := map[int64]config.Definitions{0: present}
+	return func(number int64) (config.Definitions, error) {
+		if defs, isKnown := known[number]; isKnown {
+			return defs, nil
+		}
+		defs, err := h.Version(ctx, number)
+		if err == nil {
+			known[number] = defs
+		}
+		return defs, err
+	}
+}

@@ -16,8 +16,12 @@ var levels = map[string]slog.Level{"info": slog.LevelInfo, "warning": slog.Level
 func (s *Server) Record(e repository.Event) {
 	e.Level = cmp.Or(e.Level, "info")
 	line := e.Message
-	if who := cmp.Or(e.Job, e.Actor); who != "" {
-		line = strings.TrimPrefix(strings.TrimPrefix(e.Hub+"/"+who, Default+"/"), "/") + ": " + line
+	who := e.Job
+	if who == "" && !e.NamesActor() {
+		who = e.Actor
+	}
+	if who != "" || e.NamesActor() && e.Hub != "" && e.Hub != Default {
+		line = strings.Trim(strings.TrimPrefix(e.Hub+"/"+who, Default+"/"), "/") + ": " + line
 	}
 	s.Console.Log(context.Background(), levels[e.Level], line)
 	if err := channels.Persist(func(ctx context.Context) error { return s.Repo.Record(ctx, e) }); err != nil {

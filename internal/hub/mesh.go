@@ -3,48 +3,66 @@ package hub
 import (
 	"context"
 
+	"github.com/millrace/millrace/internal/hub/channels"
 	"github.com/millrace/millrace/internal/mesh"
+	"github.com/millrace/millrace/internal/mesh/ledger"
 	"github.com/millrace/millrace/internal/pump"
 	"github.com/millrace/millrace/internal/pump/admin"
 )
 
-// Conflicts are the newest conflicts of a mesh.
+// Conflicts are a page of those of a mesh, the newest first.
 type Conflicts struct {
 	Conflicts []mesh.Conflict `json:"conflicts"`
+	Next      string          `json:"next,omitempty" doc:"The cursor of the next page, if there is one"`
 	Problem   string          `json:"problem,omitempty" doc:"Why some site's are missing"`
 }
 
 // ConflictsOf asks the sites of a mesh, and goes on past a site that does not answer.
-func ConflictsOf(ctx context.Context, sites admin.Sites, limit int) (c Conflicts) {
-	var err error
-	c.Conflicts, err = sites.Conflicts(ctx, limit)
+func ConflictsOf(ctx context.Context, sites admin.Sites, cursor string, limit int) (page Conflicts, _ error) {
+	after, err := mesh.ParseCursor(cursor)
 	if err != nil {
-		c.Problem = err.Error()
+		return page, err
 	}
-	return c
-}
-
-func (h *Hub) sites(channel string) (admin.Sites, error) {
-	c, err := h.runner(channel)
+	page.Conflicts, err = sites.Conflicts(ctx, ledger.LoserFilter{After: after, Limit: limit + 1})
 	if err != nil {
-		return nil, err
+		page.Problem = err.Error()
 	}
-	return c.Sites()
+	if len(page.Conflicts) > limit {
+		page.Conflicts = page.Conflicts[:limit]
+		page.Next = page.Conflicts[limit-1].Cursor()
+	}
+	return page, nil
 }
 
 // Conflicts asks the sites of a channel.
-func (h *Hub) Conflicts(ctx context.Context, channel string, limit int) (Conflicts, error) {
-	sites, err := h.sites(channel)
-	return ConflictsOf(ctx, sites, limit), err
+func (h *Hub) Conflicts(ctx context.Context, channel, cursor string, limit int) (Conflicts, error) {
+	_, sites, err := h.sites(channel)
+	if err != nil {
+		return Conflicts{}, err
+	}
+	return ConflictsOf(ctx, sites, cursor, limit)
 }
 
-// Restore writes a conflict's losing row again.
-func (h *Hub) Restore(ctx context.Context, channel, id string) error {
-	sites, err := h.sites(channel)
+func (h *Hub) sites(channel string) (*channels.Runner, admin.Sites, error) {
+	c, err := h.runner(channel)
+	if err != nil {
+		return nil, nil, err
+	}
+	sites, err := c.Sites()
+	return c, sites, err
+}
+
+// Settlement is what a person does about a conflict: admin.Sites.Restore or admin.Sites.Dismiss.
+type Settlement func(sites admin.Sites, ctx context.Context, id string) error
+
+// Settle restores or dismisses a conflict.
+func (h *Hub) Settle(ctx context.Context, channel, id string, settle Settlement) error {
+	c, sites, err := h.sites(channel)
 	if err != nil {
 		return err
 	}
-	return sites.Restore(ctx, id)
+	defer c.CountConflicts(ctx)
+	return settle(sites, ctx, id)
 }
 
 // Run is for a command that runs a mesh in a hub of its own. See channels.Runner.Run.

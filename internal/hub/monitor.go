@@ -66,6 +66,14 @@ func (h *Hub) snapshot(status Status) alert.Snapshot {
 			Differs:  j.Differs,
 			Captures: j.Kind == Capture,
 		}
+		job.Alarming = slices.ContainsFunc(status.Alarms, func(a alert.Alarm) bool {
+			return a.Job == j.Name && (a.Condition == "stopped" || a.Condition == "compare" && !j.Differs)
+		})
+		for _, p := range ProblemsOf(j) {
+			if (p.Kind == LockWait || p.Kind == TableWaits) && !j.State.Held() {
+				job.Hindrance = cmp.Or(job.Hindrance, p.Problem)
+			}
+		}
 		if job.Captures {
 			c := status.Of(j)
 			job.Held = c.SourceBytes
@@ -109,7 +117,7 @@ func (h *Hub) TestAlert(ctx context.Context, name string) error {
 	if a == nil {
 		return problem.Missing("alert", name).Fixf("see millrace alert list")
 	}
-	if err := a.Test(ctx, h.Name, name); err != nil {
+	if err := h.alarms.Test(ctx, name, a); err != nil {
 		return problem.Newf(problem.Transient, "%v", err)
 	}
 	return nil

@@ -49,6 +49,15 @@ func (h *Hub) Command(ctx context.Context, job string, command scheduler.Event, 
 	return c.Command(ctx, job, command, args)
 }
 
+// AwaitRun waits for the end of the run that a job has just been asked for.
+func (h *Hub) AwaitRun(ctx context.Context, job string) (Job, error) {
+	c, err := h.runnerOfJob(job)
+	if err != nil {
+		return Job{}, err
+	}
+	return c.AwaitRun(ctx, job)
+}
+
 // Park gets an integrate job past the change that it has stopped at.
 func (h *Hub) Park(ctx context.Context, job string) (Job, error) {
 	h.changing.Lock()

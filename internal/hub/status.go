@@ -22,9 +22,11 @@ type Status struct {
 	Jobs     []Job         `json:"jobs"`
 	Alarms   []alert.Alarm `json:"alarms"`
 	Agents   []Agent       `json:"agents"`
+	Problems []Problem     `json:"problems" doc:"All that needs a person, the most urgent first"`
+
+	failures []alert.Failure
 }
 
-// Status asks no source or target.
 func (s *Status) add(r channels.Report) {
 	s.Jobs = append(s.Jobs, r.Jobs...)
 	if r.Channel.Name != "" {
@@ -32,9 +34,10 @@ func (s *Status) add(r channels.Report) {
 	}
 }
 
-// Status asks no source or target.
+// Status asks no source or target. It leaves Problems to the caller, who may first hide the rows that jobs quote.
 func (h *Hub) Status(ctx context.Context) Status {
 	s := Status{Hub: h.Name, Channels: []Channel{}, Jobs: []Job{}, Alarms: h.alarms.Firing()}
+	s.failures = h.alarms.Failures()
 	s.Disk.Free, s.Disk.Size = store.DiskSpace(h.server.State)
 	h.mu.Lock()
 	runners, design := maps.Clone(h.runners), h.design

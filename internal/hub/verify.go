@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/hub/channels"
@@ -18,7 +19,7 @@ type Break struct {
 	Cause string `json:"cause"`
 }
 
-// verify tries the views, policies and readers of an edit, and adds to the plan what does not refuse it.
+// verify tries the views, policies, readers and alerts of an edit, and adds to the plan what does not refuse it.
 func (h *Hub) verify(ctx context.Context, e Edit, plan *Plan, was, next *design) error {
 	if h.dormant() { // its sources and its users are another site's
 		return nil
@@ -27,6 +28,7 @@ func (h *Hub) verify(ctx context.Context, e Edit, plan *Plan, was, next *design)
 	if err != nil {
 		return err
 	}
+	refusals = append(refusals, h.silentAlerts(plan.Changes, next)...)
 	faults, err := h.Queries.Verify(ctx, next.queryable)
 	if err != nil {
 		return err
@@ -36,17 +38,18 @@ func (h *Hub) verify(ctx context.Context, e Edit, plan *Plan, was, next *design)
 		if f.View == "" {
 			entry = "the policies of " + f.Location
 		}
+		cause := strings.TrimPrefix(f.Err.Error(), "the view "+f.View+": ")
 		switch {
 		case f.Unasked:
-			plan.Notes = append(plan.Notes, fmt.Sprintf("%s could not be checked: %v", entry, f.Err))
+			plan.Notes = append(plan.Notes, fmt.Sprintf("%s could not be checked: %s", entry, cause))
 		case !f.Edited:
-			plan.Breaks = append(plan.Breaks, Break{f.View, f.Err.Error()})
+			plan.Breaks = append(plan.Breaks, Break{f.View, cause})
 		case awaitsChannel(f, was, next):
-			plan.Notes = append(plan.Notes, fmt.Sprintf("%s cannot work before a channel has run: %v", entry, f.Err))
+			plan.Notes = append(plan.Notes, fmt.Sprintf("%s cannot work before a channel has run: %s", entry, cause))
 		case f.View == "":
 			refusals = append(refusals, config.Within(config.Locations, f.Location, f.Err))
 		default:
-			refusals = append(refusals, config.Within(config.Views, f.View, f.Err))
+			refusals = append(refusals, config.Within(config.Views, f.View, errors.New(cause)))
 		}
 	}
 	if !e.Local && refusals != nil {
@@ -57,6 +60,18 @@ func (h *Hub) verify(ctx context.Context, e Edit, plan *Plan, was, next *design)
 		plan.Notes = append(plan.Notes, refusal.Error())
 	}
 	return nil
+}
+
+// silentAlerts returns an error for each new or changed alert that can never fire.
+func (h *Hub) silentAlerts(changes []config.Change, next *design) (refusals []error) {
+	for _, c := range changes {
+		if a := next.alerts[c.Name]; c.Kind == config.Alerts && a != nil {
+			if err := a.CheckCanFire(h.server.cluster != nil); err != nil {
+				refusals = append(refusals, config.Within(c.Kind, c.Name, err))
+			}
+		}
+	}
+	return refusals
 }
 
 // awaitsChannel reports whether a channel may yet make the table or the column that a view or a policy lacks.

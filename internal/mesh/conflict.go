@@ -6,6 +6,8 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,13 +20,31 @@ import (
 // Conflict is a row that two sites wrote without knowing of each other. It is kept at the site that lost, with what
 // that had written.
 type Conflict struct {
-	ID       string    `json:"id"`
-	At       time.Time `json:"at" doc:"When the losing row was replaced"`
-	Table    string    `json:"table"`
-	Key      string    `json:"key"`
-	Loser    Side      `json:"loser"`
-	Winner   Side      `json:"winner"`
-	Restored bool      `json:"restored,omitempty"`
+	ID        string    `json:"id"`
+	At        time.Time `json:"at" doc:"When the losing row was replaced"`
+	Table     string    `json:"table"`
+	Key       string    `json:"key"`
+	Loser     Side      `json:"loser"`
+	Winner    Side      `json:"winner"`
+	Restored  bool      `json:"restored,omitempty"`
+	Dismissed bool      `json:"dismissed,omitempty"`
+}
+
+// Cursor stands for the conflicts that are listed after this one.
+func (c Conflict) Cursor() string { return fmt.Sprintf("%d-%s", c.At.UnixMicro(), c.ID) }
+
+var cursorForm = regexp.MustCompile(`^([0-9]{1,18})-([a-z0-9]{1,64})$`)
+
+// ParseCursor returns the place of a Cursor. An empty one is the start.
+func ParseCursor(cursor string) (after ledger.Loser, _ error) {
+	parts := cursorForm.FindStringSubmatch(cursor)
+	if parts != nil {
+		after.At, _ = strconv.ParseInt(parts[1], 10, 64)
+		after.ID = parts[2]
+	} else if cursor != "" {
+		return after, problem.Newf(problem.Config, "that is no cursor").Fixf("give the next of the page before")
+	}
+	return after, nil
 }
 
 // Side is one of the two writes.
@@ -115,21 +135,22 @@ func (r *Route) Open(ctx context.Context, o connector.Options) (*Site, error) {
 	return &Site{target, ledger, r.ID}, nil
 }
 
-func (s *Site) records(ctx context.Context, id string, limit int) ([]record, error) {
-	losers, err := s.Losers(ctx, s.mesh, id, limit)
+func (s *Site) records(ctx context.Context, f ledger.LoserFilter) ([]record, error) {
+	losers, err := s.Losers(ctx, s.mesh, f)
 	records := make([]record, len(losers))
 	for i, l := range losers {
 		err = cmp.Or(err, json.Unmarshal([]byte(l.Record), &records[i]))
 		records[i].ID = l.ID
 		records[i].At = time.UnixMicro(l.At).UTC()
 		records[i].Restored = l.Revived
+		records[i].Dismissed = l.Dismissed
 	}
 	return records, err
 }
 
 // Conflicts lists those that the site has lost, the newest first.
-func (s *Site) Conflicts(ctx context.Context, limit int) (conflicts []Conflict, _ error) {
-	records, err := s.records(ctx, "", limit)
+func (s *Site) Conflicts(ctx context.Context, f ledger.LoserFilter) (conflicts []Conflict, _ error) {
+	records, err := s.records(ctx, f)
 	for _, r := range records {
 		conflicts = append(conflicts, r.Conflict)
 	}
@@ -139,7 +160,7 @@ func (s *Site) Conflicts(ctx context.Context, limit int) (conflicts []Conflict, 
 // Restore writes a losing row again, as a new write that all sites take. It reports false if the site has no such
 // conflict.
 func (s *Site) Restore(ctx context.Context, id string) (bool, error) {
-	records, err := s.records(ctx, id, 1)
+	records, err := s.records(ctx, ledger.LoserFilter{ID: id, Limit: 1})
 	if err != nil || len(records) == 0 || records[0].ID != id {
 		return false, err
 	}

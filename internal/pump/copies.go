@@ -162,8 +162,13 @@ func (c *copies) promote(ctx context.Context, plan planner.Plan) error {
 			return err
 		}
 	}
+	parked, err := c.tablesWithParked(ctx)
+	if err != nil {
+		return err
+	}
+	attempt := planner.Attempt{Mode: connector.ApplySets, Parked: parked}
 	for _, together := range promotion.Commits {
-		err := s.retrying(ctx, planner.Attempt{Mode: connector.ApplySets}, func(mode connector.ApplyMode) error {
+		err := s.retrying(ctx, attempt, func(mode connector.ApplyMode) error {
 			return c.commit(ctx, together, mode)
 		})
 		if err != nil {
@@ -171,6 +176,20 @@ func (c *copies) promote(ctx context.Context, plan planner.Plan) error {
 		}
 	}
 	return nil
+}
+
+// tablesWithParked returns the names of those that have parked changes.
+func (c *copies) tablesWithParked(ctx context.Context) (map[string]bool, error) {
+	target := c.session.ends.Target
+	if rows, err := target.ParkedRows(ctx); rows == 0 || err != nil {
+		return nil, err
+	}
+	parked, err := target.Parked(ctx)
+	tables := map[string]bool{}
+	for _, p := range parked {
+		tables[p.Table] = true
+	}
+	return tables, err
 }
 
 // checkReplace fails if a copy must not replace the rows that the target has. A refresh that a user has asked for may

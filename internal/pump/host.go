@@ -66,6 +66,8 @@ type Status struct {
 	Busy bool
 	// Parked counts the rows that have parked changes.
 	Parked int
+	// Uncopied has the new tables that cannot be copied, each with the reason.
+	Uncopied []string
 	// Records is nil unless they have changed.
 	Records []*connector.Record
 }

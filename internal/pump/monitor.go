@@ -71,6 +71,7 @@ func (m *lagMonitor) update(reading bool, lastPoll time.Time) {
 	s := m.session
 	now := s.now()
 	status := Status{Position: s.state.Position, Seen: s.checkpoint.seen, Parked: m.parked, Busy: reading || s.behind()}
+	status.Uncopied = s.inspector.Uncopied()
 	behindSince := func(since, until time.Time) {
 		if !since.IsZero() {
 			status.Behind = max(status.Behind, until.Sub(since))

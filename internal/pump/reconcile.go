@@ -140,7 +140,7 @@ func (r reconciler) skipNewTables(problems []*problem.Problem) (skipped bool) {
 	for _, p := range problems {
 		if p.Stops() && p.Table != (change.Name{}) && s.state.Records[p.Table] == nil {
 			s.job.Log.Error("not copying a new table: " + p.Error())
-			s.inspector.Skip(p.Table, s.now().Add(skipFor))
+			s.inspector.Refuse(p, s.now().Add(skipFor))
 			skipped = true
 		}
 	}

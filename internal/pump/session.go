@@ -187,14 +187,15 @@ func (s *session) backlogEnd(ctx context.Context, commit uint64) (end uint64, er
 // afterRefusal returns the mode in which a failed transaction is tried again, or an error if it is not. The transaction
 // must have been rolled back.
 func (s *session) afterRefusal(
-	ctx context.Context, err error, mode connector.ApplyMode, mayCopy bool,
+	ctx context.Context, err error, attempt planner.Attempt,
 ) (connector.ApplyMode, error) {
 	if problem.IsRefusal(err) {
-		if loosened, failure := s.schema.loosen(ctx, problem.From(err), mode, mayCopy); loosened || failure != nil {
-			return mode, failure
+		loosened, failure := s.schema.loosen(ctx, problem.From(err), attempt.Mode, attempt.MayCopy)
+		if loosened || failure != nil {
+			return attempt.Mode, failure
 		}
 	}
-	attempt := planner.Attempt{Mode: mode, MayCopy: mayCopy, CaughtUp: s.run.tally.caughtUp}
+	attempt.CaughtUp = s.run.tally.caughtUp
 	next, final := s.planner.Escalate(err, attempt)
 	if final == nil && next == connector.ApplyOrPark {
 		s.run.dialer.Warn("parking the changes of " + problem.From(err).Table.String() + " that the target refuses")
@@ -204,13 +205,13 @@ func (s *session) afterRefusal(
 
 // retrying runs a transaction that can be repeated, and escalates its mode for as long as that may help.
 func (s *session) retrying(ctx context.Context, attempt planner.Attempt, write func(connector.ApplyMode) error) error {
-	for mode := attempt.Mode; ; {
-		err := write(mode)
+	for {
+		err := write(attempt.Mode)
 		if err == nil {
 			return nil
 		}
 		s.ends.Target.Rollback(ctx)
-		if mode, err = s.afterRefusal(ctx, err, mode, attempt.MayCopy); err != nil {
+		if attempt.Mode, err = s.afterRefusal(ctx, err, attempt); err != nil {
 			return err
 		}
 		if err := s.inspector.Destinations(ctx, s.state.Active()); err != nil {

@@ -333,7 +333,7 @@ func (st *stream) write(ctx context.Context, b *change.Bundle, mode connector.Ap
 // escalate has the log read again from the position, and applied in the next mode up to the end of a refused bundle.
 func (st *stream) escalate(ctx context.Context, failure error, end uint64, mode connector.ApplyMode) error {
 	st.session.checkpoint.rollback(ctx)
-	next, err := st.session.afterRefusal(ctx, failure, mode, true)
+	next, err := st.session.afterRefusal(ctx, failure, planner.Attempt{Mode: mode, MayCopy: true})
 	if err != nil {
 		return err
 	}

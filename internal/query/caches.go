@@ -13,7 +13,7 @@ import (
 // CacheState is what a view's cache holds.
 type CacheState cache.Status
 
-// Caches lists the caches of the views that a user may read.
+// Caches lists the caches of the views that a user may read, and for an operator all.
 func (s *Service) Caches(ctx context.Context, who Asker) ([]CacheState, error) {
 	ctx, leave, err := s.enter(ctx, s.Timeout)
 	if err != nil {
@@ -23,7 +23,7 @@ func (s *Service) Caches(ctx context.Context, who Asker) ([]CacheState, error) {
 	all := []CacheState{}
 	v := s.current()
 	for _, name := range slices.Sorted(maps.Keys(v.definitions.Views)) {
-		if c := v.caches.Get(name); c != nil && who.MayRead(v.definitions.Views[name].Readers) {
+		if c := v.caches.Get(name); c != nil && (who.Operator || who.MayRead(v.definitions.Views[name].Readers)) {
 			all = append(all, CacheState(c.Status(ctx, who)))
 		}
 	}
@@ -40,7 +40,7 @@ func (s *Service) Clear(ctx context.Context, who Asker, view string) (CacheState
 	return s.withCache(ctx, who, view, (*cache.Cache).Clear)
 }
 
-// withCache acts on the cache of a view that a user may read, and returns the state that follows.
+// withCache acts on the cache of a view for an operator or a reader, and returns the state that follows.
 func (s *Service) withCache(
 	ctx context.Context, who Asker, view string, act func(*cache.Cache, context.Context) error,
 ) (CacheState, error) {
@@ -55,7 +55,7 @@ func (s *Service) withCache(
 		return CacheState{}, problem.Newf(problem.NotFound, "there is no view %s with a cache", view).
 			Fixf("see millrace cache list")
 	}
-	if !who.MayRead(v.definitions.Views[view].Readers) {
+	if !who.Operator && !who.MayRead(v.definitions.Views[view].Readers) {
 		return CacheState{}, resolver.Denied(view)
 	}
 	if err := act(c, ctx); err != nil {

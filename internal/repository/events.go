@@ -1,6 +1,7 @@
 package repository
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -28,6 +29,7 @@ type Event struct {
 	At      time.Time `json:"at"`
 	Kind    string    `json:"kind" enum:"audit,state,alert,log"`
 	Level   string    `json:"level" enum:"info,warning,error"`
+	Channel string    `json:"channel,omitempty"`
 	Job     string    `json:"job,omitempty"`
 	Actor   string    `json:"actor,omitempty"`
 	Message string    `json:"message"`
@@ -35,9 +37,9 @@ type Event struct {
 
 const longestMessage = 16 << 10
 
-// Record gives an event its id and time, and stores it.
+// Record gives an event its id and time, and stores it. Its channel is by default that of its job.
 func (r *Repository) Record(ctx context.Context, e Event) error {
-	channel, _, _ := strings.Cut(storable(e.Job), ".")
+	channel, _, _ := strings.Cut(storable(cmp.Or(e.Channel, e.Job)), ".")
 	all := []statement{
 		{
 			"INSERT INTO millrace_events (hub, at, kind, level, job, actor, message, channel) " +
@@ -73,10 +75,10 @@ func (r *Repository) Recorded() <-chan struct{} {
 
 // Filter picks events of a hub. Its other fields count unless they are zero.
 type Filter struct {
-	Hub, Kind, Level, Job string
-	// Channel is that of the job, and Text a part of the message in any letter case.
-	Channel, Text string
-	Since         time.Time
+	Hub, Kind, Level, Channel, Job, Actor string
+	// Text is a part of the message, in any letter case.
+	Text  string
+	Since time.Time
 	// After and Before are ids.
 	After, Before int64
 	Limit         int
@@ -85,7 +87,7 @@ type Filter struct {
 
 // Events lists the events that a filter picks, by default the newest first.
 func (r *Repository) Events(ctx context.Context, f Filter) ([]Event, error) {
-	query := "SELECT id, hub, at, kind, level, job, actor, message FROM millrace_events WHERE hub = $1"
+	query := "SELECT id, hub, at, kind, level, channel, job, actor, message FROM millrace_events WHERE hub = $1"
 	args := []any{f.Hub}
 	where := func(given bool, condition string, value any) {
 		if given {
@@ -98,6 +100,7 @@ func (r *Repository) Events(ctx context.Context, f Filter) ([]Event, error) {
 	where(f.Level != "", "level = ?", f.Level)
 	where(f.Job != "", "job = ?", storable(f.Job))
 	where(f.Channel != "", "channel = ?", storable(f.Channel))
+	where(f.Actor != "", "actor = ?", storable(f.Actor))
 	where(f.Text != "", "lower(message) LIKE lower(?) ESCAPE '!'", "%"+literal.Replace(storable(f.Text))+"%")
 	where(!f.Since.IsZero(), "at >= ?", f.Since.UnixMicro())
 	where(f.After != 0, "id > ?", f.After)
@@ -108,7 +111,7 @@ func (r *Repository) Events(ctx context.Context, f Filter) ([]Event, error) {
 	}
 	return collect(ctx, r, func(rows *sql.Rows, e *Event) error {
 		var at int64
-		err := rows.Scan(&e.ID, &e.Hub, &at, &e.Kind, &e.Level, &e.Job, &e.Actor, &e.Message)
+		err := rows.Scan(&e.ID, &e.Hub, &at, &e.Kind, &e.Level, &e.Channel, &e.Job, &e.Actor, &e.Message)
 		e.At = time.UnixMicro(at).UTC()
 		return err
 	}, query+fmt.Sprint(" LIMIT ", f.Limit), args...)
@@ -168,3 +171,6 @@ func (r *Repository) PruneBefore(ctx context.Context, before time.Time) error {
 	}
 	return err
 }
+
+// NamesActor reports whether the message begins with who did it.
+func (e Event) NamesActor() bool { return e.Actor != "" && strings.HasPrefix(e.Message, e.Actor+" ") }

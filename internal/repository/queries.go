@@ -47,6 +47,12 @@ func (r *Repository) AskToEnd(ctx context.Context, hub string, id int64, by stri
 	return r.write(ctx, statement{update, []any{storable(by), hub, id}})
 }
 
+// DisownQueries leaves the queries of a user without an author.
+func (r *Repository) DisownQueries(ctx context.Context, hub, author string) error {
+	const update = "UPDATE millrace_queries SET author = '' WHERE hub = $1 AND author = $2"
+	return r.write(ctx, statement{update, []any{hub, storable(author)}})
+}
+
 // QueryFilter picks queries of a hub. Its other fields count unless they are zero.
 type QueryFilter struct {
 	Hub, Author string

@@ -162,7 +162,8 @@ func (j *Job) move(e Event) error {
 	return j.spec.Save(was, j.status)
 }
 
-// Command applies one of the Commands. Args are for the work of a Run. If the command ends a run, it waits for that.
+// Command applies one of the Commands. Args are for the work of a Run. Without them, a run that has failed or was
+// cancelled is repeated with its own. If the command ends a run, it waits for that.
 func (j *Job) Command(ctx context.Context, e Event, args json.RawMessage) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -177,15 +178,19 @@ func (j *Job) command(ctx context.Context, e Event, args json.RawMessage) error 
 		j.again = j.again || e == Run && s.State != Pending && !j.spec.Schedule.Continuous
 		return nil
 	case e == Resume && (s.State == Error || s.State == Failed || s.State == Alerting):
-		e, args = Run, s.Args
+		e = Run
 		fallthrough
 	case can && e == Run:
-		s.Owed, s.Args = true, args
+		s.Owed = true
+		if args != nil || s.State != Error && s.State != Failed && s.State != Alerting {
+			s.Args = args
+		}
 	case can && e == Cancel:
 		s.Owed = false
-		s.Args = nil
 		s.Failures = 0
 		j.again = false
+	case can && e == Resume:
+		s.clearFailures() // they are from before the suspension
 	}
 	err := j.move(e)
 	if !errors.Is(err, ErrState) {
@@ -392,4 +397,18 @@ func (j *Job) EnsureRun(ctx context.Context) (bool, error) {
 		}
 	}
 	return false, ctx.Err()
+}
+
+// AwaitEnd waits until the run that has just been asked for has ended, or has been stopped, and returns the status then.
+func (j *Job) AwaitEnd(ctx context.Context) Status {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	last := j.status.Runs + 2 // one may have been under way, and a schedule may leave no pause between runs
+	for ; ctx.Err() == nil && !j.stopped(); j.await(ctx) {
+		s := j.status
+		if !s.Owed || s.Runs >= last || s.State == Error || s.State == Alerting || s.State.Held() {
+			break
+		}
+	}
+	return j.status
 }

@@ -57,15 +57,20 @@ func (v *visit) users() {
 	v.show("users", "Users", users)
 }
 
-func (v *visit) saveUser() {
+func (v *visit) addUser() { v.saveUser(auth.Add) }
+
+func (v *visit) changeUser() { v.saveUser(auth.Change) }
+
+// saveUser takes no rights away: an administrator stays one, whatever role they are given in a hub.
+func (v *visit) saveUser(intent auth.Intent) {
 	name := v.Asked("name")
 	role := auth.Role(v.Asked("role"))
 	account := api.Account{Password: v.r.PostFormValue("password")}
-	if role != auth.None {
-		account.Admin = new(role == auth.Admin)
+	if role == auth.Admin {
+		account.Admin = new(true)
 	}
 	if v.Me.Admin {
-		v.call(account, nil, "PUT /users/%s", name)
+		v.call(account, nil, "PUT /users/%s?only=%s", name, string(intent))
 	}
 	if role != auth.None && role != auth.Admin {
 		v.call(api.Grant{Role: role}, nil, "PUT ~/roles/%s", name)

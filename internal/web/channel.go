@@ -178,8 +178,8 @@ func (v *visit) conflicts() {
 	c := v.named()
 	v.show("conflicts", "Conflicts of "+c.Name, struct {
 		*channel
-		hub.Conflicts
-	}{c, get[hub.Conflicts](v, "~/channels/%s/conflicts", c.Name)})
+		Page hub.Conflicts
+	}{c, get[hub.Conflicts](v, "~/channels/%s/conflicts?cursor=%s", c.Name, v.Asked("cursor"))})
 }
 
 func (v *visit) router() {

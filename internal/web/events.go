@@ -32,7 +32,7 @@ func (v *visit) eventsAt(path, title string, channels []string) {
 	if len(channels) > 0 {
 		filters = append(filters, field{Name: "channel", Label: "Channel", Choices: channels})
 	}
-	filters = append(filters, field{Name: "text", Label: "Text"})
+	filters = append(filters, field{Name: "user", Label: "User"}, field{Name: "text", Label: "Text"})
 	for i, f := range filters {
 		filters[i].Value = v.Asked(f.Name)
 		filters[i].Unset = "any"
@@ -40,6 +40,7 @@ func (v *visit) eventsAt(path, title string, channels []string) {
 	v.show("events", title, struct {
 		api.Page[repository.Event]
 		Filters []field
-	}{get[api.Page[repository.Event]](v, path+"?kind=%s&level=%s&channel=%s&text=%s&since=%s&cursor=%s",
-		v.Asked("kind"), v.Asked("level"), v.Asked("channel"), v.Asked("text"), since, v.cursor()), filters})
+	}{get[api.Page[repository.Event]](v, path+"?kind=%s&level=%s&channel=%s&user=%s&text=%s&since=%s&cursor=%s",
+		v.Asked("kind"), v.Asked("level"), v.Asked("channel"), v.Asked("user"), v.Asked("text"), since,
+		v.cursor()), filters})
 }

@@ -17,24 +17,25 @@ import (
 
 // spellings are the functions of the templates.
 var spellings = map[string]any{
-	"size":     func(n int64) string { return humanize.Bytes(uint64(max(n, 0))) },
-	"count":    count,
-	"counted":  counted,
-	"lag":      lag,
-	"rate":     rate,
-	"share":    func(f float64) string { return fmt.Sprintf("%.0f%%", 100*f) },
-	"sentence": sentence,
-	"join":     strings.Join,
-	"int64":    func(n int) int64 { return int64(n) },
-	"health":   healthOf,
-	"commands": commandsOf,
-	"finding":  split,
-	"asset":    asset,
-	"numeric":  numeric,
-	"problem":  func(j hub.Job) api.Finding { return api.Finding{Level: "error", Problem: j.Problem, Fix: j.Fix} },
-	"trouble":  func(text string) api.Finding { return api.Finding{Level: "error", Problem: text} },
-	"list":     func(texts ...string) []string { return texts },
-	"within":   func(v view, data any) view { v.Data = data; return v },
+	"size":      func(n int64) string { return humanize.Bytes(uint64(max(n, 0))) },
+	"count":     count,
+	"counted":   counted,
+	"lag":       lag,
+	"rate":      rate,
+	"share":     func(f float64) string { return fmt.Sprintf("%.0f%%", 100*f) },
+	"sentence":  sentence,
+	"join":      strings.Join,
+	"int64":     func(n int) int64 { return int64(n) },
+	"health":    healthOf,
+	"commands":  commandsOf,
+	"finding":   split,
+	"asset":     asset,
+	"numeric":   numeric,
+	"problem":   func(j hub.Job) api.Finding { return api.Finding{Level: "error", Problem: j.Problem, Fix: j.Fix} },
+	"findingOf": findingOf,
+	"trouble":   func(text string) api.Finding { return api.Finding{Level: "error", Problem: text} },
+	"list":      func(texts ...string) []string { return texts },
+	"within":    func(v view, data any) view { v.Data = data; return v },
 }
 
 var assetVersion = sync.OnceValue(func() string {
@@ -96,4 +97,11 @@ func split(f api.Finding) api.Finding {
 		f.Problem, f.Fix, _ = strings.Cut(f.Problem, ". Fix: ")
 	}
 	return f
+}
+
+func findingOf(p hub.Problem) api.Finding {
+	if p.Job != "" {
+		p.Problem = "the job " + p.Job + ": " + p.Problem
+	}
+	return api.Finding{Level: p.Level, Problem: p.Problem, Fix: p.Fix}
 }

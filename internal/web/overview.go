@@ -24,60 +24,83 @@ const (
 
 func (t tone) String() string { return [...]string{"quiet", "good", "busy", "held", "warn", "bad"}[t] }
 
-// health is a job in one word.
+// health is a job or a channel in one word.
 type health struct {
 	Tone tone
 	Word string
+	// problem is the most urgent kind that it has, if any.
+	problem hub.ProblemKind
+}
+
+func (h health) compare(other health) int {
+	return cmp.Or(cmp.Compare(h.problem.Urgency(), other.problem.Urgency()), cmp.Compare(h.Tone, other.Tone))
+}
+
+// problemWords name the problems that a job's state does not tell.
+var problemWords = map[hub.ProblemKind]string{
+	hub.LockWait:      "BLOCKED",
+	hub.TableWaits:    "BLOCKED",
+	hub.CopyDiffers:   "DIFFERS",
+	hub.RowsParked:    "PARKED",
+	hub.OpenConflicts: "CONFLICTS",
+}
+
+func healthWith(p hub.Problem, state scheduler.State) health {
+	h := health{Tone: warn, Word: cmp.Or(problemWords[p.Kind], string(state)), problem: p.Kind}
+	if p.Level == "error" {
+		h.Tone = bad
+	}
+	return h
 }
 
 func healthOf(j hub.Job) health {
-	state := string(j.State)
-	struggling := j.State == scheduler.Alerting || j.State == scheduler.Retrying || j.State == scheduler.Hanging
-	switch {
-	case j.State == scheduler.Error:
-		return health{bad, state}
-	case struggling || j.State == scheduler.Failed && j.Flows():
-		return health{warn, state}
-	case j.Differs && !j.State.Active():
-		return health{bad, "DIFFERS"}
-	case len(j.Waiting) > 0:
-		return health{bad, "BLOCKED"}
-	case j.Parked > 0:
-		return health{warn, "PARKED"}
-	case j.State.Held():
-		return health{held, state}
-	case j.Copying > 0:
-		return health{busy, "COPYING"}
-	case j.State == scheduler.Pending || j.State == scheduler.Running && !j.Flows():
-		return health{busy, state}
-	case j.Flows():
-		return health{good, state}
+	if problems := hub.ProblemsOf(j); len(problems) > 0 {
+		return healthWith(problems[0], j.State)
 	}
-	return health{quiet, state}
+	h := health{Tone: quiet, Word: string(j.State)}
+	switch {
+	case j.State.Held():
+		h.Tone = held
+	case j.Copying > 0:
+		h = health{Tone: busy, Word: "COPYING"}
+	case j.State == scheduler.Pending || j.State == scheduler.Running && !j.Flows():
+		h.Tone = busy
+	case j.Flows():
+		h.Tone = good
+	}
+	return h
 }
 
 // channel is one with its jobs.
 type channel struct {
 	hub.Channel
 	Jobs []hub.Job
-	// Worst speaks for it, and the figures are those of its targets.
-	Worst     hub.Job
+	// Health is that of its worst job, and the figures are those of its targets.
+	Health    health
 	Lag, Rate float64
 	Backlog   int64
-	// Troubles counts the jobs that the page of problems has something on.
-	Troubles int
+	// Problems has the most urgent first.
+	Problems []hub.Problem
 }
 
 func (c *channel) Of(kind hub.Kind) []hub.Job {
 	return slices.DeleteFunc(slices.Clone(c.Jobs), func(j hub.Job) bool { return j.Kind != kind })
 }
 
+// Others lists the problems that have no card of their own on the page of problems.
+func (c *channel) Others() []hub.Problem {
+	return slices.DeleteFunc(slices.Clone(c.Problems), func(p hub.Problem) bool {
+		isJobs := func(j hub.Job) bool { return j.Name == p.Job && j.Problem == p.Problem }
+		return p.Kind == hub.CopyDiffers || p.Kind == hub.RowsParked || slices.ContainsFunc(c.Jobs, isJobs)
+	})
+}
+
 func (c *channel) add(j hub.Job) {
 	h := healthOf(j)
 	// That a comparison is suspended or running says nothing of the copy.
 	aboutCopy := j.Flows() || h.Tone != held && h.Tone != busy
-	if len(c.Jobs) == 0 || aboutCopy && h.Tone > healthOf(c.Worst).Tone {
-		c.Worst = j
+	if len(c.Jobs) == 0 || aboutCopy && h.compare(c.Health) > 0 {
+		c.Health = h
 	}
 	if j.Kind == hub.Integrate {
 		c.Lag = max(c.Lag, j.Lag)
@@ -85,8 +108,12 @@ func (c *channel) add(j hub.Job) {
 		c.Backlog = max(c.Backlog, j.Backlog)
 	}
 	c.Jobs = append(c.Jobs, j)
-	if j.Problem != "" || j.Parked > 0 || len(j.Waiting) > 0 || j.Differs {
-		c.Troubles++
+}
+
+func (c *channel) addProblem(p hub.Problem) {
+	c.Problems = append(c.Problems, p)
+	if h := healthWith(p, ""); p.Job == "" && h.compare(c.Health) > 0 {
+		c.Health = h
 	}
 }
 
@@ -102,8 +129,13 @@ func channelsOf(status hub.Status) []*channel {
 		}
 		byName[j.Channel].add(j)
 	}
+	for _, p := range status.Problems {
+		if c := byName[p.Channel]; c != nil {
+			c.addProblem(p)
+		}
+	}
 	return slices.SortedFunc(maps.Values(byName), func(a, b *channel) int {
-		return cmp.Or(cmp.Compare(healthOf(b.Worst).Tone, healthOf(a.Worst).Tone),
+		return cmp.Or(b.Health.compare(a.Health),
 			cmp.Compare(int(b.Lag/10), int(a.Lag/10)), cmp.Compare(a.Name, b.Name))
 	})
 }
@@ -118,6 +150,7 @@ func (v *visit) overview() {
 		Locations []location
 		Alarms    []alert.Alarm
 		Agents    []hub.Agent
+		Receivers []hub.Problem
 		Disk      alert.Disk
 		Picture   picture
 		Ailing    int64
@@ -127,6 +160,7 @@ func (v *visit) overview() {
 		Locations: v.allLocations(),
 		Alarms:    status.Alarms,
 		Agents:    status.Agents,
+		Receivers: failingReceivers(status),
 		Disk:      status.Disk,
 	}
 	if len(page.Channels) == 0 {
@@ -136,10 +170,16 @@ func (v *visit) overview() {
 	for _, c := range page.Channels {
 		page.Lag = max(page.Lag, c.Lag)
 		page.Rate = page.Rate + c.Rate
-		if healthOf(c.Worst).Tone >= warn {
+		if len(c.Problems) > 0 {
 			page.Ailing++
 		}
 	}
 	page.Picture = draw(page.Channels[:min(len(page.Channels), mostDrawn)], page.Locations)
 	v.show("overview", "Overview", page)
+}
+
+func failingReceivers(status hub.Status) []hub.Problem {
+	return slices.DeleteFunc(slices.Clone(status.Problems), func(p hub.Problem) bool {
+		return p.Kind != hub.ReceiverFailing
+	})
 }

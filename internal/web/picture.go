@@ -68,9 +68,10 @@ func draw(channels []*channel, locations []location) picture {
 	link := func(from, to *box, jobs ...hub.Job) {
 		a := &arrow{from: from, to: to, health: health{Tone: good}} // a change log needs no capture
 		for _, j := range jobs {
-			if h := healthOf(j); h.Tone >= a.Tone {
+			if h := healthOf(j); h.compare(a.health) >= 0 {
 				a.Lag = lag(j.Lag)
-				a.health = health{h.Tone, strings.ToLower(h.Word)}
+				a.health = h
+				a.Word = strings.ToLower(h.Word)
 			}
 		}
 		p.Arrows = append(p.Arrows, a)
@@ -80,7 +81,7 @@ func draw(channels []*channel, locations []location) picture {
 	for _, c := range slices.SortedFunc(slices.Values(channels), func(a, b *channel) int {
 		return cmp.Compare(a.Name, b.Name)
 	}) {
-		b := &box{Name: c.Name, Channel: true, Tone: healthOf(c.Worst).Tone, Note: rate(c.Rate) + " rows/s", column: 1}
+		b := &box{Name: c.Name, Channel: true, Tone: c.Health.Tone, Note: rate(c.Rate) + " rows/s", column: 1}
 		p.Boxes = append(p.Boxes, b)
 		for _, from := range c.Sources {
 			// A site has one arrow, for both ways.

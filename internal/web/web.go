@@ -71,7 +71,10 @@ func (s *Site) Handler() http.Handler {
 		"GET /account":           (*visit).account,
 		"POST /account/password": (*visit).changePassword,
 		"POST /account/token":    (*visit).makeToken,
-		"GET /users":             (*visit).users, "POST /users": (*visit).saveUser, "POST /hubs": (*visit).addHub,
+		"GET /users":             (*visit).users,
+		"POST /users":            (*visit).addUser,
+		"POST /users/change":     (*visit).changeUser,
+		"POST /hubs":             (*visit).addHub,
 	} {
 		mux.Handle(strings.Replace(route, " ", " /hubs/{hub}", 1), s.signedIn(serve))
 	}

@@ -265,12 +265,18 @@ func (r *Registry) PassForJob(ctx context.Context, address string) (agent.Pass, 
 	return pass, err
 }
 
-// Invite returns the one-time token for an agent. Any earlier one at that address is revoked.
-func (r *Registry) Invite(ctx context.Context, address string) (token string, _ error) {
+// Invite returns the one-time token for an agent. It revokes an earlier invitation to that address, and with replace
+// also an agent that has joined.
+func (r *Registry) Invite(ctx context.Context, address string, replace bool) (token string, _ error) {
 	r.inviting.Lock()
 	defer r.inviting.Unlock()
 	if err := agent.CheckAddress(address); err != nil {
 		return "", err
+	}
+	if e, err := r.agent(address); err == nil && !replace {
+		if _, status := e.current(); status.State != "invited" {
+			return "", ErrEnrolled
+		}
 	}
 	if err := r.revoke(ctx, address); err != nil && !problem.Is(err, problem.NotFound) {
 		return "", err
@@ -282,6 +288,10 @@ func (r *Registry) Invite(ctx context.Context, address string) (token string, _ 
 	r.enrol(address, enrolment)
 	return token, nil
 }
+
+// ErrEnrolled means that an invitation would cut off an agent.
+var ErrEnrolled = errors.New("an agent has joined at that address, and a new invitation would cut it off. " +
+	"Fix: revoke it first, or add --replace")
 
 // Revoke cuts an agent's links, and never takes its certificate again.
 func (r *Registry) Revoke(ctx context.Context, address string) error {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/millrace/millrace/internal/agent"
@@ -78,8 +79,11 @@ func Persist(write func(context.Context) error) error {
 
 // WarnOnce returns a function that logs a failure when it begins, and not again in each round.
 func WarnOnce(log *slog.Logger) func(what string, err error) {
+	var mu sync.Mutex
 	failing := map[string]bool{}
 	return func(what string, err error) {
+		mu.Lock()
+		defer mu.Unlock()
 		if err != nil && !failing[what] && !errors.Is(err, context.Canceled) {
 			log.Warn(what + ": " + err.Error())
 		}

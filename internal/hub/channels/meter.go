@@ -21,6 +21,8 @@ type meter struct {
 	copies  map[change.Name]*Copying
 	counts  change.Counts
 	result  Result
+	// blockers are the sessions whose lock it waits for, and awaited the stopped job.
+	blockers, awaited string
 	// lastResults is what its last runs have done to each table.
 	lastResults []pump.Result
 
@@ -46,6 +48,7 @@ func (j *job) onStatus(p pump.Status) {
 	j.status = p
 	j.statusAt = time.Now()
 	j.pumping = true
+	j.blockers = ""
 	if p.Records != nil {
 		j.records = p.Records
 	}
@@ -79,6 +82,22 @@ func (m *meter) position() change.Position {
 
 // maxStatusGap is longer than a healthy pump goes without reporting its status.
 const maxStatusGap = 15 * time.Second
+
+// silent reports whether the pump has not been heard from for longer than a healthy one.
+func (m *meter) silent() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return time.Since(m.statusAt) > maxStatusGap
+}
+
+// setAwaited reports whether that is news.
+func (m *meter) setAwaited(job string) (changed bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	changed = m.awaited != job
+	m.awaited = job
+	return changed
+}
 
 // lag is zero for an idle source, and grows while the pump does not report. The caller holds m.mu.
 func (m *meter) lag() time.Duration {

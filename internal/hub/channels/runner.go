@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace/millrace/internal/change"
@@ -25,6 +26,9 @@ type Runner struct {
 	paused    []change.Name
 	// verify is nil unless it is a mesh.
 	verify *job
+	// conflicts counts a mesh's open ones. It is written under counting.
+	counting  sync.Mutex
+	conflicts atomic.Int64
 	// lease holds the channel's lock in a cluster, and is nil outside one.
 	lease *repository.Lease
 	// published is the report that the other nodes have. It is guarded by publishing.
@@ -98,6 +102,12 @@ func (c *Runner) Start(changed bool) (err error) {
 	}
 	for _, j := range c.jobs {
 		close(j.ready)
+		if j.kind == Integrate {
+			c.running.Go(j.watchLocks)
+		}
+	}
+	if c.sites != nil {
+		c.running.Go(c.watchConflicts)
 	}
 	for _, l := range c.pipelines {
 		c.running.Go(l.maintain)

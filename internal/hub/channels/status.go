@@ -2,6 +2,7 @@ package channels
 
 import (
 	"context"
+	"encoding/json"
 	"reflect"
 	"slices"
 	"strings"
@@ -23,6 +24,7 @@ type Channel struct {
 	SourceBytes int64    `json:"source_log_bytes" doc:"The log that the source keeps for it"`
 	SourceRoom  float64  `json:"source_log_headroom" doc:"The share of the source's retention that is left"`
 	Paused      []string `json:"paused,omitempty"`
+	Conflicts   int64    `json:"open_conflicts,omitempty" doc:"Those that nobody has restored or dismissed"`
 	Node        string   `json:"node,omitempty" doc:"The one of a cluster that runs it"`
 }
 
@@ -35,6 +37,7 @@ type Job struct {
 	Location string `json:"location,omitempty" doc:"Its target"`
 	Node     string `json:"node,omitempty" doc:"The one of a cluster that runs it"`
 	scheduler.Status
+	Options *Args `json:"options,omitempty" doc:"Of a run that has not come to its end. A run without a body repeats them"`
 
 	Lag float64 `json:"lag_seconds" doc:"Of a capture or integrate job. Zero while idle, rising while unreadable"`
 
@@ -45,6 +48,8 @@ type Job struct {
 	Waiting []string      `json:"waiting,omitempty" doc:"The tables that take no changes, each with the reason"`
 	Counts  change.Counts `json:"counts" doc:"Since the channel was last started"`
 	Differs bool          `json:"differs,omitempty" doc:"Its comparison has found differences"`
+	Blocked string        `json:"blocked_by,omitempty" doc:"The sessions of its target whose lock it waits for"`
+	Awaits  string        `json:"awaits,omitempty" doc:"The stopped job that a refresh or a comparison waits for"`
 }
 
 // Way names the job's source and target, as far as they tell it from the channel's other jobs.
@@ -62,6 +67,9 @@ func (j *job) describe(ctx context.Context) Job {
 	c := j.pipeline
 	out := Job{Name: j.name, Channel: c.Name, Kind: j.kind, From: j.from, Location: j.location, Node: c.env.Node}
 	out.Status, _ = j.Status()
+	if out.Args != nil {
+		_ = json.Unmarshal(out.Args, &out.Options) // Command has written them
+	}
 	out.Args, out.Owed = nil, false
 	j.mu.Lock()
 	out.Rate = j.rate
@@ -72,6 +80,11 @@ func (j *job) describe(ctx context.Context) Job {
 	status := j.status
 	pumping := j.pumping
 	out.Parked = status.Parked
+	out.Awaits = j.awaited
+	if out.State.Active() {
+		out.Blocked = j.blockers
+	}
+	out.Waiting = slices.Clone(status.Uncopied)
 	for _, r := range j.records {
 		if r.Waits != "" {
 			out.Waiting = append(out.Waiting, r.Table.Name.String()+" waits: "+r.Waits)
@@ -107,6 +120,7 @@ func (c *Runner) describe() Channel {
 		Between:     c.sites != nil,
 		RouterLimit: c.maxSize,
 		SourceRoom:  1,
+		Conflicts:   c.conflicts.Load(),
 		Node:        c.env.Node,
 	}
 	for _, l := range c.pipelines {

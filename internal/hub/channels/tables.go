@@ -12,6 +12,7 @@ import (
 	"github.com/millrace/millrace/internal/problem"
 	"github.com/millrace/millrace/internal/pump/admin"
 	"github.com/millrace/millrace/internal/pump/rules"
+	"github.com/millrace/millrace/internal/scheduler"
 )
 
 // Table is one of a channel's, in one target.
@@ -21,8 +22,8 @@ type Table struct {
 	Target  string        `json:"target"`
 	Capture rules.Capture `json:"capture"`
 
-	// Only an integrate job that has run knows the state.
-	State string `json:"state" enum:"unknown,copying,live,paused,dropped" doc:"unknown until the target's job has run"`
+	// Only an integrate job that has run knows the state. A live table is stalled while no changes can reach it.
+	State string `json:"state" enum:"unknown,copying,live,stalled,paused,dropped"`
 
 	Copy *Copying `json:"copy,omitempty"`
 }
@@ -65,6 +66,7 @@ func (c *Runner) Tables() (tables []Table) {
 		for _, r := range j.tables() {
 			phases[r.Table.Name] = r.Phase
 		}
+		stalled := slices.ContainsFunc([]*job{j.pipeline.capture, j}, (*job).isDown)
 		for _, r := range j.pipeline.tables() {
 			t := Table{
 				Name:    r.Table.Name.String(),
@@ -76,6 +78,9 @@ func (c *Runner) Tables() (tables []Table) {
 			if t.State == "unknown" && slices.Contains(c.paused, r.Table.Name) {
 				t.State = "paused"
 			}
+			if t.State == "live" && stalled {
+				t.State = "stalled"
+			}
 			j.mu.Lock()
 			if copying := j.copies[r.Table.Name]; copying != nil {
 				t.Copy = new(*copying)
@@ -85,6 +90,18 @@ func (c *Runner) Tables() (tables []Table) {
 		}
 	}
 	return tables
+}
+
+// isDown reports whether a job is stopped, failing or waiting for a lock. The job may be nil.
+func (j *job) isDown() bool {
+	if j == nil {
+		return false
+	}
+	s, _ := j.Status()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	blocked := j.blockers != "" && s.State.Active()
+	return blocked || s.Failures > 0 || s.State.Held() || s.State == scheduler.Failed || s.State == scheduler.Hanging
 }
 
 // Pause stores that the tables which match a pattern are left out of all targets, or are taken in again by a

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace/millrace/internal/change"
@@ -130,14 +131,19 @@ func (j *job) refresh(ctx context.Context, args Args) error {
 	c := j.pipeline
 	p := j.pump
 	p.Tables = args.selection()
+	// A target takes the request while it is suspended, and carries it out with its backlog.
+	if c.sites != nil || c.capture != nil && c.capture.stoppedByPerson() {
+		if err := j.awaitFeeders(ctx); err != nil {
+			return err
+		}
+	}
 	if err := c.prepareRefresh(ctx, p.Tables, all); err != nil {
 		return err
 	}
 	p.Hub = new(*p.Hub)
-	catchUp := p.Hub.CatchUp
 	p.Hub.CatchUp = func(ctx context.Context) (bool, error) {
 		c.job(Integrate, j.location).restartAfterError(ctx, all)
-		return catchUp(ctx)
+		return j.catchUpPatiently(ctx)
 	}
 	result, err := admin.Refresh(ctx, p, args.Retype)
 	if err != nil {
@@ -194,9 +200,19 @@ func (j *job) restartAfterError(ctx context.Context, skipGap bool) {
 }
 
 func (j *job) compare(ctx context.Context, args Args) error {
-	p := j.pump
+	if err := j.awaitFeeders(ctx); err != nil {
+		return err
+	}
 	began := time.Now()
+	p := j.pump
 	p.Tables = p.Tables.Only(args.selection())
+	p.Hub = new(*p.Hub)
+	var queued atomic.Bool
+	p.Hub.CatchUp = func(ctx context.Context) (bool, error) {
+		caughtUp, err := j.catchUpPatiently(ctx)
+		queued.Store(!caughtUp)
+		return caughtUp, err
+	}
 	found, err := admin.Compare(ctx, p, admin.Comparison{Quick: args.Quick, Repair: args.Repair})
 	if err != nil {
 		return err
@@ -207,14 +223,19 @@ func (j *job) compare(ctx context.Context, args Args) error {
 	}
 	line := fmt.Sprintf("compared %s: %d differed, %d were repaired", change.RowCount(run.Rows), run.Differences,
 		run.Repaired)
-	if found.Equal {
-		p.Log.Info(line + ". The copy is right")
-	} else {
-		p.Log.Warn(line + ". The copy differs")
-	}
 	j.mu.Lock()
-	differs := !found.Equal || j.result.Differs && run.Partial
+	differs := j.result.Differs
 	j.mu.Unlock()
+	switch {
+	case found.Equal:
+		p.Log.Info(line + ". The copy is right")
+		differs = differs && run.Partial
+	case queued.Load():
+		p.Log.Warn(line + ". That need not be damage: changes are still queued behind a job that is in ERROR")
+	default:
+		p.Log.Warn(line + ". The copy differs")
+		differs = true
+	}
 	return j.saveResult(ctx, Result{Compare: found, Differs: differs})
 }
 

@@ -55,7 +55,7 @@ func TestWhoSeesWhatOfARecordOfFormat1(t *testing.T) {
 		"editor":   {query.Asker{Name: "ed", Operator: true}, false, true},
 		"owner":    {query.Asker{Name: "owen", Operator: true, Owner: true}, true, true},
 	} {
-		shown, _ := json.Marshal(r.shownTo(test.who))
+		shown, _ := json.Marshal(r.shownTo(test.who, "ann"))
 		if bytes.Contains(shown, []byte("hush")) != test.constants ||
 			bytes.Contains(shown, []byte("4711")) != test.sent {
 			t.Errorf("the %s sees %s", name, shown)

@@ -48,7 +48,7 @@ func (h *History) List(ctx context.Context, who query.Asker, f Filter) (records 
 			return nil, err
 		}
 		if (!f.Unfinished || r.unfinished()) && (f.Limit == 0 || len(records) < f.Limit) {
-			records = append(records, r.shownTo(who))
+			records = append(records, r.shownTo(who, q.Author))
 		}
 	}
 	return records, nil
@@ -73,6 +73,14 @@ func (h *History) read(details []byte) (r storedRecord, _ error) {
 		r.State = Lost
 	}
 	return r, nil
+}
+
+// Disown keeps the queries of a removed user from the next user of that name.
+func (h *History) Disown(ctx context.Context, user string) error {
+	if err := h.Store(ctx); err != nil {
+		return err
+	}
+	return h.Repo.DisownQueries(ctx, h.Hub, user)
 }
 
 // Activity implements query.History.

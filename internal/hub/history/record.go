@@ -96,8 +96,8 @@ func (r *storedRecord) setText(sql string) {
 
 func (r Record) unfinished() bool { return r.State == Waiting || r.State == Running }
 
-// shownTo returns a record as a user may see it.
-func (r storedRecord) shownTo(who query.Asker) Record {
+// shownTo returns a record as a user may see it. It has no author once that user has been removed.
+func (r storedRecord) shownTo(who query.Asker, author string) Record {
 	shown := r.Record
 	if shown.unfinished() {
 		shown.Seconds = time.Since(r.Started).Round(time.Millisecond).Seconds()
@@ -105,7 +105,7 @@ func (r storedRecord) shownTo(who query.Asker) Record {
 	if r.Guarded && !who.IsEditor() {
 		shown.Sent = nil
 	}
-	if who.Name == r.User || who.Owner {
+	if who.Name == author || who.Owner {
 		return shown
 	}
 	shown.SQL = r.Shape

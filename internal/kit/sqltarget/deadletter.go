@@ -38,6 +38,7 @@ func (t *Target) loadDeadLetters(ctx context.Context) error {
 	t.deadLetters.count = 0
 	for _, row := range rows {
 		t.deadLetters.add(row[0], row[1], row[2])
+		t.hadParked.Store(row[0], true)
 	}
 	return nil
 }
@@ -163,6 +164,7 @@ func (t *Target) parkIfNeeded(c rowChange, source string) (parked bool, _ error)
 		return false, nil
 	}
 	letters.add(source, oldID, newID)
+	t.hadParked.Store(source, true)
 	if letters.count > maxParked {
 		return false, problem.Newf(problem.Failed, "more than %d rows have parked changes", maxParked).
 			Fixf("remove the cause that millrace parked list shows, then run millrace parked retry")

@@ -35,6 +35,12 @@ type Server interface {
 	Leave()
 }
 
+// LockWatcher is a Dialect whose server can tell who is in the way of the sync.
+type LockWatcher interface {
+	// Blockers describes the sessions whose locks the process that has entered waits for.
+	Blockers(ctx context.Context, c Conn) ([]string, error)
+}
+
 // Catalog names tables, and reads their definitions. A method that returns statements does not run them.
 type Catalog interface {
 	// Place names the table that a source's table is copied to. The name is stored, and must never change.

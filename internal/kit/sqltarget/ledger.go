@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/change"
-	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/kit/sqltext"
 	"github.com/millrace/millrace/internal/mesh/ledger"
 	"github.com/millrace/millrace/internal/problem"
@@ -234,41 +233,6 @@ func (t *Target) Prune(ctx context.Context, mesh string, stamps map[string]int64
 		t.run("DELETE FROM " + t.ledgerTable("versions") + " WHERE " + where)
 	}
 	return err
-}
-
-// Losers implements ledger.Store.
-func (t *Target) Losers(ctx context.Context, mesh, id string, limit int) ([]ledger.Loser, error) {
-	if has, err := t.hasLedger(ctx); !has {
-		return nil, err
-	}
-	condition := ""
-	if id != "" {
-		condition = " AND id = " + inlineString(id)
-	}
-	query := fmt.Sprintf(
-		"SELECT id, lost_at, record, revived FROM %s WHERE mesh = %s%s ORDER BY lost_at DESC, id LIMIT %d",
-		t.ledgerTable("losers"), inlineString(mesh), condition, limit)
-	rows, err := t.query(ctx, query)
-	losers := make([]ledger.Loser, len(rows))
-	for i, row := range rows {
-		losers[i] = ledger.Loser{ID: row[0], Record: row[2], Revived: row[3] == "1"}
-		losers[i].At, _ = strconv.ParseInt(row[1], 10, 64)
-	}
-	return losers, err
-}
-
-// RestoreLoser implements ledger.Store.
-func (t *Target) RestoreLoser(ctx context.Context, mesh, id string, row *change.Batch) error {
-	if err := t.inspect(ctx, []*connector.Record{{Table: row.Table}}); err != nil {
-		return err
-	}
-	return t.atomically(ctx, func() error {
-		if err := t.applyInMode(ctx, []*change.Batch{row}, connector.ApplyRows); err != nil {
-			return err
-		}
-		t.exec("UPDATE "+t.ledgerTable("losers")+" SET revived = 1 WHERE mesh = $1 AND id = $2", mesh, id)
-		return nil
-	})
 }
 
 // ServerInfo implements ledger.Store.

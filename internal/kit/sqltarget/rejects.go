@@ -28,7 +28,8 @@ func rejectsID(def *change.Table) string { return "rejects " + sqltext.Digest(ta
 // mayReject reports whether a copy can go on without a row. The live table loses its version of that row, which must
 // not show as a delete in a history, set off a foreign key, or take along values that only the target has.
 func (l *loader) mayReject(def *change.Table) bool {
-	if !l.parks || len(def.Key) == 0 || needsModeTable(def) || def.Shared() {
+	_, hadParked := l.hadParked.Load(tableID(def.Name))
+	if !l.parks && !hadParked || len(def.Key) == 0 || needsModeTable(def) || def.Shared() {
 		return false
 	}
 	live := l.live(def.Name)

@@ -26,6 +26,8 @@ type common struct {
 	log     *slog.Logger
 	// parks means that a refused row need not stop a copy.
 	parks bool
+	// hadParked has the tableID of each table that has had parked changes. Nor need a refused row stop a copy of those.
+	hadParked sync.Map
 	// epoch is empty before the claim, and constant while loaders exist.
 	epoch string
 	// writing means that connections are opened for writing.
@@ -134,6 +136,18 @@ func (t *Target) Running(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	return t.dialect.Running(ctx, t.conn)
+}
+
+// Blockers implements connector.LockWatcher.
+func (t *Target) Blockers(ctx context.Context) ([]string, error) {
+	watcher, ok := t.dialect.(LockWatcher)
+	if !ok {
+		return nil, nil
+	}
+	if err := t.ready(ctx); err != nil {
+		return nil, err
+	}
+	return watcher.Blockers(ctx, t.conn)
 }
 
 // Prepare implements connector.Target.

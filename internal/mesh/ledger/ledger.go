@@ -31,9 +31,13 @@ type Store interface {
 	VersionsIn(ctx context.Context, mesh, table, after string) ([]Version, error)
 	// Prune forgets the rows whose versions are all at or before their sites' stamps.
 	Prune(ctx context.Context, mesh string, stamps map[string]int64) error
-	// Losers lists the newest first, or only the one of an id.
-	Losers(ctx context.Context, mesh, id string, limit int) ([]Loser, error)
-	// RestoreLoser writes a loser's row as an application would, in a transaction of its own.
+	// Losers lists the newest first, and those of one time by id.
+	Losers(ctx context.Context, mesh string, f LoserFilter) ([]Loser, error)
+	// OpenLosers counts those that were neither restored nor dismissed.
+	OpenLosers(ctx context.Context, mesh string) (int, error)
+	// DismissLosers dismisses an open one, or without an id all.
+	DismissLosers(ctx context.Context, mesh, id string) error
+	// RestoreLoser writes a loser's row as an application would, in a transaction of its own. It does so once.
 	RestoreLoser(ctx context.Context, mesh, id string, row *change.Batch) error
 	ServerInfo(ctx context.Context) (ServerInfo, error)
 }
@@ -54,14 +58,22 @@ type Version struct {
 	Deleted         bool
 }
 
+// LoserFilter picks losers. Its fields count unless they are zero.
+type LoserFilter struct {
+	ID string
+	// After has the time and the id of the last one of the page before.
+	After Loser
+	Limit int
+}
+
 // Loser is a row that its own site has given up for another's.
 type Loser struct {
 	ID string
 	// At is when, in microseconds.
 	At int64
 	// Record is for the mesh to read.
-	Record  string
-	Revived bool
+	Record             string
+	Revived, Dismissed bool
 }
 
 // ServerInfo are a server's.

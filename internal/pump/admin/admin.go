@@ -158,3 +158,16 @@ type catchUpSignal struct {
 }
 
 func (s catchUpSignal) CaughtUp() { close(s.caughtUp) }
+
+// Blockers describes the sessions of a job's target whose locks its pump waits for.
+func Blockers(ctx context.Context, job pump.Job) ([]string, error) {
+	target, err := job.OpenTarget(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer target.Close()
+	if watcher, ok := connector.As[connector.LockWatcher](target); ok {
+		return watcher.Blockers(ctx)
+	}
+	return nil, nil
+}

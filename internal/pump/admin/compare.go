@@ -88,7 +88,7 @@ func (c Comparison) round(
 
 // Explain logs why a copy may differ without being damaged.
 func (a *Audit) Explain(found *compare.Result) {
-	if len(a.Records) > 0 && a.CatchUp == nil {
+	if len(a.Records) > 0 && a.CatchUp == nil && a.job.Hub == nil {
 		a.Log.Info("no sync is running, so changes since its last run count as differences")
 	}
 	for _, t := range found.Tables {

@@ -9,6 +9,7 @@ import (
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/mesh"
+	"github.com/millrace/millrace/internal/mesh/ledger"
 	"github.com/millrace/millrace/internal/problem"
 	"github.com/millrace/millrace/internal/pump"
 	"github.com/millrace/millrace/internal/pump/inspect"
@@ -37,15 +38,15 @@ func (m Sites) visit(ctx context.Context, do func(job pump.Job, site *mesh.Site)
 }
 
 // Conflicts lists the newest first.
-func (m Sites) Conflicts(ctx context.Context, limit int) ([]mesh.Conflict, error) {
+func (m Sites) Conflicts(ctx context.Context, f ledger.LoserFilter) ([]mesh.Conflict, error) {
 	all := []mesh.Conflict{}
 	err := m.visit(ctx, func(_ pump.Job, site *mesh.Site) error {
-		some, err := site.Conflicts(ctx, limit)
+		some, err := site.Conflicts(ctx, f)
 		all = append(all, some...)
 		return err
 	})
 	slices.SortFunc(all, func(a, b mesh.Conflict) int { return cmp.Or(b.At.Compare(a.At), cmp.Compare(a.ID, b.ID)) })
-	return all[:min(len(all), limit)], err
+	return all[:min(len(all), f.Limit)], err
 }
 
 // Restore writes a conflict's losing row again.
@@ -64,7 +65,34 @@ func (m Sites) Restore(ctx context.Context, id string) error {
 	if err := cmp.Or(restoreErr, visitErr); err != nil {
 		return err
 	}
+	return noConflict(id)
+}
+
+func noConflict(id string) error {
 	return problem.Newf(problem.NotFound, "there is no conflict %q", id).Fixf("see millrace conflict list")
+}
+
+// OpenConflicts counts those that were neither restored nor dismissed.
+func (m Sites) OpenConflicts(ctx context.Context) (open int, err error) {
+	err = m.visit(ctx, func(job pump.Job, site *mesh.Site) error {
+		count, err := site.OpenLosers(ctx, job.Mesh.ID)
+		open += count
+		return err
+	})
+	return open, err
+}
+
+// AllConflicts stands for the id of every conflict.
+const AllConflicts = "all"
+
+// Dismiss accepts that a conflict's row has lost. It can still be restored.
+func (m Sites) Dismiss(ctx context.Context, id string) error {
+	if id == AllConflicts {
+		id = ""
+	} else if found, err := m.Conflicts(ctx, ledger.LoserFilter{ID: id, Limit: 1}); len(found) == 0 || id == "" {
+		return cmp.Or(err, noConflict(id))
+	}
+	return m.visit(ctx, func(job pump.Job, site *mesh.Site) error { return site.DismissLosers(ctx, job.Mesh.ID, id) })
 }
 
 // Drop removes the ledgers. Unless they are the caller's own, it leaves those that are in use.

@@ -84,6 +84,8 @@ type Inspector struct {
 	queries map[change.Name]string
 	// skippedUntil has the new tables that cannot be copied, each with when it is tried again.
 	skippedUntil map[change.Name]time.Time
+	// refused has why, until such a table is copied or gone.
+	refused map[change.Name]string
 	// awaitingFilter has the tables that wait for their capture to take up new masks or filters.
 	awaitingFilter map[change.Name]bool
 	// missingAt has the tables that may have been renamed, each with the end of the log when it was first missed.
@@ -107,6 +109,7 @@ func New(ends Ends, policy planner.Policy, settings Settings) *Inspector {
 		settings:       settings,
 		state:          state,
 		skippedUntil:   map[change.Name]time.Time{},
+		refused:        map[change.Name]string{},
 		awaitingFilter: map[change.Name]bool{},
 		versionsUntil:  map[change.Name]uint64{},
 		refreshAt:      map[change.Name]uint64{},

@@ -21,6 +21,7 @@ func (i *Inspector) Plan(ctx context.Context, now time.Time) (planner.Plan, erro
 	if err != nil {
 		return planner.Plan{}, err
 	}
+	maps.DeleteFunc(i.refused, func(name change.Name, _ string) bool { return !slices.Contains(names, name) })
 	if err := i.findAwaitingFilter(ctx, names); err != nil {
 		return planner.Plan{}, err
 	}

@@ -3,11 +3,13 @@ package inspect
 import (
 	"bytes"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/problem"
 	"github.com/millrace/millrace/internal/pump/rules"
 )
 
@@ -28,6 +30,21 @@ func (i *Inspector) selects(name change.Name) bool {
 
 // Skip leaves a new table out of the plans until a time.
 func (i *Inspector) Skip(name change.Name, until time.Time) { i.skippedUntil[name] = until }
+
+// Refuse is Skip for a table that has a problem.
+func (i *Inspector) Refuse(p *problem.Problem, until time.Time) {
+	i.Skip(p.Table, until)
+	i.refused[p.Table] = "a new table is not copied: " + p.Error()
+	if p.Private() {
+		i.refused[p.Table] = "the new table " + p.Table.String() + " is not copied. The job's log says why"
+	}
+}
+
+// Uncopied has the reason for each new table that was refused, and has not been taken since.
+func (i *Inspector) Uncopied() []string {
+	maps.DeleteFunc(i.refused, func(name change.Name, _ string) bool { return i.state.Records[name] != nil })
+	return slices.Sorted(maps.Values(i.refused))
+}
 
 // paused reports whether a table has to wait. Path has the tables whose cascades have led to this one.
 func (i *Inspector) paused(name change.Name, path ...change.Name) bool {

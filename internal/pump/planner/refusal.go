@@ -14,6 +14,8 @@ type Attempt struct {
 	MayCopy bool
 	// CaughtUp means that the sync has caught up at least once.
 	CaughtUp bool
+	// Parked are the tables that have parked changes, if the transaction puts their new copies in place.
+	Parked map[string]bool
 }
 
 // Escalate decides what follows a failed transaction. If the target has refused a change, the transaction is tried
@@ -36,7 +38,7 @@ func (p Planner) Escalate(err error, attempt Attempt) (connector.ApplyMode, erro
 		}
 	}
 	parks := p.Policy.Park || p.Policy.ParkBacklog && !attempt.CaughtUp || attempt.Mode == connector.ApplyOrPark
-	if parks && refusal.Key != "" {
+	if (parks || attempt.Parked[refusal.Table.String()]) && refusal.Key != "" {
 		return connector.ApplyOrPark, nil
 	}
 	return attempt.Mode, err
