@@ -4,6 +4,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/problem"
@@ -40,8 +41,20 @@ func (p Policy) lists(name change.Name) bool {
 func matches(pattern, name string) bool {
 	literal := strings.NewReplacer(`\`, `\\`, "?", `\?`, "[", `\[`, "/", "\x00")
 	name = strings.ReplaceAll(name, "/", "\x00")
-	found, _ := path.Match(literal.Replace(strings.ToLower(pattern)), strings.ToLower(name)) // it has been escaped
+	found, _ := path.Match(literal.Replace(foldCase(pattern)), foldCase(name)) // it has been escaped
 	return found
+}
+
+// foldCase returns one text for all that strings.EqualFold takes for equal, which is how tables are found.
+// strings.ToLower would keep ſ apart from s.
+func foldCase(text string) string {
+	return strings.Map(func(r rune) rune {
+		least := r
+		for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
+			least = min(least, other)
+		}
+		return least
+	}, text)
 }
 
 // bound returns the policies that apply to the user.

@@ -1,0 +1,39 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/millrace/millrace/internal/testenv"
+)
+
+// newSalaries returns a database in which only the first row is ann's.
+func newSalaries(t *testing.T) *testenv.DB {
+	db := testenv.New(t, "postgres")
+	db.Exec(`CREATE TABLE salaries (id int PRIMARY KEY, owner text); CREATE TABLE teams (id int);
+		INSERT INTO salaries VALUES (1, 'ann'), (2, 'bob'); INSERT INTO teams VALUES (7)`)
+	return db
+}
+
+func (c caller) asks(status int, sql, want string) {
+	c.h.t.Helper()
+	c.wants(status, "POST ~/query", fmt.Sprintf(`{"sql": %q}`, sql), want)
+}
+
+func TestNoNameInAnotherHubEscapesAPolicy(t *testing.T) {
+	t.Parallel()
+	far, near := startHub(t), startHub(t)
+	far.addUsers("reports", "editor")
+	far.apply(fmt.Sprintf("locations: {hr: {url: %q}}\nviews: {teams: {query: TABLE hr.teams}}", newSalaries(t).URL))
+	near.addUsers("ann", "viewer", "bob", "viewer")
+	near.apply(fmt.Sprintf(`
+locations:
+  far:
+    url: 'millrace://reports:%s@%s/default'
+    readers: [ann, bob]
+    policies:
+      - {readers: ann, tables: "*"}
+      - {readers: ann, tables: salaries, where: owner = current_user}
+`, testenv.Password, far.address))
+	near.as("ann").asks(200, `SELECT id FROM far.hr."ſalarieſ"`, "[\n[1]\n]")
+}
