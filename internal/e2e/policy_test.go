@@ -34,6 +34,9 @@ locations:
     policies:
       - {readers: ann, tables: "*"}
       - {readers: ann, tables: salaries, where: owner = current_user}
-`, testenv.Password, far.address))
+      - {readers: bob, tables: "public.*"}`, testenv.Password, far.address))
 	near.as("ann").asks(200, `SELECT id FROM far.hr."ſalarieſ"`, "[\n[1]\n]")
+	near.as("bob").asks(200, "TABLE far.teams", "[7]")
+	near.as("bob").asks(403, "TABLE far.hr.salaries", "you may not read far.hr.salaries")
+	near.as("bob").asks(200, "SELECT count(*) FROM information_schema.tables WHERE table_schema LIKE 'far.%'", "[1]")
 }

@@ -28,7 +28,7 @@ type Policy struct {
 func (p Policy) restricts() bool { return p.Where != "" || len(p.Mask) > 0 }
 
 // lists reports whether a policy names a table, in any letter case. A pattern without a schema matches in all schemas,
-// and so does a name without one.
+// and a name without one may be in any.
 func (p Policy) lists(name change.Name) bool {
 	return slices.ContainsFunc(p.Tables, func(pattern string) bool {
 		dot := strings.LastIndex(pattern, ".")
@@ -67,8 +67,8 @@ func (a Asker) bound(policies []Policy) []Policy {
 
 func (a Asker) isNamedBy(p Policy) bool { return len(p.Readers) == 0 || a.Named(p.Readers) }
 
-// tablePolicies returns those of some policies of a location that name a table. Another hub has several names for one
-// table, as its locations have default schemas, so there only the table's own name counts.
+// tablePolicies returns those of some policies of a location that may restrict a table. Another hub has several names
+// for one table, as its locations have default schemas, so there only the table's own name counts.
 func (ns *Namespace) tablePolicies(policies []Policy, location string, name change.Name) []Policy {
 	if ns.Sources[location].IsHub() {
 		name.Schema = ""
@@ -81,7 +81,8 @@ func (ns *Namespace) tablePolicies(policies []Policy, location string, name chan
 // those list.
 func (ns *Namespace) mayName(who Asker, location string, name change.Name) bool {
 	policies := who.bound(ns.Policies[location])
-	return len(policies) == 0 || slices.ContainsFunc(ns.tablePolicies(policies, location, name), who.isNamedBy)
+	opens := func(p Policy) bool { return who.isNamedBy(p) && p.lists(name) }
+	return len(policies) == 0 || slices.ContainsFunc(policies, opens)
 }
 
 // asShown returns a relation of the catalog as a user has it, and whether the user may name it. A masked column is in
