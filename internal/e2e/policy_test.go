@@ -40,3 +40,25 @@ locations:
 	near.as("bob").asks(403, "TABLE far.hr.salaries", "you may not read far.hr.salaries")
 	near.as("bob").asks(200, "SELECT count(*) FROM information_schema.tables WHERE table_schema LIKE 'far.%'", "[1]")
 }
+
+func TestATokenGetsOnlyTheTablesOfItsOwnRole(t *testing.T) {
+	t.Parallel()
+	h := startHub(t)
+	h.addUsers("olga", "operator")
+	h.apply(fmt.Sprintf(`
+locations:
+  hr:
+    url: %q
+    readers: [role:viewer]
+    policies: [{tables: teams}, {readers: [role:operator], tables: salaries}]
+  open:
+    url: %[1]q
+    readers: [role:viewer]
+    policies: [{readers: [role:operator], tables: teams}]`, newSalaries(t).URL))
+	h.as("olga").asks(200, "SELECT count(*) FROM hr.salaries", "[2]")
+	token := h.as(h.as("olga").token(`, "role": "viewer"`))
+	for _, location := range []string{"hr", "open"} {
+		token.asks(200, "TABLE "+location+".teams", "[7]")
+		token.asks(403, "TABLE "+location+".salaries", "you may not read")
+	}
+}

@@ -67,6 +67,8 @@ func (a Asker) bound(policies []Policy) []Policy {
 
 func (a Asker) isNamedBy(p Policy) bool { return len(p.Readers) == 0 || a.Named(p.Readers) }
 
+func (a Asker) isGranted(p Policy) bool { return len(p.Readers) == 0 || a.MayRead(p.Readers) }
+
 // tablePolicies returns those of some policies of a location that may restrict a table. Another hub has several names
 // for one table, as its locations have default schemas, so there only the table's own name counts.
 func (ns *Namespace) tablePolicies(policies []Policy, location string, name change.Name) []Policy {
@@ -81,8 +83,12 @@ func (ns *Namespace) tablePolicies(policies []Policy, location string, name chan
 // those list.
 func (ns *Namespace) mayName(who Asker, location string, name change.Name) bool {
 	policies := who.bound(ns.Policies[location])
-	opens := func(p Policy) bool { return who.isNamedBy(p) && p.lists(name) }
-	return len(policies) == 0 || slices.ContainsFunc(policies, opens)
+	// A policy for a role that the user's token lacks opens nothing beyond what the token's own role gets.
+	granted := slices.DeleteFunc(slices.Clone(policies), func(p Policy) bool { return !p.ForAll && !who.isGranted(p) })
+	if len(granted) > 0 {
+		return slices.ContainsFunc(granted, func(p Policy) bool { return who.isGranted(p) && p.lists(name) })
+	}
+	return len(policies) == 0 || slices.ContainsFunc(policies, func(p Policy) bool { return p.lists(name) })
 }
 
 // asShown returns a relation of the catalog as a user has it, and whether the user may name it. A masked column is in
