@@ -312,6 +312,11 @@ func TestLDAP(t *testing.T) {
 			`"policies": [{"readers": "group:all", "mask": {"n": null}}, `+
 			`{"readers": "group:leads", "where": "false"}]}`)
 		s.want(200, token, "POST ~/query", `{"sql": "TABLE v"}`, "[null]")
+		s.want(200, "ann", "PUT ~/views/w", `{"query": "SELECT 1 AS n", "readers": "bob", `+
+			`"policies": [{"readers": "group:gone", "mask": {"n": null}}]}`)
+		s.want(200, token, "POST ~/query", `{"sql": "TABLE w"}`, "[null]")
+		s.want(200, "ann", "PUT ~/views/x", `{"query": "SELECT 1", "readers": "group:gone"}`)
+		s.want(403, token, "POST ~/query", `{"sql": "TABLE x"}`)
 		for _, who := range []string{"cy", "ann:", "ann:wrong", "a*", "nobody"} {
 			s.want(401, who, "GET /me", "")
 		}

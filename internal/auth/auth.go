@@ -50,6 +50,8 @@ type Identity struct {
 	OIDC bool `json:"oidc,omitempty"`
 	// Groups are those of either that the server's files list.
 	Groups []string `json:"groups,omitempty"`
+	// UnreadGroups are those that LDAP's file lists and the directory does not show. Anybody may be a member.
+	UnreadGroups []string `json:"-"`
 	// Token is the token that signed in, if any.
 	Token *Token `json:"-"`
 }

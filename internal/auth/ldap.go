@@ -100,7 +100,8 @@ func (d *Directory) find(name, password string) (Identity, error) {
 				ldap.EscapeFilter(name)),
 		})
 		switch {
-		case ldap.IsErrorWithCode(err, ldap.LDAPResultNoSuchObject):
+		case ldap.IsErrorWithCode(err, ldap.LDAPResultNoSuchObject): // also for a group that bind_dn may not see
+			id.UnreadGroups = append(id.UnreadGroups, g.Name)
 		case err != nil:
 			return Identity{}, directoryError(err)
 		case len(member.Entries) > 0:

@@ -22,12 +22,15 @@ func (h *Hub) Asker(id auth.Identity) query.Asker {
 	if id.Admin || ownRole.Includes(auth.Editor) {
 		ownRole = role
 	}
+	// Nor must a group that has been renamed or hidden free its members.
+	presumed := id
+	presumed.Groups = slices.Concat(id.Groups, id.UnreadGroups)
 	return query.Asker{
 		Name: id.Name,
 		May: func(readers []string) bool {
 			return role.Includes(auth.Editor) || role != auth.None && isAmong(readers, id, role)
 		},
-		Named:    func(readers []string) bool { return isAmong(readers, id, ownRole) },
+		Named:    func(readers []string) bool { return isAmong(readers, presumed, ownRole) },
 		Operator: role.Includes(auth.Operator),
 		Owner:    role.Includes(auth.Owner),
 	}
