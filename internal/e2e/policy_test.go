@@ -62,3 +62,24 @@ locations:
 		token.asks(403, "TABLE "+location+".salaries", "you may not read")
 	}
 }
+
+func TestOnlyEditorsSeeWhatSourcesSentForAnEditorsQuery(t *testing.T) {
+	t.Parallel()
+	h := startHub(t)
+	h.addUsers("olga", "operator", "ed", "editor")
+	h.apply(fmt.Sprintf(`
+locations:
+  plain: {url: %q}
+  hr: {url: %[1]q, policies: [{tables: salaries, where: owner = current_user}]}
+views:
+  mine: {query: TABLE plain.salaries, policies: [{where: owner = current_user}]}`, newSalaries(t).URL))
+	h.as("ed").asks(200, "TABLE mine", "bob")
+	h.as("ed").asks(200, "TABLE hr.salaries", "bob")
+	for who, want := range map[string]int{"ed": 1, "olga": 0, h.as("ed").token(`, "role": "viewer"`): 0} {
+		for _, q := range h.as(who).awaitQueries("", "done done") {
+			if len(q.Sent) != want {
+				t.Errorf("%s sees %+v", who, q)
+			}
+		}
+	}
+}

@@ -65,7 +65,7 @@ func (s *Service) Ask(ctx context.Context, request Request, begin Receiver) (que
 	if err := s.answer(r, request, recording, counting(&outcome.Rows, begin)); err != nil {
 		outcome.Err = request.Asker.Redact(cmp.Or(context.Cause(r.Context), err))
 	}
-	outcome.Sent, outcome.Guarded = r.Summary.Plan, r.Guarded()
+	outcome.Sent, outcome.Guarded = r.Summary.Plan, r.ReadsHiddenRows
 	recording.Done(outcome)
 	if outcome.Err != nil {
 		return queryapi.Summary{}, outcome.Err

@@ -29,7 +29,7 @@ type Recording interface {
 type Outcome struct {
 	Rows int64
 	Sent []queryapi.Step
-	// Guarded means that Sent tells of rows which are hidden from the query's author.
+	// Guarded means that Sent tells of rows which a view or a policy may hide from some user, if not from the author.
 	Guarded bool
 	// Err is as the author was told it.
 	Err error

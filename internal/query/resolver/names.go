@@ -46,6 +46,7 @@ func (r *Resolver) lookUpView(name string) (*binder.Relation, error) {
 	if err := r.checkGrant(v.Name, v.Readers); err != nil {
 		return nil, err
 	}
+	r.ReadsHiddenRows = true
 	found, err := r.expandView(v)
 	if err == nil {
 		found, err = r.restrict(found, v.Name, r.applying(v.Policies))
@@ -95,6 +96,9 @@ func (r *Resolver) readTable(source *catalog.Source, t *catalog.Table) (*binder.
 	location := source.Name()
 	if !r.inView() && !r.namespace.mayName(r.request.Asker, location, t.Def.Name) {
 		return nil, errUnlisted(location, t.Def.Name)
+	}
+	if len(r.namespace.Policies[location]) > 0 {
+		r.ReadsHiddenRows = true
 	}
 	relation := binder.Table(t.Leaf(), t.Def.Key)
 	if r.describing && r.fault == nil {

@@ -59,6 +59,8 @@ type Resolver struct {
 	DescribeOnly bool
 	// Bypass is a view that is read from its sources, as its cache is being filled.
 	Bypass *View
+	// ReadsHiddenRows is set once the query names a view, or a table of a location with policies, whoever asks.
+	ReadsHiddenRows bool
 
 	namespace *Namespace
 	request   Request
