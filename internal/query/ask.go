@@ -50,25 +50,36 @@ func (s *Service) Ask(ctx context.Context, request Request, begin Receiver) (que
 	if request.Params != nil {
 		request.Parameters = lists.Map(request.Params, parameterOf)
 	}
-	r, err := s.current().namespace.Begin(request.Asker.Restrict(ctx), request)
-	if err != nil {
-		return queryapi.Summary{}, err
-	}
-	defer r.Abort(nil)
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
 	var recording Recording = noHistory{}
 	if !request.Describe {
-		if recording, err = s.History.Begin(request, r.Abort); err != nil {
+		if recording, err = s.History.Begin(request, end); err != nil {
 			return queryapi.Summary{}, err
 		}
 	}
 	var outcome Outcome
-	if err := s.answer(r, request, recording, counting(&outcome.Rows, begin)); err != nil {
-		outcome.Err = request.Asker.Redact(cmp.Or(context.Cause(r.Context), err))
-	}
-	outcome.Sent, outcome.Guarded = r.Summary.Plan, r.ReadsHiddenRows
-	recording.Done(outcome)
-	if outcome.Err != nil {
+	defer func() { recording.Done(outcome) }()
+	fail := func(ctx context.Context, err error) (queryapi.Summary, error) {
+		outcome.Err = request.Asker.Redact(cmp.Or(context.Cause(ctx), err))
 		return queryapi.Summary{}, outcome.Err
+	}
+	release, err := s.places.take(ctx, request.Asker.Name)
+	if err != nil {
+		return fail(ctx, err)
+	}
+	defer release()
+	recording.Run()
+	// Grants and policies may have changed during the wait.
+	r, err := s.current().namespace.Begin(request.Asker.Restrict(ctx), request)
+	if err != nil {
+		return fail(ctx, err)
+	}
+	defer r.Abort(nil)
+	err = s.answer(r, request, counting(&outcome.Rows, begin))
+	outcome.Sent, outcome.Guarded = r.Summary.Plan, r.ReadsHiddenRows
+	if err != nil {
+		return fail(r.Context, err)
 	}
 	return r.Told(), nil
 }
@@ -87,15 +98,9 @@ func counting(rows *int64, begin Receiver) Receiver {
 	}
 }
 
-// answer waits for a place, and then describes, explains or runs a query.
-func (s *Service) answer(r *resolver.Resolver, request Request, recording Recording, begin Receiver) (err error) {
+// answer describes, explains or runs a query.
+func (s *Service) answer(r *resolver.Resolver, request Request, begin Receiver) (err error) {
 	defer problem.Recover(&err)
-	release, err := s.places.take(r.Context, request.Asker.Name)
-	if err != nil {
-		return err
-	}
-	defer release()
-	recording.Run()
 	statement := request.Statement
 	if statement == nil {
 		if statement, err = binder.Parse(request.SQL); err != nil {

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -258,5 +259,39 @@ func TestAReaderCannotSteerAPolicy(t *testing.T) {
 		if r.Check(t.Context(), d) == nil {
 			t.Error("the condition is taken:", condition)
 		}
+	}
+}
+
+// announcingHistory tells when a query is about to wait for its place.
+type announcingHistory struct {
+	noHistory
+	begun chan struct{}
+}
+
+func (h announcingHistory) Begin(Request, context.CancelCauseFunc) (Recording, error) {
+	close(h.begun)
+	return h, nil
+}
+
+func TestAWaitingQueryGetsThePoliciesOfItsStart(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, nil, Limits{Concurrency: 1, Memory: DefaultLimits.Memory})
+	history := announcingHistory{begun: make(chan struct{})}
+	r.History = history
+	v := readable("SELECT 1 AS n", "")
+	r.define(map[string]View{"v": v})
+	release, err := r.places.take(t.Context(), "bob")
+	must(t, err)
+	answered := make(chan string)
+	go func() {
+		a, err := r.try(t.Context(), asReader("TABLE v"))
+		answered <- fmt.Sprint(a, " ", err)
+	}()
+	<-history.begun
+	v.Policies = []Policy{{Restriction: binder.Restriction{Mask: map[string]builtin.Mask{"n": {Constant: new("0")}}}}}
+	r.define(map[string]View{"v": v})
+	release()
+	if got := <-answered; got != "0 <nil>" {
+		t.Error(got)
 	}
 }
