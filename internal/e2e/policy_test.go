@@ -83,3 +83,19 @@ views:
 		}
 	}
 }
+
+func TestPlansNameThePoliciesThatWouldBreak(t *testing.T) {
+	t.Parallel()
+	h := startHub(t)
+	const definitions = `
+locations:
+  hr: {url: %q, policies: [{tables: salaries, where: id IN (SELECT lead FROM leads)}]}
+views:
+  leads: {query: SELECT 1 AS %s}
+  led: {query: SELECT 1 AS id, policies: [{where: id IN (SELECT lead FROM leads)}]}`
+	url := newSalaries(t).URL
+	h.apply(fmt.Sprintf(definitions, url, "lead"))
+	h.do("plan "+h.file(fmt.Sprintf(definitions, url, "boss"))).exits(0,
+		`would break the view led: a policy on led: column "lead" does not exist`,
+		`would break the policies of hr: a policy on salaries: column "lead" does not exist`)
+}

@@ -39,6 +39,8 @@ func (h *Hub) verify(ctx context.Context, e Edit, plan *Plan, was, next *design)
 		switch {
 		case f.Unasked:
 			plan.Notes = append(plan.Notes, fmt.Sprintf("%s could not be checked: %v", entry, f.Err))
+		case !f.Edited && f.View == "":
+			plan.Notes = append(plan.Notes, fmt.Sprintf("this would break %s: %v", entry, f.Err))
 		case !f.Edited:
 			plan.Breaks = append(plan.Breaks, Break{f.View, f.Err.Error()})
 		case awaitsChannel(f, was, next):

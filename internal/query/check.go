@@ -100,16 +100,25 @@ func (s *Service) Verify(ctx context.Context, d Definitions) (faults []Fault, _ 
 			}
 		}
 		for _, name := range slices.Sorted(maps.Keys(next.Policies)) {
-			sameRows := was.Locations[name].Fingerprint == next.Locations[name].Fingerprint
-			if sameRows && reflect.DeepEqual(was.Policies[name], next.Policies[name]) {
-				continue
-			}
-			if f := next.VerifyPolicies(ctx, name); f != nil {
-				faults = append(faults, Fault{Fault: *f, Location: name, Edited: true, Reads: []string{name}})
+			if f := verifyLocation(ctx, was, next, name); f != nil {
+				faults = append(faults, *f)
 			}
 		}
 	})
 	return faults, err
+}
+
+func verifyLocation(ctx context.Context, was, next *resolver.Namespace, name string) *Fault {
+	before, after := was.Policies[name], next.Policies[name]
+	edited := was.Locations[name].Fingerprint != next.Locations[name].Fingerprint || !reflect.DeepEqual(before, after)
+	if !edited && was.PolicyFingerprint(before) == next.PolicyFingerprint(after) {
+		return nil
+	}
+	found := next.VerifyPolicies(ctx, name)
+	if found == nil || !edited && was.VerifyPolicies(ctx, name) != nil {
+		return nil
+	}
+	return &Fault{Fault: *found, Location: name, Edited: edited, Reads: []string{name}}
 }
 
 func verifyView(ctx context.Context, was, next *resolver.Namespace, name string) *Fault {
@@ -120,7 +129,7 @@ func verifyView(ctx context.Context, was, next *resolver.Namespace, name string)
 	}
 	edited := before == nil || before.Query != after.Query || before.At != after.At || before.NeedsReview != "" ||
 		!reflect.DeepEqual(before.Policies, after.Policies) || !maps.Equal(before.Columns, after.Columns)
-	if !edited {
+	if !edited && was.PolicyFingerprint(before.Policies) == next.PolicyFingerprint(after.Policies) {
 		if old, err := was.Lineage(before); err == nil && old.Fingerprint == lineage.Fingerprint {
 			return nil
 		}

@@ -121,20 +121,12 @@ func (ns *Namespace) References(v *View) (map[binder.Name]string, error) {
 		}
 		names = found
 	}
-	for _, p := range v.Policies {
-		if p.Where == "" {
-			continue
-		}
-		condition, err := binder.ParseCondition(p.Where)
-		if err != nil {
-			return nil, failureIn("the condition of a policy", err)
-		}
-		for _, table := range binder.Tables(condition.Select) {
-			names = append(names, binder.NameOf(table))
-		}
+	inPolicies, err := tablesOfPolicies(v.Policies)
+	if err != nil {
+		return nil, err
 	}
 	references := map[binder.Name]string{}
-	for _, name := range names {
+	for _, name := range append(names, inPolicies...) {
 		below, err := ns.tableLineage(name, nil)
 		switch {
 		case err != nil:
@@ -146,4 +138,33 @@ func (ns *Namespace) References(v *View) (map[binder.Name]string, error) {
 		}
 	}
 	return references, nil
+}
+
+func tablesOfPolicies(policies []Policy) (names []binder.Name, _ error) {
+	for _, p := range policies {
+		if p.Where == "" {
+			continue
+		}
+		condition, err := binder.ParseCondition(p.Where)
+		if err != nil {
+			return nil, failureIn("the condition of a policy", err)
+		}
+		for _, table := range binder.Tables(condition.Select) {
+			names = append(names, binder.NameOf(table))
+		}
+	}
+	return names, nil
+}
+
+// PolicyFingerprint changes with the views and locations that the conditions of some policies read. It leaves out what
+// References would refuse.
+func (ns *Namespace) PolicyFingerprint(policies []Policy) string {
+	names, _ := tablesOfPolicies(policies)
+	var parts []string
+	for _, name := range names {
+		if below, err := ns.tableLineage(name, nil); err == nil {
+			parts = append(parts, below.Fingerprint)
+		}
+	}
+	return Digest(parts...)
 }
