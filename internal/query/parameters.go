@@ -9,7 +9,7 @@ import (
 )
 
 // parameterOf reads a value that is valid JSON. Like a constant in quotes, it takes its type from its place in the
-// query. A list becomes an array, and an object its JSON text.
+// query. A list becomes an array unless that type is JSON, and an object its JSON text.
 func parameterOf(value json.RawMessage) Parameter {
 	var elements []json.RawMessage
 	if !bytes.HasPrefix(value, []byte("[")) || json.Unmarshal(value, &elements) != nil {
@@ -22,7 +22,7 @@ func parameterOf(value json.RawMessage) Parameter {
 		}
 		return "NULL"
 	})
-	return Parameter{Value: new("{" + array + "}")}
+	return Parameter{Value: new("{" + array + "}"), JSON: new(string(value))}
 }
 
 // textOf returns nil for null. A number keeps all of its digits.

@@ -58,6 +58,8 @@ type Parameter struct {
 	Type datum.Type
 	// Value is PostgreSQL's text, or nil for NULL.
 	Value *string
+	// JSON, if it is set, stands for Value where the parameter has the type json or jsonb.
+	JSON *string
 }
 
 // Purpose says what reads the columns of a query.

@@ -189,6 +189,7 @@ func (b *binder) parameter(number int) builtin.Expr {
 	value := builtin.Untyped(nil)
 	if number <= len(b.options.Parameters) {
 		value = builtin.Untyped(b.options.Parameters[number-1].Value)
+		value.JSON = b.options.Parameters[number-1].JSON
 	}
 	if t := b.parameters[number-1]; t.Base != "" {
 		return b.Cast(value, t)

@@ -230,6 +230,9 @@ func (b *Builder) convertConstant(e Expr, to datum.Type) Expr {
 	if e.Infer != nil {
 		e.Infer(to)
 	}
+	if e.JSON != nil && to.Is(datum.JSON, datum.JSONB) {
+		e = Untyped(e.JSON)
+	}
 	if e.Node.Text == nil && to.IsFree() {
 		return Null(datum.Fixed(1, 0)) // which leaves its neighbours fixed
 	}

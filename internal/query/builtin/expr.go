@@ -35,6 +35,8 @@ type Expr struct {
 	Elements []Expr
 	// Infer is told the type that a parameter without one is given.
 	Infer func(datum.Type)
+	// JSON, if it is set, is the text of such a parameter where it is given the type json or jsonb.
+	JSON *string
 }
 
 // Field is a column of a query or of a record.
