@@ -42,6 +42,8 @@ func (h *Hub) verify(ctx context.Context, e Edit, plan *Plan, was, next *design)
 		switch {
 		case f.Unasked:
 			plan.Notes = append(plan.Notes, fmt.Sprintf("%s could not be checked: %s", entry, cause))
+		case !f.Edited && f.View == "":
+			plan.Notes = append(plan.Notes, fmt.Sprintf("this would break %s: %s", entry, cause))
 		case !f.Edited:
 			plan.Breaks = append(plan.Breaks, Break{f.View, cause})
 		case awaitsChannel(f, was, next):

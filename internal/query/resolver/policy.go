@@ -4,6 +4,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/problem"
@@ -27,7 +28,7 @@ type Policy struct {
 func (p Policy) restricts() bool { return p.Where != "" || len(p.Mask) > 0 }
 
 // lists reports whether a policy names a table, in any letter case. A pattern without a schema matches in all schemas,
-// and so does a name without one.
+// and a name without one may be in any.
 func (p Policy) lists(name change.Name) bool {
 	return slices.ContainsFunc(p.Tables, func(pattern string) bool {
 		dot := strings.LastIndex(pattern, ".")
@@ -40,8 +41,20 @@ func (p Policy) lists(name change.Name) bool {
 func matches(pattern, name string) bool {
 	literal := strings.NewReplacer(`\`, `\\`, "?", `\?`, "[", `\[`, "/", "\x00")
 	name = strings.ReplaceAll(name, "/", "\x00")
-	found, _ := path.Match(literal.Replace(strings.ToLower(pattern)), strings.ToLower(name)) // it has been escaped
+	found, _ := path.Match(literal.Replace(foldCase(pattern)), foldCase(name)) // it has been escaped
 	return found
+}
+
+// foldCase returns one text for all that strings.EqualFold takes for equal, which is how tables are found.
+// strings.ToLower would keep ſ apart from s.
+func foldCase(text string) string {
+	return strings.Map(func(r rune) rune {
+		least := r
+		for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
+			least = min(least, other)
+		}
+		return least
+	}, text)
 }
 
 // bound returns the policies that apply to the user.
@@ -54,8 +67,10 @@ func (a Asker) bound(policies []Policy) []Policy {
 
 func (a Asker) isNamedBy(p Policy) bool { return len(p.Readers) == 0 || a.Named(p.Readers) }
 
-// tablePolicies returns those of some policies of a location that name a table. Another hub has several names for one
-// table, as its locations have default schemas, so there only the table's own name counts.
+func (a Asker) isGranted(p Policy) bool { return len(p.Readers) == 0 || a.MayRead(p.Readers) }
+
+// tablePolicies returns those of some policies of a location that may restrict a table. Another hub has several names
+// for one table, as its locations have default schemas, so there only the table's own name counts.
 func (ns *Namespace) tablePolicies(policies []Policy, location string, name change.Name) []Policy {
 	if ns.Sources[location].IsHub() {
 		name.Schema = ""
@@ -68,7 +83,12 @@ func (ns *Namespace) tablePolicies(policies []Policy, location string, name chan
 // those list.
 func (ns *Namespace) mayName(who Asker, location string, name change.Name) bool {
 	policies := who.bound(ns.Policies[location])
-	return len(policies) == 0 || slices.ContainsFunc(ns.tablePolicies(policies, location, name), who.isNamedBy)
+	// A policy for a role that the user's token lacks opens nothing beyond what the token's own role gets.
+	granted := slices.DeleteFunc(slices.Clone(policies), func(p Policy) bool { return !p.ForAll && !who.isGranted(p) })
+	if len(granted) > 0 {
+		return slices.ContainsFunc(granted, func(p Policy) bool { return who.isGranted(p) && p.lists(name) })
+	}
+	return len(policies) == 0 || slices.ContainsFunc(policies, func(p Policy) bool { return p.lists(name) })
 }
 
 // asShown returns a relation of the catalog as a user has it, and whether the user may name it. A masked column is in
