@@ -24,6 +24,8 @@ var (
 	scale   = flag.Float64("scale", 1, "a factor for the number of rows or tables")
 	follow  = flag.Duration("follow", time.Hour, "how long iceberg-scan changes its table")
 	only    = flag.String("only", "", "the `workloads` to run, with commas between (default: all)")
+	queries = flag.String("queries", "", "the federated `queries` to run, as in Q3,Q5 (default: all)")
+	timeout = flag.Duration("timeout", time.Minute, "how long a contender may take for one federated query")
 	with    = flag.String("with", "", "the `contenders` to run, with commas between (default: all)")
 )
 

@@ -30,9 +30,11 @@ const (
 			'F' WHEN day < date '1995-06-17' THEN 'P' ELSE 'O' END,
 			(85000 + pick(i, 2, 30000000)) * 0.01, day, (ARRAY['1-URGENT', '2-HIGH', '3-MEDIUM', '4-NOT SPECIFIED',
 				'5-LOW'])[1 + pick(i, 3, 5)],
-			'Clerk#' || lpad(pick(i, 4, 1000)::text, 9, '0'), 0, left(repeat(md5(i::text), 3), 19 + pick(i, 5, 60))
+			'Clerk#' || lpad(pick(i, 4, 1000)::text, 9, '0'), 0,
+			left(CASE WHEN pick(i, 20, 100) = 0 THEN 'special requests ' ELSE '' END || repeat(md5(i::text), 3),
+				19 + pick(i, 5, 60))
 			FROM generate_series(1, %[1]d) i, LATERAL (SELECT date '1992-01-01' + pick(i, 6, 2406) AS day) d;
-		INSERT INTO lineitem SELECT o_orderkey, part, 1 + pick(i, 7, %[4]d), line, quantity,
+		INSERT INTO lineitem SELECT o_orderkey, part, 1 + (part + pick(i, 7, 4) * (%[4]d / 4)) %% %[4]d, line, quantity,
 			quantity * (90000 + part / 10 %% 20001 + 100 * (part %% 1000)) * 0.01, pick(i, 8, 11) * 0.01,
 				pick(i, 9, 9) * 0.01,
 			CASE WHEN shipped + way > date '1995-06-17' THEN 'N' WHEN pick(i, 10, 2) = 0 THEN 'R' ELSE 'A' END,
@@ -49,7 +51,8 @@ const (
 		ALTER TABLE lineitem ADD PRIMARY KEY (l_orderkey, l_linenumber); CREATE INDEX ON lineitem (l_partkey);
 			CREATE INDEX ON lineitem (l_suppkey)`
 
-	// It takes the numbers of customers, parts and suppliers.
+	// It takes the numbers of customers, parts, suppliers and offers. Each part has offers from four suppliers, which
+	// its line items name.
 	partyTables = `CREATE FUNCTION pick(seed bigint, salt int, n int) RETURNS int DETERMINISTIC RETURN
 		conv(left(md5(concat(seed, ' ', salt)), 8), 16, 10) %% n;
 		CREATE TABLE region (r_regionkey int PRIMARY KEY, r_name varchar(25) NOT NULL, r_comment varchar(152) NOT NULL);
@@ -66,90 +69,40 @@ const (
 		CREATE TABLE supplier (s_suppkey int PRIMARY KEY, s_name varchar(25) NOT NULL,
 			s_address varchar(40) NOT NULL, s_nationkey int NOT NULL, s_phone varchar(15) NOT NULL,
 			s_acctbal decimal(15,2) NOT NULL, s_comment varchar(101) NOT NULL, KEY (s_nationkey));
+		CREATE TABLE partsupp (ps_partkey int, ps_suppkey int, ps_availqty int NOT NULL,
+			ps_supplycost decimal(15,2) NOT NULL, ps_comment varchar(199) NOT NULL,
+			PRIMARY KEY (ps_partkey, ps_suppkey));
 		INSERT INTO region SELECT seq, elt(1 + seq, 'AFRICA', 'AMERICA', 'ASIA', 'EUROPE', 'MIDDLE EAST'), md5(seq)
 			FROM seq_0_to_4;
 		INSERT INTO nation SELECT seq, concat('NATION ', seq), seq %% 5, md5(seq) FROM seq_0_to_24;
 		INSERT INTO customer SELECT seq, concat('Customer#', lpad(seq, 9, '0')), left(sha1(seq), 10 + seq %% 31),
-			pick(seq, 1, 25), lpad(crc32(seq), 15, '0'), pick(seq, 2, 1100000) / 100 - 1000,
+			pick(seq, 1, 25), concat(10 + pick(seq, 1, 25), '-', lpad(crc32(seq), 12, '0')),
+			pick(seq, 2, 1100000) / 100 - 1000,
 			elt(1 + pick(seq, 3, 5), 'AUTOMOBILE', 'BUILDING', 'FURNITURE', 'MACHINERY', 'HOUSEHOLD'),
 				left(repeat(md5(seq), 4), 29 + seq %% 88) FROM seq_1_to_%d;
-		INSERT INTO part SELECT seq, md5(seq), concat('Manufacturer#', 1 + seq %% 5), concat('Brand#', 1 + seq %% 5,
-			1 + seq DIV 5 %% 5),
+		INSERT INTO part SELECT seq, concat_ws(' ', if(pick(seq, 7, 92) = 0, 'forest', left(md5(seq), 6)),
+				if(pick(seq, 8, 18) = 0, 'green', right(md5(seq), 5)), left(sha1(seq), 20)),
+			concat('Manufacturer#', 1 + pick(seq, 9, 5)), concat('Brand#', 1 + pick(seq, 9, 5), 1 + pick(seq, 10, 5)),
 			concat_ws(' ', elt(1 + pick(seq, 4, 6), 'STANDARD', 'SMALL', 'MEDIUM', 'LARGE', 'ECONOMY', 'PROMO'),
 				elt(1 + seq %% 5, 'ANODIZED', 'BURNISHED', 'PLATED', 'POLISHED', 'BRUSHED'),
 				elt(1 + seq DIV 5 %% 5, 'TIN', 'NICKEL', 'BRASS', 'STEEL', 'COPPER')),
-			1 + seq %% 50, elt(1 + seq %% 4, 'SM CASE', 'MED BOX', 'LG PACK', 'JUMBO JAR'),
+			1 + pick(seq, 11, 50), concat_ws(' ', elt(1 + pick(seq, 12, 5), 'SM', 'MED', 'LG', 'JUMBO', 'WRAP'),
+				elt(1 + pick(seq, 13, 8), 'CASE', 'BOX', 'BAG', 'JAR', 'PKG', 'PACK', 'CAN', 'DRUM')),
 				(90000 + seq DIV 10 %% 20001 + 100 * (seq %% 1000)) / 100, left(sha1(seq), 5 + seq %% 18)
 					FROM seq_1_to_%d;
 		INSERT INTO supplier SELECT seq, concat('Supplier#', lpad(seq, 9, '0')), left(sha1(seq), 10 + seq %% 31),
 			pick(seq, 5, 25), lpad(crc32(seq), 15, '0'), pick(seq, 6, 1100000) / 100 - 1000,
-			left(repeat(md5(seq), 4), 25 + seq %% 76) FROM seq_1_to_%d;
-		ANALYZE TABLE region, nation, customer, part, supplier PERSISTENT FOR ALL`
+			left(concat(if(seq %% 2000 = 7, 'Customer Complaints ', ''), repeat(md5(seq), 4)), 25 + seq %% 76)
+			FROM seq_1_to_%d;
+		INSERT INTO partsupp SELECT part, 1 + (part + seq %% 4 * (%[3]d DIV 4)) %% %[3]d, 1 + pick(seq, 14, 9999),
+			1 + pick(seq, 15, 99900) / 100, left(repeat(md5(seq), 7), 49 + seq %% 150)
+			FROM (SELECT seq, (seq + 3) DIV 4 AS part FROM seq_1_to_%[4]d) s;
+		CREATE INDEX by_supplier ON partsupp (ps_suppkey);
+		ANALYZE TABLE region, nation, customer, part, supplier, partsupp PERSISTENT FOR ALL`
 )
 
-// tpchQueries have TPC-H's validation parameters, and an @ before each table.
-var tpchQueries = []struct{ name, sql string }{
-	{
-		"Q1",
-		`SELECT l_returnflag, l_linestatus, sum(l_quantity), sum(l_extendedprice),
-			sum(l_extendedprice * (1 - l_discount)), sum(l_extendedprice * (1 - l_discount) * (1 + l_tax)),
-		avg(l_quantity), avg(l_extendedprice), avg(l_discount), count(*) FROM @lineitem
-			WHERE l_shipdate <= date '1998-12-01' - interval '90' day
-		GROUP BY l_returnflag, l_linestatus ORDER BY l_returnflag, l_linestatus`,
-	},
-	{
-		"Q3",
-		`SELECT l_orderkey, sum(l_extendedprice * (1 - l_discount)) AS revenue, o_orderdate, o_shippriority
-			FROM @customer, @orders, @lineitem
-		WHERE c_mktsegment = 'BUILDING' AND c_custkey = o_custkey AND l_orderkey = o_orderkey
-			AND o_orderdate < date '1995-03-15' AND l_shipdate > date '1995-03-15'
-		GROUP BY l_orderkey, o_orderdate, o_shippriority ORDER BY revenue DESC, o_orderdate LIMIT 10`,
-	},
-	{
-		"Q5",
-		`SELECT n_name, sum(l_extendedprice * (1 - l_discount)) AS revenue FROM @customer, @orders, @lineitem,
-			@supplier, @nation, @region
-		WHERE c_custkey = o_custkey AND l_orderkey = o_orderkey AND l_suppkey = s_suppkey
-			AND c_nationkey = s_nationkey AND s_nationkey = n_nationkey AND n_regionkey = r_regionkey
-		AND r_name = 'ASIA' AND o_orderdate >= date '1994-01-01' AND o_orderdate < date '1994-01-01' + interval '1'
-			year GROUP BY n_name ORDER BY revenue DESC`,
-	},
-	{
-		"Q6",
-		`SELECT sum(l_extendedprice * l_discount) FROM @lineitem WHERE l_shipdate >= date '1994-01-01'
-			AND l_shipdate < date '1994-01-01' + interval '1' year
-		AND l_discount BETWEEN 0.06 - 0.01 AND 0.06 + 0.01 AND l_quantity < 24`,
-	},
-	{
-		"Q10",
-		`SELECT c_custkey, c_name, sum(l_extendedprice * (1 - l_discount)) AS revenue, c_acctbal, n_name, c_address,
-			c_phone, c_comment FROM @customer, @orders, @lineitem, @nation
-		WHERE c_custkey = o_custkey AND l_orderkey = o_orderkey AND o_orderdate >= date '1993-10-01'
-			AND o_orderdate < date '1993-10-01' + interval '3' month
-		AND l_returnflag = 'R' AND c_nationkey = n_nationkey GROUP BY c_custkey, c_name, c_acctbal, c_phone, n_name,
-			c_address, c_comment ORDER BY revenue DESC LIMIT 20`,
-	},
-	{
-		"Q12",
-		`SELECT l_shipmode, sum(CASE WHEN o_orderpriority = '1-URGENT' OR o_orderpriority = '2-HIGH' THEN 1 ELSE 0 END),
-		sum(CASE WHEN o_orderpriority <> '1-URGENT' AND o_orderpriority <> '2-HIGH' THEN 1 ELSE 0 END) FROM @orders,
-			@lineitem
-		WHERE o_orderkey = l_orderkey AND l_shipmode IN ('MAIL', 'SHIP') AND l_commitdate < l_receiptdate
-			AND l_shipdate < l_commitdate
-		AND l_receiptdate >= date '1994-01-01' AND l_receiptdate < date '1994-01-01' + interval '1' year
-			GROUP BY l_shipmode ORDER BY l_shipmode`,
-	},
-	{
-		"Q14",
-		`SELECT 100.00 * sum(CASE WHEN p_type LIKE 'PROMO%' THEN l_extendedprice * (1 - l_discount) ELSE 0 END) /
-			sum(l_extendedprice * (1 - l_discount)) FROM @lineitem, @part
-		WHERE l_partkey = p_partkey AND l_shipdate >= date '1995-09-01' AND l_shipdate < date '1995-09-01' +
-			interval '1' month`,
-	},
-}
-
 var (
-	tpchTables = []string{"lineitem", "orders", "customer", "part", "supplier", "nation", "region"}
+	tpchTables = []string{"lineitem", "orders", "customer", "part", "supplier", "partsupp", "nation", "region"}
 	marked     = regexp.MustCompile(`@(\w+)`)
 )
 
@@ -160,11 +113,11 @@ func (b *bench) tpch() tpch {
 	t := tpch{b.source.Database(b), b.mariadb("skip_log_bin").Database(b)}
 	customers := max(3, scaled(150_000))
 	parts := scaled(200_000)
-	suppliers := scaled(10_000)
+	suppliers := max(4, scaled(10_000))
 	start := time.Now()
 	t.sales.Exec(fmt.Sprintf(salesTables, scaled(1_500_000), customers, parts, suppliers))
 	t.sales.Exec("VACUUM ANALYZE")
-	t.parties.Exec(fmt.Sprintf(partyTables, customers, parts, suppliers))
+	t.parties.Exec(fmt.Sprintf(partyTables, customers, parts, suppliers, 4*parts))
 	log.Printf("the tables took %.1f s to make, and have %s line items", time.Since(start).Seconds(),
 		t.sales.Text("SELECT count(*) FROM lineitem"))
 	return t

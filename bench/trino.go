@@ -27,16 +27,12 @@ func (b *bench) trino(t tpch) asker {
 	server, err := testenv.NewTrino(map[string]string{
 		"sales":   catalog("postgresql", t.sales, t.sales.Name),
 		"parties": catalog("mariadb", t.parties, ""),
-	}, trinoOptions...)
+	}, append(trinoOptions, fmt.Sprintf("-Dquery.max-run-time=%.3fs", timeout.Seconds()))...)
 	b.must(err)
 	b.Cleanup(server.Remove)
 	testenv.Eventually(b, func() error {
 		_, err := server.AskTrino(t.inFull("SELECT count(*) FROM @nation, @region"))
 		return err
 	})
-	return func(sql string) [][]any {
-		rows, err := server.AskTrino(t.inFull(sql))
-		b.must(err)
-		return rows
-	}
+	return func(sql string) ([][]any, error) { return server.AskTrino(t.inFull(sql)) }
 }
