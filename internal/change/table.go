@@ -170,6 +170,10 @@ type Table struct {
 	// can of the rows that fail a bound.
 	Prunes bool    `json:"-" cbor:"prunes,omitempty"`
 	Bounds []Bound `json:"-" cbor:"bounds,omitempty"`
+	// Counts means that a table that Prunes may be scanned with CountOnly and one column of integers. The scan then
+	// emits numbers whose sum is the number of the table's rows.
+	Counts    bool `json:"-" cbor:"counts,omitempty"`
+	CountOnly bool `json:"-" cbor:"count_only,omitempty"`
 	// Rule is what the user has asked for this table, for the pump to read.
 	Rule        json.RawMessage `json:"rule,omitempty"`
 	Transformed *Transformed    `json:"shaped,omitempty"`

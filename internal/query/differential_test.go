@@ -80,7 +80,8 @@ func awkwardLocations(t *testing.T, j judge) map[string]*testenv.DB {
 	}
 	dbs["pg"].Exec("CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false)")
 	const inMySQL = "i smallint, u int unsigned, n decimal(7,2), f double, s varchar(9) %s, " +
-		"c char(3) CHARSET latin1, d date, m datetime(6), z timestamp(6) NULL, KEY (s), KEY (c)"
+		"c char(3) CHARSET latin1, d date, m datetime(6), z timestamp(6) NULL, KEY (s), KEY (c), " +
+		"KEY (d), KEY (n), KEY (m)"
 	for name, engine := range map[string]string{"maria": "mariadb", "my": "mysql"} {
 		dbs[name] = testenv.SharedMySQL(t, engine, "default_time_zone = '-07:30'").Database(t)
 		dbs[name].Exec("SET time_zone = '+00:00'")
@@ -130,6 +131,7 @@ func awkwardLocations(t *testing.T, j judge) map[string]*testenv.DB {
 				judged[name][at], strings.Join(names, ", "), strings.Join(rows, ", ")))
 		}
 	}
+	dbs["pg"].Exec("CREATE INDEX ON a (d); CREATE INDEX ON a (i); CREATE INDEX ON b (m)")
 	folder := t.TempDir()
 	dbs["files"] = &testenv.DB{URL: "parquet:" + folder}
 	j.set("CREATE SCHEMA files")
@@ -190,13 +192,20 @@ var forms = map[byte][]string{
 		"({i} + {i})", "({i} - {i})", "({i} / 2)", "({i} % 3)", "length({s})", "extract(year FROM {d})",
 		"extract(day FROM {m})",
 		"extract(month FROM {m})", "CAST({n} AS integer)", "abs({i})", "(CAST({i} AS bigint) * 3)",
+		"({i} / -3)", "({i} / nullif({i}, 0))", "extract(quarter FROM {d})", "extract(week FROM {m})",
+		"extract(hour FROM {m})", "extract(dow FROM {d})", "strpos({s}, 'b')",
 	},
 	'n': {"({n} + {i})", "({n} * (1 - {n}))", "({i} - {n})", "round({n}, 1)", "({n} / 4)",
-		"CAST({i} AS decimal(30,2))"},
+		"CAST({i} AS decimal(30,2))", "round({n} / 7, 2)", "({i} / nullif({n}, 0))"},
 	'f': {"({f} / 4)", "CAST({n} AS float)", "({f} * 2)", "({f} + {i})"},
-	's': {"lower({s})", "({s} || {s})", "CAST({i} AS varchar)", "substr({s}, 1, 1)"},
+	's': {"lower({s})", "({s} || {s})", "CAST({i} AS varchar)", "substr({s}, 1, 1)",
+		"substr({s}, 2)", "btrim({s})", "to_char({m}, 'YYYY-MM')"},
 	'd': {"CAST({m} AS date)", "CAST({d} + INTERVAL '1' DAY AS date)"},
-	'm': {"date_trunc('day', {m})", "({m} + INTERVAL '5 hours')"},
+	'm': {
+		"date_trunc('day', {m})", "({m} + INTERVAL '5 hours')", "date_trunc('year', {m})", "date_trunc('quarter', {d})",
+		"date_trunc('month', {d})", "date_trunc('week', {m})", "date_trunc('hour', {m})", "date_trunc('minute', {m})",
+		"date_bin('30 minutes', {m}, '2001-01-01')",
+	},
 	'b': {
 		"({b} AND {b})", "({b} OR {b})", "(NOT {b})", "({*} IS NULL)", "({*} IS NOT NULL)", "({*} = {=})",
 		"({*} = {=})", "({*} <> {=})", "({*} < {=})", "({=} <= {*})", "({*} = {*})", "({*} > {*})",
@@ -204,6 +213,8 @@ var forms = map[byte][]string{
 		"({*} IS DISTINCT FROM {*})", "({i} = {n})", "({f} >= {n})", "({d} < {m})",
 		"({s} LIKE 'a%')", "({s} NOT LIKE '%b')", "({s} LIKE '_')", "({s} ILIKE 'A%')", "({d} >= '2000-01-01')",
 		"({m} < '2024-02-29 22:00:00')", "({i} = '7')", "({i} > 1.5)", "({i} - 2 < 0)",
+		"({s} ILIKE '%Ä%')", "({s} NOT ILIKE 'S_')", `({s} LIKE 'a\_%')`, "(lower({s}) = 'a')",
+		"({*} = ANY(ARRAY[{=}, {=}]))", "({i} = ANY(ARRAY[1, 7, NULL]))", "({*} IS DISTINCT FROM {=})",
 	},
 }
 
@@ -233,7 +244,8 @@ func (g *generator) nested(outer []string, depth int) string {
 	filter := g.of("true", g.expr('b', inner, 0))
 	return fmt.Sprintf(g.of(
 		"(%s IN (SELECT %s FROM %s WHERE %s))", "(%s NOT IN (SELECT %s FROM %s WHERE %s))",
-		"(%s >= (SELECT max(%s) FROM %s WHERE %s))",
+		"(%s >= (SELECT max(%s) FROM %s WHERE %s))", "(%s >= (SELECT %s FROM %s WHERE %s ORDER BY 1 LIMIT 1))",
+		"(%s <= (SELECT max(%s) FROM %s WHERE %s AND id = "+outer[0]+".i))",
 		"EXISTS (SELECT 1 FROM %[3]s WHERE %[1]s = %[2]s AND %[4]s)",
 		"(NOT EXISTS (SELECT 1 FROM %[3]s WHERE %[1]s = %[2]s AND %[4]s))",
 		"(1 < (SELECT count(*) FROM %[3]s WHERE %[1]s = %[2]s AND %[4]s))",
@@ -249,7 +261,7 @@ func (g *generator) table(depth int) (sql, alias string) {
 	case dice < 5 && depth > 0:
 		return "(" + g.rows(depth) + ") " + alias, alias
 	case dice < 7 && depth > 0:
-		return "((" + g.rows(depth) + ") " + g.of("UNION ALL", "UNION ALL", "UNION ALL", "UNION", "EXCEPT") + " (" +
+		return "((" + g.rows(depth) + ") " + g.of("UNION ALL", "UNION ALL", "UNION ALL", "UNION", "EXCEPT", "INTERSECT") + " (" +
 			g.rows(depth) + ")) " + alias, alias
 	}
 	return g.of(g.home, g.home, g.home, g.of("pg", "maria", "my", "lite", "duck", "files")) + g.of(".a ", ".b ") +
@@ -312,14 +324,15 @@ func (g *generator) query() (sql string, ordered bool) {
 		for range 1 + g.IntN(3) {
 			items = append(items, g.fill(g.of("count(*)", "count({*})", "count(DISTINCT {*})", "min({*})", "max({*})",
 				"sum({i})", "sum({n})", "sum({f})", "sum(DISTINCT {i})", "avg({i})",
-				"avg({n})", "count(*) FILTER (WHERE {b})", "sum(CASE WHEN {b} THEN {n} ELSE 0 END)"),
+				"avg({n})", "stddev({i})", "var_pop({n})", "count(*) FILTER (WHERE {b})", "sum(CASE WHEN {b} THEN {n} ELSE 0 END)"),
 				g.kind(), aliases, g.IntN(3)))
 		}
 		from += g.of("", "", "", " HAVING count(*) > 1", g.fill(" HAVING max({*}) > {=}", g.kind(), aliases, 0))
 	} else {
 		items = append(items, g.expr(g.kind(), aliases, 0))
 		if g.IntN(10) == 0 {
-			items = append(items, g.fill(g.of("rank() OVER (ORDER BY {*})", "count(*) OVER (PARTITION BY {*})", "{b}"),
+			items = append(items, g.fill(g.of("rank() OVER (ORDER BY {*})", "count(*) OVER (PARTITION BY {*})", "{b}",
+				"sum({n}) OVER (PARTITION BY {s} ORDER BY {*} DESC)"),
 				g.kind(), aliases, 1))
 		}
 	}
@@ -329,6 +342,38 @@ func (g *generator) query() (sql string, ordered bool) {
 		}) + g.of("", " LIMIT 4", " LIMIT 3 OFFSET 2")
 	}
 	return "SELECT " + g.of("", "", "", "DISTINCT ") + strings.Join(items, ", ") + from, ordered
+}
+
+// report is a query over a join by plain columns, of the shapes that can be grouped or limited before the join.
+func (g *generator) report() (sql string, ordered bool) {
+	table := func() string { return g.of("pg", "pg", "maria", "my", "lite", "duck", "files") + g.of(".a", ".b") }
+	left, right, both := []string{"l"}, []string{"r"}, []string{"l", "r"}
+	from := " FROM " + table() + " l" + g.of(" LEFT JOIN ", " LEFT JOIN ", " JOIN ") + table() + " r ON " +
+		g.of("l.i = r.id", "l.id = r.i", "l.u = r.i", "l.s = r.s", "l.id = r.id") +
+		g.of("", "", " AND "+g.expr('b', right, 0), " AND "+g.expr('b', both, 0)) +
+		g.of("", "", "", " LEFT JOIN "+table()+" x ON x.id = r.u", " WHERE "+g.expr('b', left, 0),
+			" WHERE "+g.expr('b', both, 0))
+	order := g.of("", " DESC") + g.of("", " NULLS FIRST", " NULLS LAST")
+	limit := g.of(" LIMIT 1", " LIMIT 3", " LIMIT 2 OFFSET 1", " LIMIT 25")
+	sorted := "l." + g.of("i", "n", "d", "m", "s", "id")
+	switch g.IntN(8) {
+	case 0:
+		return "SELECT l.id, l.c FROM " + table() + " l" + g.of("", " WHERE "+g.expr('b', left, 0)) +
+			" ORDER BY " + sorted + order + ", l.id" + limit, true
+	case 1:
+		return "SELECT DISTINCT ON (l.s) l.s, l.id FROM " + table() + " l ORDER BY l.s, " + sorted + order + ", l.id", true
+	case 2, 3:
+		return "SELECT " + sorted + ", l.id" + from + " ORDER BY 1" + order + ", 2" + limit, true
+	}
+	key := g.expr(g.kind(), both, g.IntN(2))
+	measured := []string{g.of(both...)}
+	aggregate := func() string {
+		return g.fill(g.of("count(*)", "count({*})", "sum({i})", "sum({n})", "avg({n})", "max({*})", "sum(1)",
+			"count(*) FILTER (WHERE {b})", "sum({i}) FILTER (WHERE {b})", "count(DISTINCT {*})"),
+			g.kind(), measured, 1+g.IntN(2))
+	}
+	return "SELECT " + key + ", " + aggregate() + ", " + aggregate() + from + " GROUP BY " +
+		g.of("1", "1", "ROLLUP (1)"), false
 }
 
 // rounded has numbers with 12 digits and without their scale, and characters without their padding. A sum of floats
@@ -372,7 +417,11 @@ func TestPushDownChangesNoAnswer(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seeds && failed < 8; seed++ {
 		g := generator{Rand: rand.New(rand.NewPCG(seed, 0))}
 		g.home = g.of("pg", "pg", "maria", "my", "lite", "duck")
-		sql, ordered := g.query()
+		write := g.query
+		if seed%4 == 0 {
+			write = g.report
+		}
+		sql, ordered := write()
 		want, refusal := j.answer(sql)
 		if refusal != nil { // as when a sum overflows
 			refused++

@@ -69,7 +69,8 @@ var sorts = map[string]struct{ types, values, forms []string }{
 			"to_char(<{stamp}|{moment}>, '<YYYY-MM-DD HH24:MI:SS.US OF|FMDay FMDDth Mon YY|IYYY IW ID Q DDD HH12 am>')",
 			"to_char(<{num}|{int}>, '<9999999.99|FM9999990.0999|S9,999,999|0000000.0MI|FM9,999,999.00>')",
 			`regexp_replace({text}, '<\w|[a-z]+|^\s*|(.)$|b?>', '<x|[\&]|\1>', '<g|i|>')`,
-			"array_to_string({ints}, {text})",
+			"array_to_string({ints}, {text})", "jsonb_typeof({json})", "({json} #>> '<{b,1}|{1}>')",
+			"to_char(<{stamp}|{moment}>, '<YYYY-MM|IYYY-IW|YYYY-MM-DD HH24:MI>')",
 		},
 	},
 	"date": {
@@ -87,7 +88,7 @@ var sorts = map[string]struct{ types, values, forms []string }{
 			"(<{stamp}|{date}> <+|-> {span})", "<{date}|{moment}>::timestamp", "{stamp}::timestamp(<0|3>)",
 			"date_trunc('<year|quarter|month|week|day|hour|minute|second>', {stamp})",
 			"({moment} AT TIME ZONE '<UTC|Europe/London|Asia/Kathmandu|EST|-03>')",
-			"date_bin('<1 hour|7 days|90 seconds>', {stamp}, {stamp})",
+			"date_bin('<1 hour|7 days|90 seconds>', {stamp}, <{stamp}|'2024-11-04'>)",
 		},
 	},
 	"moment": {
@@ -101,6 +102,7 @@ var sorts = map[string]struct{ types, values, forms []string }{
 			"({moment} <+|-> {span})", "<{date}|{stamp}>::timestamptz",
 			"({stamp} AT TIME ZONE '<America/New_York|CET>')",
 			"date_trunc('<year|month|week|day|hour>', <{moment}|{date}>)", "to_timestamp({int})",
+			"date_bin('<15 minutes|1 day>', {moment}, '2024-11-04')",
 		},
 	},
 	"span": {
@@ -143,7 +145,7 @@ var sorts = map[string]struct{ types, values, forms []string }{
 			"(<{date}|{stamp}|{moment}> OP2 <{date}|{stamp}|{moment}>)",
 			`({text} <LIKE|ILIKE|NOT LIKE> '<a%|_|%\_%|%b|%\%|é_>')`, `({text} <~|~*|!~> '<^a|\d+|[[:alpha:]]{2}|\W>')`,
 			"({small} <=|OP1|!=> <ANY|ALL> ({ints}))", "({ints} <CONTAINS|&&> {ints})", "({json} CONTAINS {json})",
-			"({json} ? 'a')",
+			"({json} ? 'a')", "({json} ?& '<{a,b}|{}>')", `({json} CONTAINS '<{"a": 1}|[1]|1>')`,
 		},
 	},
 }
@@ -208,13 +210,17 @@ func TestExpressionsGivePostgreSQLsValues(t *testing.T) {
 	var compared, failed uint64
 	for seed := *firstSeed; seed < *firstSeed+*seeds && failed < 25; seed++ {
 		g := generator{Rand: rand.New(rand.NewPCG(seed, 1))}
-		items := lists.Map([]int{1, 2, 3}, func(depth int) string { return g.expression(g.of(sortNames...), depth) })
+		depths := []int{1, 2, 3}
+		if seed%2 == 0 { // a source is sent the items only if it can run all of them
+			depths = []int{1 + g.IntN(2)}
+		}
+		items := lists.Map(depths, func(depth int) string { return g.expression(g.of(sortNames...), depth) })
 		sql := "SELECT " + strings.Join(items, ", ") + " FROM sorts ORDER BY id"
 		zone := g.of("UTC", "UTC", "America/New_York", "Australia/Lord_Howe")
 		j.set("SET TimeZone = '" + zone + "'")
 		want, refusal := j.answer(sql)
 		request := asking(sql)
-		request.Plain = g.IntN(2) == 0
+		request.Plain = len(depths) > 1 && g.IntN(2) == 0
 		request.Session.Changed = map[string]string{pgcatalog.TimeZone: zone, pgcatalog.SearchPath: "pg"}
 		got, err := r.try(t.Context(), request)
 		var fault string

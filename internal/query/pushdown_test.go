@@ -5,7 +5,9 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"unicode"
 
+	"github.com/millrace/millrace/internal/query/binder"
 	"github.com/millrace/millrace/internal/testenv"
 )
 
@@ -84,7 +86,7 @@ func TestRowsSentByTheSources(t *testing.T) {
 		{"SELECT state FROM pg.orders WHERE id = 6", "Paid", 1, 0},
 		{"SELECT name FROM maria.customers WHERE land = 'fr' AND id < 6 ORDER BY 1", "c1 c5", 0, 2},
 		{"SELECT id FROM pg.orders ORDER BY total DESC LIMIT 2 OFFSET 1", "1999 1998", 2, 0},
-		{"SELECT count(*) FROM (SELECT * FROM pg.items LIMIT 7)", "7", 7, 0},
+		{"SELECT count(*) FROM (SELECT * FROM pg.items LIMIT 7)", "7", 1, 0},
 		{"SELECT state, count(*) FROM pg.orders GROUP BY 1 ORDER BY 1", "Paid|500 new|500 paid|500 sent|500", 4, 0},
 		{"SELECT DISTINCT land FROM maria.customers ORDER BY 1", "DE FR NL fr", 0, 4},
 		{"SELECT avg(total) FROM pg.orders WHERE day < DATE '2024-01-01' + INTERVAL '1' DAY", "262.5000000000000000", 1,
@@ -113,8 +115,59 @@ func TestRowsSentByTheSources(t *testing.T) {
 				"GROUP BY 1 ORDER BY 1 LIMIT 1",
 			"DE|500", 200, 200,
 		},
-		// Division and the length of text are not sent.
-		{"SELECT id FROM pg.orders WHERE id / 2.0 = 1.5 AND id < 10", "3", 9, 0},
+		// Arrays, division, time buckets and ILIKE.
+		{"SELECT id FROM pg.orders WHERE id = ANY('{3,5,NULL}') ORDER BY 1", "3 5", 2, 0},
+		{"SELECT name FROM maria.customers WHERE id = ANY(ARRAY[3, 500])", "c3", 0, 1},
+		{"SELECT id FROM pg.orders WHERE id / 2.0 = 1.5", "3", 1, 0},
+		{"SELECT id FROM pg.orders WHERE customer > 1 AND total / (customer - 1) > 400", "1601 1801", 2, 0},
+		{"SELECT id / 100, count(*) FROM maria.customers GROUP BY 1 ORDER BY 1", "0|99 1|100 2|1", 0, 3},
+		{"SELECT state FROM pg.orders GROUP BY 1 ORDER BY avg(total) DESC LIMIT 1", "new", 1, 0},
+		{"SELECT count(*) FROM pg.orders GROUP BY date_trunc('month', day) ORDER BY 1", "180 580 620 620", 4, 0},
+		{"SELECT count(*) FROM maria.orders GROUP BY date_trunc('week', day)", "1000", 0, 1},
+		{"SELECT count(*) FROM pg.orders GROUP BY to_char(day, 'YYYY-Q') ORDER BY 1", "180 1820", 2, 0},
+		{"SELECT count(*) FROM pg.orders WHERE state ILIKE 'PA_d'", "1000", 1, 0},
+		{"SELECT count(*) FROM maria.customers WHERE land ILIKE 'f%'", "100", 0, 1},
+		{"SELECT round(stddev(total), 2), round(stddev(id::float8)) FROM pg.orders", "144.37|577", 1, 0},
+		{"SELECT count(*) FROM maria.customers GROUP BY ROLLUP (land) ORDER BY 1", "50 50 50 50 200", 0, 4},
+		// PostgreSQL gets nested queries whole.
+		{
+			"SELECT max(id) FROM (SELECT id, rank() OVER (PARTITION BY state ORDER BY total) FROM pg.orders) " +
+				"WHERE rank = 1", "4", 1, 0,
+		},
+		{"SELECT DISTINCT ON (state) id FROM pg.orders ORDER BY state, total DESC", "1998 2000 1997 1999", 4, 0},
+		{"SELECT count(*) FROM (SELECT id FROM pg.items EXCEPT SELECT id FROM pg.orders)", "8000", 1, 0},
+		// Groups and limits go below joins between locations.
+		{
+			"SELECT count(*), count(o.id), sum(o.total) FROM maria.customers c LEFT JOIN pg.orders o " +
+				"ON o.customer = c.id AND o.state = 'new'", "650|500|125250.00", 50, 200,
+		},
+		{
+			"SELECT count(*) FROM pg.orders o LEFT JOIN maria.customers c ON c.id = o.customer GROUP BY c.land",
+			"500 500 500 500", 200, 200,
+		},
+		{
+			"SELECT c.name FROM pg.orders o LEFT JOIN maria.customers c ON c.id = o.customer " +
+				"ORDER BY o.total DESC LIMIT 2", "c1 c200", 2, 2,
+		},
+		{
+			"SELECT c.name FROM maria.customers c JOIN pg.orders o ON c.id = o.customer ORDER BY o.total DESC LIMIT 2",
+			"c1 c200", 24, 24,
+		},
+		{
+			"SELECT count(*) FROM (SELECT 1 FROM pg.orders o LEFT JOIN maria.customers c ON c.id = o.id LIMIT 3)",
+			"3", 3, 3,
+		},
+		// None of the first rows has a partner, so the query is run again.
+		{
+			"SELECT o.id FROM pg.orders o JOIN maria.customers c ON c.id = o.id ORDER BY o.total DESC LIMIT 1",
+			"200", 22 + 200, 200,
+		},
+		// The pairs of orders in one state are not made at the source.
+		{
+			"SELECT count(a.id + b.id + c.id) FROM pg.orders a JOIN pg.orders b ON a.state = b.state " +
+				"JOIN maria.customers c ON c.id = a.id AND c.id = b.customer - 1", "1990", 200 + 2000, 200,
+		},
+		// MariaDB is not sent the length of text.
 		{"SELECT min(id) FROM maria.customers WHERE length(name) = 3", "10", 0, 200},
 	} {
 		s.sends(c.sql, c.want, c.pg, c.maria)
@@ -268,6 +321,117 @@ func TestNumericsOfAnyScaleAreComparedAndAddedAtTheSource(t *testing.T) {
 		"SELECT sum(third), avg(third), max(third) FROM db.t"} {
 		if a := r.want(sql, db.Text(strings.ReplaceAll(sql, "db.t", "t"))); a.moved() != 1 {
 			t.Error(a.plan())
+		}
+	}
+}
+
+func TestJSONAndArraysAreTestedAtTheSource(t *testing.T) {
+	t.Parallel()
+	db := testenv.New(t, "postgres")
+	db.Exec(`CREATE TABLE t AS SELECT n AS id, ARRAY[n, -n] AS numbers, ARRAY['t' || n] AS tags, 'u' || n AS owner,
+		jsonb_build_object('n', n, 'k' || n, ARRAY['x']) AS doc FROM generate_series(1, 50) n`)
+	r := newRig(t, map[string]*testenv.DB{"db": db})
+	for _, condition := range []string{
+		"doc ->> 'n' = '7'", "(doc ->> 'n')::int = 7", "(doc ->> 'n')::numeric / 2 = 3.5", `doc @> '{"n": 7.0}'`,
+		"doc ? 'k7'", "doc ?| '{k7,z}'", "doc #>> '{k7,0}' = 'x'", "doc -> 'k7' ->> 0 ILIKE 'X'",
+		"-7 = ANY(numbers)", "'t7' = ANY(tags)", "owner = 'u7'::name",
+	} {
+		if a := r.want("SELECT id FROM db.t WHERE "+condition, "7"); a.moved() != 1 {
+			t.Error(condition, a.plan())
+		}
+	}
+	request := asking("SELECT id FROM db.t WHERE id = ANY($1) AND owner = ANY($2::text[])")
+	request.Parameters = []binder.Parameter{{Value: new("{7,8}")}, {Value: new("{u7,u9}")}}
+	if a, err := r.try(t.Context(), request); err != nil || a.String() != "7" || a.moved() != 1 {
+		t.Error(a, err, a.plan())
+	}
+}
+
+// A source is sent the capitals that Go knows in place of lower, so the engine must know no others.
+func TestTheEngineHasGosCapitals(t *testing.T) {
+	t.Parallel()
+	const lastCased = 0x1ffff
+	r := newRig(t, nil)
+	a := r.ask(fmt.Sprintf(`SELECT n, ascii(lower(chr(n))) FROM generate_series(1, %d) n
+		WHERE CASE WHEN n NOT BETWEEN 55296 AND 57343 THEN lower(chr(n)) <> chr(n) END`, lastCased))
+	for _, row := range a.rows {
+		capital, _ := strconv.Atoi(row[0])
+		if small := strconv.Itoa(int(unicode.ToLower(rune(capital)))); small != row[1] {
+			t.Errorf("%U is %s in the engine, and %s in Go", capital, row[1], small)
+		}
+	}
+}
+
+func TestILIKEFoldsWhatTheEngineFolds(t *testing.T) {
+	holding(t, "postgres mariadb mysql duckdb", "CREATE TABLE t (id int, s varchar(9)); INSERT INTO t VALUES "+
+		"(1, 'k'), (2, '\u212a'), (3, 'İ'), (4, 'ı'), (5, 'É'), (6, 'e'), (7, 'ẞ'), (8, 'ss')", map[string]string{
+		"SELECT id FROM db.t WHERE s ILIKE 'K' ORDER BY id": "1 2",
+		"SELECT id FROM db.t WHERE s ILIKE 'i'":             "3",
+		"SELECT id FROM db.t WHERE s ILIKE '%é'":            "5",
+		"SELECT id FROM db.t WHERE lower(s) = 'ß'":          "7",
+		"SELECT id FROM db.t WHERE lower(s) = 'É'":          "",
+	})
+}
+
+func TestADivisionKeepsItsGuards(t *testing.T) {
+	t.Parallel()
+	db := testenv.New(t, "postgres")
+	other := testenv.New(t, "sqlite")
+	db.Exec("CREATE TABLE t (id int, n int, s text); INSERT INTO t VALUES (1, 0, 'none'), (2, 5, '5')")
+	other.Exec("CREATE TABLE u (id int); INSERT INTO u VALUES (2)")
+	r := newRig(t, map[string]*testenv.DB{"db": db, "other": other})
+	for _, sql := range []string{
+		`SELECT id FROM db.t WHERE s ~ '^\d+$' AND s::int = 5`,
+		"SELECT id FROM db.t WHERE s IN ('1', '2', '3', '4', '5', '6', '7') AND 10 / n = 2",
+		"SELECT sum(10 / n) FROM db.t WHERE md5(s) <> md5('none')",
+		"SELECT sum(10 / n) FROM db.t JOIN other.u ON u.id + 0 = t.id",
+		"SELECT q FROM (SELECT s, 10 / sum(n) AS q FROM db.t GROUP BY s) WHERE md5(s) <> md5('none')",
+	} {
+		r.want(sql, "2")
+	}
+}
+
+func TestTheFirstRowsAreFoundByANullableIndex(t *testing.T) {
+	t.Parallel()
+	for engine, order := range map[string]string{"postgres": "DESC NULLS LAST", "mariadb": "DESC", "mysql": "DESC"} {
+		db := testenv.New(t, engine)
+		db.Exec(`CREATE TABLE t (id int PRIMARY KEY, day date, plain date); CREATE INDEX by_day ON t (day);
+			INSERT INTO t (id, day) VALUES (1, '2020-01-02'), (2, NULL), (3, '2020-01-03'), (4, '2020-01-01')`)
+		r := newRig(t, map[string]*testenv.DB{"db": db})
+		want := map[string]string{"DESC": "2 3", "DESC NULLS LAST": "3 1"}[order]
+		if a := r.want("SELECT id FROM db.t ORDER BY day "+order+" LIMIT 2", want); !strings.Contains(a.plan(), "UNION") {
+			t.Error(a.plan())
+		}
+		if a := r.ask("SELECT id FROM db.t ORDER BY plain " + order + " LIMIT 2"); strings.Contains(a.plan(), "UNION") {
+			t.Error(a.plan())
+		}
+	}
+}
+
+func TestParquetIsReadOnlyWhereItIsNeeded(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	testenv.New(t, "duckdb").Exec(fmt.Sprintf(`SET threads = 1; COPY (SELECT n AS id, 'p' || n // 8192 AS part,
+		DATE '2000-01-01' + n::int AS day, TIMESTAMPTZ '2000-01-01 00:00:00+00' + to_milliseconds(n) AS moment,
+		(n / 100)::decimal(9,2) AS price, printf('%%05d', n) AS code FROM range(16384) r(n))
+		TO '%s/t' (FORMAT parquet, PARTITION_BY part, ROW_GROUP_SIZE 2048)`, folder))
+	r := newRig(t, map[string]*testenv.DB{"files": {URL: "parquet:" + folder + "?settle=0s"}})
+	for condition, want := range map[string]struct {
+		count string
+		read  int64
+	}{
+		"":                         {"16384", 2},
+		"WHERE part = 'p1'":        {"8192", 8192},
+		"WHERE part > 'p1'":        {"0", 0},
+		"WHERE id IN (2047, 2048)": {"2", 4096},
+		"WHERE id < 2048":          {"2048", 2048},
+		"WHERE price >= 163.83":    {"1", 2048},
+		"WHERE day = '2000-01-05'": {"1", 2048},
+		"WHERE code = '09000'":     {"1", 2048},
+		"WHERE moment <= '2000-01-01 00:00:02.048'": {"2049", 4096},
+	} {
+		if a := r.want("SELECT count(*) FROM files.t "+condition, want.count); a.moved() != want.read {
+			t.Error(condition, a.plan())
 		}
 	}
 }

@@ -32,6 +32,8 @@ type fileProfile struct {
 	Types   []change.Type     `json:"types,omitempty"`
 	Logical []*change.Logical `json:"logical,omitempty"`
 	Titles  int               `json:"titles,omitempty"`
+	// Folders counts the first Names of a Parquet file that are known to come from its folders.
+	Folders int `json:"folders,omitempty"`
 }
 
 func (s *source) recall(ctx context.Context, name string) *tableProfile {
@@ -100,6 +102,7 @@ func (s *source) define(ctx context.Context, name string, t *table) error {
 	if len(k.Files) == 0 {
 		return s.notReady(t.busy)
 	}
+	t.profiles = k.Files
 	err := s.layOut(t, k)
 	t.def = newTable(name, s.kind, t.layout.Columns)
 	if err == nil && len(t.def.Columns) == 0 {
@@ -147,7 +150,8 @@ func (s *source) learnFile(
 		k.Separator = delimited.Separator()
 	}
 	if typed, is := rows.(*fileformat.Parquet); is {
-		found.Types = slices.Repeat([]change.Type{{Kind: change.Text}}, len(all.Names())-len(typed.Columns))
+		found.Folders = len(all.Names()) - len(typed.Columns)
+		found.Types = slices.Repeat([]change.Type{{Kind: change.Text}}, found.Folders)
 		found.Logical = make([]*change.Logical, len(found.Types))
 		for _, c := range typed.Columns {
 			found.Types = append(found.Types, c.Type)

@@ -132,25 +132,30 @@ type partitioned struct {
 }
 
 func partition(rows fileformat.Rows, name string) fileformat.Rows {
-	p := &partitioned{Rows: rows}
+	keys, values := folderColumns(name, rows.Names())
+	if keys == nil {
+		return rows
+	}
+	return &partitioned{Rows: rows, keys: keys, values: values}
+}
+
+// folderColumns returns the columns that a file has from its folders, apart from those that it has itself.
+func folderColumns(name string, own []string) (keys []string, values []fileformat.Cell) {
 	for _, folder := range strings.Split(path.Dir(name), "/")[1:] {
 		key, text, is := strings.Cut(folder, "=")
 		value, err := url.PathUnescape(text)
-		if !is || err != nil || slices.ContainsFunc(slices.Concat(rows.Names(), p.keys), func(n string) bool {
+		if !is || err != nil || slices.ContainsFunc(slices.Concat(own, keys), func(n string) bool {
 			return fileformat.Key(n) == fileformat.Key(key)
 		}) {
 			continue
 		}
-		p.keys = append(p.keys, key)
-		p.values = append(p.values, fileformat.Cell{Value: []byte(value), Form: fileformat.Plain})
+		keys = append(keys, key)
+		values = append(values, fileformat.Cell{Value: []byte(value), Form: fileformat.Plain})
 		if value == "__HIVE_DEFAULT_PARTITION__" || value == "NULL" {
-			p.values[len(p.values)-1] = fileformat.Cell{}
+			values[len(values)-1] = fileformat.Cell{}
 		}
 	}
-	if p.keys == nil {
-		return rows
-	}
-	return p
+	return keys, values
 }
 
 // Names has those of the folders first, as the others may grow.

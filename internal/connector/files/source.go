@@ -39,6 +39,8 @@ type table struct {
 	def      *change.Table
 	layout   fileformat.Layout
 	warnings []*problem.Problem
+	// profiles has what is known of the files, by their names. A mirror has none.
+	profiles map[string]fileProfile
 }
 
 func (s *source) Tables(ctx context.Context) (names []change.Name, _ error) {
@@ -183,6 +185,11 @@ func (s snapshot) Scan(ctx context.Context, def *change.Table, part string, emit
 		return emit(b)
 	})
 	for _, file := range within(part, t.files) {
+		known := t.profiles[file.Name]
+		if 0 < known.Folders && known.Folders <= len(known.Names) &&
+			outOfBounds(def, file.Name, known.Names[known.Folders:]) {
+			continue
+		}
 		err := s.source.readPart(ctx, t, file, to)
 		if err != nil {
 			return err
@@ -202,7 +209,7 @@ func (t *table) mirror() *label {
 func (s *source) readPart(ctx context.Context, t *table, file store.Entry, to *change.Batcher) error {
 	return s.checkUnchanged(ctx, file, s.read(ctx, file, t.label, func(rows fileformat.Rows) error {
 		if typed, is := rows.(*fileformat.Parquet); is {
-			typed.KeepPlain(to.Table)
+			return s.readParquetPart(t, file, typed, to)
 		}
 		return t.layout.Read(s.complete(t, file, rows), to)
 	}))

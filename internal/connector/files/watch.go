@@ -161,6 +161,8 @@ func newTable(name, kind string, columns []change.Column) *change.Table {
 		DefaultSchema: true,
 		Columns:       columns,
 		StampedParts:  true,
+		Prunes:        kind == parquet,
+		Counts:        kind == parquet,
 		Unlogged:      "files keep no log",
 	}
 }

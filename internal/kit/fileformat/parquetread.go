@@ -34,6 +34,8 @@ type Parquet struct {
 	rowsRead  int
 	cells     []Cell
 	room      []byte
+	// skipped has the row groups that are not read.
+	skipped map[int]bool
 }
 
 // NewParquet reads a file's schema. It does not close in.
@@ -165,6 +167,10 @@ func (p *Parquet) openGroup() error {
 		if more {
 			return errors.New("a row group has more rows than it says")
 		}
+	}
+	for p.skipped[p.nextGroup] {
+		p.rowsRead += int(p.file.MetaData().RowGroups[p.nextGroup].NumRows)
+		p.nextGroup++
 	}
 	if p.nextGroup == p.file.NumRowGroups() {
 		return io.EOF

@@ -183,7 +183,7 @@ func floatStatistic(c Call) Expr {
 	case "corr", "regr_slope", "regr_intercept": // which DuckDB makes NaN if a side is constant
 		form = "nullif(" + form + ", CAST('NaN' AS DOUBLE))"
 	}
-	return c.unordered().InSQL(form)
+	return Expr{Node: c.unordered().aggregated(c.Name, form, nodesOf(c.Args)...), Type: c.Result}
 }
 
 func exactSpread(c Call) Expr {

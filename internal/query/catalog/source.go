@@ -10,6 +10,7 @@ import (
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/problem"
 	"github.com/millrace/millrace/internal/query/dialect"
+	"github.com/millrace/millrace/internal/query/syntax"
 )
 
 // MetadataTTL is how long the columns of a table or a view are taken to stay as they are.
@@ -145,6 +146,31 @@ func (s *Source) Estimate(ctx context.Context, query string) (rows int64, err er
 		return false, err
 	})
 	return rows, err
+}
+
+// Indexed reports whether a column of one of the location's tables leads an index.
+func (s *Source) Indexed(ctx context.Context, t *Table, col int) (bool, error) {
+	s.mu.Lock()
+	indexed := t.indexed
+	s.mu.Unlock()
+	if query := t.Dialect.IndexQuery(t.Def.Name); indexed == nil && query != "" {
+		indexed = map[string]bool{}
+		probe := &change.Table{Query: query, Columns: []change.Column{syntax.EngineColumn("name", "VARCHAR")}}
+		err := s.Select(ctx, probe, func(b *change.Batch) error {
+			for row := range b.Rows {
+				_, name := b.Cell(row, 0)
+				indexed[string(name)] = true
+			}
+			return nil
+		})
+		if err != nil {
+			return false, err
+		}
+		s.mu.Lock()
+		t.indexed = indexed
+		s.mu.Unlock()
+	}
+	return indexed[t.Def.Columns[col].Name], nil
 }
 
 // scan reads a table of a location that runs no SQL: what is wanted of one that Prunes, and all of any other.

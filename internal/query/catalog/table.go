@@ -37,6 +37,8 @@ type Table struct {
 	Origin string
 
 	described time.Time
+	// indexed has the names of the columns that lead an index, once they have been asked for. Its Source guards it.
+	indexed map[string]bool
 }
 
 // NewTable gives a source's columns the types that they have in a query.

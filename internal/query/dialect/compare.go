@@ -46,12 +46,16 @@ func (w *writer) sortable(t term, text template) string {
 	return w.comparable(t, text)
 }
 
-// compare writes one of =, <>, <, <=, > and >=.
+// compare writes one of =, <>, <, <=, >, >= and IS [NOT] DISTINCT FROM.
 func (w *writer) compare(left *syntax.Node, symbol string, right *syntax.Node) term {
 	var a, b term
 	if left.IsConstant() {
 		b = w.value(right)
 		a = w.comparand(left, b)
+	} else if isLower(left) && right.IsConstant() && (symbol == "=" || symbol == "<>") {
+		sought, _ := w.constantText(right)
+		a = w.soughtIn(left, sought)
+		b = w.value(right)
 	} else {
 		a = w.value(left)
 		b = w.comparand(right, a)
@@ -63,7 +67,7 @@ func (w *writer) compare(left *syntax.Node, symbol string, right *syntax.Node) t
 		return compareIEEE(a, symbol, b)
 	case !sameFamily(a, b):
 		return w.refuse()
-	case symbol == "=" || symbol == "<>":
+	case symbol == "=" || symbol == "<>" || symbol == syntax.TypeDistinct || symbol == syntax.TypeNotDistinct:
 		return w.equality(a, symbol, b)
 	case a.kind == change.Text && w.d.NotUTF8:
 		return w.refuse()
@@ -71,7 +75,8 @@ func (w *writer) compare(left *syntax.Node, symbol string, right *syntax.Node) t
 	return boolean("(" + w.comparable(a, w.d.textOrder) + " " + symbol + " " + w.comparable(b, w.d.textOrder) + ")")
 }
 
-// equality writes = or <>. Beside an exact = it puts one that an index can serve, if there is any.
+// equality writes a test for being equal, or for not being so. Beside an exact = it puts one that an index can serve,
+// if there is any.
 func (w *writer) equality(a term, symbol string, b term) term {
 	sql := "(" + w.forEquality(a, b) + " " + symbol + " " + w.forEquality(b, a) + ")"
 	sameCollation := a.indexable != "" && b.indexable != "" && a.collation == b.collation

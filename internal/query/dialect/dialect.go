@@ -56,11 +56,17 @@ type Dialect struct {
 
 	// toUTC converts a timestamp with a time zone to UTC.
 	toUTC template
+	// fromUTC undoes toUTC. toTimestamp casts a date to its midnight.
+	fromUTC, toTimestamp template
 	// keepsTimeZone means that a timestamp is returned in the zone that it was stored with.
 	keepsTimeZone bool
 
 	isNull       template
 	hasNullsLast bool
+	// nullIsLeast means that NULL sorts before all values, unless a query says otherwise.
+	nullIsLeast bool
+	// indexQuery is the form of IndexQuery, with $1 for the schema and $2 for the table.
+	indexQuery string
 	// hidesGroupKeys means that an expression of GROUP BY cannot be repeated in other clauses.
 	hidesGroupKeys    bool
 	offsetBeforeLimit bool

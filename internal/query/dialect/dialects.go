@@ -39,7 +39,7 @@ func postgres() Dialect {
 		EncodingQuery:    "SELECT current_setting('server_encoding')",
 		quoteName:        syntax.QuoteName,
 		refineColumn:     refinePostgresColumn,
-		kinds:            commonKindsAnd(change.Bool, change.UUID),
+		kinds:            commonKindsAnd(change.Bool, change.UUID, numericKey),
 		hasNullsLast:     true,
 		hasFreeNumerics:  true,
 		textEquality:     "@",
@@ -50,6 +50,9 @@ func postgres() Dialect {
 		widenSum:         "CAST(@ AS numeric)",
 		isNull:           "(@ IS NULL)",
 		toUTC:            "(@ AT TIME ZONE 'UTC')",
+		fromUTC:          "(@ AT TIME ZONE 'UTC')",
+		toTimestamp:      "CAST(@ AS timestamp)",
+		indexQuery:       postgresIndexes,
 		literals: map[change.Kind]template{
 			change.Float:       "CAST('@' AS float8)",
 			change.Date:        "DATE '@'",
@@ -82,7 +85,7 @@ func refinePostgresColumn(t *term, c change.Column) {
 // hub is for another hub, whose SQL is PostgreSQL's, and whose text is always compared as bytes.
 func hub() Dialect {
 	d := postgres()
-	d.EncodingQuery, d.AnnotationsQuery = "", ""
+	d.EncodingQuery, d.AnnotationsQuery, d.indexQuery = "", "", ""
 	d.textOrder = "@"
 	d.textFromOrder = "@"
 	d.refineColumn = func(t *term, c change.Column) {
@@ -103,11 +106,11 @@ func duckdb() Dialect {
 	d := postgres()
 	d.name = "duckdb"
 	d.hasFreeNumerics = false
-	d.EncodingQuery, d.AnnotationsQuery = "", ""
+	d.EncodingQuery, d.AnnotationsQuery, d.indexQuery = "", "", ""
 	d.textOrder = "@"
 	d.textFromOrder = "@"
 	d.widenSum = "@"
-	d.toUTC = ""
+	d.toUTC, d.fromUTC = "", ""
 	d.refineColumn = func(t *term, c change.Column) {
 		if c.Native != storageOf(c) {
 			t.kind = opaque
@@ -138,6 +141,10 @@ func mysql() Dialect {
 		toBigint:         "CAST(@ AS SIGNED)",
 		widenSum:         "@",
 		toUTC:            "@",
+		fromUTC:          "@",
+		toTimestamp:      "CAST(@ AS DATETIME)",
+		nullIsLeast:      true,
+		indexQuery:       mysqlIndexes,
 		unindexed:        "coalesce(@)",
 		isNull:           "(@ <=> NULL)", // IS NULL also holds for the date 0000-00-00
 		literals: map[change.Kind]template{

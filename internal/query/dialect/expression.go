@@ -7,6 +7,8 @@ import (
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/lists"
+	"github.com/millrace/millrace/internal/query/builtin"
+	"github.com/millrace/millrace/internal/query/datum"
 	"github.com/millrace/millrace/internal/query/syntax"
 )
 
@@ -43,6 +45,10 @@ const opaque, unknown = change.Mixed, change.Kind("")
 // freeNumeric is the kind of a numeric that the engine has as text. Only the functions named "numeric …" take it.
 const freeNumeric = change.Kind("numeric")
 
+// Only PostgreSQL has these kinds. A numericKey is a numeric in place of the text that the engine sorts it by, so it can
+// be compared and cannot be returned.
+const jsonb, numericKey = change.Kind("jsonb"), change.Kind("numeric key")
+
 func boolean(sql string) term { return term{sql: sql, kind: change.Bool} }
 
 // sameFamily reports whether two terms can be compared without a cast.
@@ -70,6 +76,8 @@ func (w *writer) column(sql string, c *change.Column, seen change.Column) term {
 	switch {
 	case w.d.hasFreeNumerics && c.Type.Kind == change.Decimal && seen.Type.Kind == change.Text:
 		t.kind = freeNumeric
+	case w.d.is("postgres") && c.Type.Kind == change.JSON && datum.TypeOf(seen).Is(datum.JSONB):
+		t.kind = jsonb
 	case c.Lossy || c.Type.Kind == change.Other: // a row of NULLs IS NULL in PostgreSQL
 		t.kind = unknown
 	case c.Type.Kind != seen.Type.Kind || !w.d.compares(t.kind):
@@ -117,7 +125,18 @@ func (w *writer) branch(t term) string {
 	if t.kind == change.Text {
 		return w.d.textBranch.apply(t.sql)
 	}
+	if t.kind == freeNumeric {
+		return t.sql
+	}
 	return w.comparable(t, "")
+}
+
+// alike takes the literals among some branches for numerics, if another branch is one that the engine has as text.
+func alike(branches []term) []term {
+	if slices.ContainsFunc(branches, func(t term) bool { return t.kind == freeNumeric }) {
+		return lists.Map(branches, asFreeNumeric)
+	}
+	return branches
 }
 
 // unify returns the type that the branches of a CASE, a COALESCE or a UNION have together.
@@ -169,7 +188,15 @@ func (w *writer) write(n *syntax.Node) term {
 	if n.IsConstant() {
 		return w.constant(n)
 	}
+	if call, found := builtin.GoCallOf(n); found {
+		return w.goCall(call)
+	}
+	if call, found := numberCallOf(n); found {
+		return w.numberCall(call)
+	}
 	switch n.Class {
+	case syntax.ClassWindow:
+		return w.window(n)
 	case syntax.ClassColumn:
 		if t, known := w.scope[n.ColumnID()]; known && w.groupKeys == nil {
 			return t
@@ -183,45 +210,57 @@ func (w *writer) write(n *syntax.Node) term {
 	case syntax.ClassKeyList:
 		return w.keyList(n)
 	}
-	if f, _ := Lookup(n); f.write != nil {
+	if f, _ := Lookup(n); f.write != nil && !builtin.IsGoCall(n) {
 		return f.write(w, n)
 	}
 	return w.refuse()
 }
 
 func (w *writer) caseWhen(n *syntax.Node) term {
-	var branches []term
-	branch := func(n *syntax.Node) string {
-		if n == nil || syntax.IsNull(n) {
-			return "NULL"
-		}
-		t := w.value(n)
-		branches = append(branches, t)
-		return w.branch(t)
-	}
-	checks := lists.Join(n.Checks, "", func(c *syntax.Node) string {
-		return " WHEN " + w.condition(c.When) + " THEN " + branch(c.Then)
-	})
-	otherwise := branch(n.Else)
+	results := append(lists.Map(n.Checks, func(c *syntax.Node) *syntax.Node { return c.Then }), n.Else)
+	isNull := func(result *syntax.Node) bool { return result == nil || syntax.IsNull(result) }
+	branches := alike(lists.Map(slices.DeleteFunc(slices.Clone(results), isNull), w.value))
 	t := w.unify(branches)
-	t.sql = "CASE" + checks + " ELSE " + otherwise + " END"
+	t.sql = "CASE"
+	for i, result := range results {
+		if i < len(n.Checks) {
+			t.sql += " WHEN " + w.condition(n.Checks[i].When) + " THEN "
+		} else {
+			t.sql += " ELSE "
+		}
+		if isNull(result) {
+			t.sql += "NULL"
+		} else {
+			t.sql += w.branch(branches[0])
+			branches = branches[1:]
+		}
+	}
+	t.sql += " END"
 	return t
 }
 
 // parameterless are the types to which a cast changes no value of the same kind.
 var parameterless = []string{"VARCHAR", "DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE", "DOUBLE", "BOOLEAN", "UUID"}
 
-// cast writes the casts that lose nothing, and those of a timestamp to its date and to UTC.
+// cast writes the casts that lose nothing, and those between dates and timestamps in UTC. PostgreSQL also gets those that
+// round an exact number to fewer places, or to a float.
 func (w *writer) cast(t term, native string) term {
 	to := typedTerm(t.sql, change.EngineType(native))
 	widens := IsExact(t.kind) && IsExact(to.kind) && to.digits >= t.digits && to.scale >= t.scale
+	rounds := t.kind == change.Decimal && to.kind == change.Decimal && to.digits > t.digits
+	fitsFloat := t.kind == change.Int || t.kind == change.Decimal && t.digits+t.scale <= 15
 	switch {
 	case widens && !strings.HasPrefix(native, "U"):
 		return w.widen(t, to)
 	case t.kind == to.kind && slices.Contains(parameterless, native):
 		return t
-	case to.kind == change.Timestamp && t.kind == change.TimestampTZ:
-		return term{sql: w.inUTC(t), kind: to.kind, scale: t.scale}
+	case rounds && w.d.is("postgres"):
+		to.sql = withScale(t, to.scale)
+		return to
+	case native == "DOUBLE" && fitsFloat && w.d.is("postgres"):
+		return term{sql: "CAST(" + t.sql + " AS float8)", kind: change.Float}
+	case to.kind.Dated() && to.kind != change.Date && t.kind.Dated():
+		return w.toTimestamp(t, to.kind)
 	case to.kind == change.Date && t.kind.Dated():
 		return term{sql: "CAST(" + w.inUTC(t) + " AS DATE)", kind: change.Date}
 	}

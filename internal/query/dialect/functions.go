@@ -29,6 +29,8 @@ func init() { functions = functionTable() }
 // to database. Send a call only where the source gives DuckDB's answer for every value, which
 // TestPushDownChangesNoAnswer checks.
 func functionTable() map[string]Function {
+	const text, integer = change.Text, change.Int
+	startsWith := inPostgres("starts_with($1, $2)", change.Bool, text, text)
 	return map[string]Function{
 		// Logic.
 		syntax.TypeAnd:       {write: conjunction("AND"), Leakproof: BooleanOperands, Returns: "BOOLEAN"},
@@ -45,9 +47,10 @@ func functionTable() map[string]Function {
 		"<=":                   comparison(writeComparison),
 		">":                    comparison(writeComparison),
 		">=":                   comparison(writeComparison),
-		syntax.TypeDistinct:    comparison(nil),
-		syntax.TypeNotDistinct: comparison(nil),
+		syntax.TypeDistinct:    comparison(writeDistinct),
+		syntax.TypeNotDistinct: comparison(writeDistinct),
 		syntax.TypeIn:          comparison(writeIn),
+		"contains":             {write: writeContains},
 
 		// Exact numbers.
 		"+": {write: writeArithmetic},
@@ -67,23 +70,44 @@ func functionTable() map[string]Function {
 
 		// Text. The operator ~~ is LIKE.
 		"~~":          {write: writeLike, Leakproof: TextOperands, Returns: "BOOLEAN"},
-		"starts_with": {Leakproof: TextOperands, Returns: "BOOLEAN"},
-		"||":          {Leakproof: TextOperands, Returns: "VARCHAR"},
+		"like_escape": {write: writeLike},
+		"starts_with": {write: startsWith, Leakproof: TextOperands, Returns: "BOOLEAN"},
+		"||":          {write: inPostgres("($1 || $2)", text, text, text), Leakproof: TextOperands, Returns: "VARCHAR"},
 		"lower":       {Leakproof: TextOperands, Returns: "VARCHAR"},
 		"upper":       {Leakproof: TextOperands, Returns: "VARCHAR"},
-		"trim":        {Leakproof: TextOperands, Returns: "VARCHAR"},
+		"trim":        {write: writeTrim, Leakproof: TextOperands, Returns: "VARCHAR"},
+
+		// These go by their signatures in the package builtin.
+		"length, char_length, character_length(text) int4": {write: inPostgres("length($1)", integer, text)},
+
+		"left(text, int4) text":                    {write: inPostgres("left($1, $2)", text, text, integer)},
+		"right(text, int4) text":                   {write: inPostgres("right($1, $2)", text, text, integer)},
+		"replace(text, text, text) text":           {write: inPostgres("replace($1, $2, $3)", text, text, text, text)},
+		"strpos, position(text, text) int4":        {write: inPostgres("strpos($1, $2)", integer, text, text)},
+		"substr, substring(text, int4) text":       {write: writeSubstring},
+		"substr, substring(text, int4, int4) text": {write: writeSubstring},
+		"date_trunc(text, timestamp) timestamp":    {write: writeTruncation},
 
 		// Dates. The year of infinity is an error.
-		"year":  {write: writeDateField},
-		"month": {write: writeDateField, Leakproof: DateOperand, Returns: "INTEGER"},
-		"day":   {write: writeDateField, Leakproof: DateOperand, Returns: "INTEGER"},
+		"year":    {write: writeDateField},
+		"month":   {write: writeDateField, Leakproof: DateOperand, Returns: "INTEGER"},
+		"day":     {write: writeDateField, Leakproof: DateOperand, Returns: "INTEGER"},
+		"quarter": {write: only(writeDateField, "postgres", "duckdb", "mysql")},
+		"week":    {write: only(writeDateField, "postgres", "duckdb")},
+		"isodow":  {write: only(writeDateField, "postgres", "duckdb")},
 
 		// Aggregates. An average is a sum and a count.
-		"count_star": {write: aggregate(writeCount), Leakproof: NoOperands, Returns: "BIGINT"},
-		"count":      {write: aggregate(writeCount), Leakproof: OneOperand, Returns: "BIGINT"},
-		"min":        {write: aggregate(writeMinMax), Leakproof: OneOperand},
-		"max":        {write: aggregate(writeMinMax), Leakproof: OneOperand},
-		"sum":        {write: aggregate(writeSum), Leakproof: SummableOperand},
+		"count_star":  {write: aggregate(writeCount), Leakproof: NoOperands, Returns: "BIGINT"},
+		"count":       {write: aggregate(writeCount), Leakproof: OneOperand, Returns: "BIGINT"},
+		"min":         {write: aggregate(writeMinMax), Leakproof: OneOperand},
+		"max":         {write: aggregate(writeMinMax), Leakproof: OneOperand},
+		"sum":         {write: aggregate(writeSum), Leakproof: SummableOperand},
+		"stddev":      {write: aggregate(writeSpread)},
+		"stddev_samp": {write: aggregate(writeSpread)},
+		"stddev_pop":  {write: aggregate(writeSpread)},
+		"variance":    {write: aggregate(writeSpread)},
+		"var_samp":    {write: aggregate(writeSpread)},
+		"var_pop":     {write: aggregate(writeSpread)},
 	}
 }
 
@@ -119,6 +143,16 @@ func comparison(write func(*writer, *syntax.Node) term) Function {
 	return Function{write: write, Leakproof: CompatibleOperands, Returns: "BOOLEAN"}
 }
 
+// only limits a function to some dialects.
+func only(write func(*writer, *syntax.Node) term, dialects ...string) func(*writer, *syntax.Node) term {
+	return func(w *writer, n *syntax.Node) term {
+		if !w.d.is(dialects...) {
+			return w.refuse()
+		}
+		return write(w, n)
+	}
+}
+
 // not negates what another function writes.
 func not(write func(*writer, *syntax.Node) term) func(*writer, *syntax.Node) term {
 	return func(w *writer, n *syntax.Node) term { return boolean("(NOT " + write(w, n).sql + ")") }
@@ -146,13 +180,21 @@ func writeCoalesce(w *writer, n *syntax.Node) term {
 	if len(n.Children) < 2 {
 		return w.refuse()
 	}
-	operands := lists.Map(n.Children, w.value)
+	operands := alike(lists.Map(n.Children, w.value))
 	t := w.unify(operands)
 	t.sql = "coalesce(" + lists.Join(operands, ", ", w.branch) + ")"
 	return t
 }
 
 func writeComparison(w *writer, n *syntax.Node) term {
+	return w.compare(n.Left, n.Type, n.Right)
+}
+
+// writeDistinct takes only a comparison with a constant, as a source cannot join by this one.
+func writeDistinct(w *writer, n *syntax.Node) term {
+	if !w.d.is("postgres", "duckdb") || !n.Right.IsConstant() {
+		return w.refuse()
+	}
 	return w.compare(n.Left, n.Type, n.Right)
 }
 
@@ -180,12 +222,18 @@ func aggregateFreeNumerics(w *writer, n *syntax.Node, operand term) term {
 // writeIn takes only a list of constants.
 func writeIn(w *writer, n *syntax.Node) term {
 	t := w.value(n.Children[0])
-	list := make([]term, len(n.Children)-1)
-	for i, member := range n.Children[1:] {
-		list[i] = w.comparand(member, t)
-		if list[i].literal == nil {
+	var list []term
+	for _, member := range n.Children[1:] {
+		if syntax.IsNull(member) {
+			continue
+		}
+		list = append(list, w.comparand(member, t))
+		if list[len(list)-1].literal == nil {
 			return w.refuse()
 		}
+	}
+	if len(list) < len(n.Children)-1 {
+		return boolean("(" + w.in(t, list, "").sql + " OR NULL)")
 	}
 	return w.in(t, list, "")
 }
@@ -219,53 +267,17 @@ func writeArithmetic(w *writer, n *syntax.Node) term {
 	return t
 }
 
-// writeLike takes only a constant pattern without _ or \. Databases differ in what one character is, and in escaping.
-// SQLite's LIKE ignores case.
-func writeLike(w *writer, n *syntax.Node) term {
-	supported := w.d.is("postgres", "duckdb", "mysql", "trino") && !w.d.NotUTF8
-	if !supported || len(n.Children) != 2 {
-		return w.refuse()
-	}
-	t := w.value(n.Children[0])
-	pattern := w.value(n.Children[1])
-	simple := pattern.kind == change.Text && pattern.literal != nil && !strings.ContainsAny(*pattern.literal, `_\`)
-	if t.kind != change.Text || !simple {
-		return w.refuse()
-	}
-	return boolean("(" + w.comparable(t, w.d.textEquality) + " LIKE " + pattern.sql + ")")
-}
-
-// extractField has a template for each dialect that has dates, with # in place of the field's name.
-var extractField = map[string]template{
-	"postgres": "CAST(extract(# FROM @) AS bigint)",
-	"duckdb":   "extract(# FROM @)",
-	"mysql":    "extract(# FROM @)",
-	"trino":    "extract(# FROM @)",
-}
-
-// writeDateField writes a function that is named after a field, such as year(d).
-func writeDateField(w *writer, n *syntax.Node) term {
-	form := extractField[w.d.name]
-	if form == "" || len(n.Children) != 1 {
-		return w.refuse()
-	}
-	if n.Name == "year" && w.d.is("duckdb", "trino") { // which have a year 0
-		form = "(" + form + " - CASE WHEN " + form + " < 1 THEN 1 ELSE 0 END)"
-	}
-	form = template(strings.ReplaceAll(string(form), "#", n.Name))
-	return term{sql: form.apply(w.inUTC(w.value(n.Children[0]))), kind: change.Int, digits: 10}
-}
-
 // aggregate writes the one operand of an aggregate, and leaves the call to write.
 func aggregate(write func(w *writer, n *syntax.Node, operand term) term) func(*writer, *syntax.Node) term {
 	return func(w *writer, n *syntax.Node) term {
 		keys := w.groupKeys
-		if keys == nil || n.Orders != nil || len(n.Children) > 1 {
+		if keys == nil && n.Over == nil || n.Orders != nil || len(n.Children) > 1 {
 			return w.refuse()
 		}
-		// Inside an aggregate, all columns are in scope again.
-		w.groupKeys = nil
-		defer func() { w.groupKeys = keys }()
+		if n.Over == nil { // inside an aggregate over a group, all columns are in scope again
+			w.groupKeys = nil
+			defer func() { w.groupKeys = keys }()
+		}
 		operand := term{sql: "1", kind: change.Int}
 		if len(n.Children) == 1 {
 			operand = w.value(n.Children[0])
@@ -279,14 +291,14 @@ func (w *writer) aggregateCall(n *syntax.Node, name, operand string) string {
 	if n.Filter != nil {
 		operand = "CASE WHEN " + w.condition(n.Filter) + " THEN " + operand + " END"
 	}
-	return name + "(" + syntax.Keyword(n.Distinct, "DISTINCT ") + operand + ")"
+	return name + "(" + syntax.Keyword(n.Distinct, "DISTINCT ") + operand + ")" + w.over(n.Over)
 }
 
 func writeCount(w *writer, n *syntax.Node, operand term) term {
 	count := term{kind: change.Int, digits: 19, notNull: true}
 	switch {
 	case n.Name == "count_star" && n.Filter == nil:
-		count.sql = "count(*)"
+		count.sql = "count(*)" + w.over(n.Over)
 	case n.Name == "count" && n.Distinct:
 		count.sql = w.aggregateCall(n, "count", w.sortable(operand, w.d.textEquality))
 	case operand.kind == unknown:
@@ -317,6 +329,10 @@ func writeSum(w *writer, n *syntax.Node, operand term) term {
 func writeMinMax(w *writer, n *syntax.Node, operand term) term {
 	if operand.kind == change.Bool || operand.kind == change.UUID || operand.kind == change.Text && w.d.NotUTF8 {
 		return w.refuse()
+	}
+	if operand.kind == freeNumeric { // which the engine compares as text
+		text := w.d.textOrder.apply("CAST(" + operand.sql + " AS text)")
+		return operand.computed("CAST(" + w.aggregateCall(n, n.Name, text) + " AS numeric)")
 	}
 	sql := w.aggregateCall(n, n.Name, w.sortable(operand, w.d.textOrder))
 	if operand.kind == change.Text {

@@ -13,6 +13,7 @@ type literalsOnly struct{}
 
 func (literalsOnly) Fold(n *syntax.Node) *syntax.Node    { return n }
 func (literalsOnly) RowCount(*syntax.Node) (int64, bool) { return 0, false }
+func (literalsOnly) Indexed(*syntax.Node, int) bool      { return false }
 func (literalsOnly) Stopped() bool                       { return false }
 
 // written returns the SQL for an expression over the columns i, s and d, or "" if it is refused.

@@ -19,12 +19,14 @@ const (
 	maxWrittenBytes = 64 << 20
 )
 
-// Evaluator answers the questions about expressions that need DuckDB.
+// Evaluator answers the questions that need DuckDB or a source.
 type Evaluator interface {
 	// Fold computes a constant expression. It returns nil if the result is NULL or an error.
 	Fold(n *syntax.Node) *syntax.Node
 	// RowCount computes a LIMIT or an OFFSET.
 	RowCount(n *syntax.Node) (rows int64, known bool)
+	// Indexed reports whether a column of the table that a leaf reads leads an index.
+	Indexed(leaf *syntax.Node, col int) bool
 	// Stopped reports whether the query has been cancelled.
 	Stopped() bool
 }
@@ -85,6 +87,9 @@ func Write(e Evaluator, q *syntax.Node, columns []change.Column, hideKeys bool) 
 
 // resultColumn writes an item of the outermost query.
 func (w *writer) resultColumn(_ int, t term) string {
+	if t.kind == numericKey {
+		return w.refuse().sql
+	}
 	if w.d.Untyped { // the sign keeps the driver from converting the value to the column's declared type
 		return "+" + t.sql
 	}
@@ -102,7 +107,7 @@ func (w *writer) refuse() term {
 // query writes a SELECT. Outer has the columns of the queries around it, and item writes each of its items.
 func (w *writer) query(q *syntax.Node, outer map[string]term, item func(int, term) string) (sql string, items []term) {
 	offsetOnly := q.Offset != nil && q.Limit == nil
-	unsupported := q.Distinct || q.GroupSets != nil || offsetOnly
+	unsupported := q.GroupSets != nil || (q.Distinct || offsetOnly) && !w.d.is("postgres")
 	if w.failed || q.Type != syntax.TypeSelect || unsupported {
 		return w.refuse().sql, nil
 	}
@@ -111,9 +116,11 @@ func (w *writer) query(q *syntax.Node, outer map[string]term, item func(int, ter
 	w.groupKeys = nil
 	rest := " FROM " + w.from(q.From)
 	maps.Copy(w.scope, outer)
-	if q.Where != nil {
-		rest += " WHERE " + w.condition(q.Where)
+	where := w.where(q.Where)
+	if candidates := w.candidates(q, rest, where); candidates != "" {
+		where = syntax.Clause("", where, " AND ") + candidates
 	}
+	rest += syntax.Clause(" WHERE ", where, "")
 	if q.Grouped {
 		rest += w.groupBy(q)
 	}
@@ -131,7 +138,55 @@ func (w *writer) query(q *syntax.Node, outer map[string]term, item func(int, ter
 	if w.d.offsetBeforeLimit {
 		limit, offset = offset, limit
 	}
-	return "SELECT " + strings.Join(list, ", ") + rest + w.orderBy(q.Orders) + limit + offset, items
+	return "SELECT " + w.distinct(q) + strings.Join(list, ", ") + rest + w.orderBy(q.Orders) + limit + offset, items
+}
+
+// where writes a query's condition, if it has one. A part that can fail is tried only on the rows that pass the simple
+// tests before it, whichever order the source would choose.
+func (w *writer) where(n *syntax.Node) string {
+	if n == nil {
+		return ""
+	}
+	if !CanFail(n) {
+		return w.condition(n)
+	}
+	var guards []string
+	return lists.Join(syntax.Conjuncts(n), " AND ", func(c *syntax.Node) string {
+		sql := w.condition(c)
+		guarded := sql
+		if guards != nil && CanFail(c) {
+			guarded = "CASE WHEN " + strings.Join(guards, " AND ") + " THEN " + sql + " ELSE false END"
+		}
+		joins := c.Type == syntax.TypeEqual && !c.Left.IsConstant() && !c.Right.IsConstant()
+		if !joins && !c.Contains(syntax.IsSubquery) {
+			guards = append(guards, sql)
+		}
+		if len(guarded) > maxTermBytes+w.keyBytes {
+			return w.refuse().sql
+		}
+		return guarded
+	})
+}
+
+// distinct writes DISTINCT ON, whose keys have to be spelled as ORDER BY has them.
+func (w *writer) distinct(q *syntax.Node) string {
+	if !q.Distinct {
+		return ""
+	}
+	if q.DistinctOn == nil {
+		return w.refuse().sql
+	}
+	keys := lists.Join(q.DistinctOn, ", ", func(n *syntax.Node) string { return w.key(n, w.d.textOrder) })
+	return "DISTINCT ON (" + keys + ") "
+}
+
+// key writes an expression that rows are sorted or told apart by.
+func (w *writer) key(n *syntax.Node, text template) string {
+	t := w.value(n)
+	if t.literal != nil {
+		return w.refuse().sql
+	}
+	return w.sortable(t, text)
 }
 
 // groupBy writes GROUP BY. After it, only its keys are in scope.
@@ -165,7 +220,7 @@ func (w *writer) orderBy(orders []*syntax.Node) string {
 		switch {
 		case t.literal != nil || t.kind == change.Text && w.d.NotUTF8:
 			return w.refuse().sql
-		case t.notNull: // so that an index can serve
+		case t.notNull || w.d.nullIsLeast && w.sortsNullsAsAsked(o): // so that an index can serve
 			return sql
 		case w.d.hasNullsLast:
 			return sql + map[bool]string{true: " NULLS FIRST", false: " NULLS LAST"}[o.NullsFirst]
@@ -235,19 +290,22 @@ func (w *writer) from(n *syntax.Node) string {
 }
 
 func (w *writer) derived(q *syntax.Node) (sql string, items []term) {
-	if q.HasLimit() || q.Orders != nil || q.Barrier {
+	if !w.nests(q) {
 		return w.refuse().sql, nil
 	}
-	if !q.IsUnionAll() {
+	if q.Type == syntax.TypeSelect {
 		return w.query(q, nil, func(_ int, t term) string { return t.sql })
 	}
 	arms := make([][]term, len(syntax.Outputs(q)))
-	sql = lists.Join(q.Children, " UNION ALL ", func(branch *syntax.Node) string {
-		if branch.HasLimit() || branch.Orders != nil {
-			return w.refuse().sql
+	sql = lists.Join(q.Children, " "+q.SetType+syntax.Keyword(q.All, " ALL")+" ", func(branch *syntax.Node) string {
+		if branch.Type != syntax.TypeSelect || branch.HasLimit() || branch.Orders != nil || branch.Barrier {
+			branch = syntax.Select(syntax.Outputs(branch), syntax.DerivedTable(branch))
 		}
 		sql, _ := w.query(branch, nil, func(i int, t term) string {
 			arms[i] = append(arms[i], t)
+			if !q.IsUnionAll() {
+				w.comparable(t, "")
+			}
 			return w.branch(t)
 		})
 		return sql
@@ -258,13 +316,23 @@ func (w *writer) derived(q *syntax.Node) (sql string, items []term) {
 	return sql, items
 }
 
+// nests reports whether a query may be a part of another. An order without a limit would be lost there.
+func (w *writer) nests(q *syntax.Node) bool {
+	if q.Barrier || q.Orders != nil && !q.HasLimit() && !q.Distinct {
+		return false
+	}
+	return w.d.is("postgres") || !q.HasLimit() && (q.Type == syntax.TypeSelect || q.IsUnionAll())
+}
+
 // subquery writes a subquery in an expression.
 func (w *writer) subquery(n *syntax.Node) term {
 	q, outer := n.Subquery, w.scope
 	// In MySQL a key of only outer columns would make the outer query aggregate.
-	if q.HasLimit() || q.Orders != nil || slices.ContainsFunc(q.Groups, func(key *syntax.Node) bool {
+	groupsByOuter := slices.ContainsFunc(q.Groups, func(key *syntax.Node) bool {
 		return slices.ContainsFunc(syntax.OuterColumns(key), func(id string) bool { return outer[id].sql != "" })
-	}) {
+	})
+	runsForEachRow := n.SubqueryType == "SCALAR" || q.HasLimit() || q.Distinct
+	if groupsByOuter || !w.nests(q) || runsForEachRow && !w.runsInLinearTime(q) {
 		return w.refuse()
 	}
 	if w.groupKeys != nil { // not all databases let a subquery see the keys of GROUP BY
@@ -286,7 +354,8 @@ func (w *writer) subquery(n *syntax.Node) term {
 	case n.SubqueryType == "EXISTS":
 		return boolean("EXISTS (" + sql + ")")
 	case len(items) != 1:
-	case n.SubqueryType == "SCALAR" && q.Grouped && q.Groups == nil: // SQLite would take the first of several rows
+	// SQLite would take the first of several rows.
+	case n.SubqueryType == "SCALAR" && (q.Grouped && q.Groups == nil || w.d.is("postgres")):
 		return items[0].computed("(" + sql + ")")
 	case n.Comparison == syntax.TypeEqual && sameFamily(sought, items[0]):
 		return boolean("(" + w.forEquality(sought, items[0]) + " IN (" + sql + "))")

@@ -12,7 +12,7 @@ import (
 )
 
 // boundScan tells the scan of a table that prunes what some conditions imply for its columns. The conditions stay with
-// the engine, as such a scan leaves out only whole files.
+// the engine, as such a scan leaves out only whole files and row groups.
 func (p *planner) boundScan(n *syntax.Node, conditions []*syntax.Node) {
 	t := catalog.TableOf(n)
 	if t == nil || t.Scan == nil || !t.Def.Prunes {
@@ -107,6 +107,9 @@ func (p *planner) comparesExactly(n *syntax.Node, column change.Column) bool {
 // describeScan is what a plan shows of one. It has no values, as those may be a view's.
 func describeScan(def *change.Table) string {
 	text := "a scan of " + def.Name.String()
+	if def.CountOnly {
+		return "a count of " + def.Name.String() + ", for each file"
+	}
 	if len(def.Bounds) == 0 {
 		return text
 	}

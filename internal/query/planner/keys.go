@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/millrace/millrace/internal/change"
-	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/query/dialect"
 	"github.com/millrace/millrace/internal/query/syntax"
 )
@@ -134,15 +133,8 @@ func (p *planner) estimateRows(ctx context.Context, fetches []*fetch) map[*fetch
 	var asking sync.WaitGroup
 	for i, f := range fetches {
 		guesses[i] = -1
-		source, takesSQL := f.backend.(connector.Selector)
-		if takesSQL &&
-			slices.ContainsFunc(p.edges, func(e keyEdge) bool { return e.from.fetch == f || e.to.fetch == f }) {
-			asking.Go(func() {
-				t, _ := dialect.Write(p, f.query, nil, false)
-				if guess, err := source.Estimate(ctx, t.Query); err == nil { // or the fetch will tell
-					guesses[i] = guess
-				}
-			})
+		if slices.ContainsFunc(p.edges, func(e keyEdge) bool { return e.from.fetch == f || e.to.fetch == f }) {
+			asking.Go(func() { guesses[i] = p.estimate(ctx, f.query) })
 		}
 	}
 	asking.Wait()

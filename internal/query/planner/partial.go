@@ -2,28 +2,51 @@ package planner
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/millrace/millrace/internal/lists"
+	"github.com/millrace/millrace/internal/query/dialect"
 	"github.com/millrace/millrace/internal/query/syntax"
 )
 
 // pushPartially has backends do a first round of a placed query's aggregates or LIMIT. It works on one
 // derived table, or on each branch of a union.
 func (p *planner) pushPartially(q *syntax.Node) {
-	all, _ := flattenInnerJoins(q.From)
-	for _, u := range all {
-		switch {
-		case !u.IsDerivedTable() || !u.Subquery.Placed && !u.Subquery.IsUnionAll():
-		case q.Grouped && q.GroupSets == nil:
-			if p.aggregateEarly(q, u, len(all) == 1) {
-				return
-			}
-		case len(all) == 1:
-			p.limitEarly(q, u)
+	if !q.Grouped {
+		p.limitEarly(q)
+		return
+	}
+	p.countEarly(q)
+	for _, o := range operandsOf(q.From, false) {
+		if takesFirstRound(o.unit) && p.aggregateEarly(q, o) {
+			return
 		}
 	}
+}
+
+func takesFirstRound(u *syntax.Node) bool {
+	return u.IsDerivedTable() && (u.Subquery.Placed || u.Subquery.IsUnionAll())
+}
+
+// operand is a table of inner and left joins. It is optional if a left join may put NULLs in place of its rows.
+type operand struct {
+	unit     *syntax.Node
+	optional bool
+}
+
+func operandsOf(from *syntax.Node, optional bool) []operand {
+	if from.JoinType != "INNER" && from.JoinType != "LEFT" {
+		return []operand{{from, optional}}
+	}
+	return append(operandsOf(from.Left, optional), operandsOf(from.Right, optional || from.JoinType == "LEFT")...)
+}
+
+// joinsOf returns the joins between the operands of from.
+func joinsOf(from *syntax.Node) []*syntax.Node {
+	if from.Type != syntax.TypeJoin {
+		return nil
+	}
+	return slices.Concat([]*syntax.Node{from}, joinsOf(from.Left), joinsOf(from.Right))
 }
 
 // applyBelow completes top, which has no FROM, to read what below reads, or each branch of below. It returns
@@ -53,39 +76,15 @@ func (p *planner) applyBelow(top, below *syntax.Node) *syntax.Node {
 	return union
 }
 
-// limitEarly limits the rows of the only unit u to those that q may return.
-func (p *planner) limitEarly(q, u *syntax.Node) {
-	unlimited := *q
-	unlimited.Limit = nil
-	unlimited.Offset = nil
-	unlimited.Orders = nil
-	rows, known := p.RowCount(q.Limit)
-	skipped, alsoKnown := p.RowCount(q.Offset)
-	top := syntax.Select(syntax.Outputs(u.Subquery), nil)
-	top.Limit = syntax.Literal("BIGINT", strconv.FormatInt(rows+skipped, 10))
-	top.Orders = lists.Map(q.Orders, (*syntax.Node).Clone)
-	ids := syntax.Outputs(u.Subquery)
-	hasLimit := q.Limit != nil && known && alsoKnown
-	keepsRows := q.Where == nil && isMergeable(&unlimited)
-	sortsAlone := !top.Contains(syntax.IsSubquery) && !top.Contains(syntax.IsWindow) &&
-		lists.Subset(syntax.OuterColumns(top), ids)
-	if !hasLimit || !keepsRows || !sortsAlone {
-		return
-	}
-	if u.Subquery.Placed {
-		top.Items = u.Subquery.Items
-	}
-	if limited := p.applyBelow(top, u.Subquery); limited != nil {
-		u.Subquery = limited
-	}
-}
-
 // aggregateSplit splits a query's aggregates into a partial round at the backends and a final round in DuckDB.
 type aggregateSplit struct {
 	*planner
 	// ids are the columns that the partial round sees.
 	ids     []string
 	partial *syntax.Node
+	// optional means that the final round may get a row of NULLs in place of the partial round's. With filtered, it
+	// leaves out some of the partial round's rows.
+	optional, filtered bool
 	// itemIDs has the names of the partial round's items, by fingerprint.
 	itemIDs map[string]string
 	// extraKeys counts the keys of the partial round that the query itself is not grouped by.
@@ -95,7 +94,24 @@ type aggregateSplit struct {
 
 // isLocal reports whether the partial round can compute an expression.
 func (s *aggregateSplit) isLocal(n *syntax.Node) bool {
-	return !n.Contains(syntax.IsSubquery) && lists.Subset(syntax.OuterColumns(n), s.ids)
+	failsNeedlessly := s.filtered && dialect.CanFail(n)
+	return !n.Contains(syntax.IsSubquery) && lists.Subset(syntax.OuterColumns(n), s.ids) && !failsNeedlessly &&
+		(!s.optional || needsRow(n))
+}
+
+// needsRow reports whether an expression is NULL where all its columns are. An aggregate ignores such a row.
+func needsRow(n *syntax.Node) bool {
+	switch {
+	case n == nil || syntax.IsNull(n) || n.Class == syntax.ClassColumn:
+		return true
+	case n.Class == syntax.ClassCast:
+		return needsRow(n.Child)
+	case n.Class == syntax.ClassCase:
+		return needsRow(n.Else) && lists.All(n.Checks, func(check *syntax.Node) bool { return needsRow(check.Then) })
+	case syntax.IsAggregate(n), n.Class == syntax.ClassFunction && slices.Contains([]string{"+", "-", "*"}, n.Name):
+		return slices.ContainsFunc(n.Children, needsRow)
+	}
+	return false
 }
 
 // item adds an expression to the partial round, once, and returns a reference to it.
@@ -144,6 +160,8 @@ func (s *aggregateSplit) aggregate(n *syntax.Node) *syntax.Node {
 	case n.Orders != nil:
 	case n.Distinct, extreme && !s.isLocal(n): // to which repeated rows make no difference
 		return nil
+	case name == "count_star" && s.optional && n.Filter == nil: // a row of NULLs counts too
+		return totalOf(syntax.Operator(syntax.TypeCoalesce, s.item(n, false), syntax.Literal("INTEGER", "1")))
 	case !s.isLocal(n):
 	case extreme || name == "sum":
 		final := n.Copy()
@@ -151,36 +169,52 @@ func (s *aggregateSplit) aggregate(n *syntax.Node) *syntax.Node {
 		final.Filter = nil
 		return final
 	case name == "count" || name == "count_star":
-		total := syntax.Aggregate("sum", s.item(n, false))
-		return syntax.Cast("BIGINT", syntax.Operator(syntax.TypeCoalesce, total, syntax.Literal("INTEGER", "0")))
+		return totalOf(s.item(n, false))
 	}
 	s.refused = true
 	return nil
 }
 
-// aggregateEarly groups the unit u by all that the rest of q needs of it. Unless u is the only unit, that
-// pays only with few keys.
-func (p *planner) aggregateEarly(q, u *syntax.Node, alone bool) bool {
+// totalOf adds counts.
+func totalOf(count *syntax.Node) *syntax.Node {
+	total := syntax.Aggregate("sum", count)
+	return syntax.Cast("BIGINT", syntax.Operator(syntax.TypeCoalesce, total, syntax.Literal("INTEGER", "0")))
+}
+
+// aggregateEarly groups an operand by all that the rest of q needs of it, and so by the keys of all grouping sets.
+// Unless it is the only operand, that pays only with few keys, none of which is unique.
+func (p *planner) aggregateEarly(q *syntax.Node, o operand) bool {
+	u := o.unit
+	alone := q.From == u
 	s := &aggregateSplit{
-		planner: p,
-		ids:     syntax.Outputs(u.Subquery),
-		partial: &syntax.Node{Type: syntax.TypeSelect, Grouped: true},
-		itemIDs: map[string]string{},
+		planner:  p,
+		ids:      syntax.Outputs(u.Subquery),
+		partial:  &syntax.Node{Type: syntax.TypeSelect, Grouped: true},
+		optional: o.optional,
+		filtered: !alone || q.Where != nil,
+		itemIDs:  map[string]string{},
 	}
 	for _, key := range q.Groups {
 		probe := &syntax.Node{Type: syntax.TypeSelect, Grouped: true, From: u.Subquery.From}
 		probe.Items, probe.Groups = []*syntax.Node{key.As("c")}, []*syntax.Node{key}
-		if s.isLocal(key) && (u.Subquery.IsUnionAll() || p.sendable(probe)) {
+		if s.isLocal(key) && !key.IsConstant() && (u.Subquery.IsUnionAll() || p.sendable(probe)) {
 			s.item(key, true)
 		}
 	}
 	s.extraKeys = 0
-	from := q.From
+	from, joins := q.From, joinsOf(q.From)
 	q.From = nil
 	final := q.Clone()
 	q.From = from
 	final.Rewrite(s.final)
-	shrinksJoin := s.extraKeys <= 1 && len(s.partial.Groups) < len(s.partial.Items)
+	conditions := lists.Map(joins, func(join *syntax.Node) *syntax.Node {
+		holder := &syntax.Node{Condition: join.Condition.Clone()}
+		holder.Rewrite(s.final)
+		return holder.Condition
+	})
+	unique := uniqueColumns(u)
+	shrinksJoin := s.extraKeys <= 1 && len(s.partial.Groups) < len(s.partial.Items) &&
+		!slices.ContainsFunc(s.partial.Groups, func(key *syntax.Node) bool { return slices.Contains(unique, key.ColumnID()) })
 	if s.refused || s.partial.Items == nil || !alone && !shrinksJoin {
 		return false
 	}
@@ -190,6 +224,9 @@ func (p *planner) aggregateEarly(q, u *syntax.Node, alone bool) bool {
 	first := p.applyBelow(s.partial, u.Subquery)
 	if first == nil {
 		return false
+	}
+	for i, join := range joins {
+		join.Condition = conditions[i]
 	}
 	u.Subquery, final.From = first, from
 	*q = *final

@@ -2,12 +2,13 @@
 //
 // It takes a resolved tree, whose leaves are tables, through these steps:
 //
-//   - bind.go renames columns, so that expressions can be moved.
+//   - rename.go renames columns, so that expressions can be moved.
 //   - barrier.go removes the security barriers that are not needed.
 //   - simplify.go merges subqueries and drops unused columns.
 //   - pushdown.go replaces the largest parts that one backend can run by fetches.
-//   - bounds.go lets the scan of a table without SQL leave out files.
-//   - partial.go has backends do a first round of an aggregate or a LIMIT.
+//   - joins.go chooses the joins that backends run, by what statistics.go learns from them.
+//   - bounds.go lets the scan of a table without SQL leave out files, and count.go lets such a table count itself.
+//   - partial.go has backends do a first round of an aggregate, and topn.go of a LIMIT.
 //   - keys.go filters a large fetch by the join keys that a small one returns.
 //   - run.go starts the fetches, and has DuckDB run what is left over their rows.
 //
@@ -44,6 +45,16 @@ type planner struct {
 	failed      bool
 	copiedNodes int
 	edges       []keyEdge
+	trial       trial
+}
+
+// trial is a plan that reads only the first rows of a table. See topn.go.
+type trial struct {
+	allowed bool
+	// query is the whole statement, once it is bound.
+	query *syntax.Node
+	// rows is how many the plan has to give for its answer to be right. It is zero if the plan is no trial.
+	rows int64
 }
 
 // noPushDownNote goes with an answer whose plan was found wrong.
@@ -59,7 +70,7 @@ func (p *planner) plan(q *syntax.Node, columns []change.Column) (*syntax.Node, e
 		if planned.Passthrough || !q.Contains(needsPlan) || slices.EqualFunc(columns, p.describe(planned), sameType) {
 			q = planned
 		} else {
-			p.edges = nil
+			p.edges, p.trial = nil, trial{}
 			p.Summary.AddNote(noPushDownNote)
 		}
 	}
@@ -131,12 +142,16 @@ func (p *planner) optimize(q *syntax.Node, columns []change.Column, top bool) *s
 			p.openBarriers(bound, top)
 			bound = p.simplify(bound)
 			pruneColumns(bound)
+			if top && p.trial.allowed {
+				p.trial.query = bound
+			}
 			bound = p.pushDown(bound)
 		}
 		if !p.failed {
 			p.findKeyEdges(bound, nil)
 			return named(bound)
 		}
+		p.trial = trial{}
 	}
 	for _, slot := range q.Subqueries() {
 		if (*slot).Contains(needsPlan) && !p.Stopped() {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/millrace/millrace/internal/lists"
 	"github.com/millrace/millrace/internal/query/catalog"
+	"github.com/millrace/millrace/internal/query/dialect"
 	"github.com/millrace/millrace/internal/query/syntax"
 )
 
@@ -58,24 +59,25 @@ func crossJoin(all []*syntax.Node) *syntax.Node {
 func (l *joinLayout) place(from *syntax.Node, conditions []*syntax.Node) (_ *syntax.Node, rest []*syntax.Node) {
 	all, rest := flattenInnerJoins(from)
 	rest = append(rest, conditions...)
-	backends := lists.Map(all, func(u *syntax.Node) catalog.Backend {
-		if l.sendable(syntax.Select(syntax.TableColumns(u), u)) {
-			return backendOf(u)
-		}
-		return nil
-	})
+	backends := lists.Map(all, l.backendFor)
 	for i, u := range all {
 		l.boundScan(u, rest)
-		if u.IsDerivedTable() {
-			// A backend may not move a condition into a derived table by itself.
-			takes := func(c *syntax.Node) bool {
-				return !c.Contains(syntax.IsSubquery) && (backends[i] == nil || l.sendable(syntax.Select(nil, u, c))) &&
-					l.pushFilter(u.Subquery.Clone(), c)
-			}
-			for _, c := range l.takeConditions(&rest, u, takes) {
-				l.pushFilter(u.Subquery, c)
-				l.countUses(c, -1)
-			}
+		if !u.IsDerivedTable() {
+			continue
+		}
+		// A backend may not move a condition into a derived table by itself. A condition that it cannot run stays
+		// outside, unless that may be what keeps the table's own expressions from failing.
+		takesAll := backends[i] == nil || dialect.CanFail(u)
+		takes := func(c *syntax.Node) bool {
+			return !c.Contains(syntax.IsSubquery) && (takesAll || l.sendable(syntax.Select(nil, u, c))) &&
+				l.pushFilter(u.Subquery.Clone(), c)
+		}
+		for _, c := range l.takeConditions(&rest, u, takes) {
+			l.pushFilter(u.Subquery, c)
+			l.countUses(c, -1)
+		}
+		if takesAll {
+			backends[i] = l.backendFor(u)
 		}
 	}
 	var placed []*syntax.Node
@@ -93,51 +95,27 @@ func (l *joinLayout) place(from *syntax.Node, conditions []*syntax.Node) (_ *syn
 	return crossJoin(placed), rest
 }
 
-// joinGroups groups the units that an equality joins at one backend, each group under its first unit.
-// Units without such a condition stay apart, as their rows would multiply at the backend.
-func (l *joinLayout) joinGroups(
-	all []*syntax.Node, backends []catalog.Backend, conditions []*syntax.Node,
-) [][]*syntax.Node {
-	groups := lists.Map(all, func(u *syntax.Node) []*syntax.Node { return []*syntax.Node{u} })
-	owner := map[string]int{}
-	for i, u := range all {
-		for _, id := range syntax.TableColumns(u) {
-			owner[id] = i + 1
-		}
+// backendFor returns the backend that can run a unit, or nil.
+func (l *joinLayout) backendFor(u *syntax.Node) catalog.Backend {
+	if l.sendable(syntax.Select(syntax.TableColumns(u), u)) {
+		return backendOf(u)
 	}
-	for _, c := range conditions {
-		var units []int
-		for _, id := range syntax.OuterColumns(c) {
-			units = append(units, owner[id]-1)
-		}
-		slices.Sort(units)
-		units = slices.Compact(units)
-		joinsTwoUnits := c.Type == syntax.TypeEqual && len(units) == 2 && units[0] >= 0
-		if !joinsTwoUnits || backends[units[0]] == nil || backends[units[0]] != backends[units[1]] {
-			continue
-		}
-		both := slices.Concat(groups[units[0]], groups[units[1]])
-		if l.sendable(syntax.Select(nil, crossJoin(both), c)) {
-			for _, id := range syntax.TableColumns(crossJoin(groups[units[1]])) {
-				owner[id] = units[0] + 1
-			}
-			groups[units[0]], groups[units[1]] = both, nil
-		}
-	}
-	return groups
+	return nil
 }
 
 // takeConditions removes and returns the conditions that refer only to from and pass a test. It also
-// returns what the remaining conditions imply for from.
+// returns what the remaining conditions imply for from. A condition that can fail is taken only with all the others on
+// from, as any of those may be its guard.
 func (l *joinLayout) takeConditions(
 	conditions *[]*syntax.Node, from *syntax.Node, test func(*syntax.Node) bool,
 ) (taken []*syntax.Node) {
 	ids := syntax.TableColumns(from)
-	fits := func(c *syntax.Node) bool {
-		return !l.Stopped() && lists.Subset(syntax.OuterColumns(c), ids) && test(c)
-	}
+	isOwn := func(c *syntax.Node) bool { return !l.Stopped() && lists.Subset(syntax.OuterColumns(c), ids) }
+	fits := func(c *syntax.Node) bool { return isOwn(c) && !dialect.CanFail(c) && test(c) }
+	takesAll := slices.ContainsFunc(*conditions, dialect.CanFail) &&
+		lists.All(*conditions, func(c *syntax.Node) bool { return !isOwn(c) || test(c) })
 	*conditions = slices.DeleteFunc(*conditions, func(c *syntax.Node) bool {
-		if fits(c) {
+		if takesAll && isOwn(c) || fits(c) {
 			taken = append(taken, c)
 			return true
 		}

@@ -89,12 +89,60 @@ func (s *Session) Run(
 	ctx context.Context, q *syntax.Node, columns []change.Column, emit func(*change.Batch) error,
 ) (err error) {
 	defer problem.Recover(&err)
+	emit = s.announcing(emit)
 	p := s.newPlanner()
-	q, err = p.plan(q, columns)
+	p.trial.allowed = true
+	planned, err := p.plan(q, columns)
 	if err != nil {
 		return err
 	}
-	emit = s.announcing(emit)
+	if p.trial.rows == 0 {
+		return s.execute(ctx, p, planned, columns, emit)
+	}
+	if complete, err := s.try(ctx, p, planned, columns, emit); complete || err != nil {
+		return err
+	}
+	p = s.newPlanner()
+	planned, err = p.plan(q, columns)
+	if err != nil {
+		return err
+	}
+	return s.execute(ctx, p, planned, columns, emit)
+}
+
+// try runs a trial, and emits its answer if that is complete.
+func (s *Session) try(
+	ctx context.Context, p *planner, q *syntax.Node, columns []change.Column, emit func(*change.Batch) error,
+) (complete bool, _ error) {
+	var held []*change.Batch
+	var rows, bytes int64
+	err := s.execute(ctx, p, q, columns, func(b *change.Batch) error {
+		bytes += int64(b.Size())
+		if bytes > maxTrialBytes {
+			return ErrEnough
+		}
+		rows += int64(b.Len())
+		held = append(held, b.Filter(func(int) bool { return true }))
+		return nil
+	})
+	if bytes > maxTrialBytes {
+		return false, nil
+	}
+	if err != nil || rows < p.trial.rows {
+		return false, err
+	}
+	for _, b := range held {
+		if err := emit(b); err != nil {
+			return true, err
+		}
+	}
+	return true, nil
+}
+
+// execute runs a planned query.
+func (s *Session) execute(
+	ctx context.Context, p *planner, q *syntax.Node, columns []change.Column, emit func(*change.Batch) error,
+) (err error) {
 	e := &execution{planner: p}
 	out := &change.Table{Columns: columns}
 	e.ctx, e.fail = context.WithCancelCause(ctx)

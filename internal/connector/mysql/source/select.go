@@ -17,11 +17,11 @@ func (s *source) selecting(ctx context.Context, sql string, to wire.Receiver) er
 	defer s.mu.Unlock()
 	if !s.selects {
 		setup := "SET SESSION TRANSACTION READ ONLY; SET max_sort_length = 1024"
-		// Which by default joins without an index by comparing all pairs, and gives 'A' what a subquery has found for
-		// 'a'.
+		// By default MariaDB joins without an index by comparing all pairs, and gives 'A' what a subquery has found for
+		// 'a'. At level 8 it hashes only where it has no index, while at 3 and 4 it hashes in place of any index.
 		if s.MariaDB {
-			setup += "; SET join_cache_level = greatest(@@join_cache_level, 4), " +
-				"join_buffer_size = greatest(@@join_buffer_size, 16777216), optimizer_switch = 'subquery_cache=off'"
+			setup += "; SET join_cache_level = 8, join_buffer_size = greatest(@@join_buffer_size, 16777216), " +
+				"optimizer_switch = 'subquery_cache=off,mrr=off'"
 		}
 		if _, err := s.conn.Query(ctx, setup); err != nil {
 			return err
