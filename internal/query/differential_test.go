@@ -396,6 +396,16 @@ func (r result) rounded() result {
 	})
 }
 
+// forJudge sorts the rows of a ROLLUP in a query of their own. PostgreSQL 15 does not sort by a key that WHERE has set
+// equal to a constant, although ROLLUP makes it NULL in some rows.
+func forJudge(sql string, ordered bool) string {
+	if !ordered || !strings.Contains(sql, "ROLLUP") {
+		return sql
+	}
+	at := strings.LastIndex(sql, " ORDER BY ")
+	return "SELECT * FROM (" + sql[:at] + " OFFSET 0) AS unsorted" + sql[at:]
+}
+
 func TestPushDownChangesNoAnswer(t *testing.T) {
 	t.Parallel()
 	j := newJudge(t)
@@ -422,7 +432,7 @@ func TestPushDownChangesNoAnswer(t *testing.T) {
 			write = g.report
 		}
 		sql, ordered := write()
-		want, refusal := j.answer(sql)
+		want, refusal := j.answer(forJudge(sql, ordered))
 		if refusal != nil { // as when a sum overflows
 			refused++
 			t.Logf("%d: %.150v", seed, refusal)

@@ -5,9 +5,11 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	"github.com/millrace/millrace/internal/query/binder"
+	"github.com/millrace/millrace/internal/query/cache"
 	"github.com/millrace/millrace/internal/testenv"
 )
 
@@ -127,7 +129,8 @@ func TestRowsSentByTheSources(t *testing.T) {
 		{"SELECT count(*) FROM pg.orders GROUP BY to_char(day, 'YYYY-Q') ORDER BY 1", "180 1820", 2, 0},
 		{"SELECT count(*) FROM pg.orders WHERE state ILIKE 'PA_d'", "1000", 1, 0},
 		{"SELECT count(*) FROM maria.customers WHERE land ILIKE 'f%'", "100", 0, 1},
-		{"SELECT round(stddev(total), 2), round(stddev(id::float8)) FROM pg.orders", "144.37|577", 1, 0},
+		{"SELECT round(stddev(total), 2) FROM pg.orders", "144.37", 1, 0},
+		{"SELECT round(stddev(id::float8)) FROM pg.orders", "577", 1, 0},
 		{"SELECT count(*) FROM maria.customers GROUP BY ROLLUP (land) ORDER BY 1", "50 50 50 50 200", 0, 4},
 		// PostgreSQL gets nested queries whole.
 		{
@@ -156,6 +159,15 @@ func TestRowsSentByTheSources(t *testing.T) {
 		{
 			"SELECT count(*) FROM (SELECT 1 FROM pg.orders o LEFT JOIN maria.customers c ON c.id = o.id LIMIT 3)",
 			"3", 3, 3,
+		},
+		{
+			"SELECT count(*) FROM maria.customers c WHERE NOT EXISTS (SELECT FROM pg.orders WHERE customer = c.id)",
+			"0", 200, 200,
+		},
+		// A table is joined with the filtered one beside it, although the query joins both with a third.
+		{
+			"SELECT count(a.id + b.id) FROM maria.customers c JOIN pg.orders a ON a.id = c.id " +
+				"JOIN pg.items b ON b.order_id = c.id WHERE a.total < 1", "15", 15, 3,
 		},
 		// None of the first rows has a partner, so the query is run again.
 		{
@@ -433,5 +445,38 @@ func TestParquetIsReadOnlyWhereItIsNeeded(t *testing.T) {
 		if a := r.want("SELECT count(*) FROM files.t "+condition, want.count); a.moved() != want.read {
 			t.Error(condition, a.plan())
 		}
+	}
+}
+
+func TestAJoinOfPartialCachesIsOneAnswer(t *testing.T) {
+	s := newShop(t)
+	caching := cache.Settings{Mode: cache.Partial, TTL: time.Hour, Size: 1 << 20}
+	s.define(map[string]View{
+		"o": {Query: "SELECT * FROM pg.orders", Cache: caching},
+		"i": {Query: "SELECT * FROM pg.items", Cache: caching},
+	})
+	const sql = "SELECT sum(amount) FROM o JOIN i ON i.order_id = o.id"
+	s.sends(sql, "10000", 1, 0)
+	if a := s.sends(sql, "10000", 0, 0); len(a.Caches) != 2 {
+		t.Error(a.Caches)
+	}
+	for i, view := range []string{"o", "i"} {
+		s.pg.Exec("UPDATE items SET amount = amount + 1 WHERE id = 1")
+		_, err := s.Clear(t.Context(), Asker{}, view)
+		must(t, err)
+		s.sends(sql, strconv.Itoa(10001+i), 1, 0)
+	}
+}
+
+func TestSumsOfProductsInACacheAreExact(t *testing.T) {
+	t.Parallel()
+	db := testenv.New(t, "postgres")
+	db.Exec(`CREATE TABLE t (id int, a numeric(15,2), b numeric(15,3));
+		INSERT INTO t VALUES (1, 1.25, 0.125), (2, -7.77, 3.333), (3, 9999999999999.99, 999999999999.999)`)
+	r := newRig(t, map[string]*testenv.DB{"db": db})
+	r.define(map[string]View{"t": {Query: "SELECT * FROM db.t", Cache: cache.Settings{Mode: cache.Full}}})
+	for _, rows := range []string{"id < 3", "true"} {
+		sql := "SELECT sum(a * (1 - b)), sum(a * b * id - a), avg(b * id) FROM t WHERE " + rows
+		r.want(sql, db.Text(sql))
 	}
 }

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/kit/sqltarget"
@@ -40,12 +43,22 @@ func (s *source) Select(ctx context.Context, t *change.Table, emit func(*change.
 			}
 		}
 		_, err := rows.Close()
-		return err
+		return withState(err)
 	})
 	if err = cmp.Or(refused, err); err != nil {
 		return err
 	}
 	return b.Flush()
+}
+
+// withState gives a failure on a value, such as a division by zero, the SQLSTATE that it has without push-down.
+func withState(err error) error {
+	const cardinalityViolation, dataException = "21", "22"
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok || e.Code[:2] != cardinalityViolation && e.Code[:2] != dataException {
+		return err
+	}
+	return queryapi.Errorf(queryapi.State(e.Code), "%s", e.Message)
 }
 
 func addRow(b *change.Batcher, values [][]byte) error {

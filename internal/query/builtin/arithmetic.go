@@ -161,6 +161,7 @@ func operateOnNumerics(c Call) Expr {
 		result, fits = resultOf(wide, right.Type)
 		if left.Type.IsFixed() {
 			left = withStorage(left, wide)
+			left.Node.Widens = left.Node.Class == syntax.ClassCast // withStorage has made the node
 		}
 	}
 	if !left.Type.IsFixed() || !right.Type.IsFixed() || !fits {

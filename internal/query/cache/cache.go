@@ -143,14 +143,15 @@ func (c *Cache) runUncached(ctx context.Context, over *syntax.Node, begin resolv
 	defer problem.Recover(&err)
 	ns := c.set.namespace
 	// The query that needs the cache has passed this view, which is no cycle.
-	isOwn := func(passed string) bool { return passed == ns.TrailName(c.view) }
+	isOwn := func(passed string) bool {
+		return slices.ContainsFunc(c.withPartners(over), func(own *Cache) bool { return passed == ns.TrailName(own.view) })
+	}
 	trail := slices.DeleteFunc(slices.Clone(queryapi.TrailOf(ctx).Passed), isOwn)
 	r, err := ns.Begin(ctx, resolver.Request{Question: queryapi.Question{Trail: trail}})
 	if err != nil {
 		return asOf, err
 	}
 	defer r.Abort(nil)
-	r.Bypass = c.view
 	q, err := c.prepareUncached(r, over)
 	if err != nil {
 		return asOf, cmp.Or(context.Cause(r.Context), err)
@@ -170,15 +171,22 @@ func (c *Cache) runUncached(ctx context.Context, over *syntax.Node, begin resolv
 }
 
 func (c *Cache) prepareUncached(r *resolver.Resolver, over *syntax.Node) (*resolver.Prepared, error) {
-	statement, err := binder.Parse("SELECT * FROM public." + syntax.QuoteName(c.view.Name))
-	if err != nil {
-		return nil, err
+	views := map[*Cache]*resolver.Prepared{}
+	for _, own := range c.withPartners(over) {
+		statement, err := binder.Parse("SELECT * FROM public." + syntax.QuoteName(own.view.Name))
+		if err != nil {
+			return nil, err
+		}
+		r.Bypass = own.view
+		views[own], err = r.Prepare(statement, binder.ForStorage)
+		if err != nil {
+			return nil, err
+		}
 	}
-	whole, err := r.Prepare(statement, binder.ForStorage)
-	if err != nil || over == nil {
-		return whole, err
+	if over == nil {
+		return views[c], nil
 	}
-	q, err := overView(over, whole)
+	q, err := overViews(over, views)
 	if err != nil {
 		return nil, err
 	}

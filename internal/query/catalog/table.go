@@ -23,6 +23,8 @@ type Backend interface {
 // PlanRunner is a view with a partial cache. It takes a query's tree as it is, and may give an earlier answer to it.
 type PlanRunner interface {
 	Backend
+	// Joins reports whether a query for this backend may also read the tables of another.
+	Joins(Backend) bool
 	// RunPlan emits the rows of q. The statement has its columns, and a text that is equal for equal queries.
 	RunPlan(ctx context.Context, q *syntax.Node, statement *change.Table, emit func(*change.Batch) error) error
 }

@@ -258,7 +258,7 @@ func writeArithmetic(w *writer, n *syntax.Node) term {
 	if a.kind != b.kind {
 		t.kind = change.Decimal
 	} else if t.kind == change.Int {
-		t.digits = 19
+		t.digits = max(a.digits, b.digits)
 	}
 	t.digits = min(t.digits, 38-t.scale)
 	if t.scale > maxScale {

@@ -355,7 +355,7 @@ func (w *writer) subquery(n *syntax.Node) term {
 		return boolean("EXISTS (" + sql + ")")
 	case len(items) != 1:
 	// SQLite would take the first of several rows.
-	case n.SubqueryType == "SCALAR" && (q.Grouped && q.Groups == nil || w.d.is("postgres")):
+	case n.SubqueryType == "SCALAR" && (q.Grouped && q.Groups == nil || w.d.is("postgres", "mysql")):
 		return items[0].computed("(" + sql + ")")
 	case n.Comparison == syntax.TypeEqual && sameFamily(sought, items[0]):
 		return boolean("(" + w.forEquality(sought, items[0]) + " IN (" + sql + "))")

@@ -144,7 +144,8 @@ func (p *planner) estimateRows(ctx context.Context, fetches []*fetch) map[*fetch
 	return rows
 }
 
-// chooseKeyEdges keeps the edges that lead from a smaller fetch to a larger one, so that they form no cycle.
+// chooseKeyEdges keeps the edges that lead from a smaller fetch to a larger one. It then adds those from a filtered fetch
+// to any large one, as far as they form no cycle, since a filter often leaves far fewer rows than its source expects.
 func chooseKeyEdges(edges []keyEdge, fetches []*fetch, estimates map[*fetch]int64) {
 	size := func(f *fetch) int64 {
 		switch {
@@ -177,6 +178,22 @@ func chooseKeyEdges(edges []keyEdge, fetches []*fetch, estimates map[*fetch]int6
 			}
 		}
 	}
+	for _, e := range edges {
+		donor, f := e.from.fetch, e.to.fetch
+		promising := donor.filtered && size(donor) <= 5*maxKeys && estimates[f] > maxUnfilteredKeys
+		if promising && !slices.Contains(f.keyInputs, e) && !donor.waitsFor(f, map[*fetch]bool{}) {
+			e.activate()
+		}
+	}
+}
+
+// waitsFor reports whether a fetch takes keys from another, also by way of others. It skips those that it has seen.
+func (f *fetch) waitsFor(other *fetch, seen map[*fetch]bool) bool {
+	if seen[f] {
+		return false
+	}
+	seen[f] = true
+	return f == other || slices.ContainsFunc(f.keyInputs, func(e keyEdge) bool { return e.from.waitsFor(other, seen) })
 }
 
 // activate has an edge's donor collect its keys, and the receiver wait for them.

@@ -32,3 +32,13 @@ func TestKeysGoFromTheSmallerFetchToTheLarger(t *testing.T) {
 		}
 	}
 }
+
+func TestAFilteredFetchGivesKeysToALargeOneThatCannotGiveAny(t *testing.T) {
+	a := &fetch{backend: new(catalog.Source), filtered: true}
+	b := &fetch{backend: new(catalog.Source), filtered: true}
+	edges := []keyEdge{{fetchColumn{a, 0}, fetchColumn{b, 0}}}
+	chooseKeyEdges(edges, []*fetch{a, b}, map[*fetch]int64{a: 200_000, b: 100_000})
+	if b.keyInputs == nil {
+		t.Error("the edge is not used")
+	}
+}

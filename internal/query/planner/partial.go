@@ -12,6 +12,10 @@ import (
 // pushPartially has backends do a first round of a placed query's aggregates or LIMIT. It works on one
 // derived table, or on each branch of a union.
 func (p *planner) pushPartially(q *syntax.Node) {
+	if p.existenceTests[q] && isMergeable(q) {
+		p.dropRepeats(q.From)
+		return
+	}
 	if !q.Grouped {
 		p.limitEarly(q)
 		return
@@ -26,6 +30,29 @@ func (p *planner) pushPartially(q *syntax.Node) {
 
 func takesFirstRound(u *syntax.Node) bool {
 	return u.IsDerivedTable() && (u.Subquery.Placed || u.Subquery.IsUnionAll())
+}
+
+// markExistenceTest notes the subquery of a condition that is EXISTS or NOT EXISTS.
+func (p *planner) markExistenceTest(c *syntax.Node) {
+	if c.Type == syntax.TypeNot {
+		c = c.Children[0]
+	}
+	if c.SubqueryType == "EXISTS" {
+		p.existenceTests[c.Subquery] = true
+	}
+}
+
+// dropRepeats has a backend return each value of a unit's only column once.
+func (p *planner) dropRepeats(u *syntax.Node) {
+	if !takesFirstRound(u) || !u.Subquery.Placed || len(u.Subquery.Items) != 1 || uniqueColumns(u) != nil {
+		return
+	}
+	distinct := syntax.Select(syntax.Outputs(u.Subquery), nil)
+	distinct.Grouped = true
+	distinct.Groups = []*syntax.Node{distinct.Items[0].As("")}
+	if grouped := p.applyBelow(distinct, u.Subquery); grouped != nil {
+		u.Subquery = grouped
+	}
 }
 
 // operand is a table of inner and left joins. It is optional if a left join may put NULLs in place of its rows.

@@ -10,6 +10,7 @@
 //   - bounds.go lets the scan of a table without SQL leave out files, and count.go lets such a table count itself.
 //   - partial.go has backends do a first round of an aggregate, and topn.go of a LIMIT.
 //   - keys.go filters a large fetch by the join keys that a small one returns.
+//   - narrow.go has DuckDB try sums of products in 64 bits.
 //   - run.go starts the fetches, and has DuckDB run what is left over their rows.
 //
 // Any step may give up. Where a query cannot be bound, its subqueries are planned alone, and in the end a table is read
@@ -46,6 +47,8 @@ type planner struct {
 	copiedNodes int
 	edges       []keyEdge
 	trial       trial
+	// existenceTests has the subqueries of which it only matters whether they have a row.
+	existenceTests map[*syntax.Node]bool
 }
 
 // trial is a plan that reads only the first rows of a table. See topn.go.
@@ -101,7 +104,7 @@ func (s *Session) Statements(q *syntax.Node, columns []change.Column) (statement
 }
 
 func (s *Session) newPlanner() *planner {
-	return &planner{Session: s, columns: map[string]change.Column{}}
+	return &planner{Session: s, columns: map[string]change.Column{}, existenceTests: map[*syntax.Node]bool{}}
 }
 
 // needsPlan reports whether DuckDB would do needless work if it ran a node as it is.
@@ -205,7 +208,9 @@ func (p *planner) sendable(q *syntax.Node) bool {
 
 // pushWhole returns a query that fetches all of q from its backend, or nil.
 func (p *planner) pushWhole(q *syntax.Node) *syntax.Node {
-	if !p.sendable(q) {
+	// A reader is shown no error of a source's, and so would not learn what is wrong with their own items.
+	hidesErrors := p.Guarded() && !q.Placed && slices.ContainsFunc(q.Items, dialect.CanFail)
+	if hidesErrors || !p.sendable(q) {
 		return nil
 	}
 	var columns []change.Column
@@ -283,18 +288,19 @@ func (p *planner) fetchLeaf(n *syntax.Node) bool {
 	return true
 }
 
-// backendOf returns the backend that has all the tables of a node, or nil.
+// backendOf returns the backend that can read all the tables of a node, or nil.
 func backendOf(n *syntax.Node) (backend catalog.Backend) {
 	mixed := n.Contains(func(m *syntax.Node) bool {
 		if m.Type != syntax.TypeTable {
 			return false
 		}
 		t := catalog.TableOf(m)
-		if t == nil || t.Backend == nil || backend != nil && t.Backend != backend {
+		if t == nil || t.Backend == nil {
 			return true
 		}
-		backend = t.Backend
-		return false
+		backend = cmp.Or(backend, t.Backend)
+		cache, runsPlans := backend.(catalog.PlanRunner)
+		return t.Backend != backend && (!runsPlans || !cache.Joins(t.Backend))
 	})
 	if mixed {
 		return nil

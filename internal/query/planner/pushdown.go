@@ -22,6 +22,9 @@ func (p *planner) pushDown(q *syntax.Node) *syntax.Node {
 		q.From, rest = (&joinLayout{p, syntax.ColumnUses(q)}).place(q.From, syntax.Conjuncts(q.Where))
 		q.Where = syntax.And(rest)
 		p.pushPartially(q)
+		for _, c := range rest {
+			p.markExistenceTest(c)
+		}
 	}
 	for _, slot := range q.Subqueries() {
 		*slot = p.pushDown(*slot)
@@ -79,6 +82,10 @@ func (l *joinLayout) place(from *syntax.Node, conditions []*syntax.Node) (_ *syn
 		if takesAll {
 			backends[i] = l.backendFor(u)
 		}
+	}
+	for _, c := range l.shortcuts(all, backends, rest) {
+		rest = append(rest, c)
+		l.countUses(c, 1)
 	}
 	var placed []*syntax.Node
 	for i, members := range l.joinGroups(all, backends, rest) {

@@ -96,6 +96,16 @@ func (s *Session) Run(
 	if err != nil {
 		return err
 	}
+	if narrow := withNarrowSums(planned); narrow != nil {
+		emitted := false
+		err := s.execute(ctx, p, narrow, columns, func(b *change.Batch) error {
+			emitted = true
+			return emit(b)
+		})
+		if err == nil || emitted || ctx.Err() != nil {
+			return err
+		}
+	}
 	if p.trial.rows == 0 {
 		return s.execute(ctx, p, planned, columns, emit)
 	}

@@ -63,6 +63,8 @@ type Node struct {
 	Comparison          string
 	// Native is DuckDB's name for the type of a cast, a constant or a key list.
 	Native string
+	// Widens marks a cast that only gives a decimal more digits, so that arithmetic on it cannot overflow.
+	Widens bool
 	// Text is a constant's value, or nil for NULL.
 	Text *string
 	// Keys are the values that an expression of ClassKeyList looks for.
