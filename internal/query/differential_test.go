@@ -324,7 +324,9 @@ func (g *generator) query() (sql string, ordered bool) {
 		for range 1 + g.IntN(3) {
 			items = append(items, g.fill(g.of("count(*)", "count({*})", "count(DISTINCT {*})", "min({*})", "max({*})",
 				"sum({i})", "sum({n})", "sum({f})", "sum(DISTINCT {i})", "avg({i})",
-				"avg({n})", "stddev({i})", "var_pop({n})", "count(*) FILTER (WHERE {b})", "sum(CASE WHEN {b} THEN {n} ELSE 0 END)"),
+				"avg({n})", "stddev({i})", "var_pop({n})",
+				"round(stddev_pop({f})::numeric, 3)",
+				"count(*) FILTER (WHERE {b})", "sum(CASE WHEN {b} THEN {n} ELSE 0 END)"),
 				g.kind(), aliases, g.IntN(3)))
 		}
 		from += g.of("", "", "", " HAVING count(*) > 1", g.fill(" HAVING max({*}) > {=}", g.kind(), aliases, 0))

@@ -116,7 +116,9 @@ type aggregateSplit struct {
 	itemIDs map[string]string
 	// extraKeys counts the keys of the partial round that the query itself is not grouped by.
 	extraKeys int
-	refused   bool
+	// needsWholeGroups means that an aggregate is right only if the partial round has the query's own groups.
+	needsWholeGroups bool
+	refused          bool
 }
 
 // isLocal reports whether the partial round can compute an expression.
@@ -197,6 +199,9 @@ func (s *aggregateSplit) aggregate(n *syntax.Node) *syntax.Node {
 		return final
 	case name == "count" || name == "count_star":
 		return totalOf(s.item(n, false))
+	case strings.HasPrefix(name, "stddev") || strings.HasPrefix(name, "var"): // of floats
+		s.needsWholeGroups = true
+		return syntax.Aggregate("min", s.item(n, false))
 	}
 	s.refused = true
 	return nil
@@ -242,6 +247,8 @@ func (p *planner) aggregateEarly(q *syntax.Node, o operand) bool {
 	unique := uniqueColumns(u)
 	shrinksJoin := s.extraKeys <= 1 && len(s.partial.Groups) < len(s.partial.Items) &&
 		!slices.ContainsFunc(s.partial.Groups, func(key *syntax.Node) bool { return slices.Contains(unique, key.ColumnID()) })
+	wholeGroups := !s.filtered && s.extraKeys == 0 && q.GroupSets == nil && !u.Subquery.IsUnionAll()
+	s.refused = s.refused || s.needsWholeGroups && !wholeGroups
 	if s.refused || s.partial.Items == nil || !alone && !shrinksJoin {
 		return false
 	}

@@ -22,7 +22,7 @@ func (p *planner) pushDown(q *syntax.Node) *syntax.Node {
 		q.From, rest = (&joinLayout{p, syntax.ColumnUses(q)}).place(q.From, syntax.Conjuncts(q.Where))
 		q.Where = syntax.And(rest)
 		p.pushPartially(q)
-		for _, c := range rest {
+		for _, c := range syntax.Conjuncts(q.Where) {
 			p.markExistenceTest(c)
 		}
 	}
