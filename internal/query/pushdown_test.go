@@ -164,10 +164,10 @@ func TestRowsSentByTheSources(t *testing.T) {
 			"SELECT count(*) FROM maria.customers c WHERE NOT EXISTS (SELECT FROM pg.orders WHERE customer = c.id)",
 			"0", 200, 200,
 		},
-		// A table is joined with the filtered one beside it, although the query joins both with a third.
+		// Keys pass between tables that the query joins only with a third.
 		{
-			"SELECT count(a.id + b.id) FROM maria.customers c JOIN pg.orders a ON a.id = c.id " +
-				"JOIN pg.items b ON b.order_id = c.id WHERE a.total < 1", "15", 15, 3,
+			"SELECT count(a.id + b.id) FROM maria.orders c JOIN pg.orders a ON a.id = c.customer " +
+				"JOIN pg.items b ON b.order_id = c.customer WHERE a.total < 1", "75", 3 + 15, 15,
 		},
 		// None of the first rows has a partner, so the query is run again.
 		{

@@ -3,7 +3,6 @@ package planner
 import (
 	"slices"
 
-	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/lists"
 	"github.com/millrace/millrace/internal/query/catalog"
 	"github.com/millrace/millrace/internal/query/syntax"
@@ -111,42 +110,4 @@ func (g joinGrouper) rowsOf(units []*syntax.Node) int64 {
 		return !lists.Subset(syntax.OuterColumns(c), ids) || !g.sendable(syntax.Select(nil, from, c))
 	})
 	return g.estimate(g.Context, syntax.Select(nil, from, own...))
-}
-
-// shortcuts returns the equalities between two tables of one backend that follow from their joins with a column of
-// another backend, where one of the two is joined by its key. With them, one table's filter narrows the other.
-func (p *planner) shortcuts(all []*syntax.Node, backends []catalog.Backend, conditions []*syntax.Node) []*syntax.Node {
-	unitOf := map[string]int{}
-	for i, u := range all {
-		for _, id := range syntax.TableColumns(u) {
-			if catalog.TableOf(u) != nil && p.columns[id].Type.Kind == change.Int {
-				unitOf[id] = i
-			}
-		}
-	}
-	var found []*syntax.Node
-	partners := map[string][]string{}
-	for _, c := range conditions {
-		if c.Type != syntax.TypeEqual {
-			continue
-		}
-		left, right := c.Left.ColumnID(), c.Right.ColumnID()
-		for _, pair := range [][2]string{{left, right}, {right, left}} {
-			middle, isKnown := unitOf[pair[0]]
-			end, alsoKnown := unitOf[pair[1]]
-			if !isKnown || !alsoKnown || backends[end] == nil || backends[end] == backends[middle] {
-				continue
-			}
-			at := slices.IndexFunc(partners[pair[0]], func(id string) bool {
-				other := unitOf[id]
-				byKey := slices.Contains(uniqueColumns(all[other]), id) || slices.Contains(uniqueColumns(all[end]), pair[1])
-				return other != end && backends[other] == backends[end] && byKey
-			})
-			if at >= 0 {
-				found = append(found, syntax.Equal(syntax.Column(partners[pair[0]][at]), syntax.Column(pair[1])))
-			}
-			partners[pair[0]] = append(partners[pair[0]], pair[1])
-		}
-	}
-	return found
 }

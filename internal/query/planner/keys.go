@@ -100,11 +100,35 @@ func (p *planner) addEquiJoinEdges(conditions *syntax.Node, donors []*syntax.Nod
 	}
 }
 
+// impliedEqualities returns an equality for each two columns that a condition sets equal to a third.
+func impliedEqualities(condition *syntax.Node) (implied []*syntax.Node) {
+	partners := map[string][]*syntax.Node{}
+	for _, c := range syntax.Conjuncts(condition) {
+		if !joinsColumns(c) || len(implied) >= maxEdges {
+			continue
+		}
+		for _, pair := range [][2]*syntax.Node{{c.Left, c.Right}, {c.Right, c.Left}} {
+			middle, end := pair[0].ColumnID(), pair[1]
+			for _, other := range partners[middle] {
+				implied = append(implied, syntax.Equal(other, end))
+			}
+			partners[middle] = append(partners[middle], end)
+		}
+	}
+	return implied
+}
+
+// joinsColumns reports whether a condition is an equality of two columns.
+func joinsColumns(c *syntax.Node) bool {
+	return c.Type == syntax.TypeEqual && c.Left.ColumnID() != "" && c.Right.ColumnID() != ""
+}
+
 // findKeyEdges finds the edges of a planned query. Outer has the tables of the queries around it.
 func (p *planner) findKeyEdges(q *syntax.Node, outer []*syntax.Node) {
 	if q.Type == syntax.TypeSelect {
 		outer = append(slices.Clip(outer), q.From)
 		p.addEquiJoinEdges(q.Where, outer, q.From)
+		p.addEquiJoinEdges(syntax.And(impliedEqualities(q.Where)), outer, q.From)
 		q.From.Walk(func(n *syntax.Node) bool {
 			if n.JoinType == "LEFT" {
 				p.addEquiJoinEdges(n.Condition, []*syntax.Node{n.Left}, n.Right)
@@ -235,6 +259,7 @@ func (f *fetch) collectKeys(b *change.Batch) bool {
 // withKeyFilters waits for the donors of a fetch, and returns its query with the keys that can be sent.
 func (p *planner) withKeyFilters(ctx context.Context, f *fetch) (*syntax.Node, error) {
 	q, room := f.query, maxKeyBytes
+	sent := map[int]*keySet{}
 	for _, e := range f.keyInputs {
 		select {
 		case <-e.from.keysReady:
@@ -243,6 +268,9 @@ func (p *planner) withKeyFilters(ctx context.Context, f *fetch) (*syntax.Node, e
 		}
 		set := e.from.keyOutputs[e.from.col]
 		if set == nil || set.bytes > room {
+			continue
+		}
+		if earlier := sent[e.to.col]; earlier != nil && maps.Equal(earlier.values, set.values) {
 			continue
 		}
 		// Fetches run concurrently and a planner counts the nodes that it copies, so each needs its own.
@@ -256,6 +284,7 @@ func (p *planner) withKeyFilters(ctx context.Context, f *fetch) (*syntax.Node, e
 		}
 		if own.pushFilter(narrower, keys) && !own.failed && p.sendable(narrower) {
 			q, room = narrower, room-set.bytes
+			sent[e.to.col] = set
 		}
 	}
 	return q, nil

@@ -83,10 +83,6 @@ func (l *joinLayout) place(from *syntax.Node, conditions []*syntax.Node) (_ *syn
 			backends[i] = l.backendFor(u)
 		}
 	}
-	for _, c := range l.shortcuts(all, backends, rest) {
-		rest = append(rest, c)
-		l.countUses(c, 1)
-	}
 	var placed []*syntax.Node
 	for i, members := range l.joinGroups(all, backends, rest) {
 		switch u := all[i]; {

@@ -60,15 +60,12 @@ func leftmost(from *syntax.Node) *syntax.Node {
 // likely to be wasted if anything but the unit itself has a filter.
 func trialUnits(q *syntax.Node) []*syntax.Node {
 	all, _ := flattenInnerJoins(q.From)
-	isJoin := func(c *syntax.Node) bool {
-		return c.Type == syntax.TypeEqual && c.Left.ColumnID() != "" && c.Right.ColumnID() != ""
-	}
-	if !lists.All(syntax.Conjuncts(q.Where), isJoin) {
+	if !lists.All(syntax.Conjuncts(q.Where), joinsColumns) {
 		return nil
 	}
 	filtered := slices.DeleteFunc(slices.Clone(all), func(u *syntax.Node) bool {
 		return !u.Contains(func(n *syntax.Node) bool {
-			return n.Having != nil || n.HasLimit() || !lists.All(syntax.Conjuncts(n.Where), isJoin)
+			return n.Having != nil || n.HasLimit() || !lists.All(syntax.Conjuncts(n.Where), joinsColumns)
 		})
 	})
 	if len(filtered) > 1 {
