@@ -51,6 +51,10 @@ var readerQueries = []string{
 	"SELECT id FROM v WHERE big < 9.000000000000000000000000000000000001 ORDER BY id",
 	"SELECT id FROM v WHERE CASE WHEN note = 'hidden-value' THEN 1 / (id - 2) > 0 ELSE true END ORDER BY id",
 	"SELECT id FROM v WHERE CASE WHEN note = 'hidden-value' THEN id = 1 / 0 ELSE true END ORDER BY id",
+	"SELECT id FROM v WHERE 10 / (id - 2) <> 0 AND 1.0 / (id - 2) <> 0 ORDER BY id",
+	"SELECT id FROM (SELECT id, rank() OVER (ORDER BY note::int) AS place FROM v) WHERE place < 3 ORDER BY id",
+	"SELECT a.id FROM v a LEFT JOIN v b ON a.id = b.id GROUP BY 1 HAVING sum(10 / (b.id - 2)) <> 0 ORDER BY 1",
+	"SELECT id FROM (SELECT id FROM v ORDER BY 10 / (id - 2) LIMIT 2) ORDER BY id",
 	"SELECT id FROM v WHERE note::int > 0 AND random() < 2 ORDER BY id",
 	"SELECT id FROM (SELECT id, note::int AS n FROM v) WHERE n > 0 ORDER BY id",
 	"SELECT id FROM v JOIN generate_series(0, 99) r(n) ON n = note::int ORDER BY id",
@@ -179,6 +183,7 @@ func TestWhatCannotFailIsStillSentToTheSource(t *testing.T) {
 	for sql, want := range map[string]string{
 		"SELECT note::int FROM v WHERE id = 77":                            "= 77",
 		"SELECT id FROM v WHERE id IN ('77', 78) AND note::int > 0":        "77",
+		"SELECT id FROM v WHERE note ILIKE 'a%' AND big * 4 > 0":           "LIKE 'a%'",
 		"SELECT id FROM v WHERE note LIKE 'a%' AND big * 4 > 0":            "LIKE 'a%'",
 		"SELECT note, round(sum(big) / 2) FROM v WHERE id > 1 GROUP BY 1":  "GROUP BY",
 		"SELECT a.id FROM v a JOIN v b ON a.id = b.big ORDER BY 1 LIMIT 5": "LIMIT 5",

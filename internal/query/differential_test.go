@@ -349,8 +349,9 @@ func (g *generator) query() (sql string, ordered bool) {
 // report is a query over a join by plain columns, of the shapes that can be grouped or limited before the join.
 func (g *generator) report() (sql string, ordered bool) {
 	table := func() string { return g.of("pg", "pg", "maria", "my", "lite", "duck", "files") + g.of(".a", ".b") }
+	first := g.of(table(), table(), table(), "everywhere")
 	left, right, both := []string{"l"}, []string{"r"}, []string{"l", "r"}
-	from := " FROM " + table() + " l" + g.of(" LEFT JOIN ", " LEFT JOIN ", " JOIN ") + table() + " r ON " +
+	from := " FROM " + first + " l" + g.of(" LEFT JOIN ", " LEFT JOIN ", " JOIN ") + table() + " r ON " +
 		g.of("l.i = r.id", "l.id = r.i", "l.u = r.i", "l.s = r.s", "l.id = r.id") +
 		g.of("", "", " AND "+g.expr('b', right, 0), " AND "+g.expr('b', both, 0)) +
 		g.of("", "", "", " LEFT JOIN "+table()+" x ON x.id = r.u", " WHERE "+g.expr('b', left, 0),

@@ -185,6 +185,11 @@ func TestRowsSentByTheSources(t *testing.T) {
 		s.sends(c.sql, c.want, c.pg, c.maria)
 	}
 
+	s.want("SELECT o.id FROM all_orders o JOIN (SELECT id FROM maria.customers UNION ALL SELECT id FROM maria.orders) k "+
+		"USING (id) ORDER BY total DESC LIMIT 1", "200")
+
+	s.pg.Sent()
+	s.maria.Sent()
 	whole := asking("SELECT state FROM pg.orders WHERE id = 6")
 	whole.Plain = true
 	if a, err := s.try(t.Context(), whole); err != nil || a.String() != "Paid" || s.pg.Sent() != 2000 {

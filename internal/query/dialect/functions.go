@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/millrace/millrace/internal/change"
@@ -240,14 +241,14 @@ func writeIn(w *writer, n *syntax.Node) term {
 
 // writeArithmetic adds, subtracts or multiplies exact numbers.
 func writeArithmetic(w *writer, n *syntax.Node) term {
-	const maxScale = 30 // beyond which MySQL rounds
+	const maxScale = 30        // beyond which MySQL rounds
+	const maxNarrowDigits = 18 // beyond which DuckDB fails, unless an operand has more
 	if len(n.Children) != 2 {
 		return w.refuse()
 	}
 	a := w.value(n.Children[0])
 	b := w.value(n.Children[1])
 	t := term{
-		sql:    "(" + w.operand(a) + " " + n.Name + " " + w.operand(b) + ")",
 		kind:   a.kind,
 		digits: max(a.digits, b.digits) + 1,
 		scale:  max(a.scale, b.scale),
@@ -264,6 +265,11 @@ func writeArithmetic(w *writer, n *syntax.Node) term {
 	if t.scale > maxScale {
 		return w.refuse()
 	}
+	left := w.operand(a)
+	if w.d.is("duckdb") && t.kind == change.Decimal && t.digits+t.scale > maxNarrowDigits {
+		left = fmt.Sprintf("CAST(%s AS DECIMAL(38,%d))", left, a.scale)
+	}
+	t.sql = "(" + left + " " + n.Name + " " + w.operand(b) + ")"
 	return t
 }
 

@@ -41,7 +41,8 @@ func (p *planner) limitEarly(q *syntax.Node) {
 		return
 	}
 	for _, u := range trialUnits(q) {
-		if p.limitUnit(u, q.Orders, trialFactor*(rows+skipped)+trialMargin) {
+		// The first rows of a union's branches may come after rows that another branch has left out.
+		if u.IsDerivedTable() && u.Subquery.Placed && p.limitUnit(u, q.Orders, trialFactor*(rows+skipped)+trialMargin) {
 			p.trial.rows = rows
 			return
 		}
