@@ -75,8 +75,15 @@ type queryRace struct {
 // first contender's.
 func federated(b *bench) {
 	t := b.tpch()
-	r := queryRace{bench: b, answers: map[string][][]any{}, times: map[string]*results{}, timedOut: map[[2]string]bool{}}
-	r.queries = slices.DeleteFunc(slices.Clone(tpchQueries), func(q tpchQuery) bool { return !chosen(*queries, q.name) })
+	r := queryRace{
+		bench:    b,
+		answers:  map[string][][]any{},
+		times:    map[string]*results{},
+		timedOut: map[[2]string]bool{},
+	}
+	r.queries = slices.DeleteFunc(slices.Clone(tpchQueries), func(q tpchQuery) bool {
+		return !chosen(*queries, q.name)
+	})
 	for _, c := range []struct {
 		name  string
 		start func() asker
@@ -95,18 +102,20 @@ func federated(b *bench) {
 }
 
 func (r queryRace) compete(contender string, ask asker) {
-	round := func(into *results) sample {
+	round := func(into *results) {
 		for _, q := range r.queries {
 			into.add(q.name, "ms", sample{value: r.measure(contender, ask, q)})
 		}
-		return sample{}
 	}
 	for range *warmUps {
 		round(&results{workload: contender + " warming up"})
 	}
 	r.times[contender] = &results{workload: contender}
 	for range *rounds {
-		r.results.add(contender, "s", r.timed(func() sample { return round(r.times[contender]) }))
+		r.results.add(contender, "s", r.timed(func() sample {
+			round(r.times[contender])
+			return sample{}
+		}))
 	}
 }
 

@@ -261,8 +261,8 @@ func (g *generator) table(depth int) (sql, alias string) {
 	case dice < 5 && depth > 0:
 		return "(" + g.rows(depth) + ") " + alias, alias
 	case dice < 7 && depth > 0:
-		return "((" + g.rows(depth) + ") " + g.of("UNION ALL", "UNION ALL", "UNION ALL", "UNION", "EXCEPT", "INTERSECT") + " (" +
-			g.rows(depth) + ")) " + alias, alias
+		return "((" + g.rows(depth) + ") " +
+			g.of("UNION ALL", "UNION ALL", "UNION ALL", "UNION", "EXCEPT", "INTERSECT") + " (" + g.rows(depth) + ")) " + alias, alias
 	}
 	return g.of(g.home, g.home, g.home, g.of("pg", "maria", "my", "lite", "duck", "files")) + g.of(".a ", ".b ") +
 		alias, alias
@@ -364,7 +364,8 @@ func (g *generator) report() (sql string, ordered bool) {
 		return "SELECT l.id, l.c FROM " + table() + " l" + g.of("", " WHERE "+g.expr('b', left, 0)) +
 			" ORDER BY " + sorted + order + ", l.id" + limit, true
 	case 1:
-		return "SELECT DISTINCT ON (l.s) l.s, l.id FROM " + table() + " l ORDER BY l.s, " + sorted + order + ", l.id", true
+		return "SELECT DISTINCT ON (l.s) l.s, l.id FROM " + table() + " l ORDER BY l.s, " +
+			sorted + order + ", l.id", true
 	case 2, 3:
 		return "SELECT " + sorted + ", l.id" + from + " ORDER BY 1" + order + ", 2" + limit, true
 	}

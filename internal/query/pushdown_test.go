@@ -185,8 +185,8 @@ func TestRowsSentByTheSources(t *testing.T) {
 		s.sends(c.sql, c.want, c.pg, c.maria)
 	}
 
-	s.want("SELECT o.id FROM all_orders o JOIN (SELECT id FROM maria.customers UNION ALL SELECT id FROM maria.orders) k "+
-		"USING (id) ORDER BY total DESC LIMIT 1", "200")
+	s.want("SELECT o.id FROM all_orders o JOIN (SELECT id FROM maria.customers UNION ALL "+
+		"SELECT id FROM maria.orders) k USING (id) ORDER BY total DESC LIMIT 1", "200")
 
 	s.pg.Sent()
 	s.maria.Sent()
@@ -416,7 +416,8 @@ func TestTheFirstRowsAreFoundByANullableIndex(t *testing.T) {
 			INSERT INTO t (id, day) VALUES (1, '2020-01-02'), (2, NULL), (3, '2020-01-03'), (4, '2020-01-01')`)
 		r := newRig(t, map[string]*testenv.DB{"db": db})
 		want := map[string]string{"DESC": "2 3", "DESC NULLS LAST": "3 1"}[order]
-		if a := r.want("SELECT id FROM db.t ORDER BY day "+order+" LIMIT 2", want); !strings.Contains(a.plan(), "UNION") {
+		a := r.want("SELECT id FROM db.t ORDER BY day "+order+" LIMIT 2", want)
+		if !strings.Contains(a.plan(), "UNION") {
 			t.Error(a.plan())
 		}
 		if a := r.ask("SELECT id FROM db.t ORDER BY plain " + order + " LIMIT 2"); strings.Contains(a.plan(), "UNION") {

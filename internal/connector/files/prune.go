@@ -14,7 +14,9 @@ import (
 func outOfBounds(def *change.Table, file string, own []string) bool {
 	keys, values := folderColumns(file, own)
 	return slices.ContainsFunc(def.Bounds, func(bound change.Bound) bool {
-		at := slices.IndexFunc(keys, func(key string) bool { return fileformat.Key(key) == fileformat.Key(bound.Column) })
+		at := slices.IndexFunc(keys, func(key string) bool {
+			return fileformat.Key(key) == fileformat.Key(bound.Column)
+		})
 		col := def.Column(bound.Column)
 		if at < 0 || col < 0 || def.Columns[col].Type.Kind != change.Text || def.Columns[col].Logical != nil {
 			return false

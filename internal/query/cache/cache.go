@@ -144,7 +144,9 @@ func (c *Cache) runUncached(ctx context.Context, over *syntax.Node, begin resolv
 	ns := c.set.namespace
 	// The query that needs the cache has passed this view, which is no cycle.
 	isOwn := func(passed string) bool {
-		return slices.ContainsFunc(c.withPartners(over), func(own *Cache) bool { return passed == ns.TrailName(own.view) })
+		return slices.ContainsFunc(c.withPartners(over), func(own *Cache) bool {
+			return passed == ns.TrailName(own.view)
+		})
 	}
 	trail := slices.DeleteFunc(slices.Clone(queryapi.TrailOf(ctx).Passed), isOwn)
 	r, err := ns.Begin(ctx, resolver.Request{Question: queryapi.Question{Trail: trail}})

@@ -45,8 +45,8 @@ const opaque, unknown = change.Mixed, change.Kind("")
 // freeNumeric is the kind of a numeric that the engine has as text. Only the functions named "numeric …" take it.
 const freeNumeric = change.Kind("numeric")
 
-// Only PostgreSQL has these kinds. A numericKey is a numeric in place of the text that the engine sorts it by, so it can
-// be compared and cannot be returned.
+// Only PostgreSQL has these kinds. A numericKey is a numeric in place of the text that the engine sorts it by, so it
+// can be compared and cannot be returned.
 const jsonb, numericKey = change.Kind("jsonb"), change.Kind("numeric key")
 
 func boolean(sql string) term { return term{sql: sql, kind: change.Bool} }
@@ -242,23 +242,18 @@ func (w *writer) caseWhen(n *syntax.Node) term {
 // parameterless are the types to which a cast changes no value of the same kind.
 var parameterless = []string{"VARCHAR", "DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE", "DOUBLE", "BOOLEAN", "UUID"}
 
-// cast writes the casts that lose nothing, and those between dates and timestamps in UTC. PostgreSQL also gets those that
-// round an exact number to fewer places, or to a float.
+// cast writes the casts that lose nothing, and those between dates and timestamps in UTC. PostgreSQL also gets those
+// that round an exact number to fewer places, or to a float.
 func (w *writer) cast(t term, native string) term {
 	to := typedTerm(t.sql, change.EngineType(native))
 	widens := IsExact(t.kind) && IsExact(to.kind) && to.digits >= t.digits && to.scale >= t.scale
-	rounds := t.kind == change.Decimal && to.kind == change.Decimal && to.digits > t.digits
-	fitsFloat := t.kind == change.Int || t.kind == change.Decimal && t.digits+t.scale <= 15
 	switch {
 	case widens && !strings.HasPrefix(native, "U"):
 		return w.widen(t, to)
 	case t.kind == to.kind && slices.Contains(parameterless, native):
 		return t
-	case rounds && w.d.is("postgres"):
-		to.sql = withScale(t, to.scale)
-		return to
-	case native == "DOUBLE" && fitsFloat && w.d.is("postgres"):
-		return term{sql: "CAST(" + t.sql + " AS float8)", kind: change.Float}
+	case IsExact(t.kind) && w.d.is("postgres"):
+		return w.round(t, to)
 	case to.kind.Dated() && to.kind != change.Date && t.kind.Dated():
 		return w.toTimestamp(t, to.kind)
 	case to.kind == change.Date && t.kind.Dated():

@@ -16,6 +16,20 @@ func withScale(t term, scale int) string {
 	return fmt.Sprintf("round(CAST(%s AS numeric), %d)", t.sql, scale)
 }
 
+// round has PostgreSQL cast an exact number to fewer places, or to a float where DuckDB finds the nearest one too.
+func (w *writer) round(t, to term) term {
+	const exactDigits = 15
+	switch {
+	case t.kind == change.Decimal && to.kind == change.Decimal && to.digits > t.digits:
+		to.sql = withScale(t, to.scale)
+	case to.kind == change.Float && (t.kind == change.Int || t.digits+t.scale <= exactDigits):
+		to.sql = "CAST(" + t.sql + " AS float8)"
+	default:
+		return w.refuse()
+	}
+	return to
+}
+
 // numberCall is an operator on integers or floats that Go computes.
 type numberCall struct {
 	symbol      string

@@ -9,8 +9,8 @@ import (
 	"github.com/millrace/millrace/internal/query/syntax"
 )
 
-// writeLike takes only a constant pattern. MySQL and Trino get none with _ or \, as they differ in what one character is,
-// and in escaping. SQLite's LIKE ignores case.
+// writeLike takes only a constant pattern. MySQL and Trino get none with _ or \, as they differ in what one character
+// is, and in escaping. SQLite's LIKE ignores case.
 func writeLike(w *writer, n *syntax.Node) term {
 	if !w.d.is("postgres", "duckdb", "mysql", "trino") || w.d.NotUTF8 || len(n.Children) != 2 {
 		return w.refuse()
@@ -82,8 +82,8 @@ func (w *writer) soughtIn(n *syntax.Node, constant string) term {
 	return term{sql: w.d.textFromOrder.apply(sql), kind: change.Text}
 }
 
-// inPostgres writes a function by a form of PostgreSQL's, in which $1 stands for the first operand. Its operands and its
-// result have the given kinds.
+// inPostgres writes a function by a form of PostgreSQL's, in which $1 stands for the first operand. Its operands and
+// its result have the given kinds.
 func inPostgres(form string, result change.Kind, operands ...change.Kind) func(*writer, *syntax.Node) term {
 	return func(w *writer, n *syntax.Node) term {
 		if !w.d.is("postgres") || w.d.NotUTF8 || len(n.Children) != len(operands) {

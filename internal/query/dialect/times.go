@@ -13,7 +13,8 @@ import (
 	"github.com/millrace/millrace/internal/query/syntax"
 )
 
-// Times are sent only in UTC. A source has its own rules for other zones, which may be older or newer than the engine's.
+// Times are sent only in UTC. A source has its own rules for other zones, which may be older or newer than the
+// engine's.
 
 // extractField has a template for each dialect that has dates, with # in place of the field's name.
 var extractField = map[string]template{

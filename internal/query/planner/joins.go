@@ -27,7 +27,9 @@ type joinGrouper struct {
 // joinGroups groups the units that an equality joins at one backend, each group under its first unit. Units stay apart
 // if their rows would multiply at the backend: without such a condition, or by the backend's estimate. The condition
 // that thins out such a join often lies with another backend.
-func (p *planner) joinGroups(all []*syntax.Node, backends []catalog.Backend, conditions []*syntax.Node) [][]*syntax.Node {
+func (p *planner) joinGroups(
+	all []*syntax.Node, backends []catalog.Backend, conditions []*syntax.Node,
+) [][]*syntax.Node {
 	g := joinGrouper{planner: p, backends: backends, conditions: conditions}
 	g.owner = map[string]int{}
 	g.unique = map[string]bool{}

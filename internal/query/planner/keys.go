@@ -168,8 +168,9 @@ func (p *planner) estimateRows(ctx context.Context, fetches []*fetch) map[*fetch
 	return rows
 }
 
-// chooseKeyEdges keeps the edges that lead from a smaller fetch to a larger one. It then adds those from a filtered fetch
-// to any large one, as far as they form no cycle, since a filter often leaves far fewer rows than its source expects.
+// chooseKeyEdges keeps the edges that lead from a smaller fetch to a larger one. It then adds those from a filtered
+// fetch to any large one, as far as they form no cycle, since a filter often leaves far fewer rows than its source
+// expects.
 func chooseKeyEdges(edges []keyEdge, fetches []*fetch, estimates map[*fetch]int64) {
 	size := func(f *fetch) int64 {
 		switch {

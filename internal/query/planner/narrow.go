@@ -8,7 +8,8 @@ import (
 
 // The binder widens a product of decimals to 128 bits if its types allow more than 18 digits. Few values need that, and
 // it makes a sum of products three times as slow. In 64 bits DuckDB gives the same sum, or fails. So a query that reads
-// only the engine's own tables is first run that way. The sums of its outermost query are complete before its first row.
+// only the engine's own tables is first run that way. The sums of its outermost query are complete before its first
+// row.
 
 // withNarrowSums returns such a variant of a planned query, or nil if it has none.
 func withNarrowSums(q *syntax.Node) *syntax.Node {

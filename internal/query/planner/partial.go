@@ -207,6 +207,14 @@ func (s *aggregateSplit) aggregate(n *syntax.Node) *syntax.Node {
 	return nil
 }
 
+// shrinks reports whether the partial round is likely to have far fewer rows than its unit.
+func (s *aggregateSplit) shrinks(u *syntax.Node) bool {
+	unique := uniqueColumns(u)
+	isUnique := func(key *syntax.Node) bool { return slices.Contains(unique, key.ColumnID()) }
+	aggregates := len(s.partial.Groups) < len(s.partial.Items)
+	return s.extraKeys <= 1 && aggregates && !slices.ContainsFunc(s.partial.Groups, isUnique)
+}
+
 // totalOf adds counts.
 func totalOf(count *syntax.Node) *syntax.Node {
 	total := syntax.Aggregate("sum", count)
@@ -244,12 +252,9 @@ func (p *planner) aggregateEarly(q *syntax.Node, o operand) bool {
 		holder.Rewrite(s.final)
 		return holder.Condition
 	})
-	unique := uniqueColumns(u)
-	shrinksJoin := s.extraKeys <= 1 && len(s.partial.Groups) < len(s.partial.Items) &&
-		!slices.ContainsFunc(s.partial.Groups, func(key *syntax.Node) bool { return slices.Contains(unique, key.ColumnID()) })
 	wholeGroups := !s.filtered && s.extraKeys == 0 && q.GroupSets == nil && !u.Subquery.IsUnionAll()
 	s.refused = s.refused || s.needsWholeGroups && !wholeGroups
-	if s.refused || s.partial.Items == nil || !alone && !shrinksJoin {
+	if s.refused || s.partial.Items == nil || !alone && !s.shrinks(u) {
 		return false
 	}
 	if s.partial.Groups == nil {

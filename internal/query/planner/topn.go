@@ -8,8 +8,8 @@ import (
 	"github.com/millrace/millrace/internal/query/syntax"
 )
 
-// A query with LIMIT needs only the first rows of the table that it is sorted by, if each of those rows is in the answer.
-// That holds for its only table, and for the left side of left joins.
+// A query with LIMIT needs only the first rows of the table that it is sorted by, if each of those rows is in the
+// answer. That holds for its only table, and for the left side of left joins.
 //
 // An inner join may drop rows. But if it gives a full answer from the first rows of that table, no later row can come
 // before those. So such a query is first tried on a few more rows than it wants, and is run without that limit only if
@@ -96,7 +96,8 @@ func (p *planner) limitUnit(u *syntax.Node, orders []*syntax.Node, rows int64) b
 	top := syntax.Select(ids, nil)
 	top.Limit = syntax.Literal("BIGINT", strconv.FormatInt(rows, 10))
 	top.Orders = lists.Map(orders, (*syntax.Node).Clone)
-	if top.Contains(syntax.IsSubquery) || top.Contains(syntax.IsWindow) || !lists.Subset(syntax.OuterColumns(top), ids) {
+	sortsByOtherRows := top.Contains(syntax.IsSubquery) || top.Contains(syntax.IsWindow)
+	if sortsByOtherRows || !lists.Subset(syntax.OuterColumns(top), ids) {
 		return false
 	}
 	if u.Subquery.Placed {
