@@ -400,14 +400,13 @@ func (r result) rounded() result {
 	})
 }
 
-// forJudge sorts the rows of a ROLLUP in a query of their own. PostgreSQL 15 does not sort by a key that WHERE has set
-// equal to a constant, although ROLLUP makes it NULL in some rows.
-func forJudge(sql string, ordered bool) string {
-	if !ordered || !strings.Contains(sql, "ROLLUP") {
+// forJudge hides the conditions of a ROLLUP from PostgreSQL's planner. That leaves a key out of ORDER BY and DISTINCT
+// if WHERE sets it equal to a constant, although ROLLUP makes it NULL in some rows.
+func forJudge(sql string) string {
+	if !strings.Contains(sql, "ROLLUP") {
 		return sql
 	}
-	at := strings.LastIndex(sql, " ORDER BY ")
-	return "SELECT * FROM (" + sql[:at] + " OFFSET 0) AS unsorted" + sql[at:]
+	return strings.ReplaceAll(sql, " WHERE ", " WHERE random() < 0 OR ")
 }
 
 func TestPushDownChangesNoAnswer(t *testing.T) {
@@ -436,7 +435,7 @@ func TestPushDownChangesNoAnswer(t *testing.T) {
 			write = g.report
 		}
 		sql, ordered := write()
-		want, refusal := j.answer(forJudge(sql, ordered))
+		want, refusal := j.answer(forJudge(sql))
 		if refusal != nil { // as when a sum overflows
 			refused++
 			t.Logf("%d: %.150v", seed, refusal)
