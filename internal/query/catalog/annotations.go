@@ -24,6 +24,8 @@ type annotation struct {
 	// comments has that of each column, and the table's under the empty name.
 	comments    map[string]string
 	foreignKeys []ForeignKey
+	// primaryKey is told by PostgreSQL, where a table's Key is its replica identity.
+	primaryKey []string
 }
 
 type annotations struct {
@@ -62,6 +64,15 @@ func (s *Source) annotations(ctx context.Context, query string) (map[change.Name
 	return fresh.byTable, nil
 }
 
+// Comments returns those of a table's columns, by their names, as far as they can be read.
+func (s *Source) Comments(ctx context.Context, t *Table) map[string]string {
+	if t.Dialect == nil {
+		return nil
+	}
+	all, _ := s.annotations(ctx, t.Dialect.AnnotationsQuery)
+	return all[t.Def.Name].comments
+}
+
 // add takes a row as dialect.Dialect describes it.
 func (all annotations) add(location string, cells [10]string) {
 	table := change.Name{Schema: cells[0], Table: cells[1]}
@@ -74,6 +85,8 @@ func (all annotations) add(location string, cells [10]string) {
 	switch {
 	case key == "":
 		a.comments[column] = comment
+	case cells[6] == "": // a key without a parent
+		a.primaryKey = append(a.primaryKey, column)
 	case last >= 0 && a.foreignKeys[last].Name == key:
 		a.foreignKeys[last].Columns = append(a.foreignKeys[last].Columns, column)
 		a.foreignKeys[last].To = append(a.foreignKeys[last].To, cells[7])
