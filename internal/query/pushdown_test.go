@@ -402,6 +402,7 @@ func TestADivisionKeepsItsGuards(t *testing.T) {
 		"SELECT id FROM db.t WHERE s IN ('1', '2', '3', '4', '5', '6', '7') AND 10 / n = 2",
 		"SELECT sum(10 / n) FROM db.t WHERE md5(s) <> md5('none')",
 		"SELECT sum(10 / n) FROM db.t JOIN other.u ON u.id + 0 = t.id",
+		"SELECT t.id FROM db.t JOIN other.u USING (id) ORDER BY 10 / n LIMIT 1",
 		"SELECT q FROM (SELECT s, 10 / sum(n) AS q FROM db.t GROUP BY s) WHERE md5(s) <> md5('none')",
 	} {
 		r.want(sql, "2")

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/millrace/millrace/internal/lists"
+	"github.com/millrace/millrace/internal/query/dialect"
 	"github.com/millrace/millrace/internal/query/syntax"
 )
 
@@ -37,7 +38,9 @@ func (p *planner) limitEarly(q *syntax.Node) {
 		p.limitUnit(leftmost(q.From), q.Orders, rows+skipped)
 		return
 	}
-	if q != p.trial.query || rows == 0 || rows+skipped > maxTrialRows {
+	// A trial also sorts the rows that the join drops.
+	mayFail := slices.ContainsFunc(q.Orders, dialect.CanFail)
+	if q != p.trial.query || rows == 0 || rows+skipped > maxTrialRows || mayFail {
 		return
 	}
 	for _, u := range trialUnits(q) {
