@@ -262,7 +262,8 @@ func (g *generator) table(depth int) (sql, alias string) {
 		return "(" + g.rows(depth) + ") " + alias, alias
 	case dice < 7 && depth > 0:
 		return "((" + g.rows(depth) + ") " +
-			g.of("UNION ALL", "UNION ALL", "UNION ALL", "UNION", "EXCEPT", "INTERSECT") + " (" + g.rows(depth) + ")) " + alias, alias
+			g.of("UNION ALL", "UNION ALL", "UNION ALL", "UNION", "EXCEPT", "INTERSECT") + " (" +
+			g.rows(depth) + ")) " + alias, alias
 	}
 	return g.of(g.home, g.home, g.home, g.of("pg", "maria", "my", "lite", "duck", "files")) + g.of(".a ", ".b ") +
 		alias, alias
