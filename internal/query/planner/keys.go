@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/millrace/millrace/internal/change"
-	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/query/dialect"
 	"github.com/millrace/millrace/internal/query/syntax"
 )
@@ -101,11 +100,35 @@ func (p *planner) addEquiJoinEdges(conditions *syntax.Node, donors []*syntax.Nod
 	}
 }
 
+// impliedEqualities returns an equality for each two columns that a condition sets equal to a third.
+func impliedEqualities(condition *syntax.Node) (implied []*syntax.Node) {
+	partners := map[string][]*syntax.Node{}
+	for _, c := range syntax.Conjuncts(condition) {
+		if !joinsColumns(c) || len(implied) >= maxEdges {
+			continue
+		}
+		for _, pair := range [][2]*syntax.Node{{c.Left, c.Right}, {c.Right, c.Left}} {
+			middle, end := pair[0].ColumnID(), pair[1]
+			for _, other := range partners[middle] {
+				implied = append(implied, syntax.Equal(other, end))
+			}
+			partners[middle] = append(partners[middle], end)
+		}
+	}
+	return implied
+}
+
+// joinsColumns reports whether a condition is an equality of two columns.
+func joinsColumns(c *syntax.Node) bool {
+	return c.Type == syntax.TypeEqual && c.Left.ColumnID() != "" && c.Right.ColumnID() != ""
+}
+
 // findKeyEdges finds the edges of a planned query. Outer has the tables of the queries around it.
 func (p *planner) findKeyEdges(q *syntax.Node, outer []*syntax.Node) {
 	if q.Type == syntax.TypeSelect {
 		outer = append(slices.Clip(outer), q.From)
 		p.addEquiJoinEdges(q.Where, outer, q.From)
+		p.addEquiJoinEdges(syntax.And(impliedEqualities(q.Where)), outer, q.From)
 		q.From.Walk(func(n *syntax.Node) bool {
 			if n.JoinType == "LEFT" {
 				p.addEquiJoinEdges(n.Condition, []*syntax.Node{n.Left}, n.Right)
@@ -134,15 +157,8 @@ func (p *planner) estimateRows(ctx context.Context, fetches []*fetch) map[*fetch
 	var asking sync.WaitGroup
 	for i, f := range fetches {
 		guesses[i] = -1
-		source, takesSQL := f.backend.(connector.Selector)
-		if takesSQL &&
-			slices.ContainsFunc(p.edges, func(e keyEdge) bool { return e.from.fetch == f || e.to.fetch == f }) {
-			asking.Go(func() {
-				t, _ := dialect.Write(p, f.query, nil, false)
-				if guess, err := source.Estimate(ctx, t.Query); err == nil { // or the fetch will tell
-					guesses[i] = guess
-				}
-			})
+		if slices.ContainsFunc(p.edges, func(e keyEdge) bool { return e.from.fetch == f || e.to.fetch == f }) {
+			asking.Go(func() { guesses[i] = p.estimate(ctx, f.query) })
 		}
 	}
 	asking.Wait()
@@ -152,7 +168,9 @@ func (p *planner) estimateRows(ctx context.Context, fetches []*fetch) map[*fetch
 	return rows
 }
 
-// chooseKeyEdges keeps the edges that lead from a smaller fetch to a larger one, so that they form no cycle.
+// chooseKeyEdges keeps the edges that lead from a smaller fetch to a larger one. It then adds those from a filtered
+// fetch to any large one, as far as they form no cycle, since a filter often leaves far fewer rows than its source
+// expects.
 func chooseKeyEdges(edges []keyEdge, fetches []*fetch, estimates map[*fetch]int64) {
 	size := func(f *fetch) int64 {
 		switch {
@@ -185,6 +203,22 @@ func chooseKeyEdges(edges []keyEdge, fetches []*fetch, estimates map[*fetch]int6
 			}
 		}
 	}
+	for _, e := range edges {
+		donor, f := e.from.fetch, e.to.fetch
+		promising := donor.filtered && size(donor) <= 5*maxKeys && estimates[f] > maxUnfilteredKeys
+		if promising && !slices.Contains(f.keyInputs, e) && !donor.waitsFor(f, map[*fetch]bool{}) {
+			e.activate()
+		}
+	}
+}
+
+// waitsFor reports whether a fetch takes keys from another, also by way of others. It skips those that it has seen.
+func (f *fetch) waitsFor(other *fetch, seen map[*fetch]bool) bool {
+	if seen[f] {
+		return false
+	}
+	seen[f] = true
+	return f == other || slices.ContainsFunc(f.keyInputs, func(e keyEdge) bool { return e.from.waitsFor(other, seen) })
 }
 
 // activate has an edge's donor collect its keys, and the receiver wait for them.
@@ -226,6 +260,7 @@ func (f *fetch) collectKeys(b *change.Batch) bool {
 // withKeyFilters waits for the donors of a fetch, and returns its query with the keys that can be sent.
 func (p *planner) withKeyFilters(ctx context.Context, f *fetch) (*syntax.Node, error) {
 	q, room := f.query, maxKeyBytes
+	sent := map[int]*keySet{}
 	for _, e := range f.keyInputs {
 		select {
 		case <-e.from.keysReady:
@@ -234,6 +269,9 @@ func (p *planner) withKeyFilters(ctx context.Context, f *fetch) (*syntax.Node, e
 		}
 		set := e.from.keyOutputs[e.from.col]
 		if set == nil || set.bytes > room {
+			continue
+		}
+		if earlier := sent[e.to.col]; earlier != nil && maps.Equal(earlier.values, set.values) {
 			continue
 		}
 		// Fetches run concurrently and a planner counts the nodes that it copies, so each needs its own.
@@ -247,6 +285,7 @@ func (p *planner) withKeyFilters(ctx context.Context, f *fetch) (*syntax.Node, e
 		}
 		if own.pushFilter(narrower, keys) && !own.failed && p.sendable(narrower) {
 			q, room = narrower, room-set.bytes
+			sent[e.to.col] = set
 		}
 	}
 	return q, nil

@@ -2,13 +2,15 @@
 //
 // It takes a resolved tree, whose leaves are tables, through these steps:
 //
-//   - bind.go renames columns, so that expressions can be moved.
+//   - rename.go renames columns, so that expressions can be moved.
 //   - barrier.go removes the security barriers that are not needed.
 //   - simplify.go merges subqueries and drops unused columns.
 //   - pushdown.go replaces the largest parts that one backend can run by fetches.
-//   - bounds.go lets the scan of a table without SQL leave out files.
-//   - partial.go has backends do a first round of an aggregate or a LIMIT.
+//   - joins.go chooses the joins that backends run, by what statistics.go learns from them.
+//   - bounds.go lets the scan of a table without SQL leave out files, and count.go lets such a table count itself.
+//   - partial.go has backends do a first round of an aggregate, and topn.go of a LIMIT.
 //   - keys.go filters a large fetch by the join keys that a small one returns.
+//   - narrow.go has DuckDB try sums of products in 64 bits.
 //   - run.go starts the fetches, and has DuckDB run what is left over their rows.
 //
 // Any step may give up. Where a query cannot be bound, its subqueries are planned alone, and in the end a table is read
@@ -44,6 +46,18 @@ type planner struct {
 	failed      bool
 	copiedNodes int
 	edges       []keyEdge
+	trial       trial
+	// existenceTests has the subqueries of which it only matters whether they have a row.
+	existenceTests map[*syntax.Node]bool
+}
+
+// trial is a plan that reads only the first rows of a table. See topn.go.
+type trial struct {
+	allowed bool
+	// query is the whole statement, once it is bound.
+	query *syntax.Node
+	// rows is how many the plan has to give for its answer to be right. It is zero if the plan is no trial.
+	rows int64
 }
 
 // noPushDownNote goes with an answer whose plan was found wrong.
@@ -59,7 +73,7 @@ func (p *planner) plan(q *syntax.Node, columns []change.Column) (*syntax.Node, e
 		if planned.Passthrough || !q.Contains(needsPlan) || slices.EqualFunc(columns, p.describe(planned), sameType) {
 			q = planned
 		} else {
-			p.edges = nil
+			p.edges, p.trial = nil, trial{}
 			p.Summary.AddNote(noPushDownNote)
 		}
 	}
@@ -90,7 +104,7 @@ func (s *Session) Statements(q *syntax.Node, columns []change.Column) (statement
 }
 
 func (s *Session) newPlanner() *planner {
-	return &planner{Session: s, columns: map[string]change.Column{}}
+	return &planner{Session: s, columns: map[string]change.Column{}, existenceTests: map[*syntax.Node]bool{}}
 }
 
 // needsPlan reports whether DuckDB would do needless work if it ran a node as it is.
@@ -131,12 +145,16 @@ func (p *planner) optimize(q *syntax.Node, columns []change.Column, top bool) *s
 			p.openBarriers(bound, top)
 			bound = p.simplify(bound)
 			pruneColumns(bound)
+			if top && p.trial.allowed {
+				p.trial.query = bound
+			}
 			bound = p.pushDown(bound)
 		}
 		if !p.failed {
 			p.findKeyEdges(bound, nil)
 			return named(bound)
 		}
+		p.trial = trial{}
 	}
 	for _, slot := range q.Subqueries() {
 		if (*slot).Contains(needsPlan) && !p.Stopped() {
@@ -190,7 +208,9 @@ func (p *planner) sendable(q *syntax.Node) bool {
 
 // pushWhole returns a query that fetches all of q from its backend, or nil.
 func (p *planner) pushWhole(q *syntax.Node) *syntax.Node {
-	if !p.sendable(q) {
+	// A reader is shown no error of a source's, and so would not learn what is wrong with their own items.
+	hidesErrors := p.Guarded() && !q.Placed && slices.ContainsFunc(q.Items, dialect.CanFail)
+	if hidesErrors || !p.sendable(q) {
 		return nil
 	}
 	var columns []change.Column
@@ -268,18 +288,19 @@ func (p *planner) fetchLeaf(n *syntax.Node) bool {
 	return true
 }
 
-// backendOf returns the backend that has all the tables of a node, or nil.
+// backendOf returns the backend that can read all the tables of a node, or nil.
 func backendOf(n *syntax.Node) (backend catalog.Backend) {
 	mixed := n.Contains(func(m *syntax.Node) bool {
 		if m.Type != syntax.TypeTable {
 			return false
 		}
 		t := catalog.TableOf(m)
-		if t == nil || t.Backend == nil || backend != nil && t.Backend != backend {
+		if t == nil || t.Backend == nil {
 			return true
 		}
-		backend = t.Backend
-		return false
+		backend = cmp.Or(backend, t.Backend)
+		cache, runsPlans := backend.(catalog.PlanRunner)
+		return t.Backend != backend && (!runsPlans || !cache.Joins(t.Backend))
 	})
 	if mixed {
 		return nil
