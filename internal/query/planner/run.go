@@ -288,8 +288,12 @@ func (e *execution) start(f *fetch, donor bool) *stream {
 // read runs a fetch, and emits batches that the receiver may keep.
 func (e *execution) read(f *fetch, emit func(*change.Batch) error) (err error) {
 	defer func() {
-		// A source reads the rows that a view hides. A partial cache has marked its own errors.
-		if _, isCache := f.backend.(catalog.PlanRunner); e.guarded != nil && !isCache && e.ctx.Err() == nil {
+		if err == nil || e.guarded == nil || e.ctx.Err() != nil {
+			return
+		}
+		// A source reads the rows that a view hides. A partial cache has marked the errors of its own view, but it also
+		// runs the expressions of the policies and views above that.
+		if _, isCache := f.backend.(catalog.PlanRunner); !isCache || e.viewsCanFail() {
 			err = MarkPrivate(err)
 		}
 	}()
