@@ -21,6 +21,7 @@ var abilities = map[reflect.Type][]reflect.Type{
 		reflect.TypeFor[connector.Recording](),
 		reflect.TypeFor[connector.Aligner](),
 		reflect.TypeFor[connector.RetentionGauge](),
+		reflect.TypeFor[connector.Subscriber](),
 		reflect.TypeFor[connector.EndEstimator](),
 		reflect.TypeFor[connector.Migrator](),
 		reflect.TypeFor[connector.Tapper](),

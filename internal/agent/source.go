@@ -111,6 +111,14 @@ func (s source) Seek(ctx context.Context, p change.Position, anew bool) (change.
 	return ask[change.Position](ctx, s.object, "Seek", p, anew)
 }
 
+func (s source) SlotName(ctx context.Context) (string, error) {
+	return ask[string](ctx, s.object, "SlotName")
+}
+
+func (s source) Subscriptions(ctx context.Context) ([]connector.Subscription, error) {
+	return ask[[]connector.Subscription](ctx, s.object, "Subscriptions")
+}
+
 func (s source) Retention(ctx context.Context, p change.Position) (connector.Retention, error) {
 	return ask[connector.Retention](ctx, s.object, "Retention", p)
 }

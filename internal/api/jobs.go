@@ -11,7 +11,6 @@ import (
 	"github.com/millrace/millrace/internal/changelog/router"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/hub"
-	"github.com/millrace/millrace/internal/problem"
 	"github.com/millrace/millrace/internal/pump/admin"
 	"github.com/millrace/millrace/internal/repository"
 	"github.com/millrace/millrace/internal/scheduler"
@@ -27,32 +26,6 @@ type OneJob struct {
 type OneOfHub struct {
 	InHub
 	Named
-}
-
-// Finding is a problem that a check has found.
-type Finding struct {
-	Level   string `json:"level" enum:"warning,error"`
-	Problem string `json:"problem"`
-	Fix     string `json:"fix,omitempty"`
-}
-
-// Report is the result of a check.
-type Report struct {
-	OK       bool      `json:"ok"`
-	Problems []Finding `json:"problems"`
-}
-
-// ReportOf is OK if all problems are warnings.
-func ReportOf(problems []*problem.Problem) Report {
-	report := Report{OK: true, Problems: []Finding{}}
-	for _, p := range problems {
-		found := Finding{Level: "warning", Problem: p.Cause, Fix: p.Fix}
-		if p.Code != problem.Warning {
-			found.Level, report.OK = "error", false
-		}
-		report.Problems = append(report.Problems, found)
-	}
-	return report
 }
 
 func (v *caller) seesRows() bool { return v.In(v.hub.Name).Includes(auth.Operator) }

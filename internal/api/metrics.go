@@ -77,12 +77,7 @@ func (f statusCollector) Collect(out chan<- prometheus.Metric) {
 			} else if j.Flows() {
 				gauge(jobLag, j.Lag, j.Channel, j.Name)
 				gauge(jobBacklog, float64(j.Backlog), j.Channel, j.Name)
-				for op, n := range map[string]int64{
-					"copy":   j.Counts.Copied,
-					"insert": j.Counts.Inserted,
-					"update": j.Counts.Updated,
-					"delete": j.Counts.Deleted,
-				} {
+				for op, n := range j.Counts.ByOp() {
 					out <- prometheus.MustNewConstMetric(jobRows, prometheus.CounterValue, float64(n), s.Hub, j.Channel,
 						j.Name, op)
 				}

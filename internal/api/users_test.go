@@ -31,6 +31,10 @@ func TestANewUserInheritsNothing(t *testing.T) {
 		}
 		s.want(403, "ana", "POST ~/query", `{"sql": "SELECT * FROM v"}`)
 		s.want(403, "ana", "POST ~/query", `{"sql": "SELECT * FROM db.t"}`)
+		s.want(422, "admin", "POST ~/query", `{"sql": "SELECT (n || 'x')::int FROM db.t"}`, "7x")
+		if history := s.want(200, s.token("admin", `, "role": "viewer"`).Secret, "GET ~/queries", "", "db.t"); strings.Contains(history, "7x") {
+			s.t.Error(history)
+		}
 		s.want(200, "bob", "POST ~/query", `{"sql": "SELECT * FROM v"}`, "[7]")
 		s.want(200, "admin", "GET /events?kind=audit&user=admin", "", "admin removed the user ana",
 			"admin tried to add the user ana with a new password")

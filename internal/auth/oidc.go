@@ -203,6 +203,11 @@ func (s *Service) remember(ctx context.Context, id Identity, vouched account) er
 		case known.Subject == "" && !id.hasRole():
 			return nil
 		}
+		if known.Subject == "" {
+			if inDirectory, err := s.HasUser(ctx, id.Name); inDirectory || err != nil {
+				return cmp.Or(err, error(refusedf("%s is a user of LDAP", id.Name).Fixf("sign in with the password")))
+			}
+		}
 		return s.accounts.Put(ctx, id.Name, vouched)
 	})
 }

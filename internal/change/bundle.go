@@ -79,6 +79,13 @@ type Counts struct {
 	Inserted int64 `json:"inserted"`
 	Updated  int64 `json:"updated"`
 	Deleted  int64 `json:"deleted"`
+	// Emptied counts the times that a table was truncated.
+	Emptied int64 `json:"-" cbor:"-"`
+}
+
+// ByOp has the rows by the names that metrics give to what was done to them.
+func (c Counts) ByOp() map[string]int64 {
+	return map[string]int64{"copy": c.Copied, "insert": c.Inserted, "update": c.Updated, "delete": c.Deleted}
 }
 
 // Add adds other counts to c.
@@ -87,6 +94,7 @@ func (c *Counts) Add(o Counts) {
 	c.Inserted += o.Inserted
 	c.Updated += o.Updated
 	c.Deleted += o.Deleted
+	c.Emptied += o.Emptied
 }
 
 // Counts tallies the changes in a batch.
@@ -95,5 +103,5 @@ func (b *Batch) Counts() Counts {
 	for _, r := range b.Rows {
 		n[r.Op]++
 	}
-	return Counts{Inserted: n[Insert], Updated: n[Update], Deleted: n[Delete]}
+	return Counts{Inserted: n[Insert], Updated: n[Update], Deleted: n[Delete], Emptied: n[Truncate]}
 }

@@ -41,7 +41,7 @@ func (a *app) orChannel(
 			return checkArgs(c, args)
 		}
 		c.Flags().Visit(func(flag *pflag.Flag) {
-			if !slices.Contains(append(takes, "hub", "hub-ca", "json"), flag.Name) &&
+			if !slices.Contains(append(takes, "hub", "hub-ca", "json", "log-format"), flag.Name) &&
 				(flag.Name != "from" || !slices.Contains(takes, "to")) {
 				err = fmt.Errorf("%s does not take --%s for a hub's channel", c.Name(), flag.Name)
 			}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -36,6 +37,12 @@ func (a *app) showReport(f *flags, report api.Report, err error) error {
 		lines = append(lines, found.Level+": "+escapeControls(found.Problem))
 		if found.Fix != "" {
 			lines = append(lines, "  fix: "+escapeControls(found.Fix))
+		}
+	}
+	for _, script := range report.Scripts {
+		lines = append(lines, "", "-- For an administrator of "+escapeControls(script.Location)+":")
+		for statement := range strings.Lines(script.SQL) {
+			lines = append(lines, escapeControls(strings.TrimSuffix(statement, "\n")))
 		}
 	}
 	if report.OK {

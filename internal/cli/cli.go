@@ -51,6 +51,7 @@ func Main() int {
 }
 
 func (a *app) root() *cobra.Command {
+	logFormat := "text"
 	root := &cobra.Command{
 		Use:   "millrace",
 		Short: "Millrace copies databases and keeps the copies current",
@@ -61,8 +62,16 @@ A SOURCE or TARGET is one of these. A STORE is a folder, or a URL of S3, Azure B
 ` + kinds() + `
 Exit status: 0 done, 1 data differs or a check failed, 2 wrong usage or configuration, 3 could not finish.`,
 		Version: program.Release(), SilenceUsage: true, SilenceErrors: true,
-		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
+		PersistentPreRunE: func(*cobra.Command, []string) error {
+			a.started = true
+			if logFormat == "json" {
+				a.console.useJSON()
+			}
+			return readSecretFiles()
+		},
 	}
+	root.PersistentFlags().Var(choice{&logFormat, []string{"text", "json"}}, "log-format",
+		"how logs are written to standard error")
 	root.AddCommand(a.demo(), a.init(), a.check(), a.sync(), a.compare(), a.refresh(), a.schema(), a.cutover(),
 		a.replay(),
 		a.log(), a.parked(), a.drop(), a.query(), a.version(), manual())
@@ -99,9 +108,31 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case problem.Is(err, problem.Config), problem.Is(err, problem.NotFound):
 		status = exitUsage
 	}
+	if a.console.json != nil {
+		a.console.log.Error(err.Error(), "exit_status", status)
+		return status
+	}
 	// A message may quote a file that an outsider wrote.
 	for i, line := range strings.Split(err.Error(), "\n") {
 		_, _ = fmt.Fprintln(stderr, []string{"millrace: ", ""}[min(i, 1)]+escapeControls(line))
 	}
 	return status
+}
+
+// readSecretFiles sets each variable of a secret from the file that the same variable with _FILE names.
+func readSecretFiles() error {
+	for _, name := range []string{adminPassword, keyVariable, "MILLRACE_PASSWORD", "MILLRACE_TOKEN"} {
+		file := os.Getenv(name + "_FILE")
+		if file == "" || os.Getenv(name) != "" {
+			continue
+		}
+		text, err := os.ReadFile(file)
+		if err == nil {
+			err = os.Setenv(name, strings.TrimRight(string(text), "\r\n"))
+		}
+		if err != nil {
+			return problem.Newf(problem.Config, "%s_FILE: %v", name, err)
+		}
+	}
+	return nil
 }

@@ -24,6 +24,8 @@ const reportEvery = 5 * time.Second
 type console struct {
 	log       *slog.Logger
 	following bool
+	// json, unless it is nil, writes the lines.
+	json slog.Handler
 
 	mu       sync.Mutex
 	out      io.Writer
@@ -51,11 +53,20 @@ func newConsole(out io.Writer) *console {
 	return c
 }
 
+// useJSON makes each line an object, with its time in full. It is called before the first.
+func (c *console) useJSON() {
+	c.json = slog.NewJSONHandler(c.out, nil)
+	c.terminal = false
+}
+
 func (c *console) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
 func (c *console) WithAttrs([]slog.Attr) slog.Handler               { return c }
 func (c *console) WithGroup(string) slog.Handler                    { return c }
 
-func (c *console) Handle(_ context.Context, r slog.Record) error {
+func (c *console) Handle(ctx context.Context, r slog.Record) error {
+	if c.json != nil {
+		return c.json.Handle(ctx, r)
+	}
 	line := r.Message
 	if r.Level >= slog.LevelError {
 		line = "error: " + line
@@ -63,7 +74,9 @@ func (c *console) Handle(_ context.Context, r slog.Record) error {
 		line = "warning: " + line
 	}
 	r.Attrs(func(a slog.Attr) bool {
-		line += " " + a.String()
+		if a.Value.Kind() != slog.KindGroup { // a group repeats for machines what the message says
+			line += " " + a.String()
+		}
 		return true
 	})
 	c.mu.Lock()
@@ -74,6 +87,10 @@ func (c *console) Handle(_ context.Context, r slog.Record) error {
 
 // print writes a line, above the bars if there are any. The lock is held.
 func (c *console) print(line string) {
+	if c.json != nil {
+		c.log.Info(line)
+		return
+	}
 	out := c.out
 	if c.bars != nil {
 		out = c.bars
@@ -166,7 +183,7 @@ func (c *console) Applied(counts change.Counts) {
 }
 
 func (c *console) reportApplied() {
-	if n := c.applied; n != (change.Counts{}) {
+	if n := c.applied; n.Inserted+n.Updated+n.Deleted > 0 {
 		c.print(fmt.Sprintf("applied %d inserts, %d updates, %d deletes", n.Inserted, n.Updated, n.Deleted))
 	}
 	c.applied = change.Counts{}

@@ -29,6 +29,7 @@ import (
 type flags struct {
 	job                     pump.Job
 	state, config, from, to string
+	metricsListen           string
 	// channel is what a file would say.
 	channel                          config.Channel
 	tables, key                      []string
@@ -141,7 +142,7 @@ func (a *app) routesCommand(
 		c.Flags().StringVar(&f.to, "to", "", "only this `location` among the channel's targets")
 		c.Flags().StringVar(&f.from, "from", "", "only this `location` among the channel's sources")
 	}
-	if !slices.Contains([]string{"drop", "cutover", "diff", "apply"}, use) {
+	if !slices.Contains([]string{"drop", "cutover", "diff", "apply", "status"}, use) {
 		f.addReading(c)
 		f.addWriting(c)
 	}

@@ -54,5 +54,6 @@ func (a *app) replay() *cobra.Command {
 	f.addSelection(c)
 	f.addModes(c)
 	f.addPumping(c)
+	f.addMetrics(c)
 	return c
 }

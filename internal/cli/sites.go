@@ -88,6 +88,9 @@ func (a *app) syncSites(ctx context.Context, f *flags) error {
 	if f.from+f.to != "" {
 		return problem.Newf(problem.Config, "the routes between sites run together").Fixf("leave out --from and --to")
 	}
+	if f.metricsListen != "" {
+		return problem.Newf(problem.Config, "--metrics-listen is not for a channel between sites").Fixf("run it in a hub")
+	}
 	var level func()
 	if f.job.Follow {
 		level = a.console.CaughtUp

@@ -14,16 +14,43 @@ import (
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/hub"
 	"github.com/millrace/millrace/internal/problem"
+	"github.com/millrace/millrace/internal/pump"
 	"github.com/millrace/millrace/internal/scheduler"
 )
 
 func (a *app) status() *cobra.Command {
-	return a.onHub("status", "Show a hub's channels, jobs and alarms",
-		func(ctx context.Context, r *client, _ []string) error {
-			var s hub.Status
-			err := r.call(ctx, r.route("GET ~/status"), nil, &s)
-			return a.answer(r.json, err, s, statusLines(s)...)
-		})
+	f := new(flags)
+	c := a.pairCommand(f, "status", "Show a hub's jobs and problems, a sync's position, or what is kept in a source",
+		func(c *cobra.Command, job pump.Job) error { return a.syncStatus(c.Context(), f, job) })
+	c.Use = "status [SOURCE [TARGET] | --config FILE CHANNEL]"
+	checkPair, runPair := c.Args, c.RunE
+	isPair := func(args []string) bool { return f.config != "" || len(args) > 1 }
+	c.Args = func(c *cobra.Command, args []string) error {
+		if isPair(args) {
+			return checkPair(c, args)
+		}
+		return nil
+	}
+	c.RunE = func(c *cobra.Command, args []string) error {
+		switch {
+		case isPair(args):
+			return runPair(c, args)
+		case len(args) == 1:
+			return a.sourceStatus(c.Context(), f, args[0])
+		}
+		return a.hubStatus(c.Context(), f)
+	}
+	return c
+}
+
+func (a *app) hubStatus(ctx context.Context, f *flags) error {
+	if err := f.hub.open(); err != nil {
+		return err
+	}
+	a.interrupted = interruptedOnHub
+	var s hub.Status
+	err := f.hub.call(ctx, f.hub.route("GET ~/status"), nil, &s)
+	return a.answer(f.json, err, s, statusLines(s)...)
 }
 
 func size(n int64) string { return humanize.Bytes(uint64(max(n, 0))) }

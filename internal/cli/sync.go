@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/hub"
+	"github.com/millrace/millrace/internal/problem"
 	"github.com/millrace/millrace/internal/pump"
 )
 
@@ -32,16 +33,31 @@ func (a *app) sync() *cobra.Command {
 	addChoice(c, &f.onSchema, "on-schema-change", "what to do when a table's definition changes", "follow", "stop")
 	f.addPlan(c)
 	f.addPumping(c)
+	f.addMetrics(c)
 	return c
 }
 
 // pump runs some jobs, and shows what they did.
 func (a *app) pump(c *cobra.Command, f *flags, routes []config.Route) error {
-	result, err := runAll(c.Context(), routes, f.job.Follow)
-	if f.job.Follow && c.Context().Err() != nil {
+	ctx := c.Context()
+	if f.metricsListen != "" {
+		if !f.job.Follow {
+			return problem.Newf(problem.Config, "--metrics-listen is for a command that goes on").Fixf("add --follow")
+		}
+		stop, err := a.serveMetrics(ctx, f.metricsListen, routes)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	finishHooks := a.watchLandings(ctx, f, routes)
+	result, err := runAll(ctx, routes, f.job.Follow)
+	hookFailure := finishHooks(err)
+	if f.job.Follow && ctx.Err() != nil {
 		err = nil // an interrupt is how following ends
 	}
-	return a.showResult(f, result, err)
+	defer a.tellOfSlots(c, result.Slots)
+	return cmp.Or(a.showResult(f, result, err), hookFailure)
 }
 
 // runAll runs the jobs one after another, or if they follow all at once until one fails.

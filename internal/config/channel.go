@@ -10,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/millrace/millrace/internal/after"
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/problem"
@@ -42,6 +43,9 @@ func (d *Document) Routes(name string, drivers connector.Registry) (routes []Rou
 	var c Channel
 	if err := d.decode(node, &c); err != nil {
 		return nil, err
+	}
+	if err := after.Hook(c.After).Check(); err != nil {
+		return nil, d.errorAt(node, "%v", err)
 	}
 	from, to, sites, err := d.endsOf(node, c)
 	if err != nil {

@@ -92,6 +92,8 @@ type Channel struct {
 	// Between sites: the one whose rows win at first, unless the others are empty or equal.
 	Seed string `yaml:"seed"`
 
+	// What is called once changes have landed in a target.
+	After After `yaml:"after"`
 	// How a hub proves the copies.
 	Compare Compare `yaml:"compare"`
 	// How a hub keeps the channel's changes.
@@ -100,6 +102,14 @@ type Channel struct {
 	Timezone string `yaml:"timezone"`
 	// How long a job may make no progress before it is HANGING. Default: 5m.
 	HangAfter string `yaml:"hang_after"`
+}
+
+// After is what is called once a cycle has changed rows.
+type After struct {
+	// A URL that gets JSON.
+	Webhook string `yaml:"webhook"`
+	// A command for the shell. A hub takes it only from --config.
+	Command string `yaml:"command"`
 }
 
 // Compare is a channel's scheduled comparison.
@@ -126,7 +136,7 @@ type Alert struct {
 	Channels Names `yaml:"channels"`
 	// A job is further behind than this, as in 60s.
 	Lag string `yaml:"lag"`
-	// A job is in ERROR, FAILED or HANGING, or has failed three times in a row.
+	// A job is in ERROR, FAILED or HANGING, has failed three times in a row, waits for a lock, or leaves a table behind.
 	Stopped string `yaml:"stopped" enum:"true,false"`
 	// A job did not start at its time.
 	Missed string `yaml:"missed" enum:"true,false"`

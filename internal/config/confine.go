@@ -35,6 +35,11 @@ func (d Definitions) Confine(next Definitions, allowed allowlist.List, drivers c
 			return Within(Channels, name, err)
 		}
 		before, _ := d.Routes(name, drivers)
+		if command := routes[0].Channel.After.Command; command != "" &&
+			(len(before) == 0 || before[0].Channel.After.Command != command) {
+			return Within(Channels, name,
+				errors.New("its after would run a command on the server. Fix: define it in the hub's --config"))
+		}
 		for _, sql := range unconfined(routes) {
 			if !slices.Contains(unconfined(before), sql) {
 				return Within(Channels, name,

@@ -33,6 +33,7 @@ type secret struct {
 var secrets = []secret{
 	{Locations, "", "url", ""}, {Locations, "", "password", "url"}, {Locations, "", "passphrase", ""},
 	{Locations, "", "headers", "url"}, {Locations, "", "signing_key", "url"}, {Channels, "", "mask_key", ""},
+	{Channels, "after", "webhook", ""}, {Channels, "after", "command", ""},
 	{Alerts, "", "webhook", ""},
 	{Alerts, "", "slack", ""},
 	{Alerts, "", "heartbeat", ""},

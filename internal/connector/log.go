@@ -79,6 +79,32 @@ type RetentionGauge interface {
 	Retention(ctx context.Context, p change.Position) (Retention, error)
 }
 
+// Subscription is what Millrace keeps in a source for one sync or channel.
+type Subscription struct {
+	Name string `json:"name"`
+	// Sync is a name under which a source opens it.
+	Sync     string `json:"-" cbor:"sync"`
+	Database string `json:"database"`
+	// Elsewhere means that this is another database of the server.
+	Elsewhere   bool   `json:"in_other_database,omitempty"`
+	Target      string `json:"target,omitempty"`
+	Slot        bool   `json:"slot"`
+	Publication bool   `json:"publication"`
+	// Active means that it is being read, and Lost that the server has given up its log.
+	Active bool  `json:"active"`
+	Lost   bool  `json:"lost,omitempty"`
+	Bytes  int64 `json:"source_log_bytes"`
+}
+
+// Subscriber is a Log whose server keeps something for each sync, until that is dropped.
+type Subscriber interface {
+	Log
+	// SlotName is the name of this sync's Subscription.
+	SlotName(ctx context.Context) (string, error)
+	// Subscriptions lists those of all syncs.
+	Subscriptions(ctx context.Context) ([]Subscription, error)
+}
+
 // EndEstimator is a Log whose End has to wait.
 type EndEstimator interface {
 	// ApproximateEnd is End at once, though it may miss the last commits.

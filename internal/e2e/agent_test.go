@@ -88,7 +88,7 @@ func TestAnInvitationCutsOffNoAgentUnasked(t *testing.T) {
 	h := startHub(t)
 	address := h.startAgent("sqlite:" + t.TempDir()).link.Address()
 	h.answers("agents", "state:connected")
-	h.do("agent add "+address).exits(3, "would cut it off", "--replace")
+	h.do("agent add "+address).exits(2, "would cut it off", "--replace")
 	h.answers("agents", "state:connected")
 	h.do("agent add --replace " + address).exits(0)
 	h.answers("agents", "state:invited")

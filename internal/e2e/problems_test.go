@@ -55,7 +55,6 @@ func TestStatusNamesTheSessionInTheWay(t *testing.T) {
 }
 
 func TestWorkWaitsForASuspendedJob(t *testing.T) {
-	t.Parallel()
 	p := shared(t, "postgres", twoTables)
 	h := startHub(t)
 	h.apply(channelTo("c", "", p.source, p.target))
@@ -88,7 +87,6 @@ func TestWorkWaitsForASuspendedJob(t *testing.T) {
 }
 
 func TestRefusedRows(t *testing.T) {
-	t.Parallel()
 	p := shared(t, "postgres", twoTables)
 	h := startHub(t)
 	url, got := receiver(t)
@@ -130,7 +128,6 @@ func (h *hub) bearer() string {
 }
 
 func TestProblemsOfTablesAndReceivers(t *testing.T) {
-	t.Parallel()
 	p := shared(t, "postgres", twoTables)
 	h := startHub(t)
 	release := make(chan struct{})

@@ -63,35 +63,45 @@ func TestWithoutSuperuser(t *testing.T) {
 	}
 }
 
-// The fixes that check prints are run as they are.
+// The scripts that check prints are run as they are.
 func TestCheckReportsAllAndItsFixesWork(t *testing.T) {
 	p := shared(t, "postgres", threeRows+`CREATE TABLE hidden (id int PRIMARY KEY); INSERT INTO hidden VALUES (1), (2);
 		ALTER TABLE hidden ENABLE ROW LEVEL SECURITY; CREATE POLICY some_rows ON hidden USING (id = 1);
 		CREATE TABLE keyless (n int); CREATE TABLE odd (id int PRIMARY KEY, at point)`)
 	p.target.Exec("CREATE TABLE odd (id int PRIMARY KEY, at date)")
 	_, user := p.role("")
-	r := user.start("check").exits(1, "may not read the log", "may not read public.t", "row-level security",
+	r := user.start("check").exits(1, "may not read the log", "may not read public.hidden", "row-level security",
 		"may not create a publication",
-		"does not own public.t", "no replica identity", "cannot hold the source's point", "max_slot_wal_keep_size",
+		"does not own public.", "no replica identity", "cannot hold the source's point", "max_slot_wal_keep_size",
 		"may not create the schema millrace", "may not write to the target's public.odd")
 	p.leftNothing()
 	p.target.Want("SELECT count(*) FROM pg_namespace WHERE nspname = 'millrace'", "0")
 	user.start("sync").exits(2)
 
 	var report struct {
-		Problems []struct{ Level, Problem, Fix string }
+		Problems []struct {
+			Level, Problem, Fix string
+			Tables              []string
+		}
+		Scripts []struct{ Location, SQL string }
 	}
 	must(t, json.Unmarshal([]byte(r.stdout.String()), &report))
 	for _, found := range report.Problems {
-		db := p.source
-		if strings.Contains(found.Problem, "target") {
-			db = p.target
+		if strings.Contains(found.Problem, "may not read public") && len(found.Tables) != 4 {
+			t.Error("one cause has several findings:", found)
 		}
-		sql, _, _ := strings.Cut(found.Fix, "; or ")
-		if found.Level == "error" {
-			db.Exec(sql)
+		if strings.Contains(found.Problem, "cannot hold") {
+			p.target.Exec(found.Fix) // which may lose data, and so is in no script
 		}
 	}
+	for _, script := range report.Scripts {
+		db := p.source
+		if strings.HasSuffix(script.Location, p.target.Name) {
+			db = p.target
+		}
+		db.Script(script.SQL)
+	}
+	p.source.Want("SELECT count(*) FROM pg_class WHERE relowner <> 10 AND relnamespace = 'public'::regnamespace", "0")
 	user.start("check").exits(0)
 	user.run("sync")
 	p.same()

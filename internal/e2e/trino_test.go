@@ -71,8 +71,7 @@ views:
 		}
 	}
 	h.query("SELECT * FROM big.missing").exits(2, "no table")
-	h.do("import " + h.file("views: {v: {at: big, query: 'DROP TABLE t'}}")).exits(0)
-	h.query("SELECT * FROM v").exits(2, "mismatched input")
+	h.do("import "+h.file("views: {v: {at: big, query: 'DROP TABLE t'}}")).exits(2, "mismatched input")
 
 	p := newPair(t, big, testenv.New(t, "postgres"))
 	p.did("sync --tables t --key id", "default.t copied 4")

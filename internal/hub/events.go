@@ -23,7 +23,8 @@ func (s *Server) Record(e repository.Event) {
 	if who != "" || e.NamesActor() && e.Hub != "" && e.Hub != Default {
 		line = strings.Trim(strings.TrimPrefix(e.Hub+"/"+who, Default+"/"), "/") + ": " + line
 	}
-	s.Console.Log(context.Background(), levels[e.Level], line)
+	s.Console.Log(context.Background(), levels[e.Level], line,
+		slog.Group("event", "hub", e.Hub, "kind", e.Kind, "job", e.Job, "user", e.Actor))
 	if err := channels.Persist(func(ctx context.Context) error { return s.Repo.Record(ctx, e) }); err != nil {
 		s.Console.Error("the repository did not take that event: " + err.Error())
 	}

@@ -14,7 +14,7 @@ import (
 
 // Problem is something that needs a person.
 type Problem struct {
-	Kind    ProblemKind `json:"kind" enum:"job,lock,outage,table,differs,parked,conflicts,suspended,agent,receiver"`
+	Kind    ProblemKind `json:"kind" enum:"job,lock,outage,table,differs,parked,conflicts,suspended,after,agent,receiver"`
 	Level   string      `json:"level" enum:"warning,error"`
 	Channel string      `json:"channel,omitempty"`
 	Job     string      `json:"job,omitempty"`
@@ -35,14 +35,15 @@ const (
 	RowsParked      ProblemKind = "parked"
 	OpenConflicts   ProblemKind = "conflicts"
 	FallsBehind     ProblemKind = "suspended"
+	AfterFailing    ProblemKind = "after"
 	AgentDown       ProblemKind = "agent"
 	ReceiverFailing ProblemKind = "receiver"
 )
 
 // byUrgency has what keeps changes from flowing now before what an earlier comparison has found.
 var byUrgency = []ProblemKind{
-	JobFailed, LockWait, Outage, TableWaits, CopyDiffers, RowsParked, OpenConflicts, FallsBehind, AgentDown,
-	ReceiverFailing,
+	JobFailed, LockWait, Outage, TableWaits, CopyDiffers, RowsParked, OpenConflicts, FallsBehind, AfterFailing,
+	AgentDown, ReceiverFailing,
 }
 
 // Urgency is higher for a kind that needs a person sooner, and zero for none.
@@ -122,6 +123,9 @@ func ProblemsOf(j Job) (problems []Problem) {
 	if j.Differs && !j.State.Active() {
 		add(CopyDiffers, "error", "the copy in "+j.Location+" differed at the last comparison",
 			"millrace compare "+j.Channel+" --to "+j.Location+" --repair")
+	}
+	if j.AfterFailure != "" {
+		add(AfterFailing, "warning", j.AfterFailure, "mend that; it is tried again by itself")
 	}
 	if j.Parked > 0 {
 		add(RowsParked, "warning", j.Location+" has parked changes of "+change.RowCount(j.Parked),

@@ -6,6 +6,7 @@
 package problem
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -58,12 +59,21 @@ type Problem struct {
 	Key   string
 	Cause string
 	Fix   string
+	// Remedy, if there is one, goes into the script of a check.
+	Remedy Remedy
+	// Once marks a warning that a sync gives only at its first run.
+	Once bool
 	// Row is the change that was refused, if it is known.
 	Row *change.Shown
 	// Quotes means that the Cause may have a row's values, as that of a refusal always may.
 	Quotes bool
 	// Err is the error behind the Cause, if there is one. It does not travel to or from an agent.
 	Err error `json:"-" cbor:"-"`
+}
+
+// Remedy is SQL that mends a problem as it stands, and the address of the database that has to run it.
+type Remedy struct {
+	Location, SQL string
 }
 
 // Newf makes a Problem. As in fmt.Errorf, it wraps the error that a %w stands for.
@@ -76,6 +86,22 @@ func Newf(code Code, format string, args ...any) *Problem {
 func (p *Problem) Fixf(format string, args ...any) *Problem {
 	p.Fix = fmt.Sprintf(format, args...)
 	return p
+}
+
+// Runf sets the remedy, which is also the next step unless there is one.
+func (p *Problem) Runf(format string, args ...any) *Problem {
+	p.Remedy.SQL = fmt.Sprintf(format, args...)
+	p.Fix = cmp.Or(p.Fix, p.Remedy.SQL)
+	return p
+}
+
+// Locate gives the remedies of some problems the address of their database, unless they have one.
+func Locate(problems []*Problem, address string) {
+	for _, p := range problems {
+		if p.Remedy.SQL != "" {
+			p.Remedy.Location = cmp.Or(p.Remedy.Location, address)
+		}
+	}
 }
 
 // In sets the table.

@@ -135,6 +135,7 @@ func (c *Dialer) Inspector(ends inspect.Ends) *inspect.Inspector {
 		CheckOpposite: c.checkOpposite,
 		Throttle:      c.Throttle,
 		Warn:          c.Warn,
+		SourceAddress: c.job.Source.Address(),
 	})
 }
 

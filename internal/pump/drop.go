@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"os"
 
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/poll"
@@ -28,6 +29,7 @@ func Drop(ctx context.Context, job Job) (removed []string, _ error) {
 			removed = append(removed, "the sync's state in "+job.Target.Address())
 		}
 	}
+	_ = os.Remove(job.begunFile()) // there may be none
 	if poll.Destroy(job.StateDir) {
 		removed = append(removed, "row hashes in "+job.StateDir)
 	}

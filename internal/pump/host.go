@@ -71,3 +71,15 @@ type Status struct {
 	// Records is nil unless they have changed.
 	Records []*connector.Record
 }
+
+// MaxStatusGap is longer than a healthy job goes without reporting its status.
+const MaxStatusGap = 15 * time.Second
+
+// LagAfter returns a running job's lag, some time after its last status. That is zero for an idle source, and grows
+// while the job does not report.
+func (s Status) LagAfter(age time.Duration) time.Duration {
+	if s.Behind > 0 && s.Busy || age > MaxStatusGap {
+		return s.Behind + age
+	}
+	return s.Behind
+}

@@ -66,6 +66,10 @@ type Job struct {
 
 	Log      *slog.Logger
 	Progress Progress
+	// Report, unless it is nil, is as Host.Report for a job without a hub.
+	Report func(Status)
+	// Landed, unless it is nil, is called again and again while the target has all that the job knows of.
+	Landed func()
 	// Hub is nil for a job that a command runs by itself.
 	Hub *Host
 	// Mesh is set if the source is a site of a mesh.

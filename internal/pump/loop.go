@@ -70,6 +70,7 @@ func (l *loop) pump(ctx context.Context) error {
 	if err := s.claim(ctx); err != nil {
 		return err
 	}
+	s.job.noteBegun()
 	end, err := s.ends.Feed.Resume(ctx, s.state.Position)
 	s.state.Goal = max(s.state.Goal, end)
 	for next := proceed; next != finished; {
@@ -254,6 +255,9 @@ func (l *loop) betweenTransactions(ctx context.Context) (outcome, error) {
 	if arriving || caughtUp && s.run.tally.caughtUp {
 		if err := s.ends.Target.Heartbeat(ctx); err != nil {
 			return proceed, err
+		}
+		if s.job.Landed != nil {
+			s.job.Landed()
 		}
 	}
 	if arriving {

@@ -30,6 +30,8 @@ type Result struct {
 	Parked int `json:"parked,omitempty"`
 	// Waiting names the tables that take no changes, as something in the target keeps their columns from changing.
 	Waiting []string `json:"waiting,omitempty"`
+	// Slots are the replication slots that stay in sources.
+	Slots []string `json:"slots,omitempty"`
 }
 
 // NewResult lists the tables of some records, with what was done to each.
@@ -59,6 +61,7 @@ func (r *Result) Add(target string, other Result) {
 		r.Tables = append(r.Tables, t)
 	}
 	r.Parked += other.Parked
+	r.Slots = append(r.Slots, other.Slots...)
 	r.Waiting = append(r.Waiting, other.Waiting...)
 }
 

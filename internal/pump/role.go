@@ -66,6 +66,9 @@ func hostOf(job Job) host {
 		newMonitor: func(*session) monitor { return noMonitor{} },
 		sourceSync: job.Name,
 	}
+	if job.Report != nil {
+		h.newMonitor = func(s *session) monitor { return &lagMonitor{session: s, report: job.Report} }
+	}
 	hub := job.Hub
 	if hub == nil {
 		return h

@@ -32,7 +32,7 @@ func Run(ctx context.Context, job Job) (Result, error) {
 		if ctx.Err() != nil && err != nil {
 			return r.result(), ctx.Err()
 		}
-		if !r.triesAgain(err, failures) {
+		if !r.triesAgain(ctx, err, failures) {
 			r.undoFailedStart(ctx, err)
 			return r.result(), err
 		}
@@ -61,6 +61,8 @@ type run struct {
 	// records and parked are those of the last session.
 	records map[change.Name]*connector.Record
 	parked  int
+	// slot is the one that the sync has in its source, if any.
+	slot string
 }
 
 func newRun(job Job, now func() time.Time) *run {
@@ -70,13 +72,19 @@ func newRun(job Job, now func() time.Time) *run {
 func (r *run) result() Result {
 	result := NewResult(r.job.Name, r.records, r.tally.counts)
 	result.Parked = r.parked
+	if r.slot != "" {
+		result.Slots = []string{r.slot}
+	}
 	return result
 }
 
-func (r *run) triesAgain(err error, failures int) bool {
-	// A first connection that fails is more likely a mistake than an outage.
-	if !problem.Is(err, problem.Transient) || !r.claimed || r.dialer.host.retriesJob {
+func (r *run) triesAgain(ctx context.Context, err error, failures int) bool {
+	if !problem.Is(err, problem.Transient) || r.dialer.host.retriesJob {
 		return false
+	}
+	if !r.claimed {
+		// For a new sync, a first connection that fails is more likely a mistake than an outage.
+		return r.job.Follow && (failures > 0 || r.job.hasBegun(ctx))
 	}
 	return r.job.Follow || failures < maxAttempts
 }
@@ -88,6 +96,15 @@ func (r *run) attempt(ctx context.Context) error {
 		return err
 	}
 	defer s.close()
+	slot, err := r.slotName(ctx, s)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if s.state.Position.Token != "" {
+			r.slot = slot
+		}
+	}()
 	l := newLoop(s)
 	defer l.stopBackground()
 
@@ -102,6 +119,14 @@ func (r *run) attempt(ctx context.Context) error {
 	return s.failForGood(ctx, err)
 }
 
+// slotName is empty for a source that keeps nothing, and in a hub, which looks after its slots.
+func (r *run) slotName(ctx context.Context, s *session) (string, error) {
+	if subscriber, ok := connector.As[connector.Subscriber](s.ends.Source); ok && r.job.Hub == nil {
+		return subscriber.SlotName(ctx)
+	}
+	return "", nil
+}
+
 // undoFailedStart removes a sync that this run has made and that cannot work as it is, so that no replication slot is
 // left to fill the source's disk.
 func (r *run) undoFailedStart(ctx context.Context, err error) {
@@ -109,7 +134,7 @@ func (r *run) undoFailedStart(ctx context.Context, err error) {
 	if err == nil || mayPass || !r.createdSync || !r.dialer.mesh.ownsSync() {
 		return
 	}
-	r.records = nil
+	r.records, r.slot = nil, ""
 	if _, err := Drop(ctx, r.job); err != nil {
 		r.job.Log.Warn("could not remove what this run made: " + err.Error() + ". Run millrace drop")
 	}

@@ -117,6 +117,9 @@ func (s *session) admit(problems []*problem.Problem) error {
 	if i := slices.IndexFunc(problems, isTransient); i >= 0 && !s.run.tally.caughtUp {
 		return problems[i]
 	}
+	if s.state.Position.Token != "" {
+		problems = slices.DeleteFunc(slices.Clone(problems), func(p *problem.Problem) bool { return p.Once })
+	}
 	if s.run.assumesCopy {
 		// The caller has had the warnings from its check, and now the application is waiting.
 		return inspect.Admit(problems, func(string) {})

@@ -54,15 +54,15 @@ func (s *source) Check(ctx context.Context, tables []*change.Table) ([]*problem.
 	err := s.access(ctx, tables, func(t *change.Table, a access) {
 		if !a.Usage {
 			found.Addf(problem.Config, "%s may not use the schema %s", s.conn.user, t.Name.Schema).In(t.Name).
-				Fixf("GRANT USAGE ON SCHEMA %s TO %s", sqltext.Ident(t.Name.Schema), user)
+				Runf("GRANT USAGE ON SCHEMA %s TO %s", sqltext.Ident(t.Name.Schema), user)
 		}
 		if !a.Select {
 			found.Addf(problem.Config, "%s may not read %s", s.conn.user, t.Name).In(t.Name).
-				Fixf("GRANT SELECT ON %s TO %s", quote(t.Name), user)
+				Runf("GRANT SELECT ON %s TO %s", quote(t.Name), user)
 		}
 		if a.Filtered {
 			found.Addf(problem.Config, "row-level security would hide rows of %s from the copy", t.Name).In(t.Name).
-				Fixf("ALTER ROLE %s BYPASSRLS", user)
+				Runf("ALTER ROLE %s BYPASSRLS", user)
 		}
 		if a.Absent {
 			found.Addf(problem.Config, "%s is unlogged, so the standby does not have its rows", t.Name).In(t.Name).
@@ -108,7 +108,7 @@ func (s *source) checkPublicationOptions(found *problem.List, pub publication, s
 	name := sqltext.Ident(s.slot)
 	if pub.Exists && !pub.Complete {
 		found.Addf(problem.Config, "the publication %s leaves out some kinds of change", s.slot).
-			Fixf("ALTER PUBLICATION %s SET (publish = 'insert, update, delete, truncate')", name)
+			Runf("ALTER PUBLICATION %s SET (publish = 'insert, update, delete, truncate')", name)
 	}
 	if pub.LacksGenerated && !pub.Managed && !started {
 		const cause = "under the publication %s, a generated column makes updates of a table with " +
@@ -143,7 +143,8 @@ func (s *source) checkPublishedTables(
 	if !pub.Exists && rows[0][0] != "t" {
 		database, user := sqltext.Ident(s.config.Database), sqltext.Ident(s.conn.user)
 		found.Addf(problem.Config, "%s may not create a publication", s.conn.user).
-			Fixf("GRANT CREATE ON DATABASE %s TO %s; or %s", database, user, delegate)
+			Fixf("GRANT CREATE ON DATABASE %s TO %s; or %s", database, user, delegate).
+			Runf("%s", s.createPublication(all))
 	}
 	return s.access(ctx, tables, func(t *change.Table, a access) {
 		fp := fingerprintOf(t)
@@ -151,18 +152,21 @@ func (s *source) checkPublishedTables(
 		case fp.Partitioned && pub.ViaRoot:
 			const cause = "the publication %s hides the partitions of %s, so the log would not show when one is emptied"
 			found.Addf(problem.Config, cause, s.slot, t.Name).In(t.Name).
-				Fixf("ALTER PUBLICATION %s SET (publish_via_partition_root = false)", name)
+				Runf("ALTER PUBLICATION %s SET (publish_via_partition_root = false)", name)
 		case slices.ContainsFunc(fp.Parts, func(p part) bool { return slices.Contains(pub.Filtered, p.OID) }):
 			found.Addf(problem.Config, "the publication %s has only some rows or columns of %s", s.slot, t.Name).
 				In(t.Name).
-				Fixf("ALTER PUBLICATION %s SET TABLE %s", name, strings.Join(all, ", "))
+				Runf("ALTER PUBLICATION %s SET TABLE %s", name, strings.Join(all, ", "))
 		case fp.listed():
 		case !pub.Managed:
 			found.Addf(problem.Config, "%s is not in the publication %s", t.Name, s.slot).In(t.Name).
-				Fixf("ALTER PUBLICATION %s ADD TABLE %s", name, strings.Join(missing[t.ID], ", "))
+				Runf("ALTER PUBLICATION %s ADD TABLE %s", name, strings.Join(missing[t.ID], ", "))
 		case !a.Owner:
 			p := found.Addf(problem.Config, "%s does not own %s, so cannot publish it", s.conn.user, t.Name).In(t.Name).
-				Fixf("ALTER TABLE %s OWNER TO %s", quote(t.Name), sqltext.Ident(s.conn.user))
+				Runf("ALTER TABLE %s OWNER TO %s", quote(t.Name), sqltext.Ident(s.conn.user))
+			if !pub.Exists {
+				p.Runf("%s", s.createPublication(all)) // which takes no table from its owner
+			}
 			if !pub.Exists && delegate != "" {
 				p.Fix, delegate = p.Fix+"; or "+delegate, ""
 			}
@@ -227,8 +231,8 @@ type serverSettings struct {
 	// Feedback and PrimarySlot matter on a Standby. Synced means that the sync's slot there mirrors the primary's.
 	Standby, Feedback, Synced bool
 	PrimarySlot               string
-	// May means that the user may replicate.
-	May bool
+	// May means that the user may replicate. On RDS a role gives that right.
+	May, RDS bool
 	// Mine means that a slot has the sync's name, and Foreign that it belongs to another database.
 	Mine, Foreign        bool
 	Slots, Used, Senders int
@@ -243,6 +247,7 @@ const serverSettingsQuery = `
 		bool_or(slot_name = $1 AND to_jsonb(s) ->> 'synced' = 'true') AS synced,
 		(SELECT rolsuper OR rolreplication FROM pg_roles WHERE rolname = current_user)
 			OR EXISTS (SELECT FROM pg_roles WHERE rolname = 'rds_replication' AND pg_has_role(oid, 'MEMBER')) AS may,
+		EXISTS (SELECT FROM pg_roles WHERE rolname = 'rds_replication') AS rds,
 		current_setting('max_replication_slots')::int AS slots,
 		current_setting('max_wal_senders')::int AS senders,
 		count(*) FILTER (WHERE NOT temporary) AS used,
@@ -271,7 +276,9 @@ func (s *source) checkServer(ctx context.Context) (found problem.List, r serverS
 	if !r.May {
 		found.Addf(problem.Config, "%s may not read the log of %s", s.conn.user, s.Address()).
 			Fixf("ALTER ROLE %s REPLICATION; or on RDS, GRANT rds_replication TO %[1]s. Or use --capture hash, "+
-				"which needs only SELECT", sqltext.Ident(s.conn.user))
+				"which needs only SELECT", sqltext.Ident(s.conn.user)).
+			Runf(map[bool]string{true: "GRANT rds_replication TO %s", false: "ALTER ROLE %s REPLICATION"}[r.RDS],
+				sqltext.Ident(s.conn.user))
 	}
 	if r.Foreign {
 		found.Addf(problem.Config, "another database of this server has a replication slot named %s", s.slot).
@@ -295,9 +302,10 @@ func (s *source) checkServer(ctx context.Context) (found problem.List, r serverS
 			Fixf("ALTER SYSTEM SET max_wal_senders = 10; and restart the server")
 	}
 	if r.Retention == "-1" {
-		found.Addf(problem.Warning,
+		unlimited := found.Addf(problem.Warning,
 			"the server of %s keeps its log for a stopped sync without limit, which can fill its disk", s.Address()).
 			Fixf("ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf()")
+		unlimited.Once = true
 	}
 	major, minor := s.conn.version/10000, s.conn.version%10000
 	if s.conn.outdated() {

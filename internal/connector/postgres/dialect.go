@@ -293,13 +293,13 @@ func (d *dialect) Check(ctx context.Context, c sqltarget.Conn) ([]*problem.Probl
 			Fixf("connect to the primary, with default_transaction_read_only off")
 	}
 	if r[1] != "t" {
-		found.Addf(problem.Config, "%s may not create temporary tables in the target", user).Fixf(grant, "TEMP")
+		found.Addf(problem.Config, "%s may not create temporary tables in the target", user).Runf(grant, "TEMP")
 	}
 	if r[3] == "" && r[2] != "t" {
-		found.Addf(problem.Config, "%s may not create the schema millrace in the target", user).Fixf(grant, "CREATE")
+		found.Addf(problem.Config, "%s may not create the schema millrace in the target", user).Runf(grant, "CREATE")
 	} else if r[3] == "f" {
 		found.Addf(problem.Config, "%s may not use the schema millrace in the target", user).
-			Fixf("GRANT ALL ON SCHEMA millrace TO %s; GRANT ALL ON ALL TABLES IN SCHEMA millrace TO %[1]s",
+			Runf("GRANT ALL ON SCHEMA millrace TO %s; GRANT ALL ON ALL TABLES IN SCHEMA millrace TO %[1]s",
 				sqltext.Ident(user))
 	}
 	return append(found, d.checkSearchPath(ctx, c)...), nil

@@ -171,7 +171,7 @@ func (d *dialect) checkExisting(name change.Name, t inspected, user string) prob
 			Fixf("rename it, or leave the source's table out with --exclude")
 	case !t.Writable:
 		found.Addf(problem.Config, "%s may not write to the target's %s", user, name).
-			Fixf("GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %[2]s",
+			Runf("GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %[2]s",
 				sqltext.Ident(name.Schema), role, quote(name))
 	}
 	if !t.Stageable {
@@ -179,7 +179,7 @@ func (d *dialect) checkExisting(name change.Name, t inspected, user string) prob
 	}
 	if t.Filtered {
 		found.Addf(problem.Config, "row-level security would hide rows of the target's %s", name).
-			Fixf("ALTER ROLE %s BYPASSRLS", role)
+			Runf("ALTER ROLE %s BYPASSRLS", role)
 	}
 	if d.replica || len(t.Triggers) == 0 && !t.Bound {
 		return found
@@ -202,7 +202,7 @@ func (d *dialect) checkExisting(name change.Name, t inspected, user string) prob
 
 func mayNotCreate(user, schema string) *problem.Problem {
 	return problem.Newf(problem.Config, "%s may not create tables in the target's schema %s", user, schema).
-		Fixf("GRANT USAGE, CREATE ON SCHEMA %s TO %s", sqltext.Ident(schema), sqltext.Ident(user))
+		Runf("GRANT USAGE, CREATE ON SCHEMA %s TO %s", sqltext.Ident(schema), sqltext.Ident(user))
 }
 
 // neededExtension finds the name in what extension.needs wrote.
@@ -243,7 +243,7 @@ func (d *dialect) CheckTables(
 			found = append(found, mayNotCreate(c.user, schema).In(t.Name))
 		} else if allowed == "" && may["database"] != "t" {
 			found.Addf(problem.Config, "%s may not create the schema %s in the target", c.user, schema).In(t.Name).
-				Fixf("CREATE SCHEMA %s AUTHORIZATION %s", sqltext.Ident(schema), sqltext.Ident(c.user))
+				Runf("CREATE SCHEMA %s AUTHORIZATION %s", sqltext.Ident(schema), sqltext.Ident(c.user))
 		}
 		for _, need := range t.Needs {
 			if m := neededExtension.FindStringSubmatch(need); m != nil && may["extension "+m[1]] != "t" {

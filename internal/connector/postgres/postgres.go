@@ -138,6 +138,8 @@ func (l *location) Target(ctx context.Context, o connector.Options) (connector.T
 	return sqltarget.New(d, first.identity(), o), nil
 }
 
+const slotPrefix = "millrace_"
+
 // slotName names a sync's slot and publication, within what slots allow.
 func slotName(sync string) string {
 	plain := strings.Map(func(r rune) rune {
@@ -149,7 +151,7 @@ func slotName(sync string) string {
 	if plain != sync {
 		plain += "_" + sqltext.Digest(sync)[:4]
 	}
-	return "millrace_" + plain
+	return slotPrefix + plain
 }
 
 func quote(n change.Name) string { return sqltext.Ident(n.Schema) + "." + sqltext.Ident(n.Table) }

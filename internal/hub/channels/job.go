@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace/millrace/internal/after"
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/problem"
 	"github.com/millrace/millrace/internal/pump"
@@ -48,6 +49,8 @@ type job struct {
 	pump                 pump.Job
 	work                 func(*job, context.Context, Args) error
 
+	// trigger is nil unless the job has a hook to call.
+	trigger *after.Trigger
 	// saved is the status in the repository when the channel was opened.
 	saved scheduler.Status
 	// ready is closed once all jobs of the channel have a scheduler.
@@ -268,6 +271,9 @@ func (j *job) load(ctx context.Context) (err error) {
 		j.records = slices.Collect(maps.Values(state.Records))
 		j.status.Position = state.Position
 	case Integrate:
+		if err := j.loadTrigger(ctx); err != nil {
+			return err
+		}
 		j.stored, err = env.Store.positions.Get(ctx, j.name)
 		if err != nil {
 			return err

@@ -80,14 +80,11 @@ func (m *meter) position() change.Position {
 	return m.status.Position
 }
 
-// maxStatusGap is longer than a healthy pump goes without reporting its status.
-const maxStatusGap = 15 * time.Second
-
 // silent reports whether the pump has not been heard from for longer than a healthy one.
 func (m *meter) silent() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return time.Since(m.statusAt) > maxStatusGap
+	return time.Since(m.statusAt) > pump.MaxStatusGap
 }
 
 // setAwaited reports whether that is news.
@@ -99,12 +96,12 @@ func (m *meter) setAwaited(job string) (changed bool) {
 	return changed
 }
 
-// lag is zero for an idle source, and grows while the pump does not report. The caller holds m.mu.
+// lag grows while no pump runs. The caller holds m.mu.
 func (m *meter) lag() time.Duration {
-	if age := time.Since(m.statusAt); !m.pumping || m.status.Behind > 0 && m.status.Busy || age > maxStatusGap {
-		return m.status.Behind + age
+	if m.pumping {
+		return m.status.LagAfter(time.Since(m.statusAt))
 	}
-	return m.status.Behind
+	return m.status.Behind + time.Since(m.statusAt)
 }
 
 // RowsOf adds up the rows that were copied or changed.

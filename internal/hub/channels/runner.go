@@ -105,6 +105,9 @@ func (c *Runner) Start(changed bool) (err error) {
 		if j.kind == Integrate {
 			c.running.Go(j.watchLocks)
 		}
+		if j.trigger != nil {
+			c.running.Go(j.followTrigger)
+		}
 	}
 	if c.sites != nil {
 		c.running.Go(c.watchConflicts)

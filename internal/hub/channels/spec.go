@@ -12,6 +12,7 @@ import (
 	"github.com/millrace/millrace/internal/agent"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/connector"
+	"github.com/millrace/millrace/internal/pump"
 	"github.com/millrace/millrace/internal/pump/admin"
 	"github.com/millrace/millrace/internal/scheduler"
 )
@@ -132,8 +133,8 @@ func (s *Spec) readSettings() error {
 		return errors.New("a quick comparison finds no keys, which a repair needs. Fix: leave one out")
 	case err != nil:
 		return err
-	case s.hangAfter < maxStatusGap:
-		return errors.New("hang_after takes " + maxStatusGap.String() + " or more")
+	case s.hangAfter < pump.MaxStatusGap:
+		return errors.New("hang_after takes " + pump.MaxStatusGap.String() + " or more")
 	}
 	return nil
 }

@@ -41,15 +41,16 @@ type Job struct {
 
 	Lag float64 `json:"lag_seconds" doc:"Of a capture or integrate job. Zero while idle, rising while unreadable"`
 
-	Rate    float64       `json:"rows_per_second"`
-	Backlog int64         `json:"backlog_changes" doc:"What the router has for it"`
-	Copying int           `json:"copying,omitempty" doc:"How many tables it is copying"`
-	Parked  int           `json:"parked_rows,omitempty" doc:"How many rows have parked changes"`
-	Waiting []string      `json:"waiting,omitempty" doc:"The tables that take no changes, each with the reason"`
-	Counts  change.Counts `json:"counts" doc:"Since the channel was last started"`
-	Differs bool          `json:"differs,omitempty" doc:"Its comparison has found differences"`
-	Blocked string        `json:"blocked_by,omitempty" doc:"The sessions of its target whose lock it waits for"`
-	Awaits  string        `json:"awaits,omitempty" doc:"The stopped job that a refresh or a comparison waits for"`
+	Rate         float64       `json:"rows_per_second"`
+	Backlog      int64         `json:"backlog_changes" doc:"What the router has for it"`
+	Copying      int           `json:"copying,omitempty" doc:"How many tables it is copying"`
+	Parked       int           `json:"parked_rows,omitempty" doc:"How many rows have parked changes"`
+	Waiting      []string      `json:"waiting,omitempty" doc:"The tables that take no changes, each with the reason"`
+	Counts       change.Counts `json:"counts" doc:"Since the channel was last started"`
+	Differs      bool          `json:"differs,omitempty" doc:"Its comparison has found differences"`
+	Blocked      string        `json:"blocked_by,omitempty" doc:"The sessions of its target whose lock it waits for"`
+	Awaits       string        `json:"awaits,omitempty" doc:"The stopped job that a refresh or a comparison waits for"`
+	AfterFailure string        `json:"after_failure,omitempty" doc:"Why the last call of after has failed"`
 }
 
 // Way names the job's source and target, as far as they tell it from the channel's other jobs.
@@ -91,6 +92,11 @@ func (j *job) describe(ctx context.Context) Job {
 		}
 	}
 	j.mu.Unlock()
+	if j.trigger != nil {
+		if err := j.trigger.Failure(); err != nil {
+			out.AfterFailure = err.Error()
+		}
+	}
 	// A target that has all of the router is as far behind as the capture, also while it is down.
 	if j.kind == Integrate && c.router != nil && status.Seen.Token != "" {
 		lag = 0

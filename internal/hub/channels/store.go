@@ -22,6 +22,8 @@ type Store struct {
 	runs      repository.Facts[[]Run]
 	positions repository.Facts[change.Position]
 	parked    repository.Facts[int]
+	// owed means that the hook of after has yet to be called.
+	owed repository.Facts[bool]
 
 	// By pipeline.
 	retention repository.Facts[connector.Retention]
@@ -41,6 +43,7 @@ func NewStore(repo *repository.Repository, hub string) *Store {
 		runs:      repository.NewFacts[[]Run](repo, hub, "runs"),
 		positions: repository.NewFacts[change.Position](repo, hub, "position"),
 		parked:    repository.NewFacts[int](repo, hub, "parked"),
+		owed:      repository.NewFacts[bool](repo, hub, "after"),
 		retention: repository.NewFacts[connector.Retention](repo, hub, "held"),
 		keys:      repository.NewFacts[map[string][]byte](repo, hub, "keys").Watched(),
 		inherited: repository.NewFacts[inheritedPositions](repo, hub, "heritage"),
@@ -85,7 +88,7 @@ func (s *Store) deleteJobs(ctx context.Context, which func(job string) bool) err
 	for job := range statuses {
 		if which(job) {
 			err = errors.Join(err, s.statuses.Delete(ctx, job), s.results.Delete(ctx, job), s.runs.Delete(ctx, job))
-			err = errors.Join(err, s.parked.Delete(ctx, job), s.positions.Delete(ctx, job))
+			err = errors.Join(err, s.parked.Delete(ctx, job), s.positions.Delete(ctx, job), s.owed.Delete(ctx, job))
 		}
 	}
 	return err

@@ -95,6 +95,7 @@ func (h *History) Begin(request query.Request, end context.CancelCauseFunc) (que
 		Started:     time.Now().UTC(),
 		State:       Waiting,
 	}}
+	r.record.ByEditor = request.Asker.IsEditor()
 	r.record.setText(request.Text())
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -54,6 +54,8 @@ type storedRecord struct {
 	// Shape is the text without its constants, which cannot be found in one that has been cut short.
 	Shape   string `json:"shape"`
 	Guarded bool   `json:"guarded,omitempty"`
+	// ByEditor means that no policy has applied, so that a lesser token of the author must not see its values.
+	ByEditor bool `json:"by_editor,omitempty"`
 }
 
 // These bound a record. What is longer is cut short.
@@ -105,7 +107,7 @@ func (r storedRecord) shownTo(who query.Asker, author string) Record {
 	if r.Guarded && !who.IsEditor() {
 		shown.Sent = nil
 	}
-	if who.Name == author || who.Owner {
+	if who.Name == author && (who.IsEditor() || !r.ByEditor) || who.Owner {
 		return shown
 	}
 	shown.SQL = r.Shape

@@ -25,6 +25,7 @@ var ErrStopped = problem.Newf(problem.Failed, "the channel's jobs are not runnin
 // Check finds all that would keep a job from running. It changes nothing.
 func Check(ctx context.Context, job pump.Job) ([]*problem.Problem, error) {
 	problems, _, err := preflight(ctx, job)
+	problem.Locate(problems, job.Target.Address())
 	return distinct(problems), err
 }
 

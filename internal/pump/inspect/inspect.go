@@ -44,7 +44,8 @@ func (e Ends) Close() {
 
 // Settings is what an Inspector needs of a job, besides the planner's policy.
 type Settings struct {
-	Tables rules.Selection
+	SourceAddress string
+	Tables        rules.Selection
 	// Paused tables are left out, and with them the tables whose cascades pass through them.
 	Paused []change.Name
 	// AgentFilters and MaskKey are as in rules.Resolver.

@@ -139,11 +139,13 @@ func (i *Inspector) vetSource(ctx context.Context, records []*connector.Record) 
 		return nil, nil
 	}
 	problems, err := i.ends.Source.Check(ctx, tables)
+	problem.Locate(problems, i.settings.SourceAddress)
 	logged := planner.Definitions(planner.Logged(records))
 	if err != nil || len(logged) == 0 {
 		return problems, err
 	}
 	found, err := i.ends.Log.CheckLog(ctx, logged, i.state.Position.Token != "")
+	problem.Locate(found, i.settings.SourceAddress)
 	return append(problems, found...), err
 }
 
@@ -160,5 +162,6 @@ func (i *Inspector) vetPartitions(ctx context.Context, plan planner.Plan) ([]*pr
 		return nil, nil
 	}
 	problems, err := i.ends.Log.CheckLog(ctx, tables, true)
+	problem.Locate(problems, i.settings.SourceAddress)
 	return slices.DeleteFunc(problems, func(p *problem.Problem) bool { return !p.Stops() }), err
 }

@@ -20,7 +20,7 @@ func (s *source) Check(ctx context.Context, tables []*change.Table) ([]*problem.
 		_, err := s.query(ctx, "SHOW CREATE TABLE "+wire.Quote(t.Name)+"; SELECT * FROM "+wire.Quote(t.Name)+" LIMIT 0")
 		if refused, err := wire.LacksPrivilege(err); refused {
 			found.Addf(problem.Config, "%s may not read %s", s.Account, t.Name).In(t.Name).
-				Fixf("GRANT SELECT ON %s TO %s", wire.Quote(t.Name), s.Account)
+				Runf("GRANT SELECT ON %s TO %s", wire.Quote(t.Name), s.Account)
 		} else if err != nil && !wire.IsMissing(err) {
 			return nil, err
 		}
@@ -152,7 +152,7 @@ func (s *source) checkGrants(ctx context.Context, tables []*change.Table) (found
 	}
 	if len(lacking) > 0 {
 		found.Addf(problem.Config, "%s may not read the log of %s", s.Account, s.Address()).
-			Fixf("GRANT %s ON *.* TO %s", strings.Join(lacking, ", "), s.Account)
+			Runf("GRANT %s ON *.* TO %s", strings.Join(lacking, ", "), s.Account)
 	}
 
 	at := slices.IndexFunc(tables, isLate)
@@ -169,7 +169,7 @@ func (s *source) checkGrants(ctx context.Context, tables []*change.Table) (found
 		"LOCK TABLES "+wire.Quote(change.Name{Schema: s.DefaultSchema(), Table: "millrace_stage_none"})+" READ")
 	if wire.ErrorCode(err) == protocol.ER_DBACCESS_DENIED_ERROR {
 		found.Addf(class, "%s may not lock %s, and %s", s.Account, tables[at].Name, why).
-			Fixf("GRANT LOCK TABLES ON %s.* TO %s", wire.Ident(s.DefaultSchema()), s.Account)
+			Runf("GRANT LOCK TABLES ON %s.* TO %s", wire.Ident(s.DefaultSchema()), s.Account)
 	} else if wire.ErrorCode(err) == 0 {
 		return found, err
 	}

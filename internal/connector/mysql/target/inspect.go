@@ -191,7 +191,7 @@ func (d *dialect) checkGrants(ctx context.Context, c sqltarget.Conn, schema stri
 	}
 	return problem.Newf(problem.Config, "%s may not do all that a sync does in the target's database %s", d.Account,
 		schema).
-		Fixf("GRANT %s ON %s.* TO %s", strings.Join(lacking, ", "), wire.Ident(schema), d.Account), nil
+		Runf("GRANT %s ON %s.* TO %s", strings.Join(lacking, ", "), wire.Ident(schema), d.Account), nil
 }
 
 // indexNames lists the indexes that a table has.

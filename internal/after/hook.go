@@ -1,0 +1,86 @@
+// Package after tells another program, such as dbt, when changes have landed in a target.
+//
+// A Hook is what is called, and a Trigger decides when.
+package after
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"time"
+
+	"github.com/millrace/millrace/internal/change"
+)
+
+// Hook has a webhook, a command or both. Its errors quote neither, as they may hold secrets.
+type Hook struct {
+	Webhook, Command string
+}
+
+// Cycle is what a webhook gets.
+type Cycle struct {
+	Channel string `json:"channel"`
+	Target  string `json:"target"`
+	change.Counts
+}
+
+// Check fails for a webhook that is no URL.
+func (h Hook) Check() error {
+	u, err := url.Parse(h.Webhook)
+	if h.Webhook != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return errors.New("the webhook of after is no http:// or https:// URL")
+	}
+	return nil
+}
+
+func (h Hook) call(ctx context.Context, c Cycle) error {
+	if h.Command != "" {
+		if err := h.runCommand(ctx, c); err != nil {
+			return fmt.Errorf("the command of after has failed: %w", err)
+		}
+	}
+	if h.Webhook != "" {
+		if err := h.post(ctx, c); err != nil {
+			return fmt.Errorf("the webhook of after has failed: %w", err)
+		}
+	}
+	return nil
+}
+
+// runCommand sends all output to standard error, as standard output is for results.
+func (h Hook) runCommand(ctx context.Context, c Cycle) error {
+	command := exec.CommandContext(ctx, "sh", "-c", h.Command)
+	command.Env = append(os.Environ(), "MILLRACE_CHANNEL="+c.Channel, "MILLRACE_TARGET="+c.Target)
+	command.Stdout, command.Stderr = os.Stderr, os.Stderr
+	return command.Run()
+}
+
+// client follows no redirect, which would turn a POST into a GET that looks like success.
+var client = &http.Client{
+	Timeout:       time.Minute,
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+func (h Hook) post(ctx context.Context, c Cycle) error {
+	body, _ := json.Marshal(c) // it has only texts and numbers
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, h.Webhook, bytes.NewReader(body))
+	if err != nil {
+		return h.Check()
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := client.Do(request)
+	if err != nil {
+		return errors.Unwrap(err) // without the URL
+	}
+	_ = response.Body.Close() // the status says all
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return fmt.Errorf("it has answered %d", response.StatusCode)
+	}
+	return nil
+}

@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/lists"
+	"github.com/millrace/millrace/internal/problem"
+)
+
+// tellOfSlots says what a run has left in its sources, and how to remove that.
+func (a *app) tellOfSlots(c *cobra.Command, slots []string) {
+	if len(slots) == 0 {
+		return
+	}
+	words := []string{"millrace", "drop"}
+	for _, name := range []string{"config", "from", "to", "name", "state"} {
+		if c.Flags().Changed(name) {
+			words = append(words, "--"+name, c.Flag(name).Value.String())
+		}
+	}
+	for _, arg := range c.Flags().Args() {
+		words = append(words, withoutPassword(arg))
+	}
+	a.console.log.Info(fmt.Sprintf("the source keeps its log for the next run, in the replication %s %s",
+		english.PluralWord(len(slots), "slot", ""), english.WordSeries(slots, "and")))
+	a.console.log.Info("if there will be none, run: " + strings.Join(lists.Map(words, shellWord), " "))
+}
+
+// withoutPassword keeps the user of a URL, so that the command still works where the password is in a file.
+func withoutPassword(location string) string {
+	u, err := url.Parse(location)
+	if err != nil || u.Host == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+		bare, _, _ := strings.Cut(problem.WithoutSecrets(location), "?")
+		return bare
+	}
+	u.RawQuery, u.Fragment = "", ""
+	if u.User != nil {
+		u.User = url.User(u.User.Username())
+	}
+	if u.Scheme == "http" || u.Scheme == "https" { // whose path may be a secret
+		return u.Scheme + "://" + u.Host + "/…"
+	}
+	return u.String()
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+func shellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
