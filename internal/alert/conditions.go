@@ -101,7 +101,8 @@ const failuresToStop = 3
 
 // broken stays true while a job that has raised an alarm is tried again, until it has got past its failure.
 func (j Job) broken() bool {
-	return !j.State.Held() && (j.State == scheduler.Error || j.Failures >= failuresToStop || j.Failures > 0 && j.Alarming)
+	return !j.State.Held() &&
+		(j.State == scheduler.Error || j.Failures >= failuresToStop || j.Failures > 0 && j.Alarming)
 }
 
 func (j Job) stateAndProblem() string {

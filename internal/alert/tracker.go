@@ -162,7 +162,13 @@ func (t *Tracker) noteOutcome(ctx context.Context, r receiver, err error) {
 
 // Test sends a notice to all of an alert's sinks, and the heartbeat.
 func (t *Tracker) Test(ctx context.Context, name string, a *Alert) (failures error) {
-	alarm := Alarm{Hub: t.hub, Alert: name, Condition: testCondition, Message: "this is a test", Since: time.Now().UTC()}
+	alarm := Alarm{
+		Hub:       t.hub,
+		Alert:     name,
+		Condition: testCondition,
+		Message:   "this is a test",
+		Since:     time.Now().UTC(),
+	}
 	for key, sink := range a.receivers() {
 		err := sink(ctx, Notice{Status: "test", Alarm: alarm})
 		t.noteOutcome(ctx, receiver{name, key}, err)

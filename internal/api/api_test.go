@@ -177,7 +177,8 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 				if rule < 0 {
 					s.t.Fatal("no role is expected of ", route)
 				}
-				if op, _ := methods[method].(map[string]any); method != "get" && op[readsKey] == nil && op[publicKey] == nil {
+				if op, _ := methods[method].(map[string]any); method != "get" && op[readsKey] == nil &&
+					op[publicKey] == nil {
 					if _, hasWords := deeds[strings.Replace(route, "/hubs/{hub}", "", 1)]; !hasWords {
 						s.t.Error("the audit trail has no words for ", route)
 					}

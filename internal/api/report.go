@@ -98,5 +98,8 @@ func findingOf(alike []*problem.Problem) Finding {
 // joinRemedies has each statement once.
 func joinRemedies(problems []*problem.Problem, separator string) string {
 	distinct := groupBy(problems, func(p *problem.Problem) string { return p.Remedy.SQL })
-	return strings.Join(lists.Map(distinct, func(same []*problem.Problem) string { return same[0].Remedy.SQL }), separator)
+	return strings.Join(
+		lists.Map(distinct, func(same []*problem.Problem) string { return same[0].Remedy.SQL }),
+		separator,
+	)
 }

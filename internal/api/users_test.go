@@ -32,7 +32,16 @@ func TestANewUserInheritsNothing(t *testing.T) {
 		s.want(403, "ana", "POST ~/query", `{"sql": "SELECT * FROM v"}`)
 		s.want(403, "ana", "POST ~/query", `{"sql": "SELECT * FROM db.t"}`)
 		s.want(422, "admin", "POST ~/query", `{"sql": "SELECT (n || 'x')::int FROM db.t"}`, "7x")
-		if history := s.want(200, s.token("admin", `, "role": "viewer"`).Secret, "GET ~/queries", "", "db.t"); strings.Contains(history, "7x") {
+		if history := s.want(
+			200,
+			s.token("admin", `, "role": "viewer"`).Secret,
+			"GET ~/queries",
+			"",
+			"db.t",
+		); strings.Contains(
+			history,
+			"7x",
+		) {
 			s.t.Error(history)
 		}
 		s.want(200, "bob", "POST ~/query", `{"sql": "SELECT * FROM v"}`, "[7]")
@@ -56,8 +65,13 @@ func TestAnEarlierVersionHasItsOwnSecrets(t *testing.T) {
 		if got := defs.Value(config.Locations, "db").(map[string]any)["password"]; got != "hush one" {
 			s.t.Error(got)
 		}
-		s.want(422, "admin", "PUT ~/locations/db", `{"url": "postgres://app@other.invalid/shop", "password": "${stored:2}"}`,
-			"not sent to another url")
+		s.want(
+			422,
+			"admin",
+			"PUT ~/locations/db",
+			`{"url": "postgres://app@other.invalid/shop", "password": "${stored:2}"}`,
+			"not sent to another url",
+		)
 		s.want(422, "admin", "PUT ~/locations/db", location+`${stored:9}"}`, "no version 9")
 	})
 }

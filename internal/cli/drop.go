@@ -33,7 +33,8 @@ func (a *app) drop() *cobra.Command {
 func (a *app) orSlot(c *cobra.Command, f *flags) {
 	var slot string
 	c.Use += " | SOURCE --slot NAME"
-	c.Flags().StringVar(&slot, "slot", "", "the `name` of a slot whose target is gone, as millrace status SOURCE lists it")
+	c.Flags().
+		StringVar(&slot, "slot", "", "the `name` of a slot whose target is gone, as millrace status SOURCE lists it")
 	checkPair, runPair := c.Args, c.RunE
 	c.Args = func(c *cobra.Command, args []string) error {
 		if slot == "" {

@@ -89,7 +89,8 @@ func (a *app) syncSites(ctx context.Context, f *flags) error {
 		return problem.Newf(problem.Config, "the routes between sites run together").Fixf("leave out --from and --to")
 	}
 	if f.metricsListen != "" {
-		return problem.Newf(problem.Config, "--metrics-listen is not for a channel between sites").Fixf("run it in a hub")
+		return problem.Newf(problem.Config, "--metrics-listen is not for a channel between sites").
+			Fixf("run it in a hub")
 	}
 	var level func()
 	if f.job.Follow {

@@ -98,7 +98,10 @@ func (m *syncMeter) Collect(out chan<- prometheus.Metric) {
 // serveMetrics has some jobs report to a server for Prometheus, which runs until stop is called.
 func (a *app) serveMetrics(ctx context.Context, address string, routes []config.Route) (stop func(), _ error) {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
 	for i := range routes {
 		job := &routes[i].Job
 		meter := &syncMeter{Progress: job.Progress, job: *job, statusAt: time.Now()}
@@ -107,7 +110,8 @@ func (a *app) serveMetrics(ctx context.Context, address string, routes []config.
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
-		return nil, problem.Newf(problem.Config, "--metrics-listen: %v", err).Fixf("give a free one, as in 127.0.0.1:9340")
+		return nil, problem.Newf(problem.Config, "--metrics-listen: %v", err).
+			Fixf("give a free one, as in 127.0.0.1:9340")
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 2}))

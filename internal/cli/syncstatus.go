@@ -22,7 +22,10 @@ func (a *app) syncStatus(ctx context.Context, f *flags, job pump.Job) error {
 	}
 	lines := []string{fmt.Sprintf("The sync %s %s.", s.Name, activity)}
 	if len(s.Blockers) > 0 {
-		lines = append(lines, "It waits for a lock that is held by "+escapeControls(strings.Join(s.Blockers, " and "))+".")
+		lines = append(
+			lines,
+			"It waits for a lock that is held by "+escapeControls(strings.Join(s.Blockers, " and "))+".",
+		)
 	}
 	if s.Position.Token != "" {
 		const format = "Its position in the source's log is %d. The source keeps %s of log for it, " +
@@ -56,7 +59,14 @@ func (a *app) sourceStatus(ctx context.Context, f *flags, url string) error {
 	all, err := admin.Subscriptions(ctx, location, options)
 	lines := []string{"NAME\tDATABASE\tHAS\tSTATE\tLOG KEPT\tTARGET"}
 	for _, s := range all {
-		cells := []string{s.Name, escapeControls(s.Database), partsOf(s), stateOf(s), size(s.Bytes), escapeControls(s.Target)}
+		cells := []string{
+			s.Name,
+			escapeControls(s.Database),
+			partsOf(s),
+			stateOf(s),
+			size(s.Bytes),
+			escapeControls(s.Target),
+		}
 		lines = append(lines, strings.Join(cells, "\t"))
 	}
 	lines = append(lines, "", "To remove one whose target is gone, run millrace drop SOURCE --slot NAME.")

@@ -136,7 +136,8 @@ type Alert struct {
 	Channels Names `yaml:"channels"`
 	// A job is further behind than this, as in 60s.
 	Lag string `yaml:"lag"`
-	// A job is in ERROR, FAILED or HANGING, has failed three times in a row, waits for a lock, or leaves a table behind.
+	// A job is in ERROR, FAILED or HANGING, has failed three times in a row, waits for a lock, or leaves a table
+	// behind.
 	Stopped string `yaml:"stopped" enum:"true,false"`
 	// A job did not start at its time.
 	Missed string `yaml:"missed" enum:"true,false"`

@@ -19,17 +19,25 @@ func TestStatusNamesTheSessionInTheWay(t *testing.T) {
 	h := startHub(t)
 	url, got := receiver(t)
 	h.do("import " + h.file("alerts: {pager: {webhook: "+url+"}}")).exits(0)
+	// An open transaction would hold up the new slots of a shared server.
+	postgres := testenv.Own(t, 0).Database(t)
+	mysql := testenv.OwnMySQL(t, "mysql", "performance_schema = ON").Database(t)
 	cases := []struct {
 		engine, lock, id string
 		source, target   *testenv.DB
 	}{
-		{engine: "postgres", lock: "BEGIN; LOCK TABLE t", id: "SELECT pg_backend_pid()"},
-		{engine: "mysql", lock: "LOCK TABLES t WRITE", id: "SELECT connection_id()"},
-		{engine: "mariadb", lock: "BEGIN; SELECT * FROM t FOR UPDATE", id: "SELECT connection_id()"},
+		{engine: "postgres", target: postgres, lock: "BEGIN; LOCK TABLE t", id: "SELECT pg_backend_pid()"},
+		{engine: "mysql", target: mysql, lock: "LOCK TABLES t WRITE", id: "SELECT connection_id()"},
+		{
+			engine: "mariadb",
+			target: testenv.New(t, "mariadb"),
+			lock:   "BEGIN; SELECT * FROM t FOR UPDATE",
+			id:     "SELECT connection_id()",
+		},
 	}
 	for i := range cases {
 		c := &cases[i]
-		c.source, c.target = testenv.New(t, "postgres"), testenv.New(t, c.engine)
+		c.source = testenv.New(t, "postgres")
 		c.source.Exec(twoTables)
 		h.do("import " + h.file(channelTo(c.engine, "", c.source, c.target))).exits(0)
 	}
@@ -100,15 +108,22 @@ func TestRefusedRows(t *testing.T) {
 	h.do("compare c").exits(1, "still queued")
 	h.answers("jobs/c.compare.c0", "no differs")
 
-	// A refresh that has failed is repeated for its own tables.
-	h.do("refresh c --tables t").exits(3)
-	p.target.Exec("UPDATE u SET v = 'edited'")
+	// A retry that fails again is no news.
+	h.do("job resume c.integrate.c0").exits(0)
 	h.await("c.integrate.c0", "ERROR")
 	admin := visitor{http.DefaultClient, h}
 	admin.wants(200, "POST /api/v1/hubs/default/jobs/c.integrate.c0/park", "", "Authorization", h.bearer())
 	p.target.Await("SELECT max(id) FROM t", "3")
 	h.answers("jobs/c.integrate.c0", "parked_rows:1")
-	p.target.Exec("DELETE FROM t WHERE id = 1")
+	h.do("job run c.integrate.c0 --wait").exits(0)
+
+	// A refresh that has not come to its end is repeated for its own tables.
+	h.do("job suspend c.capture").exits(0)
+	refresh := h.do("refresh c --tables t").says("waiting until")
+	h.do("job cancel c.refresh.c0").exits(0)
+	refresh.exits(3)
+	h.do("job resume c.capture").exits(0)
+	p.target.Exec("UPDATE u SET v = 'edited'; DELETE FROM t WHERE id = 1")
 	h.do("job run c.refresh.c0 --wait").exits(0)
 	p.target.Want("SELECT id FROM t ORDER BY id", "1 3")
 	p.target.Want("SELECT v FROM u", "edited")
@@ -121,6 +136,13 @@ func TestRefusedRows(t *testing.T) {
 	if notices := got.String(); strings.Count(notices, `"firing"`) != 1 {
 		t.Error(notices)
 	}
+
+	// With a column of the target's own, the copy cannot go without the row. Only that table waits then.
+	p.target.Exec("ALTER TABLE t ADD note text")
+	h.do("refresh c --tables t")
+	h.answers("status", "public.t waits: the target refuses a row of its new copy")
+	p.source.Exec("INSERT INTO u VALUES (2, 'b')")
+	p.target.Await("SELECT max(id) FROM u", "2")
 }
 
 func (h *hub) bearer() string {

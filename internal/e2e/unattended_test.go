@@ -145,7 +145,8 @@ func TestHelmChart(t *testing.T) {
 		if out, err := exec.Command(helm, "lint", "--strict", chart, basics, values).CombinedOutput(); err != nil {
 			t.Fatal(err, string(out))
 		}
-		rendered, err := exec.Command(helm, "template", chart, basics, values, "--show-only=templates/hub.yaml").Output()
+		rendered, err := exec.Command(helm, "template", chart, basics, values, "--show-only=templates/hub.yaml").
+			Output()
 		must(t, err)
 		var set struct {
 			Spec struct {

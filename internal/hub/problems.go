@@ -14,12 +14,13 @@ import (
 
 // Problem is something that needs a person.
 type Problem struct {
-	Kind    ProblemKind `json:"kind" enum:"job,lock,outage,table,differs,parked,conflicts,suspended,after,agent,receiver"`
-	Level   string      `json:"level" enum:"warning,error"`
-	Channel string      `json:"channel,omitempty"`
-	Job     string      `json:"job,omitempty"`
-	Problem string      `json:"problem"`
-	Fix     string      `json:"fix,omitempty"`
+	Kind ProblemKind `json:"kind" enum:"job,lock,outage,table,differs,parked,conflicts,suspended,after,agent,receiver"`
+
+	Level   string `json:"level" enum:"warning,error"`
+	Channel string `json:"channel,omitempty"`
+	Job     string `json:"job,omitempty"`
+	Problem string `json:"problem"`
+	Fix     string `json:"fix,omitempty"`
 }
 
 // ProblemKind is what sort of thing is wrong.

@@ -399,7 +399,8 @@ func (j *Job) EnsureRun(ctx context.Context) (bool, error) {
 	return false, ctx.Err()
 }
 
-// AwaitEnd waits until the run that has just been asked for has ended, or has been stopped, and returns the status then.
+// AwaitEnd waits until the run that has just been asked for has ended, or has been stopped, and returns the status
+// then.
 func (j *Job) AwaitEnd(ctx context.Context) Status {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -37,7 +37,7 @@ type Job struct {
 	Location string `json:"location,omitempty" doc:"Its target"`
 	Node     string `json:"node,omitempty" doc:"The one of a cluster that runs it"`
 	scheduler.Status
-	Options *Args `json:"options,omitempty" doc:"Of a run that has not come to its end. A run without a body repeats them"`
+	Options *Args `json:"options,omitempty" doc:"Of an unfinished run. A run without a body repeats them"`
 
 	Lag float64 `json:"lag_seconds" doc:"Of a capture or integrate job. Zero while idle, rising while unreadable"`
 

@@ -38,7 +38,7 @@ func (t *Target) loadDeadLetters(ctx context.Context) error {
 	t.deadLetters.count = 0
 	for _, row := range rows {
 		t.deadLetters.add(row[0], row[1], row[2])
-		t.hadParked.Store(row[0], true)
+		t.noteParked(row[0], row[1], row[2])
 	}
 	return nil
 }
@@ -47,6 +47,25 @@ func (t *Target) loadDeadLetters(ctx context.Context) error {
 func (t *Target) ParkedRows(ctx context.Context) (int, error) {
 	err := t.loadDeadLetters(ctx)
 	return t.deadLetters.count, err
+}
+
+// parkedID stands for a row among the parked changes of its table.
+func parkedID(b *change.Batch, row int32) string {
+	return sqltext.Digest(string(b.AppendCells(nil, int(row), b.Table.Identity())))
+}
+
+// parkedRow has a tableID and a parkedID.
+type parkedRow struct{ source, id string }
+
+func (s *common) noteParked(source, oldID, newID string) {
+	for _, id := range []string{"", oldID, newID} {
+		s.hadParked.Store(parkedRow{source, id}, true)
+	}
+}
+
+func (s *common) wasParked(def *change.Table, id string) bool {
+	_, was := s.hadParked.Load(parkedRow{tableID(def.Name), id})
+	return was
 }
 
 func (l *deadLetters) add(source string, ids ...string) {
@@ -147,10 +166,7 @@ func (t *Target) invalidateParked(def *change.Table) error {
 func (t *Target) parkIfNeeded(c rowChange, source string) (parked bool, _ error) {
 	letters := &t.deadLetters
 	b := c.batch
-	rowID := func(row int32) string {
-		return sqltext.Digest(string(b.AppendCells(nil, int(row), b.Table.Identity())))
-	}
-	oldID, newID := rowID(c.oldRow()), rowID(c.row)
+	oldID, newID := parkedID(b, c.oldRow()), parkedID(b, c.row)
 	cause := letters.refused[changeID(b, int(c.row))]
 	if cause == "" && c.hasBefore() {
 		cause = letters.refused[changeID(b, int(c.oldRow()))]
@@ -164,7 +180,7 @@ func (t *Target) parkIfNeeded(c rowChange, source string) (parked bool, _ error)
 		return false, nil
 	}
 	letters.add(source, oldID, newID)
-	t.hadParked.Store(source, true)
+	t.noteParked(source, oldID, newID)
 	if letters.count > maxParked {
 		return false, problem.Newf(problem.Failed, "more than %d rows have parked changes", maxParked).
 			Fixf("remove the cause that millrace parked list shows, then run millrace parked retry")

@@ -99,6 +99,9 @@ func (l *loader) fill(ctx context.Context, tb *table, scan func(emit func(*chang
 			all = append(all, int32(len(all)))
 		}
 		rows, err := l.fittingRows(ctx, tb, b, all[:b.Len()])
+		if err == nil {
+			rows, err = l.rejectParked(ctx, tb, b, rows)
+		}
 		if err != nil || len(rows) == 0 {
 			return err
 		}
@@ -185,7 +188,7 @@ func (l *loader) Load(
 }
 
 func (l *loader) RawColumns(def *change.Table) []int {
-	if l.traits.Raw == nil || !l.sameEngine(def) {
+	if l.traits.Raw == nil || !l.sameEngine(def) || l.wasParked(def, "") {
 		return nil
 	}
 	var cols []int

@@ -28,12 +28,28 @@ func rejectsID(def *change.Table) string { return "rejects " + sqltext.Digest(ta
 // mayReject reports whether a copy can go on without a row. The live table loses its version of that row, which must
 // not show as a delete in a history, set off a foreign key, or take along values that only the target has.
 func (l *loader) mayReject(def *change.Table) bool {
-	_, hadParked := l.hadParked.Load(tableID(def.Name))
-	if !l.parks && !hadParked || len(def.Key) == 0 || needsModeTable(def) || def.Shared() {
+	if !l.parks && !l.wasParked(def, "") || len(def.Key) == 0 || needsModeTable(def) || def.Shared() {
 		return false
 	}
 	live := l.live(def.Name)
 	return live == nil || !live.HasForeignKeys && len(live.Columns) <= len(def.Columns)
+}
+
+// rejectParked rejects the rows that have had parked changes, and returns the others. Staging would take them, and the
+// live table's constraints then refuse the whole copy.
+func (l *loader) rejectParked(ctx context.Context, tb *table, b *change.Batch, rows []int32) ([]int32, error) {
+	if !l.wasParked(tb.def, "") || !l.mayReject(tb.def) {
+		return rows, nil
+	}
+	var others []int32
+	for _, row := range rows {
+		if !l.wasParked(tb.def, parkedID(b, row)) {
+			others = append(others, row)
+		} else if err := l.reject(ctx, tb.def, b, row); err != nil {
+			return nil, err
+		}
+	}
+	return others, nil
 }
 
 // rejectMisfits rejects the rows that are known not to fit, and returns the others.

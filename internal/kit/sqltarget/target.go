@@ -26,7 +26,8 @@ type common struct {
 	log     *slog.Logger
 	// parks means that a refused row need not stop a copy.
 	parks bool
-	// hadParked has the tableID of each table that has had parked changes. Nor need a refused row stop a copy of those.
+	// hadParked has a parkedRow for each row that has had parked changes, and one without an id for its table. Nor
+	// need a refused row stop a copy of such a table.
 	hadParked sync.Map
 	// epoch is empty before the claim, and constant while loaders exist.
 	epoch string

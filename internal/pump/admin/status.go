@@ -76,7 +76,10 @@ func storedStatus(ctx context.Context, job pump.Job) (s Status, _ error) {
 	}
 	for _, r := range planner.Sorted(state.Records) {
 		if !mesh.IsOrigins(r.Table.Name) {
-			s.Tables = append(s.Tables, TableStatus{r.Table.Name.String(), rules.CaptureOf(r), states[r.Phase], r.Waits})
+			s.Tables = append(
+				s.Tables,
+				TableStatus{r.Table.Name.String(), rules.CaptureOf(r), states[r.Phase], r.Waits},
+			)
 		}
 	}
 	s.Parked, err = target.ParkedRows(ctx)

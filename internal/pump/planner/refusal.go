@@ -41,6 +41,12 @@ func (p Planner) Escalate(err error, attempt Attempt) (connector.ApplyMode, erro
 	if (parks || attempt.Parked[refusal.Table.String()]) && refusal.Key != "" {
 		return connector.ApplyOrPark, nil
 	}
+	if attempt.Parked[refusal.Table.String()] {
+		const cause = "the target refuses a row of its new copy that cannot be parked"
+		return attempt.Mode, problem.Newf(problem.Blocked, cause).
+			In(refusal.Table).
+			Fixf("remove the cause that millrace parked list shows")
+	}
 	return attempt.Mode, err
 }
 
