@@ -250,14 +250,33 @@ func clampWeight(weight float64) int {
 	return int(min(max(weight, -2*datum.MaxNumericDigits), 2*datum.MaxNumericDigits))
 }
 
+// roughLog10E is log10(e) with the digits that PostgreSQL has of it.
+const roughLog10E = 0.434294481903252
+
 func numericExp(n datum.Numeric) (datum.Numeric, error) {
-	weight := clampWeight(n.Float() * math.Log10E)
+	weight := clampWeight(n.Float() * roughLog10E)
 	if weight < -datum.MaxNumericDigits-1 {
 		return datum.Integer(0).Round(datum.MaxNumericDigits), nil
 	}
 	return approximate(weight, resultScale(weight, n), func(c *apd.ErrDecimal, result *apd.Decimal) {
 		c.Exp(result, toAPD(n))
 	})
+}
+
+// powerWeight is about the power of ten of a positive base to an exponent. It decides the result's scale, so it is
+// rounded as PostgreSQL rounds it: an exact power of ten may fall on either side of its own weight.
+func powerWeight(base, exponent datum.Numeric) (int, error) {
+	const roughDigits = 8
+	weight, err := lnWeight(base)
+	if err != nil {
+		return 0, err
+	}
+	scale := max(roughDigits-weight, 0)
+	ln, err := approximate(weight, scale, func(c *apd.ErrDecimal, result *apd.Decimal) { c.Ln(result, toAPD(base)) })
+	if err != nil {
+		return 0, err
+	}
+	return clampWeight(ln.Mul(exponent).Round(scale).Float() * roughLog10E), nil
 }
 
 func numericPower(base, exponent datum.Numeric) (datum.Numeric, error) {
@@ -274,7 +293,10 @@ func numericPower(base, exponent datum.Numeric) (datum.Numeric, error) {
 	case base.Sign() == 0:
 		return base.Round(datum.SignificantDigits), nil
 	}
-	weight := clampWeight(roughLn(base.Abs()) * exponent.Float() * math.Log10E)
+	weight, err := powerWeight(base.Abs(), exponent)
+	if err != nil {
+		return base, err
+	}
 	scale := resultScale(weight, base, exponent)
 	if isWhole && math.Abs(exponent.Float()) <= math.MaxInt32 {
 		scale = resultScale(0, base)

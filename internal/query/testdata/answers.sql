@@ -144,6 +144,7 @@ select qty from t intersect select 7.0::float8
 select round(price), round(price, 1), round(price, 5), round(price, -1), round(bare, 3), round(price, id), trunc(price, 1), floor(-price), ceil(price), abs(-price), sign(bare) from t order by id
 select round(2.5), round(-2.5), round(2.5::float8), round(qty), 2.5::int, (-2.5)::int, 2.5::float8::int, 3.5::real::int2, 0.5::int8 from t where id = 1
 select sqrt(2.0), sqrt(200000.0), ln(2.0), ln(1.001), log(1000.0), log(2, 8.5), exp(1.0), exp(-20.0), 2.0^10, 1.1^0.5, 2.0^-3, power(10, 2), sqrt(2), 0.5^100, (-2.0)^3
+select b, e, power(b, e) from unnest('{0.000001,0.0001,0.01,0.1,1,1.0001,10,100,10000,1000000}'::numeric[]) b, unnest('{-2.5,-1.25,-0.5,0.25,0.5,1.25,1.5,2.5,3}'::numeric[]) e order by 1, 2
 select 12345.6::numeric(4,1)
 select 1.005::numeric(3,2), 99.995::numeric(5,2), 1234::numeric(2,-2), 1.5::numeric(50,40), '1e2'::numeric, ' 1.50 '::numeric, 'NaN'::numeric + 1, 0.5::numeric(2,2)
 select 0.1::float8::numeric, (1/3.0::float8)::numeric, 0.1::real::numeric, 1e20::float8::numeric, price::float8, price::real, bare::float8, big::float8 from t order by id
