@@ -402,10 +402,29 @@ func TestADivisionKeepsItsGuards(t *testing.T) {
 		"SELECT id FROM db.t WHERE s IN ('1', '2', '3', '4', '5', '6', '7') AND 10 / n = 2",
 		"SELECT sum(10 / n) FROM db.t WHERE md5(s) <> md5('none')",
 		"SELECT sum(10 / n) FROM db.t JOIN other.u ON u.id + 0 = t.id",
+		"SELECT b.id FROM db.t a LEFT JOIN db.t b ON b.id = 10 / a.n WHERE md5(a.s) <> md5('none')",
 		"SELECT t.id FROM db.t JOIN other.u USING (id) ORDER BY 10 / n LIMIT 1",
 		"SELECT q FROM (SELECT s, 10 / sum(n) AS q FROM db.t GROUP BY s) WHERE md5(s) <> md5('none')",
 	} {
 		r.want(sql, "2")
+	}
+}
+
+func TestAJoinThatCanFailIsNotSentAsAllPairs(t *testing.T) {
+	t.Parallel()
+	db := testenv.New(t, "postgres")
+	db.Exec(`CREATE TABLE t (id int PRIMARY KEY, s text);
+		INSERT INTO t SELECT n, CASE WHEN n > 1 THEN n::text ELSE 'none' END FROM generate_series(1, 50) n`)
+	r := newRig(t, map[string]*testenv.DB{"db": db})
+	const join = "SELECT count(*) FROM db.t a JOIN db.t b ON b.id = a.s::int "
+	for rest, most := range map[string]int64{
+		"WHERE a.s <> 'none'": 1,
+		`WHERE a.s ~ '^\d+$'`: 100,
+		`JOIN db.t c ON c.id = b.id WHERE a.s <> 'none' AND c.s ~ '^\d+$'`: 100,
+	} {
+		if a := r.want(join+rest, "49"); a.moved() > most {
+			t.Error(rest, a.plan())
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/millrace/millrace/internal/lists"
 	"github.com/millrace/millrace/internal/query/catalog"
+	"github.com/millrace/millrace/internal/query/dialect"
 	"github.com/millrace/millrace/internal/query/syntax"
 )
 
@@ -74,8 +75,25 @@ func (g joinGrouper) groupsJoinedBy(c *syntax.Node) (a, b int, joins bool) {
 		return 0, 0, false
 	}
 	a, b = groups[0], groups[1]
+	backend := g.backends[a]
+	if backend == nil || backend != g.backends[b] {
+		return 0, 0, false
+	}
+	// The backend would not be given such an equality, and so would return all pairs of rows.
+	if dialect.CanFail(c) && !g.sendsAllConditionsOn(crossJoin(g.unitsAt(backend)), g.conditions) {
+		return 0, 0, false
+	}
 	both := crossJoin(slices.Concat(g.groups[a], g.groups[b]))
-	return a, b, g.backends[a] != nil && g.backends[a] == g.backends[b] && g.sendable(syntax.Select(nil, both, c))
+	return a, b, g.sendable(syntax.Select(nil, both, c))
+}
+
+func (g joinGrouper) unitsAt(backend catalog.Backend) (units []*syntax.Node) {
+	for i, group := range g.groups {
+		if g.backends[i] == backend {
+			units = append(units, group...)
+		}
+	}
+	return units
 }
 
 func (g joinGrouper) merge(a, b int, c *syntax.Node) {

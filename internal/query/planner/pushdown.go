@@ -65,6 +65,9 @@ func (l *joinLayout) place(from *syntax.Node, conditions []*syntax.Node) (_ *syn
 	backends := lists.Map(all, l.backendFor)
 	for i, u := range all {
 		l.boundScan(u, rest)
+		if u.Type == syntax.TypeJoin && dialect.CanFail(u) && !l.sendsAllConditionsOn(u, rest) {
+			backends[i] = nil
+		}
 		if !u.IsDerivedTable() {
 			continue
 		}
@@ -104,6 +107,15 @@ func (l *joinLayout) backendFor(u *syntax.Node) catalog.Backend {
 		return backendOf(u)
 	}
 	return nil
+}
+
+// sendsAllConditionsOn reports whether a backend can run each of the conditions that refer only to from. Otherwise it
+// must not join by one that can fail, as the guard may be among those that it lacks.
+func (p *planner) sendsAllConditionsOn(from *syntax.Node, conditions []*syntax.Node) bool {
+	ids := syntax.TableColumns(from)
+	return lists.All(conditions, func(c *syntax.Node) bool {
+		return !lists.Subset(syntax.OuterColumns(c), ids) || p.sendable(syntax.Select(nil, from, c))
+	})
 }
 
 // takeConditions removes and returns the conditions that refer only to from and pass a test. It also
