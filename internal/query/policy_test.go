@@ -176,6 +176,29 @@ func TestPoliciesHoldByEveryRoute(t *testing.T) {
 	}
 }
 
+func TestAStoredJoinOfPartialCachesKeepsEachReadersPolicies(t *testing.T) {
+	t.Parallel()
+	r, _ := newPayroll(t)
+	all := readable("SELECT id FROM s.pay", cache.Partial)
+	all.Readers = []string{"ann", "bob", "cy"}
+	own := readable("SELECT * FROM s.pay", cache.Partial)
+	own.Readers, own.Policies = []string{"ann", "bob"}, payPolicies()[:2]
+	own.Policies[0].Where = "owner = current_user"
+	r.define(map[string]View{"ids": all, "own": own})
+	for _, from := range []string{"ids JOIN own USING (id)", "own JOIN ids USING (id)"} {
+		sql := "SELECT sum(id), min(iban) FROM " + from
+		r.want(sql, "15|x4711081547a")
+		for name, want := range map[string]string{"ann": "4|7", "bob": "2|x4711081547b"} {
+			if a, err := r.try(t.Context(), askedBy(name, sql)); err != nil || a.String() != want {
+				t.Error(name, sql, a, err)
+			}
+		}
+		if a, err := r.try(t.Context(), askedBy("cy", sql)); err == nil {
+			t.Error("a reader of one view is given the join:", a)
+		}
+	}
+}
+
 func TestAPolicyOfALocationOpensOnlyItsTables(t *testing.T) {
 	t.Parallel()
 	r, _ := newPayroll(t)
