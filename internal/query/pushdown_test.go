@@ -390,6 +390,27 @@ func TestILIKEFoldsWhatTheEngineFolds(t *testing.T) {
 	})
 }
 
+func TestAnInvalidDateIsNotTruncatedToAValidOne(t *testing.T) {
+	t.Parallel()
+	for _, engine := range []string{"mariadb", "mysql"} {
+		db := testenv.New(t, engine)
+		db.Exec(`SET sql_mode = ''; CREATE TABLE t (id int, at datetime(3));
+			INSERT INTO t VALUES (1, '2020-00-00'), (2, '2020-05-00'), (3, '2020-05-06 07:08:09.5')`)
+		r := newRig(t, map[string]*testenv.DB{"db": db})
+		for unit, want := range map[string]string{
+			"year": "2020-01-01", "quarter": "2020-04-01", "month": "2020-05-01", "week": "2020-05-04",
+		} {
+			sql := "SELECT date_trunc('" + unit + "', at) FROM db.t WHERE id = "
+			r.want(sql+"3", want+" 00:00:00")
+			for _, id := range []string{"1", "2"} {
+				if a, err := r.try(t.Context(), asking(sql+id)); err == nil {
+					t.Error(engine, sql+id, a)
+				}
+			}
+		}
+	}
+}
+
 func TestADivisionKeepsItsGuards(t *testing.T) {
 	t.Parallel()
 	db := testenv.New(t, "postgres")

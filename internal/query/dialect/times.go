@@ -58,7 +58,7 @@ func (w *writer) localTime(call builtin.GoCall, arg int) string {
 	return w.inUTC(w.value(call.Args[arg].Node))
 }
 
-// mysqlTruncations has MySQL's text of a time that is cut to each unit. An invalid date stays one.
+// mysqlTruncations has MySQL's text of a time that is cut to each unit.
 var mysqlTruncations = map[string]template{
 	"year":    "DATE_FORMAT(@, '%Y-01-01')",
 	"quarter": "CONCAT(DATE_FORMAT(@, '%Y-'), 3 * QUARTER(@) - 2, '-01')",
@@ -77,7 +77,10 @@ func writeTruncation(w *writer, n *syntax.Node) term {
 	case w.d.is("postgres", "duckdb"):
 		return term{sql: "CAST(date_trunc('" + unit + "', " + t.sql + ") AS timestamp)", kind: t.kind}
 	case w.d.is("mysql"):
-		return term{sql: "CAST(" + mysqlTruncations[unit].apply(t.sql) + " AS DATETIME)", kind: t.kind}
+		// A date such as 2020-00-00 stays as it is, and so is an error when it is read.
+		form := "CASE WHEN MONTH(@) = 0 OR DAYOFMONTH(@) = 0 THEN @ ELSE CAST(" + mysqlTruncations[unit] +
+			" AS DATETIME) END"
+		return term{sql: form.apply(t.sql), kind: t.kind}
 	}
 	return w.refuse()
 }
