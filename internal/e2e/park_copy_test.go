@@ -64,6 +64,41 @@ func TestRowParkedInACopyArrivesOnRetry(t *testing.T) {
 	p.same()
 }
 
+// The refresh is the first that its process does, so no change has made it read the parked rows.
+func TestRefreshWithoutARunningSyncKeepsARowParked(t *testing.T) {
+	for _, engine := range []string{"postgres", "mariadb"} {
+		t.Run(engine, func(t *testing.T) {
+			p := shared(t, engine, "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a')")
+			p.sync()
+			p.target.Exec("ALTER TABLE t ADD CONSTRAINT plain CHECK (v <> 'bad')")
+			p.source.Exec("INSERT INTO t VALUES (2, 'bad'), (3, 'c')")
+			p.run("sync --on-error park")
+			p.target.Exec("DELETE FROM t WHERE id = 1")
+			p.run("refresh")
+			p.target.Want("SELECT v FROM t ORDER BY id", "a c")
+			wantParked(p, "insert id=2")
+
+			p.target.Exec("ALTER TABLE t DROP CONSTRAINT plain")
+			p.run("refresh")
+			wantParked(p)
+			p.same()
+		})
+	}
+}
+
+// With its new column, the source's table has as many as the target's.
+func TestCopyWithANewColumnKeepsOwnValuesOfAParkedRow(t *testing.T) {
+	p := shared(t, "postgres", "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a'), (2, 'b')")
+	p.sync()
+	p.target.Exec("ALTER TABLE t ADD note text, ADD CHECK (v <> 'bad'); UPDATE t SET note = 'mine'")
+	p.source.Exec("UPDATE t SET v = 'bad' WHERE id = 2")
+	p.run("sync --on-error park")
+	p.source.Exec("UPDATE t SET v = 'mended' WHERE id = 2; ALTER TABLE t ADD r float DEFAULT random()")
+	p.run("sync --on-error park")
+	p.target.Want("SELECT v || '/' || coalesce(note, 'lost') FROM t ORDER BY id", "a/mine mended/mine")
+	wantParked(p)
+}
+
 func TestRowRefusedInACopyOfAPolledOrShapedTable(t *testing.T) {
 	for name, rule := range map[string]string{
 		"polled": "capture: {method: hash}",

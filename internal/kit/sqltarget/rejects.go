@@ -32,7 +32,12 @@ func (l *loader) mayReject(def *change.Table) bool {
 		return false
 	}
 	live := l.live(def.Name)
-	return live == nil || !live.HasForeignKeys && len(live.Columns) <= len(def.Columns)
+	if live == nil {
+		return true
+	}
+	// The source may have gained columns that the live table gets only with this copy.
+	ownColumns := len(live.Columns) > len(def.Columns) || live.built != nil && live.hasOwnColumns()
+	return !live.HasForeignKeys && !ownColumns
 }
 
 // rejectParked rejects the rows that have had parked changes, and returns the others. Staging would take them, and the

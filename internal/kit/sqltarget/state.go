@@ -172,6 +172,9 @@ func (t *Target) Claim(ctx context.Context, owner string, again bool) (state con
 	if err == nil {
 		err = t.upgradeState(ctx, state.Records)
 	}
+	if err == nil && len(state.Records) > 0 {
+		err = t.loadDeadLetters(ctx) // for the loaders, which may start before any change is applied
+	}
 	if err != nil || !t.renameCutShort {
 		return state, err
 	}
