@@ -182,7 +182,7 @@ func (j *Job) command(ctx context.Context, e Event, args json.RawMessage) error 
 		fallthrough
 	case can && e == Run:
 		s.Owed = true
-		if args != nil || s.State != Error && s.State != Failed && s.State != Alerting {
+		if args != nil { // a run that has come to its end has left none
 			s.Args = args
 		}
 	case can && e == Cancel:

@@ -218,6 +218,31 @@ func TestJobsOnDemand(t *testing.T) {
 	})
 }
 
+func TestACancelledRunKeepsItsArgsThroughASuspension(t *testing.T) {
+	try(t, "on-demand", false, func(r *trial) {
+		wantArgs := func(want string) {
+			t.Helper()
+			if status, _ := r.Status(); string(status.Args) != want {
+				r.t.Fatalf("the run has the args %q, want %q", status.Args, want)
+			}
+		}
+		const oneTable = `{"tables":["t"]}`
+		if err := r.Command(r.t.Context(), Run, json.RawMessage(oneTable)); err != nil {
+			r.t.Fatal(err)
+		}
+		r.after(0, "PENDING RUNNING")
+		r.does(Cancel, "FAILED")
+		r.does(Suspend, "SUSPENDED")
+		r.does(Resume, "WAITING")
+		r.does(Run, "PENDING RUNNING")
+		wantArgs(oneTable)
+		r.ends <- nil
+		r.after(0, "DONE")
+		r.does(Run, "PENDING RUNNING")
+		wantArgs("")
+	})
+}
+
 func TestBadSchedules(t *testing.T) {
 	for _, c := range [][2]string{{"0 3 * *", ""}, {"0 0 31 2 *", ""}, {"", ""}, {"TZ=UTC", ""}, {"@daily", "Paris"}} {
 		if _, err := Parse(c[0], c[1]); err == nil {
