@@ -137,3 +137,37 @@ func TestPublicationOfADBA(t *testing.T) {
 	user.start("drop" + name).exits(0)
 	p.source.Want("SELECT slot_name"+slots+" UNION ALL SELECT pubname FROM pg_publication", "millrace_"+role)
 }
+
+// mendSource runs the one script of a check as an administrator.
+func mendSource(admin *testenv.DB, check *process) {
+	check.t.Helper()
+	var report struct{ Scripts []struct{ SQL string } }
+	must(check.t, json.Unmarshal([]byte(check.exits(1).stdout.String()), &report))
+	if len(report.Scripts) != 1 {
+		check.t.Fatal(report)
+	}
+	admin.Script(report.Scripts[0].SQL)
+}
+
+func TestScriptMendsAFilteredPublicationThatLacksATable(t *testing.T) {
+	p := shared(t, "postgres", twoTables)
+	name := " --name " + p.source.Name
+	p.source.Exec("CREATE PUBLICATION millrace_" + p.source.Name + " FOR TABLE t WHERE (id > 1)")
+	mendSource(p.source, p.start("check"+name))
+	p.sync(name)
+	p.same()
+}
+
+func TestScriptLeavesANewTableWithItsOwner(t *testing.T) {
+	p := shared(t, "postgres", twoTables)
+	role, user := p.role("REPLICATION")
+	user.target = p.target
+	p.source.Exec("ALTER DATABASE " + p.source.Name + " OWNER TO " + role + "; ALTER TABLE t OWNER TO " + role)
+	user.run("sync --tables t")
+	mendSource(p.source, user.start("check"))
+	p.source.Want("SELECT relowner FROM pg_class WHERE oid = 'u'::regclass", "10")
+	user.sync()
+	p.source.Exec("INSERT INTO u VALUES (2, 'b')")
+	user.did("sync", "public.u inserted 1")
+	p.same()
+}

@@ -146,6 +146,23 @@ func (s *source) checkPublishedTables(
 			Fixf("GRANT CREATE ON DATABASE %s TO %s; or %s", database, user, delegate).
 			Runf("%s", s.createPublication(all))
 	}
+	filtered := func(t *change.Table) bool {
+		return slices.ContainsFunc(fingerprintOf(t).Parts, func(p part) bool {
+			return slices.Contains(pub.Filtered, p.OID)
+		})
+	}
+	setAll := "ALTER PUBLICATION " + name + " SET TABLE " + strings.Join(all, ", ")
+	anyFiltered := slices.ContainsFunc(tables, filtered)
+	// The remedy for one table must run beside those for the others, and takes no table from its owner.
+	publish := func(t *change.Table) string {
+		switch {
+		case !pub.Exists:
+			return s.createPublication(all)
+		case anyFiltered:
+			return setAll
+		}
+		return "ALTER PUBLICATION " + name + " ADD TABLE " + strings.Join(missing[t.ID], ", ")
+	}
 	return s.access(ctx, tables, func(t *change.Table, a access) {
 		fp := fingerprintOf(t)
 		switch {
@@ -153,20 +170,18 @@ func (s *source) checkPublishedTables(
 			const cause = "the publication %s hides the partitions of %s, so the log would not show when one is emptied"
 			found.Addf(problem.Config, cause, s.slot, t.Name).In(t.Name).
 				Runf("ALTER PUBLICATION %s SET (publish_via_partition_root = false)", name)
-		case slices.ContainsFunc(fp.Parts, func(p part) bool { return slices.Contains(pub.Filtered, p.OID) }):
+		case filtered(t):
 			found.Addf(problem.Config, "the publication %s has only some rows or columns of %s", s.slot, t.Name).
 				In(t.Name).
-				Runf("ALTER PUBLICATION %s SET TABLE %s", name, strings.Join(all, ", "))
+				Runf("%s", setAll)
 		case fp.listed():
 		case !pub.Managed:
 			found.Addf(problem.Config, "%s is not in the publication %s", t.Name, s.slot).In(t.Name).
-				Runf("ALTER PUBLICATION %s ADD TABLE %s", name, strings.Join(missing[t.ID], ", "))
+				Runf("%s", publish(t))
 		case !a.Owner:
 			p := found.Addf(problem.Config, "%s does not own %s, so cannot publish it", s.conn.user, t.Name).In(t.Name).
-				Runf("ALTER TABLE %s OWNER TO %s", quote(t.Name), sqltext.Ident(s.conn.user))
-			if !pub.Exists {
-				p.Runf("%s", s.createPublication(all)) // which takes no table from its owner
-			}
+				Fixf("ALTER TABLE %s OWNER TO %s", quote(t.Name), sqltext.Ident(s.conn.user)).
+				Runf("%s", publish(t))
 			if !pub.Exists && delegate != "" {
 				p.Fix, delegate = p.Fix+"; or "+delegate, ""
 			}
