@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -25,15 +26,33 @@ func (a *app) tellOfSlots(c *cobra.Command, slots []string) {
 		}
 	}
 	for _, arg := range c.Flags().Args() {
-		words = append(words, withoutPassword(arg))
+		words = append(words, withoutSecrets(arg))
 	}
 	a.console.log.Info(fmt.Sprintf("the source keeps its log for the next run, in the replication %s %s",
 		english.PluralWord(len(slots), "slot", ""), english.WordSeries(slots, "and")))
 	a.console.log.Info("if there will be none, run: " + strings.Join(lists.Map(words, shellWord), " "))
 }
 
-// withoutPassword keeps the user of a URL, so that the command still works where the password is in a file.
-func withoutPassword(location string) string {
+// addressOption matches an option that says where a server is, or how to trust it, and that holds no secret.
+var addressOption = regexp.MustCompile(`^(host|hostaddr|port|user|dbname|service|socket|primary|catalog|` +
+	`sslmode|sslrootcert|sslcert|sslkey|ssl_mode|ssl_ca)=([\w.,:/-]|%2[Ff]|%3[Aa])*$`)
+
+// withoutSecrets keeps as much of a location as leads to the same place.
+func withoutSecrets(location string) string {
+	bare := withoutPasswordOrOptions(location)
+	_, query, _ := strings.Cut(location, "?")
+	options := slices.DeleteFunc(strings.Split(query, "&"), func(o string) bool {
+		return !addressOption.MatchString(o)
+	})
+	mayBeInPassword := strings.Contains(bare, "…") || strings.Contains(query, "@")
+	if len(options) == 0 || mayBeInPassword {
+		return bare
+	}
+	return bare + "?" + strings.Join(options, "&")
+}
+
+// withoutPasswordOrOptions keeps the user of a URL, so that the command still works where the password is in a file.
+func withoutPasswordOrOptions(location string) string {
 	u, err := url.Parse(location)
 	if err != nil || u.Host == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
 		bare, _, _ := strings.Cut(problem.WithoutSecrets(location), "?")

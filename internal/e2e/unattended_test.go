@@ -57,6 +57,10 @@ func TestStatusWithoutAHub(t *testing.T) {
 	onSource("drop", "--slot", "millrace_none").exits(2, "no slot")
 	onSource("drop", "--slot", slot).exits(0, "Removed replication slot "+slot, "Removed publication")
 	p.leftNothing()
+	afterDrop := p.start("sync --name kept-one").exits(3, "was dropped").stderr.String()
+	if strings.Contains(afterDrop, "keeps its log") {
+		t.Error(afterDrop)
+	}
 }
 
 func pageHas(url, text string) error {

@@ -3,6 +3,7 @@ package pump
 import (
 	"context"
 	"crypto/rand"
+	"slices"
 	"time"
 
 	"github.com/millrace/millrace/internal/change"
@@ -109,6 +110,9 @@ func (r *run) attempt(ctx context.Context) error {
 	defer l.stopBackground()
 
 	err = l.pump(ctx)
+	if slot != "" && problem.Is(err, problem.Gap) && slotIsGone(ctx, s, slot) {
+		slot = ""
+	}
 	if problem.Is(err, problem.NotReady) {
 		problem.From(err).Code = problem.Transient
 	}
@@ -125,6 +129,15 @@ func (r *run) slotName(ctx context.Context, s *session) (string, error) {
 		return subscriber.SlotName(ctx)
 	}
 	return "", nil
+}
+
+// slotIsGone reports whether the source is known not to have a slot.
+func slotIsGone(ctx context.Context, s *session, slot string) bool {
+	subscriber, _ := connector.As[connector.Subscriber](s.ends.Source)
+	all, err := subscriber.Subscriptions(ctx)
+	return err == nil && !slices.ContainsFunc(all, func(kept connector.Subscription) bool {
+		return kept.Name == slot && kept.Slot
+	})
 }
 
 // undoFailedStart removes a sync that this run has made and that cannot work as it is, so that no replication slot is
