@@ -13,6 +13,8 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/millrace/millrace/internal/change"
@@ -56,9 +58,22 @@ func (h Hook) call(ctx context.Context, c Cycle) error {
 // runCommand sends all output to standard error, as standard output is for results.
 func (h Hook) runCommand(ctx context.Context, c Cycle) error {
 	command := exec.CommandContext(ctx, "sh", "-c", h.Command)
-	command.Env = append(os.Environ(), "MILLRACE_CHANNEL="+c.Channel, "MILLRACE_TARGET="+c.Target)
+	inherited := slices.DeleteFunc(os.Environ(), isOwnSecret)
+	command.Env = append(inherited, "MILLRACE_CHANNEL="+c.Channel, "MILLRACE_TARGET="+c.Target)
 	command.Stdout, command.Stderr = os.Stderr, os.Stderr
+	killChildrenOnCancel(command)
 	return command.Run()
+}
+
+// ownSecrets are the variables that only Millrace has a use for. Whoever writes a dbt model can read the environment.
+var ownSecrets = []string{
+	"MILLRACE_SECRET_KEY", "MILLRACE_ADMIN_PASSWORD", "MILLRACE_KEY_PASSPHRASE", "MILLRACE_AGENT_TOKEN",
+	"MILLRACE_HTTP_HEADERS", "MILLRACE_HTTP_SIGNING_KEY",
+}
+
+func isOwnSecret(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return slices.Contains(ownSecrets, name)
 }
 
 // client follows no redirect, which would turn a POST into a GET that looks like success.
