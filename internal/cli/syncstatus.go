@@ -92,6 +92,8 @@ func stateOf(s connector.Subscription) string {
 		return "lost"
 	case s.Active:
 		return "being read"
+	case s.AtStandby:
+		return "at a standby"
 	}
 	return "idle"
 }

@@ -90,6 +90,8 @@ type Subscription struct {
 	Target      string `json:"target,omitempty"`
 	Slot        bool   `json:"slot"`
 	Publication bool   `json:"publication"`
+	// AtStandby means that its slot is on a standby, where this server cannot see whether it is being read.
+	AtStandby bool `json:"at_standby,omitempty"`
 	// Active means that it is being read, and Lost that the server has given up its log.
 	Active bool  `json:"active"`
 	Lost   bool  `json:"lost,omitempty"`

@@ -72,6 +72,12 @@ func TestStandby(t *testing.T) {
 	p.did("sync", "public.t copied 3")
 	p.primary.Want("SELECT count(*) FROM pg_replication_slots", "0")
 
+	// The primary cannot tell whether the slot is being read.
+	publication := p.primary.Text("SELECT pubname FROM pg_publication")
+	p.launch("status", []string{"status", p.primary.URL}).exits(0, publication, "at a standby")
+	p.launch("drop", []string{"drop", p.primary.URL, "--slot", publication}).exits(2, "is on a standby")
+	p.primary.Want("SELECT pubname FROM pg_publication", publication)
+
 	// The primary has the publication without its slot, and must not give it to another sync.
 	name := p.primary.Text("SELECT replace(pubname, 'millrace_', '') FROM pg_publication")
 	newPair(t, p.primary, testenv.New(t, "sqlite")).start("sync --tables t --name "+name).exits(2, "already reads")

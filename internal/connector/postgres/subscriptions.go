@@ -48,6 +48,7 @@ func (s *source) Subscriptions(ctx context.Context) ([]connector.Subscription, e
 			Target:      target,
 			Slot:        r.Slot,
 			Publication: r.Publication,
+			AtStandby:   !r.Slot && strings.Contains(r.Comment, standbyLine),
 			Active:      r.Active,
 			Lost:        r.Lost,
 			Bytes:       r.Bytes,

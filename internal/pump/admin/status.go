@@ -128,6 +128,9 @@ func DropSubscription(ctx context.Context, at connector.Location, o connector.Op
 	case all[found].Elsewhere:
 		return nil, problem.Newf(problem.Config, "%s belongs to the database %s", name, all[found].Database).
 			Fixf("give the URL of that")
+	case all[found].AtStandby:
+		return nil, problem.Newf(problem.Config, "the slot of %s is on a standby, and may be in use", name).
+			Fixf("drop it there; or if that server is gone, run DROP PUBLICATION %s", name)
 	case all[found].Active:
 		return nil, problem.Newf(problem.Config, "a sync or a hub is reading %s", name).Fixf("stop that first")
 	}
