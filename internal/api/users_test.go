@@ -32,6 +32,14 @@ func TestANewUserInheritsNothing(t *testing.T) {
 		s.want(403, "ana", "POST ~/query", `{"sql": "SELECT * FROM v"}`)
 		s.want(403, "ana", "POST ~/query", `{"sql": "SELECT * FROM db.t"}`)
 		s.want(422, "admin", "POST ~/query", `{"sql": "SELECT (n || 'x')::int FROM db.t"}`, "7x")
+		viewer := s.token("admin", `, "role": "viewer"`).Secret
+		history := s.want(200, viewer, "GET ~/queries", "", "db.t")
+		if strings.Contains(history, "7x") {
+			s.t.Error(history)
+		}
+		s.want(403, "ana", "POST ~/query", `{"sql": "SELECT * FROM v"}`)
+		s.want(403, "ana", "POST ~/query", `{"sql": "SELECT * FROM db.t"}`)
+		s.want(422, "admin", "POST ~/query", `{"sql": "SELECT (n || 'x')::int FROM db.t"}`, "7x")
 		if history := s.want(
 			200,
 			s.token("admin", `, "role": "viewer"`).Secret,

@@ -9,8 +9,7 @@ import (
 )
 
 // lockHoldersQuery leaves out the sessions' statements, which may quote rows. The server shows the address and the
-// state
-// of another role's session only to pg_read_all_stats, and gives a prepared transaction the pid 0.
+// state of another role's session only to pg_read_all_stats, and gives a prepared transaction the pid 0.
 const lockHoldersQuery = `
 	SELECT DISTINCT b.pid, concat_ws(', ', 'user ' || a.usename, 'application ' || nullif(a.application_name, ''),
 		'from ' || host(a.client_addr), a.state)

@@ -20,9 +20,8 @@ func (j *job) loadTrigger(ctx context.Context) error {
 		Target:  j.location,
 		Owed:    owed,
 		Remember: func(owed bool) {
-			if err := Persist(
-				func(ctx context.Context) error { return l.env.Store.owed.Put(ctx, j.name, owed) },
-			); err != nil {
+			store := func(ctx context.Context) error { return l.env.Store.owed.Put(ctx, j.name, owed) }
+			if err := Persist(store); err != nil {
 				j.pump.Log.Warn("cannot note whether after is due: " + err.Error())
 			}
 		},
