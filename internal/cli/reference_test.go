@@ -24,7 +24,9 @@ func commandPage(page *strings.Builder, c *cobra.Command) {
 	if c.HasParent() {
 		fmt.Fprintf(page, "\n## %s\n\n%s.\n", c.CommandPath(), c.Short)
 	}
-	if c.HasAvailableLocalFlags() {
+	if !c.HasParent() {
+		fmt.Fprintf(page, "\nEvery command takes:\n\n```\n%s```\n", c.PersistentFlags().FlagUsages())
+	} else if c.HasAvailableLocalFlags() {
 		fmt.Fprintf(page, "\n```\n%s %s\n%s```\n", c.Parent().CommandPath(), c.Use, c.LocalFlags().FlagUsages())
 	}
 	for _, inner := range c.Commands() {

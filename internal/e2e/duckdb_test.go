@@ -131,6 +131,36 @@ func TestAPassOverManyColumnsReachesDuckDBInParts(t *testing.T) {
 	}
 }
 
+func TestOneTransactionOverManyColumnsReachesDuckDB(t *testing.T) {
+	var columns, create, change string
+	for i := range 20 {
+		columns += ", c" + strconv.Itoa(i) + " int"
+	}
+	for i := range 16 {
+		table := "t" + strconv.Itoa(i)
+		create += "CREATE TABLE " + table + " (id int PRIMARY KEY, v text COMPRESSION lz4" + columns + ");" +
+			"INSERT INTO " + table + " VALUES (0);"
+		change += "INSERT INTO " + table + " SELECT max(id) + 1 FROM " + table + ";" +
+			"UPDATE " + table + " SET c0 = txid_current() WHERE id = 0;"
+	}
+	p := shared(t, "duckdb", create)
+	p.run("sync")
+	const failed = "failed under a limit of memory"
+	p.source.Exec(change)
+	if said := p.start("sync").exits(0).stderr.String(); strings.Contains(said, failed) {
+		t.Error(said)
+	}
+	p.same()
+
+	// DuckDB pins all these values at once, which the limit has no room for.
+	p.source.Exec(change + "INSERT INTO t0 SELECT i, repeat(md5(i::text), 2000) FROM generate_series(10, 1200) i")
+	p.start("sync").exits(0, failed)
+	for _, table := range []string{"t0", "t15"} {
+		summary := "SELECT count(*), max(c0), max(length(v)) FROM " + table
+		p.target.Want(summary, p.source.Text(summary))
+	}
+}
+
 func TestRowsOf50MBReachDuckDBAtTheFirstTry(t *testing.T) {
 	p := shared(t, "duckdb", `CREATE TABLE t (id int PRIMARY KEY, v text COMPRESSION lz4);
 		INSERT INTO t SELECT i, repeat(md5(i::text), 1600000) FROM generate_series(1, 4) i`)

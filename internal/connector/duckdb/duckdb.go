@@ -2,8 +2,8 @@
 //
 // The process has one handle on each file, which all its connections share (handle.go). As a target, a file is a
 // sqltarget.Dialect (dialect.go, exec.go). Its tables get no index (keys.go). Most other files work around DuckDB's
-// ways with memory (memory.go, pace.go, written.go), and with the indexes that users make (checkpoint.go, recover.go).
-// The engine of queries is in sandbox.go, with its analyzer.
+// ways with memory (memory.go, pace.go, written.go, widecommit.go), and with the indexes that users make
+// (checkpoint.go, recover.go). The engine of queries is in sandbox.go, with its analyzer.
 package duckdb
 
 import (
@@ -73,8 +73,8 @@ type conn struct {
 	inTransaction bool
 	paced         bool
 	released      bool
-	// uncommitted has the tables that were written since the last commit.
-	uncommitted map[change.Name]bool
+	// uncommitted has the tables that were written since the last commit, with the numbers of their columns.
+	uncommitted map[change.Name]int
 }
 
 func (c *conn) Query(ctx context.Context, query string, args ...string) ([][]string, error) {

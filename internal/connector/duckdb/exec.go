@@ -24,6 +24,8 @@ func (c *conn) Exec(ctx context.Context, stmts []sqltarget.Stmt) (counts []int64
 		switch s := &stmts[i]; {
 		case s.SQL == beginPacing || s.SQL == endPacing:
 			err = c.pace(ctx, s.SQL == beginPacing)
+		case s.SQL == "COMMIT":
+			err = c.commit(ctx)
 		case s.SQL == "ROLLBACK":
 			_, err = c.exec(ctx, s.SQL)
 			err = cmp.Or(c.pace(ctx, false), err)

@@ -39,6 +39,8 @@ type handle struct {
 	written tableSet
 	// memoryLimit is the one that the engine has started with. An eviction leaves a false one in its settings.
 	memoryLimit string
+	// reserved means that a commit is running under a limit of memory, and limitFailed that such a commit has failed.
+	reserved, limitFailed bool
 	// stopTrimmer ends the trimmer, which runs while the file is attached.
 	stopTrimmer func()
 	// evicting is held while the trimmer evicts.
@@ -104,7 +106,10 @@ func (l location) tryOpen(ctx context.Context, write bool, o connector.Options) 
 	handles.Lock()
 	defer handles.Unlock()
 	h := l.sharedHandle()
-	c := &conn{location: l, handle: h, uncommitted: map[change.Name]bool{}}
+	c := &conn{location: l, handle: h, uncommitted: map[change.Name]int{}}
+	if h.reserved {
+		return nil, errBusy
+	}
 	if h.users == 0 {
 		// In a hub, a reader of a target must not shut out the job that writes it.
 		if err := c.attach(ctx, write || (o.Hosted || o.Confined) && h.writable && l.Exists()); err != nil {

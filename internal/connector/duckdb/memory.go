@@ -15,7 +15,7 @@ import (
 // What it needs cannot be told beforehand either, as it depends on the keys and on the largest values. So a file's
 // engine keeps DuckDB's default limit, which is most of the machine, and its memory is held down in ways that cannot
 // fail: it buffers few rows, it paces the joins of whole tables, it writes checkpoints (written.go), and a trimmer
-// evicts its cache.
+// evicts its cache. The one exception is in widecommit.go.
 
 const (
 	// maxThreads bounds the threads, of which each has buffers of its own.

@@ -28,14 +28,14 @@ func (location) BundleColumns() int { return 150 }
 // tableSet is shared by the connections of a file.
 type tableSet struct {
 	mu    sync.Mutex
-	names map[change.Name]bool
+	names map[change.Name]int
 }
 
-func (s *tableSet) add(names map[change.Name]bool) {
+func (s *tableSet) add(names map[change.Name]int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.names == nil {
-		s.names = map[change.Name]bool{}
+		s.names = map[change.Name]int{}
 	}
 	maps.Copy(s.names, names)
 }
@@ -54,7 +54,7 @@ func (s *tableSet) clear() {
 
 func (c *conn) noteWritten(s *sqltarget.Stmt) {
 	if s.Batch != nil {
-		c.uncommitted[s.Batch.Table.Name] = true
+		c.uncommitted[s.Batch.Table.Name] = len(s.Batch.Table.Columns)
 	}
 }
 
