@@ -12,6 +12,7 @@ linters:
       exclude-functions:
         # It returns its receiver, for chaining.
         - (*github.com/millrace/millrace/internal/problem.Problem).Fixf
+        - (*github.com/millrace/millrace/internal/problem.Problem).Runf
     # A package imports only those of lower layers. Tests may import any.
     depguard:
       rules:
@@ -184,6 +185,7 @@ linters:
             - {pkg: github.com/millrace/millrace, desc: "a query knows abilities, never a driver or a hub"}
         hub:
           files:
+            - "**/internal/after/**"
             - "**/internal/alert/**"
             - "**/internal/api/**"
             - "**/internal/auth/**"

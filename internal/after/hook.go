@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"os"
 	"os/exec"
 	"time"
@@ -28,15 +27,6 @@ type Cycle struct {
 	Channel string `json:"channel"`
 	Target  string `json:"target"`
 	change.Counts
-}
-
-// Check fails for a webhook that is no URL.
-func (h Hook) Check() error {
-	u, err := url.Parse(h.Webhook)
-	if h.Webhook != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
-		return errors.New("the webhook of after is no http:// or https:// URL")
-	}
-	return nil
 }
 
 func (h Hook) call(ctx context.Context, c Cycle) error {
@@ -71,7 +61,7 @@ func (h Hook) post(ctx context.Context, c Cycle) error {
 	body, _ := json.Marshal(c) // it has only texts and numbers
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, h.Webhook, bytes.NewReader(body))
 	if err != nil {
-		return h.Check()
+		return errors.New("its URL cannot be read")
 	}
 	request.Header.Set("Content-Type", "application/json")
 	response, err := client.Do(request)

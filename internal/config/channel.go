@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/url"
 	"reflect"
 	"slices"
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/millrace/millrace/internal/after"
 	"github.com/millrace/millrace/internal/change"
 	"github.com/millrace/millrace/internal/connector"
 	"github.com/millrace/millrace/internal/problem"
@@ -44,7 +44,7 @@ func (d *Document) Routes(name string, drivers connector.Registry) (routes []Rou
 	if err := d.decode(node, &c); err != nil {
 		return nil, err
 	}
-	if err := after.Hook(c.After).Check(); err != nil {
+	if err := c.After.check(); err != nil {
 		return nil, d.errorAt(node, "%v", err)
 	}
 	from, to, sites, err := d.endsOf(node, c)
@@ -176,6 +176,14 @@ func (c Channel) applySettings(job *pump.Job) (err error) {
 	job.Workers, err = strconv.Atoi(cmp.Or(c.Integrate.Workers, strconv.Itoa(pump.DefaultWorkers)))
 	if err != nil || job.Workers < 1 || job.Workers > pump.MaxWorkers {
 		return fmt.Errorf("workers takes a number from 1 to %d", pump.MaxWorkers)
+	}
+	return nil
+}
+
+func (a After) check() error {
+	u, err := url.Parse(a.Webhook)
+	if a.Webhook != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return errors.New("the webhook of after is no http:// or https:// URL")
 	}
 	return nil
 }

@@ -256,9 +256,7 @@ func (l *loop) betweenTransactions(ctx context.Context) (outcome, error) {
 		if err := s.ends.Target.Heartbeat(ctx); err != nil {
 			return proceed, err
 		}
-		if s.job.Landed != nil {
-			s.job.Landed()
-		}
+		s.host.landed()
 	}
 	if arriving {
 		if err := l.requests.answerBarriers(ctx); err != nil {

@@ -22,6 +22,7 @@ type host struct {
 	retriesJob bool
 	checkLease func() error
 	alive      func()
+	landed     func()
 	newMonitor func(*session) monitor
 	// sourceSync is the name of the sync that the source keeps its log for.
 	sourceSync   string
@@ -63,8 +64,12 @@ func hostOf(job Job) host {
 		capture:    NewWaker(),
 		checkLease: func() error { return nil },
 		alive:      func() {},
+		landed:     func() {},
 		newMonitor: func(*session) monitor { return noMonitor{} },
 		sourceSync: job.Name,
+	}
+	if job.Landed != nil {
+		h.landed = job.Landed
 	}
 	if job.Report != nil {
 		h.newMonitor = func(s *session) monitor { return &lagMonitor{session: s, report: job.Report} }

@@ -177,12 +177,12 @@ func (j *Job) command(ctx context.Context, e Event, args json.RawMessage) error 
 	case busy && (e == Resume || e == Run && j.spec.Cyclic):
 		j.again = j.again || e == Run && s.State != Pending && !j.spec.Schedule.Continuous
 		return nil
-	case e == Resume && (s.State == Error || s.State == Failed || s.State == Alerting):
+	case e == Resume && s.State.cutShort():
 		e = Run
 		fallthrough
 	case can && e == Run:
 		s.Owed = true
-		if args != nil || s.State != Error && s.State != Failed && s.State != Alerting {
+		if args != nil || !s.State.cutShort() {
 			s.Args = args
 		}
 	case can && e == Cancel:

@@ -101,6 +101,9 @@ func (s State) After(e Event) (State, bool) {
 // Active reports whether the job's work is under way.
 func (s State) Active() bool { return slices.Contains(active, s) }
 
+// cutShort reports whether the job's last run has failed or was cancelled.
+func (s State) cutShort() bool { return s == Error || s == Failed || s == Alerting }
+
 // Held reports whether a person has stopped the job for now.
 func (s State) Held() bool { return s == Suspended || s == Disabled }
 

@@ -75,7 +75,7 @@ func (c *Runner) AwaitRun(ctx context.Context, name string) (Job, error) {
 	if err != nil {
 		return Job{}, err
 	}
-	done := false
+	var done bool
 	if j.schedule.Continuous {
 		jobs := []*job{j}
 		if j.kind == Integrate {
