@@ -41,7 +41,11 @@ func commandsOf(j hub.Job) (commands []command) {
 		}
 	}
 	// A cutover has people waiting at a terminal, and a refresh of all tables is asked for above the tables.
-	offer(scheduler.Run, "Run now", j.Kind != hub.Cutover && (j.Kind != hub.Refresh || j.Problem != ""))
+	run := "Run now"
+	if j.Options != nil && j.Options.Repair { // a run that was cut short is repeated
+		run = "Repair again"
+	}
+	offer(scheduler.Run, run, j.Kind != hub.Cutover && (j.Kind != hub.Refresh || j.Problem != ""))
 	offer(scheduler.Cancel, "Cancel", !j.Flows())
 	offer(scheduler.Suspend, "Suspend", (j.Flows() || !j.Next.IsZero()) && !j.State.Held())
 	offer(scheduler.Resume, "Resume", true)

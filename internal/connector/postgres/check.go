@@ -69,7 +69,15 @@ func (s *source) Check(ctx context.Context, tables []*change.Table) ([]*problem.
 				Fixf("leave it out with --exclude, or connect to the primary")
 		}
 	})
-	return found, err
+	return s.locateRemedies(found), err
+}
+
+// locateRemedies has the remedies of a standby run on its primary.
+func (s *source) locateRemedies(found problem.List) problem.List {
+	if s.primary != nil {
+		problem.Locate(found, s.primary.Address())
+	}
+	return found
 }
 
 func (s *source) CheckLog(ctx context.Context, tables []*change.Table, started bool) ([]*problem.Problem, error) {
@@ -100,7 +108,7 @@ func (s *source) CheckLog(ctx context.Context, tables []*change.Table, started b
 	}
 	s.checkPublicationOptions(&found, pub, started)
 	err = s.checkPublishedTables(ctx, &found, pub, tables)
-	return found, err
+	return s.locateRemedies(found), err
 }
 
 // checkPublicationOptions checks the settings of a publication that exists.

@@ -59,12 +59,12 @@ type parkedRow struct{ source, id string }
 
 func (s *common) noteParked(source, oldID, newID string) {
 	for _, id := range []string{"", oldID, newID} {
-		s.hadParked.Store(parkedRow{source, id}, true)
+		s.parkedRows.Store(parkedRow{source, id}, true)
 	}
 }
 
-func (s *common) wasParked(def *change.Table, id string) bool {
-	_, was := s.hadParked.Load(parkedRow{tableID(def.Name), id})
+func (s *common) isParked(def *change.Table, id string) bool {
+	_, was := s.parkedRows.Load(parkedRow{tableID(def.Name), id})
 	return was
 }
 
@@ -93,6 +93,10 @@ func (t *Target) clearDeadLetters(defs ...*change.Table) {
 	t.deleteBySource(t.parkedTable, sources...)
 	for _, source := range sources {
 		t.deadLetters.count -= len(t.deadLetters.keys[source])
+		for id := range t.deadLetters.keys[source] {
+			t.parkedRows.Delete(parkedRow{source, id})
+		}
+		t.parkedRows.Delete(parkedRow{source: source})
 		delete(t.deadLetters.keys, source)
 	}
 }

@@ -188,7 +188,7 @@ func (l *loader) Load(
 }
 
 func (l *loader) RawColumns(def *change.Table) []int {
-	if l.traits.Raw == nil || !l.sameEngine(def) || l.wasParked(def, "") {
+	if l.traits.Raw == nil || !l.sameEngine(def) || l.isParked(def, "") {
 		return nil
 	}
 	var cols []int

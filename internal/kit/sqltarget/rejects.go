@@ -28,7 +28,7 @@ func rejectsID(def *change.Table) string { return "rejects " + sqltext.Digest(ta
 // mayReject reports whether a copy can go on without a row. The live table loses its version of that row, which must
 // not show as a delete in a history, set off a foreign key, or take along values that only the target has.
 func (l *loader) mayReject(def *change.Table) bool {
-	if !l.parks && !l.wasParked(def, "") || len(def.Key) == 0 || needsModeTable(def) || def.Shared() {
+	if !l.parks && !l.isParked(def, "") || len(def.Key) == 0 || needsModeTable(def) || def.Shared() {
 		return false
 	}
 	live := l.live(def.Name)
@@ -40,15 +40,15 @@ func (l *loader) mayReject(def *change.Table) bool {
 	return !live.HasForeignKeys && !ownColumns
 }
 
-// rejectParked rejects the rows that have had parked changes, and returns the others. Staging would take them, and the
+// rejectParked rejects the rows that have parked changes, and returns the others. Staging would take them, and the
 // live table's constraints then refuse the whole copy.
 func (l *loader) rejectParked(ctx context.Context, tb *table, b *change.Batch, rows []int32) ([]int32, error) {
-	if !l.wasParked(tb.def, "") || !l.mayReject(tb.def) {
+	if !l.isParked(tb.def, "") || !l.mayReject(tb.def) {
 		return rows, nil
 	}
 	var others []int32
 	for _, row := range rows {
-		if !l.wasParked(tb.def, parkedID(b, row)) {
+		if !l.isParked(tb.def, parkedID(b, row)) {
 			others = append(others, row)
 		} else if err := l.reject(ctx, tb.def, b, row); err != nil {
 			return nil, err

@@ -26,9 +26,9 @@ type common struct {
 	log     *slog.Logger
 	// parks means that a refused row need not stop a copy.
 	parks bool
-	// hadParked has a parkedRow for each row that has had parked changes, and one without an id for its table. Nor
+	// parkedRows has a parkedRow for each row that has parked changes, and one without an id for its table. Nor
 	// need a refused row stop a copy of such a table.
-	hadParked sync.Map
+	parkedRows sync.Map
 	// epoch is empty before the claim, and constant while loaders exist.
 	epoch string
 	// writing means that connections are opened for writing.
