@@ -1,10 +1,10 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -216,8 +216,10 @@ func TestMySQLGrants(t *testing.T) {
 		p := newPair(t, admin.source.As(user), admin.target.As(user))
 		out := p.start("check").exits(1, "REPLICATION CLIENT, REPLICATION SLAVE", "LOCK TABLES",
 			"INSERT, UPDATE, DELETE, CREATE, DROP, ALTER, CREATE TEMPORARY TABLES").stdout.String()
-		for _, grant := range regexp.MustCompile(`GRANT [^"]+`).FindAllString(out, -1) {
-			admin.source.Exec(grant)
+		var report struct{ Scripts []struct{ SQL string } }
+		must(t, json.Unmarshal([]byte(out), &report))
+		for _, script := range report.Scripts {
+			admin.source.Exec(script.SQL)
 		}
 		p.start("check").exits(0)
 		p.run("sync")

@@ -34,7 +34,7 @@ func TestPromotion(t *testing.T) {
 					slots, "t")
 			}
 			h.do("hub add last").exits(0)
-			recovery.says("POST /api/v1/import").eventually(func() error {
+			recovery.says("admin imported a server").eventually(func() error {
 				if !strings.Contains(recovery.do("hub list").exits(0).stdout.String(), "last") {
 					return os.ErrNotExist
 				}

@@ -186,10 +186,13 @@ func (v visitor) proof() string {
 	return regexp.MustCompile(`csrf-token" content="(\w+)`).FindStringSubmatch(text)[1]
 }
 
+// addViewer adds vera, unless she is there.
 func (h *hub) addViewer() visitor {
 	admin := h.visitor("admin")
-	admin.wants(204, "POST ~/users", "name=vera&role=viewer&password="+url.QueryEscape(testenv.Password),
-		"X-CSRF-Token", admin.proof())
+	if users, _ := admin.wants(200, "GET ~/users", ""); !strings.Contains(users, "user-vera") {
+		admin.wants(204, "POST ~/users", "name=vera&role=viewer&password="+url.QueryEscape(testenv.Password),
+			"X-CSRF-Token", admin.proof())
+	}
 	return h.visitor("vera")
 }
 
@@ -250,7 +253,8 @@ func TestWebOfAnAdministrator(t *testing.T) {
 	token := b.await("document.querySelector('.fix code').innerText")
 	api := visitor{http.DefaultClient, h}
 	api.wants(200, "GET /api/v1/hubs/sales/status", "", "Authorization", "Bearer "+token)
-	b.click("Revoke: " + script).sees("Done")
+	b.click("Revoke: " + script).sees("Done").
+		await(`!document.querySelector('[aria-label*="Revoke: <script>"]')`) // or that reload meets the ended session
 	api.wants(401, "GET /api/v1/hubs/sales/status", "", "Authorization", "Bearer "+token)
 	elsewhere := h.visitor("ann")
 	b.fill("Present password", testenv.Password, "New password", "another one").follow("Change it").
@@ -287,6 +291,7 @@ func TestWebGuards(t *testing.T) {
 		"GET ~/server-log",
 		"POST ~/definitions?action=apply", "POST ~/location?action=test", "POST ~/channel/tables",
 		"POST ~/channels/x/parked?job=x", "POST ~/users?name=vera&role=owner",
+		"POST ~/users/change?name=vera&role=owner",
 	} {
 		viewer.wants(403, route, "", "X-CSRF-Token", viewer.proof())
 	}
