@@ -263,8 +263,14 @@ func TestStrayBytesAreNamedAndParkedElsewhere(t *testing.T) {
 			t.Fatalf("%d changes are parked", parked)
 		}
 		p.target.Want("SELECT id FROM memo ORDER BY id", "1 5")
-		p.start("refresh").exits(3, "public.memo id=")
+		if parked := p.run("refresh").Parked; parked != 3 {
+			t.Fatalf("%d changes are parked after a refresh", parked)
+		}
+		p.target.Want("SELECT id FROM memo ORDER BY id", "1 5")
 		p.source.Exec("UPDATE memo SET body = 'mended', tags = NULL, doc = NULL")
+		if parked := p.run("refresh").Parked; parked != 0 {
+			t.Fatalf("%d changes are parked after the values were mended", parked)
+		}
 		p.sync()
 	}, "mariadb")
 }
