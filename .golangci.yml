@@ -193,6 +193,7 @@ linters:
             - "**/internal/repository/**"
             - "**/internal/scheduler/**"
             - "**/internal/web/**"
+            - "**/internal/webhook/**"
             - "!$test"
           list-mode: lax
           allow:

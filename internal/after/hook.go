@@ -4,10 +4,7 @@
 package after
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -17,6 +14,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/change"
+	"github.com/millrace/millrace/internal/webhook"
 )
 
 // Hook has a webhook, a command or both. Its errors quote neither, as they may hold secrets.
@@ -38,7 +36,7 @@ func (h Hook) call(ctx context.Context, c Cycle) error {
 		}
 	}
 	if h.Webhook != "" {
-		if err := h.post(ctx, c); err != nil {
+		if err := webhook.Call(ctx, time.Minute, http.MethodPost, h.Webhook, c); err != nil {
 			return fmt.Errorf("the webhook of after has failed: %w", err)
 		}
 	}
@@ -64,28 +62,4 @@ var ownSecrets = []string{
 func isOwnSecret(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
 	return slices.Contains(ownSecrets, name)
-}
-
-// client follows no redirect, which would turn a POST into a GET that looks like success.
-var client = &http.Client{
-	Timeout:       time.Minute,
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-}
-
-func (h Hook) post(ctx context.Context, c Cycle) error {
-	body, _ := json.Marshal(c) // it has only texts and numbers
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, h.Webhook, bytes.NewReader(body))
-	if err != nil {
-		return errors.New("its URL cannot be read")
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := client.Do(request)
-	if err != nil {
-		return errors.Unwrap(err) // without the URL
-	}
-	_ = response.Body.Close() // the status says all
-	if response.StatusCode >= http.StatusMultipleChoices {
-		return fmt.Errorf("it has answered %d", response.StatusCode)
-	}
-	return nil
 }

@@ -1,10 +1,8 @@
 package alert
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,6 +17,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/webhook"
 )
 
 // Notice is what a webhook gets.
@@ -46,14 +45,14 @@ func (a *Alert) addSinks(c config.Alert) error {
 	}
 	if c.Webhook != "" {
 		a.Sinks["webhook"] = func(ctx context.Context, n Notice) error {
-			return call(ctx, http.MethodPost, c.Webhook, n)
+			return webhook.Call(ctx, timeout, http.MethodPost, c.Webhook, n)
 		}
 	}
 	if c.Slack != "" {
 		// Slack takes <…> for a link or a mention.
 		escape := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace
 		a.Sinks["slack"] = func(ctx context.Context, n Notice) error {
-			return call(ctx, http.MethodPost, c.Slack, map[string]string{"text": escape(n.line())})
+			return webhook.Call(ctx, timeout, http.MethodPost, c.Slack, map[string]string{"text": escape(n.line())})
 		}
 	}
 	e := c.Email
@@ -75,37 +74,10 @@ func (a *Alert) receivers() map[string]Sink {
 	all := maps.Clone(a.Sinks)
 	if a.heartbeat != "" {
 		all[heartbeatKey] = func(ctx context.Context, _ Notice) error {
-			return call(ctx, http.MethodGet, a.heartbeat, nil)
+			return webhook.Call(ctx, timeout, http.MethodGet, a.heartbeat, nil)
 		}
 	}
 	return all
-}
-
-// client follows no redirect, which would turn a POST into a GET that looks like success.
-var client = &http.Client{
-	Timeout:       timeout,
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-}
-
-func call(ctx context.Context, method, address string, value any) error {
-	var body []byte
-	if value != nil {
-		body, _ = json.Marshal(value) // it has only texts and a time
-	}
-	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
-	if err != nil {
-		return errors.Unwrap(err)
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := client.Do(request)
-	if err != nil {
-		return errors.Unwrap(err)
-	}
-	_ = response.Body.Close()
-	if response.StatusCode/100 != 2 {
-		return fmt.Errorf("it answered with status %d", response.StatusCode)
-	}
-	return nil
 }
 
 func sendMail(ctx context.Context, e config.Email, from *mail.Address, to []*mail.Address, n Notice) error {

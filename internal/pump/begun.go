@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 )
 
-// begunFile is an empty file which says that a sync exists, while its servers cannot.
+// begunFile is an empty file which shows that a sync has run before, even while its servers are down.
 func (j Job) begunFile() string { return j.StateDir + ".begun" }
 
 // noteBegun does without the file if that cannot be written.

@@ -258,3 +258,14 @@ func TestThePauseDoublesUpToItsLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestAResumeForgetsTheFailuresBeforeTheSuspension(t *testing.T) {
+	spec := Spec{Save: func(State, Status) error { return nil }}
+	j := Start(t.Context(), spec, Status{State: Suspended, Failures: 3, Problem: "no answer"})
+	if err := j.Command(t.Context(), Resume, nil); err != nil {
+		t.Fatal(err)
+	}
+	if s, _ := j.Status(); s.Failures != 0 || s.Problem != "" {
+		t.Errorf("%+v", s)
+	}
+}

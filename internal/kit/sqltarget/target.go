@@ -26,8 +26,8 @@ type common struct {
 	log     *slog.Logger
 	// parks means that a refused row need not stop a copy.
 	parks bool
-	// parkedRows has a parkedRow for each row that has parked changes, and one without an id for its table. Nor
-	// need a refused row stop a copy of such a table.
+	// parkedRows has a parkedRow for each row that has parked changes, and one without an id for its table. A
+	// copy of such a table parks its refused rows, as if parks were set.
 	parkedRows sync.Map
 	// epoch is empty before the claim, and constant while loaders exist.
 	epoch string
